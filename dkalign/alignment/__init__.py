@@ -1,0 +1,1 @@
+"""The methods, as short recipes over chunked rows."""

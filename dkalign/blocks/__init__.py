@@ -1,0 +1,1 @@
+"""Row-chunked data, passes over it and the memory plan. Knows Dask."""

@@ -1,0 +1,150 @@
+"""Run a task graph on whatever Dask scheduler is active."""
+
+from __future__ import annotations
+
+import pickle
+import sys
+import threading
+import uuid
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, nullcontext
+from functools import cache
+from typing import Any
+
+import cloudpickle
+import dask.threaded
+from dask.base import get_scheduler
+from dask.callbacks import Callback
+from dask.optimization import cull
+from dask.task_spec import DataNode, Task, TaskRef
+from threadpoolctl import ThreadpoolController
+
+from dkalign.linalg.arrays import spans
+
+Graph = dict[Any, Any]
+PIECE_BYTES = 4 * 2**20
+"""Data travels to a cluster in pieces of this size, well under Dask's large-graph limit."""
+_INLINE_BYTES = 2**16
+
+
+def active_client() -> Any:
+    """The `distributed.Client` that Dask would compute on, or None."""
+    owner = getattr(get_scheduler(), "__self__", None)
+    distributed = sys.modules.get("distributed")
+    return owner if distributed and isinstance(owner, distributed.Client) else None
+
+
+def unique_name(prefix: str) -> str:
+    """A task name that no earlier result can answer to, even if a store was rewritten since."""
+    return f"{prefix.replace(' ', '-')}-{uuid.uuid4().hex}"
+
+
+def add_task(graph: Graph, key: Any, function: Callable[..., Any], *args: Any) -> TaskRef:
+    graph[key] = Task(key, function, *args)
+    return TaskRef(key)
+
+
+def share(graph: Graph, value: Any) -> TaskRef:
+    """Put `value` in the graph once, for many tasks to refer to.
+
+    On a cluster a large value is submitted in pieces rather than scattered, so that the scheduler
+    can restore it when a worker dies.
+    """
+    key, client = unique_name("shared"), active_client()
+    if client is None:
+        graph[key] = DataNode(key, value)
+        return TaskRef(key)
+    payload = cloudpickle.dumps(value, protocol=5)
+    if len(payload) < _INLINE_BYTES:
+        return add_task(graph, key, _unpickle, payload)
+    pieces = [
+        client.submit(bytes, payload[part], key=unique_name("piece"))
+        for part in spans(len(payload), PIECE_BYTES)
+    ]
+    graph.update({piece.key: piece for piece in pieces})
+    return add_task(graph, key, _unpickle, *(TaskRef(piece.key) for piece in pieces))
+
+
+def execute(
+    graph: Graph,
+    keys: Sequence[Any],
+    leaves: Sequence[Any],
+    advance: Callable[[], None] | None = None,
+) -> list[Any]:
+    """Compute `keys`, calling `advance` each time that one of `leaves` finishes."""
+    client = active_client()
+    if client is not None:
+        return _execute_on_cluster(client, graph, keys, leaves if advance else (), advance)
+    graph, _ = cull(graph, list(keys))
+    watched = set(leaves)
+
+    def finished(key: Any, *_: Any) -> None:
+        if advance and key in watched:
+            advance()
+
+    with (
+        single_threaded_blas() if len(leaves) > 1 else nullcontext(),
+        Callback(posttask=finished) if advance else nullcontext(),
+    ):
+        return list((get_scheduler() or dask.threaded.get)(graph, list(keys)))
+
+
+def _execute_on_cluster(
+    client: Any,
+    graph: Graph,
+    keys: Sequence[Any],
+    leaves: Sequence[Any],
+    advance: Callable[[], None] | None,
+) -> list[Any]:
+    from distributed import as_completed
+
+    # Watching the leaves themselves would keep every partial result in memory.
+    name, graph = unique_name("tick"), dict(graph)
+    ticks = [
+        add_task(graph, (name, index), _forget, TaskRef(leaf)).key
+        for index, leaf in enumerate(leaves)
+    ]
+    wanted = [*keys, *ticks]
+    futures = client.get(cull(graph, wanted)[0], wanted, sync=False)
+    try:
+        for tick in as_completed(futures[len(keys) :], loop=client.loop):
+            if tick.status != "finished" or advance is None:
+                break
+            advance()
+        return list(client.gather(futures[: len(keys)]))
+    finally:
+        for future in futures:
+            future.release()
+
+
+def _unpickle(*pieces: bytes) -> Any:
+    return pickle.loads(b"".join(pieces))
+
+
+def _forget(_: Any) -> None:
+    return None
+
+
+@cache
+def _thread_pools() -> ThreadpoolController:
+    import scipy.linalg  # noqa: F401  (its BLAS must be loaded before the pools are listed)
+
+    return ThreadpoolController()
+
+
+_limit_lock = threading.Lock()
+_limits: list[Any] = []
+
+
+@contextmanager
+def single_threaded_blas() -> Iterator[None]:
+    """One BLAS thread a task. The limit is process-wide, so the last to leave lifts it."""
+    with _limit_lock:
+        _limits.append(_limits[0] if _limits else _thread_pools().limit(limits=1, user_api="blas"))
+    try:
+        yield
+    finally:
+        with _limit_lock:
+            limit = _limits.pop()
+            if not _limits:
+                limit.restore_original_limits()

@@ -1,0 +1,182 @@
+"""Passes over rows: declare per-block work and a merge, then run several as one graph."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
+from dataclasses import dataclass
+from functools import partial, reduce
+from operator import add
+from typing import Any
+
+import numpy as np
+import scipy.sparse as sp
+from dask.task_spec import TaskRef
+
+from dkalign.blocks.engine import Graph, add_task, execute, unique_name
+from dkalign.blocks.fused import add_block_tasks
+from dkalign.blocks.plan import MAX_TASKS, Plan
+from dkalign.blocks.rows import Rows
+from dkalign.linalg.arrays import Array, Block, spans, stack
+
+_MERGE_WIDTH = 4
+_TASKS_PER_THREAD = 8
+_BLOCKS_PER_TASK = 16
+
+
+@dataclass(frozen=True)
+class Stage:
+    """One pass, as observers see it.
+
+    Apart from the data, `inputs` is everything that the result depends on. A pass that
+    `writes` has effects beyond its result, so a checkpoint cannot stand in for it.
+    """
+
+    name: str
+    tasks: int
+    inputs: Any
+    writes: bool = False
+
+
+class Observer:
+    """Watches passes, to show progress or to checkpoint them. The defaults do nothing."""
+
+    def around(self, stage: Stage, compute: Callable[[], list[Any]]) -> list[Any]:
+        """Return the pass's results, which are plain data, by calling `compute` or otherwise."""
+        return compute()
+
+    def advance(self, stage: Stage) -> None:
+        """One more of the stage's tasks has finished."""
+
+
+_observers: ContextVar[tuple[Observer, ...]] = ContextVar("observers", default=())
+
+
+@contextmanager
+def observed_by(observer: Observer) -> Iterator[None]:
+    """Show every pass in this context to `observer`. Outer observers wrap inner ones."""
+    token = _observers.set((*_observers.get(), observer))
+    try:
+        yield
+    finally:
+        _observers.reset(token)
+
+
+def run_stage(
+    stage: Stage, build: Callable[[], tuple[Graph, Sequence[Any], Sequence[Any]]]
+) -> list[Any]:
+    """Run the `(graph, result keys, leaf keys)` that `build` gives, under the observers."""
+    observers = _observers.get()
+
+    def advance() -> None:
+        for observer in observers:
+            observer.advance(stage)
+
+    def compute() -> list[Any]:
+        return execute(*build(), advance if observers else None)
+
+    call: Callable[[], list[Any]] = compute
+    for observer in reversed(observers):
+        call = partial(observer.around, stage, call)
+    return call()
+
+
+class Reduction:
+    """`function(start, *blocks)` on each block of equally long `rows`, merged in row order."""
+
+    def __init__(
+        self, function: Callable[..., Any], merge: Callable[[Any, Any], Any], *rows: Rows
+    ) -> None:
+        self.function, self.merge, self.rows = function, merge, rows
+
+    def task_count(self, plan: Plan) -> int:
+        blocks = len(self.rows[0].blocks)
+        if self.rows[0].is_computed:  # A task would hold all of its blocks at once.
+            return min(blocks, MAX_TASKS)
+        wanted = max(_TASKS_PER_THREAD * plan.threads, blocks // _BLOCKS_PER_TASK)
+        return min(blocks, wanted, MAX_TASKS)
+
+
+def run(name: str, *reductions: Reduction, writes: bool = False) -> list[Any]:
+    """One pass that computes all of the reductions."""
+    plan = Plan.current()
+    counts = [reduction.task_count(plan) for reduction in reductions]
+
+    def build() -> tuple[Graph, list[Any], list[Any]]:
+        graph: Graph = {}
+        results, leaves = [], []
+        for reduction, count in zip(reductions, counts, strict=True):
+            prefix = unique_name(name)
+            keys = [(prefix, index) for index in range(count)]
+            add_block_tasks(graph, keys, reduction.function, reduction.rows, reduction.merge)
+            results.append(add_merge_tree(graph, keys, reduction.merge))
+            leaves += keys
+        return graph, results, leaves
+
+    inputs = [(each.function, [rows.steps for rows in each.rows]) for each in reductions]
+    return run_stage(Stage(name, sum(counts), inputs, writes), build)
+
+
+def add_merge_tree(graph: Graph, keys: Sequence[Any], merge: Callable[[Any, Any], Any]) -> Any:
+    """Add tasks that merge the results at `keys` in order; return the last one's key."""
+    while len(keys) > 1:
+        prefix = unique_name("merge")
+        keys = [
+            add_task(graph, (prefix, index), _merge_all, merge, *map(TaskRef, keys[group])).key
+            for index, group in enumerate(spans(len(keys), _MERGE_WIDTH))
+        ]
+    return keys[0]
+
+
+def collect(name: str, rows: Rows) -> Block:
+    """All of the rows, in this process."""
+    return stack(run(name, Reduction(_listed, add, rows))[0])
+
+
+def take(name: str, rows: Rows, indices: Array) -> Block:
+    """The rows at sorted `indices`, in this process."""
+    return stack(run(name, Reduction(partial(pick, indices), add, rows))[0])
+
+
+def pick(indices: Array, start: int, block: Block) -> list[Block]:
+    """Those of the sorted global `indices` that fall in a block, in a list to be added up."""
+    first, last = np.searchsorted(indices, [start, start + block.shape[0]])
+    return [block[indices[first:last] - start]]
+
+
+def to_dask(rows: Rows) -> Any:
+    """The rows as a lazy Dask array."""
+    return blockwise(_only, [rows], rows.tail, rows.dtype, sparse=rows.kind == "sparse")
+
+
+def blockwise(
+    function: Callable[..., Block],
+    rows: Sequence[Rows],
+    tail: tuple[int, ...],
+    dtype: Any,
+    lengths: Sequence[int] | None = None,
+    sparse: bool = False,
+) -> Any:
+    """A lazy Dask array of `function(start, *blocks)`, with `lengths` rows if they change."""
+    import dask.array as da
+
+    name = unique_name("dkalign")
+    graph: Graph = {}
+    lengths = lengths or [stop - start for start, stop in rows[0].blocks]
+    keys = [(name, index, *[0] * len(tail)) for index in range(len(lengths))]
+    add_block_tasks(graph, keys, function, rows)
+    meta = sp.csr_array((0, 0), dtype=dtype) if sparse else np.empty((0,) * (1 + len(tail)), dtype)
+    return da.Array(graph, name, (tuple(lengths), *((size,) for size in tail)), meta=meta)
+
+
+def _merge_all(merge: Callable[[Any, Any], Any], *results: Any) -> Any:
+    return reduce(merge, results)
+
+
+def _only(_start: int, block: Block) -> Block:
+    return block
+
+
+def _listed(_start: int, block: Block) -> list[Block]:
+    return [block]

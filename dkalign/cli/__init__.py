@@ -1,0 +1,1 @@
+"""Arguments, progress display and exit codes."""

@@ -1,0 +1,1 @@
+"""Mathematics on arrays in memory. Knows NumPy and SciPy only."""

@@ -1,0 +1,79 @@
+"""Operations that treat dense, sparse and object blocks of rows alike."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any, TypeAlias
+
+import numpy as np
+import scipy.sparse as sp
+from numpy.typing import NDArray
+
+Array: TypeAlias = NDArray[Any]
+Block: TypeAlias = Any
+"""Rows in memory: an ndarray, a `csr_array`, or a one-dimensional array of objects."""
+
+
+def spans(total: int, size: int) -> Iterator[slice]:
+    """Consecutive slices of at most `size` that cover `range(total)`."""
+    return (slice(start, min(start + size, total)) for start in range(0, total, size))
+
+
+def stack(blocks: Sequence[Block]) -> Block:
+    """Join blocks by rows. A single block is returned as it is."""
+    if len(blocks) == 1:
+        return blocks[0]
+    if any(sp.issparse(block) for block in blocks):
+        return sp.vstack([sp.csr_array(block) for block in blocks], format="csr")
+    return np.concatenate(blocks)
+
+
+def n_bytes(block: Block) -> int:
+    if sp.issparse(block):
+        return int(block.data.nbytes + block.indices.nbytes + block.indptr.nbytes)
+    return int(block.nbytes)
+
+
+def squared_norms(block: Block) -> Array:
+    """|row|² for each row, in float64."""
+    if sp.issparse(block):
+        return row_sums(block, np.square(block.data, dtype=np.float64))
+    return np.einsum("ij,ij->i", block, block, dtype=np.float64)
+
+
+def row_sums(pattern: Block, values: Array) -> Array:
+    """Sum `values`, one for each stored entry of the CSR array `pattern`, by row."""
+    sums = np.zeros(pattern.shape[0])
+    occupied = np.flatnonzero(np.diff(pattern.indptr))
+    sums[occupied] = np.add.reduceat(values, pattern.indptr[occupied], dtype=np.float64)
+    return sums
+
+
+def with_values(pattern: Block, values: Array) -> Block:
+    """A CSR array with `pattern`'s structure and other values."""
+    return sp.csr_array((values, pattern.indices, pattern.indptr), shape=pattern.shape)
+
+
+def unit_rows(block: Block) -> Block:
+    """Scale each row to length one. All-zero rows stay zero."""
+    norms = np.sqrt(squared_norms(block))
+    factors = (1 / np.where(norms > 0, norms, 1)).astype(block.dtype)
+    if sp.issparse(block):
+        return with_values(block, block.data * np.repeat(factors, np.diff(block.indptr)))
+    return block * factors[:, None]
+
+
+class ColumnPicker:
+    """Takes fixed, sorted columns out of CSR blocks, at a cost that ignores the full width."""
+
+    def __init__(self, columns: Array, width: int) -> None:
+        self.count = len(columns)
+        self._position = np.full(width, -1, np.int32)
+        self._position[columns] = np.arange(self.count)
+
+    def __call__(self, block: Block) -> Block:
+        positions = self._position[block.indices]
+        shape = (block.shape[0], self.count)
+        if positions.min(initial=0) >= 0:
+            return sp.csr_array((block.data, positions, block.indptr), shape=shape)
+        kept = np.flatnonzero(positions >= 0)
+        indptr = np.searchsorted(kept, block.indptr).astype(np.int32)
+        return sp.csr_array((block.data[kept], positions[kept], indptr), shape=shape)
