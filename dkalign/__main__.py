@@ -1,0 +1,6 @@
+"""`python -m dkalign`."""
+
+from dkalign.cli.main import main
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,77 @@
+"""The `dkalign` command: finds the subcommand, and turns failures into messages and exit codes."""
+
+from __future__ import annotations
+
+import signal
+import sys
+import warnings
+from importlib import import_module
+from typing import Any
+
+import click
+
+from dkalign import __version__
+from dkalign.errors import AlignmentWarning, InputError
+
+# Command -> the module of `dkalign.cli` that defines a click command of that name. These modules
+# import the rest of the package inside their functions, which keeps `--help` quick.
+_COMMANDS = {
+    "demo": "demo",
+    "fit": "fit",
+    "predict": "predict",
+    "inspect": "inspect",
+    "convert": "convert",
+}
+
+
+class _BadInput(click.ClickException):
+    exit_code = 2
+
+
+class _Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(_COMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in _COMMANDS:
+            return None
+        return getattr(import_module(f"dkalign.cli.{_COMMANDS[cmd_name]}"), cmd_name)
+
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            with warnings.catch_warnings():
+                warnings.simplefilter("default", AlignmentWarning)
+                warnings.showwarning = _show_warning
+                return super().invoke(ctx)
+        except InputError as error:
+            raise _BadInput(str(error)) from error
+        except KeyboardInterrupt:
+            click.echo("Interrupted.", err=True)
+            ctx.exit(128 + signal.SIGINT)
+        except MemoryError as error:
+            raise click.ClickException(f"Out of memory. {error}") from error
+        except BrokenPipeError:
+            raise  # Click ends quietly when the reader of our output has gone.
+        except OSError as error:
+            raise click.ClickException(str(error)) from error
+
+
+@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(__version__, prog_name="dkalign")
+def cli() -> None:
+    """Learn from a labelled source and predict on a target that is distributed differently.
+
+    \b
+      dkalign fit source.csv target.csv --label species -o model.zarr
+      dkalign predict model.zarr target.csv -o predictions.csv
+    """
+
+
+def main() -> None:
+    # Leave by an exception, so that temporary stores and local workers are cleaned up.
+    signal.signal(signal.SIGTERM, lambda number, _frame: sys.exit(128 + number))
+    cli(prog_name="dkalign")
+
+
+def _show_warning(message: Warning | str, *_: Any, **__: Any) -> None:
+    click.echo(f"Warning: {message}", file=sys.stderr)

@@ -1,0 +1,120 @@
+"""Arguments and options that several commands share. Their names are the jobs' field names."""
+
+from collections.abc import Callable
+from functools import reduce
+from typing import Any
+
+import click
+
+Decorator = Callable[[Any], Any]
+
+
+def combined(*decorators: Decorator) -> Decorator:
+    return lambda command: reduce(lambda inner, outer: outer(inner), reversed(decorators), command)
+
+
+def output_option(metavar: str, description: str) -> Decorator:
+    return click.option("-o", "--output", required=True, metavar=metavar, help=description)
+
+
+overwrite_option = click.option("--overwrite", is_flag=True, help="Replace an existing output.")
+quiet_option = click.option("-q", "--quiet", is_flag=True, help="Show no progress.")
+proba_option = click.option("--proba", is_flag=True, help="Add each class's probability.")
+scratch_option = click.option(
+    "--scratch",
+    metavar="DIR",
+    help="Folder or URL for temporary data, seen by every worker.  [default: the system's]",
+)
+
+cluster_options = combined(
+    click.option(
+        "--scheduler", metavar="ADDR", help="Run on this Dask scheduler (address or JSON file)."
+    ),
+    click.option(
+        "--workers",
+        type=click.IntRange(min=1),
+        metavar="N",
+        help="Start N worker processes on this machine.  [default: threads]",
+    ),
+    click.option("--memory-limit", metavar="SIZE", help="Memory of each such worker, as in 2GB."),
+)
+
+reading_options = combined(
+    click.option("--id", "id", metavar="COL", help="Column that names the rows; never a feature."),
+    click.option("--encoding", metavar="NAME", help="Text encoding.  [default: detected]"),
+    click.option(
+        "--decimal", type=click.Choice([".", ","]), help="Decimal mark.  [default: detected]"
+    ),
+)
+
+column_options = combined(
+    click.option(
+        "--label",
+        metavar="COL",
+        help="Column of labels; for an array, a .npy file of them.  [default: label]",
+    ),
+    click.option("--text", metavar="COL", multiple=True, help="Learn from this column's words."),
+    click.option(
+        "--categorical", metavar="COL", multiple=True, help="Read this column as categories."
+    ),
+    click.option("--ignore", metavar="COL", multiple=True, help="Leave this column out."),
+    click.option("--regression", is_flag=True, help="Labels are quantities, not classes."),
+    reading_options,
+)
+
+fit_options = combined(
+    click.argument("source"),
+    click.argument("target"),
+    output_option("MODEL", "Where to save the model."),
+    column_options,
+    click.option(
+        "--target-label", metavar="COL", help="Also learn from the target's labels in this column."
+    ),
+    click.option(
+        "--method",
+        type=click.Choice(["auto", "kot", "kwc", "coral", "gmcv", "none"], case_sensitive=False),
+        help="How to align the domains.  [default: auto; kot if a kernel option is given]",
+    ),
+    click.option(
+        "--components", type=click.IntRange(min=1), metavar="D", help="Dimensions to keep."
+    ),
+    click.option(
+        "--kernel",
+        type=click.Choice(["rbf", "linear", "poly", "laplacian", "cosine"], case_sensitive=False),
+        help="Kernel of kot and kwc.  [default: rbf]",
+    ),
+    click.option(
+        "--solver",
+        type=click.Choice(["auto", "exact", "landmarks"], case_sensitive=False),
+        help="Solver of kot and kwc.  [default: auto]",
+    ),
+    click.option(
+        "--landmarks", type=click.IntRange(min=1), metavar="M", help="Number of landmarks."
+    ),
+    click.option(
+        "--normalize",
+        type=click.Choice(["none", "l2", "zscore"], case_sensitive=False),
+        help="Scaling of each domain.  [default: zscore for tables, otherwise none]",
+    ),
+    click.option(
+        "--seed",
+        type=click.IntRange(0, 2**32 - 1),
+        default=0,
+        metavar="N",
+        help="Seed of every random draw.  [default: 0]",
+    ),
+    scratch_option,
+    overwrite_option,
+)
+"""Everything that makes a `FitJob`."""
+
+predict_options = combined(
+    click.argument("model"),
+    click.argument("input"),
+    output_option("OUT", "Predictions: .csv, .tsv, .parquet or .zarr."),
+    proba_option,
+    reading_options,
+    scratch_option,
+    overwrite_option,
+)
+"""Everything that makes a `PredictJob`."""
