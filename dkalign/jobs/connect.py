@@ -1,0 +1,219 @@
+"""From the command line's cluster options to a checked Dask client, or to threads."""
+
+from __future__ import annotations
+
+import json
+import logging
+import os
+import re
+import tempfile
+import time
+import warnings
+from collections.abc import Iterator
+from concurrent.futures import CancelledError
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import dask
+from dask.system import CPU_COUNT
+from dask.utils import parse_bytes
+
+from dkalign.errors import InputError
+from dkalign.jobs.preflight import check_cluster, time_limit
+
+_LOOPBACK = "127.0.0.1"
+_MIN_WORKER_BYTES = 256 * 2**20
+
+
+@contextmanager
+def connect(
+    scheduler: str | None = None, workers: int | None = None, memory_limit: str | None = None
+) -> Iterator[Any]:
+    """Make a cluster the active Dask scheduler and yield its client, or None for threads.
+
+    `scheduler` is an address or a scheduler file. `workers` and `memory_limit` start a cluster
+    on this machine instead. With neither, Dask's configuration may name a scheduler.
+    """
+    local = workers is not None or memory_limit is not None
+    if scheduler and local:
+        raise InputError(
+            "--workers and --memory-limit start a cluster on this machine, and --scheduler uses "
+            "one that is running. Give one or the other."
+        )
+    if local:
+        with _local_cluster(workers, memory_limit) as client, explaining_faults(client):
+            yield client
+    elif scheduler or _configured_scheduler():
+        with attach(scheduler) as client:
+            check_cluster(client)
+            yield client
+    else:
+        yield None
+
+
+@contextmanager
+def attach(scheduler: str | None) -> Iterator[Any]:
+    """A client of a running scheduler, whatever the state of its workers."""
+    scheduler = scheduler or _configured_scheduler()
+    if not scheduler:
+        raise InputError("No scheduler is named. Pass --scheduler ADDR or a scheduler file.")
+    with _quiet(), _client_of(_address_of(scheduler)) as client, explaining_faults(client):
+        yield client
+
+
+@contextmanager
+def explaining_faults(client: Any) -> Iterator[None]:
+    """Turn the loss of a scheduler, or of every worker that tries a task, into a message."""
+    from distributed import KilledWorker
+
+    address = client.scheduler.address
+    try:
+        yield
+    except KilledWorker as error:
+        raise InputError(
+            f"A task ended {error.allowed_failures + 1} workers in turn, last "
+            f"{error.last_worker.address}, probably by running out of memory. See that worker's "
+            "log, and give the workers more memory or fewer threads."
+        ) from error
+    except (Exception, CancelledError) as error:
+        if isinstance(error, InputError) or _answers(client):
+            raise
+        raise InputError(
+            f"The connection to the scheduler at {address} was lost. Start it again if it has "
+            "stopped, and repeat this command: a fit resumes from its last finished pass."
+        ) from error
+
+
+def _answers(client: Any) -> bool:
+    if client.status != "running":
+        return False
+    try:
+        client.sync(client.scheduler.identity, n_workers=0, callback_timeout=time_limit())
+    except Exception:
+        return False
+    return True
+
+
+def _configured_scheduler() -> str | None:
+    configured: str | None = dask.config.get("scheduler-address", None)
+    return configured or dask.config.get("scheduler-file", None)
+
+
+def _address_of(scheduler: str) -> str:
+    """Read a scheduler file here, because Dask would wait for ever for a missing one."""
+    if "://" in scheduler or re.fullmatch(r"[^/\\]+:\d+", scheduler):
+        return scheduler
+    deadline = time.monotonic() + time_limit()
+    while True:
+        try:
+            return str(json.loads(Path(scheduler).expanduser().read_text())["address"])
+        except (OSError, ValueError, LookupError, TypeError) as error:
+            if time.monotonic() > deadline:
+                raise InputError(
+                    f"{scheduler} is neither an address such as tcp://HOST:8786 nor a file "
+                    "written by `dask scheduler --scheduler-file`. Check the name, and that the "
+                    "scheduler is running."
+                ) from error
+        time.sleep(0.1)
+
+
+def _client_of(address: str) -> Any:
+    from distributed import Client, Security
+
+    try:
+        security = Security()
+        if address.startswith("tls://") and not security.get_tls_config_for_role("client")["cert"]:
+            raise InputError(
+                f"The scheduler at {address} needs a certificate. Set distributed.comm.tls.ca-file "
+                "and distributed.comm.tls.client.cert and .key in Dask's configuration."
+            )
+        return Client(address, timeout=time_limit(), security=security)
+    except InputError:
+        raise
+    except Exception as error:  # A refusal takes many forms, by transport and by stage.
+        cause = error.__cause__ or error
+        raise InputError(
+            f"Cannot connect to a scheduler at {address} ({str(cause) or 'no answer'}). Check "
+            "that `dask scheduler` is running there and that its port is open. If it uses TLS, "
+            "give a tls:// address and a certificate that it trusts."
+        ) from error
+
+
+@contextmanager
+def _local_cluster(workers: int | None, memory_limit: str | None) -> Iterator[Any]:
+    from distributed import Client, LocalCluster
+
+    if workers is not None and workers < 1:
+        raise InputError(f"--workers must be at least 1, not {workers}.")
+    limit = "auto" if memory_limit is None else _worker_bytes(memory_limit)
+    workers = workers or CPU_COUNT
+    with (
+        _quiet(),
+        _environment_restored(),
+        tempfile.TemporaryDirectory(prefix="dkalign-", ignore_cleanup_errors=True) as folder,
+        dask.config.set(_local_settings(folder)),
+        LocalCluster(
+            n_workers=workers,
+            threads_per_worker=1,
+            memory_limit=limit,
+            host=_LOOPBACK,
+            dashboard_address=f"{_LOOPBACK}:0",
+            scheduler_kwargs={"dashboard": False},
+            silence_logs=logging.CRITICAL,
+        ) as cluster,
+        Client(cluster) as client,
+    ):
+        yield client
+
+
+def _local_settings(folder: str) -> dict[str, Any]:
+    return {
+        "temporary-directory": dask.config.get("temporary-directory", None) or folder,
+        "distributed.worker.profile.enabled": False,
+        "distributed.admin.system-monitor.gil.enabled": False,
+        "distributed.scheduler.http.routes": [],
+        "distributed.worker.http.routes": [],
+    }
+
+
+def _worker_bytes(memory_limit: str) -> int:
+    try:
+        limit = parse_bytes(memory_limit)
+    except ValueError:
+        limit = 0
+    if limit < _MIN_WORKER_BYTES:
+        raise InputError(
+            f"--memory-limit must be a size of at least 256MiB a worker, such as 2GB, "
+            f"not {memory_limit!r}."
+        )
+    return limit
+
+
+@contextmanager
+def _environment_restored() -> Iterator[None]:
+    """Starting workers leaves their thread and malloc settings in our own environment."""
+    environment = dict(os.environ)
+    try:
+        yield
+    finally:
+        os.environ.clear()
+        os.environ.update(environment)
+
+
+@contextmanager
+def _quiet() -> Iterator[None]:
+    """Dask logs tracebacks for faults that we report ourselves, and we check versions too."""
+    from distributed.versions import VersionMismatchWarning
+
+    loggers = [logging.getLogger(name) for name in ("distributed", "distributed.client", "tornado")]
+    levels = [logger.level for logger in loggers]
+    for logger in loggers:
+        logger.setLevel(logging.CRITICAL)
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore", VersionMismatchWarning)
+            yield
+    finally:
+        for logger, level in zip(loggers, levels, strict=True):
+            logger.setLevel(level)
