@@ -26,6 +26,7 @@ from dkalign.io.locations import (
     absolute,
     entries,
     filesystem,
+    for_each,
     is_full,
     is_url,
     reaching,
@@ -226,10 +227,9 @@ def _copy_objects(staged: str, final: str) -> None:
     marker = f"{target}/{_UNFINISHED}"
     system.pipe_file(marker, b"")
     for names in reversed(_in_copying_order(system.find(target), target)):
-        if old := [f"{target}{name}" for name in names if f"{target}{name}" != marker]:
-            system.rm(old)
+        for_each(system.rm_file, {target + name for name in names} - {marker})
     for names in _in_copying_order(system.find(source), source):
-        system.copy([source + name for name in names], [target + name for name in names])
+        for_each(lambda name: system.cp_file(source + name, target + name), names)
     system.rm_file(marker)
 
 

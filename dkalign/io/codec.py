@@ -20,7 +20,7 @@ from dkalign.records import RECORDS, field_values
 Node = Any
 _NUMERIC = "biuf"
 _COLLECTIONS = {"tuple": tuple, "set": set, "frozenset": frozenset}
-_LAYERS_WITH_RECORDS = ("linalg", "alignment", "blocks", "io", "estimators", "jobs")
+_LAYERS_WITH_RECORDS = ("linalg", "alignment", "blocks", "io", "estimators")
 
 
 class UnstorableError(InputError):

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import errno
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from typing import Any
 
@@ -16,6 +17,7 @@ from dkalign.errors import InputError
 Location = str | os.PathLike[str]
 
 _NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+_REQUESTS_AT_ONCE = 10
 
 
 def is_url(location: Location) -> bool:
@@ -52,11 +54,16 @@ def entries(location: Location) -> list[str]:
 def remove(location: Location) -> None:
     """Delete a file or a folder, if it exists."""
     system, path = filesystem(location)
-    if not is_url(location):
-        if system.exists(path):
-            system.rm(path, recursive=True)
-    elif files := system.find(path):
-        system.rm(files)
+    if is_url(location):
+        for_each(system.rm_file, system.find(path))
+    elif system.exists(path):
+        system.rm(path, recursive=True)
+
+
+def for_each(request: Callable[..., Any], *arguments: Iterable[str]) -> None:
+    """Many requests at once. The bulk calls of fsspec would take a name with [ ] for a pattern."""
+    with ThreadPoolExecutor(_REQUESTS_AT_ONCE) as pool:
+        list(pool.map(request, *arguments))
 
 
 @contextmanager
