@@ -8,7 +8,8 @@ import threading
 import uuid
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext
-from functools import cache
+from contextvars import ContextVar
+from functools import cache, partial
 from typing import Any
 
 import cloudpickle
@@ -25,13 +26,32 @@ Graph = dict[Any, Any]
 PIECE_BYTES = 4 * 2**20
 """Data travels to a cluster in pieces of this size, well under Dask's large-graph limit."""
 _INLINE_BYTES = 2**16
+_staying_local: ContextVar[bool] = ContextVar("staying_local", default=False)
+
+
+@contextmanager
+def locally() -> Iterator[None]:
+    """Keep passes off the cluster: for rows in memory that are quicker to use than to ship."""
+    token = _staying_local.set(True)
+    try:
+        yield
+    finally:
+        _staying_local.reset(token)
 
 
 def active_client() -> Any:
     """The `distributed.Client` that Dask would compute on, or None."""
-    owner = getattr(get_scheduler(), "__self__", None)
-    distributed = sys.modules.get("distributed")
+    return None if _staying_local.get() else _client_of(get_scheduler())
+
+
+def _client_of(scheduler: Any) -> Any:
+    owner, distributed = getattr(scheduler, "__self__", None), sys.modules.get("distributed")
     return owner if distributed and isinstance(owner, distributed.Client) else None
+
+
+def _local_scheduler() -> Any:
+    scheduler = get_scheduler()
+    return dask.threaded.get if scheduler is None or _client_of(scheduler) else scheduler
 
 
 def unique_name(prefix: str) -> str:
@@ -86,7 +106,7 @@ def execute(
         single_threaded_blas() if len(leaves) > 1 else nullcontext(),
         Callback(posttask=finished) if advance else nullcontext(),
     ):
-        return list((get_scheduler() or dask.threaded.get)(graph, list(keys)))
+        return list(_local_scheduler()(graph, list(keys)))
 
 
 def _execute_on_cluster(
@@ -115,6 +135,17 @@ def _execute_on_cluster(
     finally:
         for future in futures:
             future.release()
+
+
+def side_by_side(function: Callable[[Any], Any], items: Sequence[Any]) -> list[Any]:
+    """`function` of each item, on threads of this process, for work too small to ship."""
+    if len(items) == 1:
+        return [function(items[0])]
+    name = unique_name("local")
+    graph: Graph = {}
+    keys = [add_task(graph, (name, i), partial(function, item)).key for i, item in enumerate(items)]
+    with single_threaded_blas():
+        return list(dask.threaded.get(graph, keys))
 
 
 def _unpickle(*pieces: bytes) -> Any:

@@ -57,6 +57,10 @@ class Plan:
         spread = max(-(-n_rows // (2 * self.threads)), _MIN_BLOCK_ROWS)
         return max(int(min(fitting, spread, _MAX_BLOCK_ROWS)), 1)
 
+    def krylov_columns(self, length: int) -> int:
+        """Vectors that a Krylov basis may hold, counting their images and a copy as it grows."""
+        return self.client_bytes // (4 * 24 * length)
+
     def require_task(self, needed: float, what: str, remedy: str) -> None:
         if needed > self.task_bytes:
             raise InputError(

@@ -90,6 +90,14 @@ class Rows:
                 ends.append(end)
         return replace(self, bounds=tuple(ends) if len(ends) > 1 else (0, 0))
 
+    def weighing(self, row_bytes: float) -> Rows:
+        """The same rows in smaller blocks, if a step has made each take more memory."""
+        if row_bytes <= self.row_bytes:
+            return self
+        return replace(self, row_bytes=row_bytes).cut(
+            Plan.current().block_rows(len(self), row_bytes)
+        )
+
     def map(self, function: Callable[[Block], Block], **changes: Any) -> Rows:
         """Apply `function` to each block, lazily. `changes` gives a new tail, dtype or kind."""
         return self.map_with_start(partial(_ignoring_start, function), **changes)

@@ -69,8 +69,9 @@ def _from_dask(array: Any) -> Rows:
         array = array.copy().compute_chunk_sizes()
     if any(count > 1 for count in array.numblocks[1:]):
         array = array.rechunk(dict.fromkeys(range(1, array.ndim), -1))
+    futures = _futures_in(array)
     (array,) = dask.optimize(array)
-    graph: Graph = ensure_dict(array.__dask_graph__(), copy=True)
+    graph: Graph = {**ensure_dict(array.__dask_graph__()), **futures}
     keys = [(array.name, index, *[0] * (array.ndim - 1)) for index in range(array.numblocks[0])]
     lengths = array.chunks[0]
     meta = dask.array.utils.meta_from_array(array)
@@ -84,6 +85,15 @@ def _from_dask(array: Any) -> Rows:
     )
     sources = [TaskRef(key) for key in keys]
     return Rows.of(sources, lengths, array.shape[1:], array.dtype, kind, row_bytes, graph)
+
+
+def _futures_in(array: Any) -> Graph:
+    """Optimising drops a graph's futures, and the cluster then frees their data."""
+    if active_client() is None:
+        return {}
+    from distributed import Future
+
+    return {key: task for key, task in array.__dask_graph__().items() if isinstance(task, Future)}
 
 
 def _sparse_bytes(block: Any) -> int:

@@ -27,3 +27,22 @@ def row_uniforms(start: int, count: int, seed: int, purpose: str) -> Array:
     """One number in [0, 1) for each of the rows `start` to `start + count`."""
     bits = np.random.PCG64([seed, zlib.crc32(purpose.encode())])
     return np.random.Generator(bits.advance(int(start))).random(count)
+
+
+def draw_weighted(weights: Array, threshold: float, seed: int, purpose: str) -> Array:
+    """Sorted indices, each drawn with probability min(1, weight / threshold).
+
+    Systematic sampling in a random order, so the count is the sum of those probabilities.
+    """
+    random = generator(seed, purpose)
+    order = random.permutation(len(weights))
+    reached = np.floor(np.cumsum(np.minimum(weights[order] / threshold, 1)) + random.random())
+    return np.sort(order[np.diff(reached, prepend=0) > 0])
+
+
+def threshold_for(weights: Array, count: int) -> float:
+    """The threshold at which `draw_weighted` draws `count` of more than `count` weights."""
+    ordered = np.sort(weights)[::-1]
+    # If the j heaviest are certain, the rest share the other places.
+    shares = np.cumsum(ordered[::-1])[::-1][:count] / (count - np.arange(count))
+    return float(shares.min())

@@ -1,0 +1,77 @@
+"""Fold a target batch into a fitted model, without the source."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+from dkalign.alignment.heads import train_on_samples
+from dkalign.alignment.model import Memory, Model
+from dkalign.alignment.problem import Update
+from dkalign.alignment.samples import Sample
+from dkalign.alignment.scaling import Scaler
+from dkalign.alignment.survey import Table, survey
+from dkalign.blocks.engine import single_threaded_blas
+
+
+def adapt_model(model: Model, batch: Table, half_life: float | None) -> Model:
+    """A new model; the old one is untouched. A batch's rows weigh alike, whatever their order."""
+    kept_share = 1.0 if half_life is None else 0.5 ** (len(batch.rows) / half_life)
+    step = model.batches + 1
+    memory = model.memory and _remembering(model, model.memory, batch, kept_share, step)
+    scaler = _target_scaler(model, memory)
+    sources = zip(memory.sources, model.source_scalers, strict=True) if memory else ()
+    update = Update(
+        batch.rows.map(scaler),
+        kept_share,
+        scaler is not model.target_scaler,
+        tuple(sample.mapped(source_scaler) for sample, source_scaler in sources),
+        memory.target.mapped(scaler) if memory else None,
+        memory.labelled_target.mapped(scaler) if memory and memory.labelled_target else None,
+        model.task,
+        model.seed,
+        step,
+    )
+    with single_threaded_blas():
+        alignment = model.method.adapt(model.alignment, update)
+        head = alignment.head
+        if head is None and model.head is not None and model.task is not None:
+            head = train_on_samples(model.task, alignment, update.sources, update.labelled_target)
+    return replace(
+        model,
+        target_scaler=scaler,
+        alignment=replace(alignment, head=None, fitted_sources=None),
+        head=head,
+        memory=memory,
+        target_rows=model.target_rows + len(batch.rows),
+        batches=step,
+    )
+
+
+def _remembering(
+    model: Model, memory: Memory, batch: Table, kept_share: float, step: int
+) -> Memory:
+    (found,) = survey([batch], model.task, False, memory.capacity, model.seed + step)
+
+    def folded(old: Sample | None, new: Sample | None) -> Sample | None:
+        old = old and old.scaled(kept_share)
+        new = new and replace(new, positions=new.positions + model.target_rows)
+        both = old.joined(new) if old and new else old or new
+        return both and both.thinned(memory.capacity, model.seed, f"reservoir {step}")
+
+    columns = memory.target_columns
+    if columns is not None and found.columns is not None:
+        columns = columns.scaled(kept_share).merge(found.columns)
+    return replace(
+        memory,
+        target=folded(memory.target, found.sample) or memory.target,
+        labelled_target=folded(memory.labelled_target, found.labelled),
+        target_columns=columns,
+    )
+
+
+def _target_scaler(model: Model, memory: Memory | None) -> Scaler:
+    """The scaler stays until it is stale, because a new one voids the target's statistics."""
+    if memory is None or memory.target_columns is None:
+        return model.target_scaler
+    fresh = Scaler.zscore(memory.target_columns, model.schema.dtype, model.schema.kind == "sparse")
+    return fresh if model.target_scaler.is_stale(fresh) else model.target_scaler

@@ -1,0 +1,1 @@
+"""KOT and KWC: their settings, and the exact, landmark and linear solvers."""

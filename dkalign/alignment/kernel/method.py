@@ -1,0 +1,76 @@
+"""KOT and KWC as a method: choose the solver, fit, adapt."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+from dkalign.alignment.kernel.bandwidth import fitted_kernel
+from dkalign.alignment.kernel.exact import client_bytes, solve_exact
+from dkalign.alignment.kernel.from_moments import fold_in, solve_landmarks, solve_narrow
+from dkalign.alignment.kernel.settings import Settings
+from dkalign.alignment.kernel.wide import solve_wide
+from dkalign.alignment.problem import Alignment, Problem, Update
+from dkalign.blocks.plan import Plan
+from dkalign.errors import InputError, warn
+from dkalign.records import record
+
+_NARROW_COLUMNS = 1024
+_EXACT_FLOPS = 2e11
+"""A few core-seconds. It ignores the number of workers, so that the model does too."""
+_TYPICAL_PASSES = 4
+
+
+@record("kernel-method")
+class KernelMethod:
+    settings: Settings
+
+    def align(self, problem: Problem) -> Alignment:
+        settings = replace(self.settings, kernel=fitted_kernel(self.settings.kernel, problem))
+        if (settings.solver or _chosen_solver(settings, problem)) == "landmarks":
+            return solve_landmarks(settings, problem)
+        if not settings.kernel.is_linear:
+            return solve_exact(settings, problem)
+        narrow = problem.target.rows.tail[0] <= _NARROW_COLUMNS
+        return (solve_narrow if narrow else solve_wide)(settings, problem)
+
+    def adapt(self, alignment: Alignment, update: Update) -> Alignment:
+        kernel = replace(self.settings.kernel, gamma=alignment.facts["gamma"])
+        if kernel.name == "precomputed":
+            raise InputError(
+                'A model with kernel="precomputed" cannot adapt: new rows come without their kernel '
+                "values against each other. Use a named or callable kernel, or fit again."
+            )
+        if alignment.statistics is None:
+            if update.target is None:
+                raise InputError(
+                    "An exact aligner on its own cannot adapt, because it keeps no source rows. "
+                    'Fit it with solver="landmarks", or inside AlignedClassifier or '
+                    "AlignedRegressor, which keep a sample."
+                )
+            warn(
+                "The exact model has moved to landmarks, drawn from its kept rows, in order to adapt."
+            )
+        return fold_in(replace(self.settings, kernel=kernel), alignment.statistics, update)
+
+
+def _chosen_solver(settings: Settings, problem: Problem) -> str:
+    if settings.landmarks is not None or settings.n_landmarks is not None:
+        return "landmarks"
+    if settings.kernel.is_linear:
+        return "exact"
+    pairs = _TYPICAL_PASSES * sum(len(domain) ** 2 for domain in problem.domains) / 2
+    pairs += len(problem.target) * sum(map(len, problem.sources))
+    quick = pairs * (_flops_per_value(settings, problem) + 10 * settings.count) <= _EXACT_FLOPS
+    fits = client_bytes(settings, problem) <= Plan.current().client_bytes / 2
+    return "exact" if quick and fits else "landmarks"
+
+
+def _flops_per_value(settings: Settings, problem: Problem) -> float:
+    """One kernel value's cost, in flops at the speed of a matrix product."""
+    rows = problem.target.rows
+    if rows.kind == "object":
+        return 1e4
+    if settings.kernel.name == "precomputed":
+        return 200
+    flops = 2.0 * rows.tail[0] if rows.kind == "dense" else 1000 + rows.row_bytes / 4
+    return flops * (20 if settings.kernel.name == "laplacian" else 1)

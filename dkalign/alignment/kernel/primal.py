@@ -1,0 +1,90 @@
+"""KOT and KWC where covariances are operators on coordinates: landmarks and the linear kernel."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from dkalign.alignment.kernel.settings import Settings
+from dkalign.alignment.kernel.space import FeatureSpace
+from dkalign.alignment.problem import Alignment
+from dkalign.blocks.plan import Plan
+from dkalign.linalg.arrays import Array
+from dkalign.linalg.draws import generator
+from dkalign.linalg.krylov import Eigenpairs, Product, apply_function, block_width, top_eigenpairs
+from dkalign.linalg.maps import Spectra, cee_correction, colouring, orientation, transport_matrix
+from dkalign.linalg.moments import Moments
+from dkalign.linalg.roots import EPS
+
+
+@dataclass(frozen=True)
+class Covariance:
+    """A domain's mean, its covariance as a product good to `eps`, and how well to solve with it."""
+
+    mean: Array
+    product: Product
+    tol: float
+    eps: float = EPS
+
+    @classmethod
+    def of(cls, moments: Moments, tol: float) -> Covariance:
+        return cls(moments.mean, lambda block: moments.scatter @ block / moments.count, tol)
+
+    def eigenpairs(self, count: int, seed: int, guess: Array | None = None) -> Eigenpairs:
+        size, width = len(self.mean), block_width(count)
+        if size <= 3 * width:
+            start = np.eye(size)
+        else:
+            start = generator(seed, "eigenvectors").standard_normal((size, width))
+            if guess is not None:
+                start[:, : guess.shape[1]] = guess
+        return top_eigenpairs(self.product, start, count, self.tol, self.eps)[0]
+
+
+def primal_alignment(
+    settings: Settings,
+    solver: str,
+    space: FeatureSpace,
+    covariances: Sequence[Covariance],
+    solved: Sequence[Eigenpairs],
+    quiet: bool = False,
+) -> Alignment:
+    """`covariances` and `solved` end with the target's; the sources' pairs are there for "cee"."""
+    count = settings.kept_count(solved, quiet)
+    *source_pairs, target_pairs = kept = [pairs.top(count) for pairs in solved]
+    rho = settings.resolved_rho(kept)
+    *sources, target = covariances
+    shift = (sources[0].mean - target.mean) @ target_pairs.vectors
+    signs = orientation(shift, target_pairs.values, target_pairs.vectors)
+    target_pairs = replace(target_pairs, vectors=target_pairs.vectors * signs)
+    maps = [
+        space.projection(_source_weights(settings, source, pairs, target_pairs, rho), source.mean)
+        for source, pairs in zip(sources, source_pairs or [None] * len(sources), strict=True)
+    ]
+    facts = settings.facts(solver, rho, source_pairs, target_pairs)
+    return Alignment(tuple(maps), space.projection(target_pairs.vectors, target.mean), facts)
+
+
+def _source_weights(
+    settings: Settings, source: Covariance, pairs: Eigenpairs | None, target: Eigenpairs, rho: float
+) -> Array:
+    directions = target.vectors
+    if pairs is not None:
+        cosines = directions.T @ pairs.vectors
+        spectra = Spectra(target.values, None, pairs.values, cosines)
+        if settings.map == "kot":
+            return directions @ transport_matrix(spectra, rho)
+        correction = pairs.vectors @ (cosines * cee_correction(pairs.values, rho)).T
+        return (directions / np.sqrt(rho) + correction) * colouring(spectra, rho)
+    if settings.map == "kot":
+        spectra = Spectra(target.values, directions.T @ source.product(directions))
+        return directions @ transport_matrix(spectra, rho)
+    columns = Plan.current().krylov_columns(len(directions))
+    whitened = apply_function(
+        source.product, lambda values: (values + rho) ** -0.5, directions, source.tol, columns
+    )
+    if not whitened.converged:
+        settings.warn_unconverged("inverse root")
+    return whitened.result * colouring(Spectra(target.values), rho)

@@ -1,0 +1,124 @@
+"""What a method is given, and what it gives back. All rows here are validated and normalised."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+import numpy as np
+
+from dkalign.alignment.projection import RowMap
+from dkalign.alignment.samples import Sample
+from dkalign.alignment.scaling import Scaler
+from dkalign.alignment.tasks import Task
+from dkalign.blocks.passes import take
+from dkalign.blocks.rows import Rows
+from dkalign.linalg.arrays import Array
+from dkalign.linalg.draws import draw_indices
+from dkalign.linalg.moments import Moments
+from dkalign.records import record
+
+
+@dataclass(frozen=True)
+class Domain:
+    """One domain: all of its rows, lazily, and what the first pass learnt about them.
+
+    `columns` holds each column's moments (None for objects). `sample` is uniform, and `labelled`
+    is stratified by class: for the target, it holds the rows that the user labelled, if any.
+    `first_row` counts the rows of the domains before this one.
+    """
+
+    name: str
+    rows: Rows
+    labels: Rows | None
+    columns: Moments | None
+    sample: Sample
+    labelled: Sample | None
+    scaler: Scaler
+    first_row: int
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def draw(self, count: int, seed: int, purpose: str) -> Sample:
+        """`count` rows by seed (or all), from the sample unless it is too small."""
+        if len(self.sample) >= min(count, len(self)):
+            return self.sample.evened(count, seed, purpose)
+        positions = draw_indices(len(self), count, seed, purpose)
+        weights = np.full(len(positions), len(self) / len(positions))
+        return Sample(take(f"{self.name} {purpose}", self.rows, positions), weights, positions)
+
+
+@dataclass(frozen=True)
+class Problem:
+    sources: tuple[Domain, ...]
+    target: Domain
+    task: Task | None
+    seed: int
+
+    @property
+    def domains(self) -> tuple[Domain, ...]:
+        return (*self.sources, self.target)
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        """The precision to compute in."""
+        return np.dtype(np.float64) if self.target.rows.kind == "object" else self.target.rows.dtype
+
+
+@dataclass(frozen=True)
+class Update:
+    """A new target batch, with the samples that the model keeps.
+
+    Earlier rows now weigh `kept_share` of what they did. `target` is the reservoir, with the batch
+    already in it. If the target was `rescaled`, statistics of earlier rows no longer apply. An
+    aligner on its own keeps no samples. `step` counts the batches, this one included.
+    """
+
+    batch: Rows
+    kept_share: float
+    rescaled: bool
+    sources: tuple[Sample, ...]
+    target: Sample | None
+    labelled_target: Sample | None
+    task: Task | None
+    seed: int
+    step: int
+
+
+@record("head")
+class Head:
+    """Maps from each domain's rows to class scores or outputs.
+
+    Probabilities are the softmax of the scores times `sharpness`. `kind` names the model.
+    """
+
+    sources: tuple[RowMap, ...]
+    target: RowMap
+    sharpness: float
+    kind: str
+
+
+@record("alignment")
+class Alignment:
+    """Maps from each domain's rows to aligned features.
+
+    `facts` says what ran and what it found. `statistics` is the method's own, for `adapt`. A method
+    that trains its own predictor gives a `head`. One that has the source's features at hand gives
+    `fitted_sources` to save a pass; they are not stored.
+    """
+
+    sources: tuple[RowMap, ...]
+    target: RowMap
+    facts: dict[str, Any]
+    statistics: Any = None
+    head: Head | None = None
+    fitted_sources: tuple[Array, ...] | None = None
+
+
+class Method(Protocol):
+    """A record of a method's parameters. Raises `InputError` for what it cannot do."""
+
+    def align(self, problem: Problem) -> Alignment: ...
+
+    def adapt(self, alignment: Alignment, update: Update) -> Alignment: ...

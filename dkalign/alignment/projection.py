@@ -1,0 +1,164 @@
+"""Fitted maps from rows to a few numbers a row. A row's result never depends on its block."""
+
+from __future__ import annotations
+
+from functools import cached_property, partial
+from typing import Any, Protocol
+
+import numpy as np
+import scipy.sparse as sp
+
+from dkalign.blocks.rows import Rows
+from dkalign.linalg.arrays import Array, Block, ColumnPicker, n_bytes, spans, unit_rows
+from dkalign.linalg.kernels import Kernel
+from dkalign.linalg.tiles import KernelTiles
+from dkalign.records import record
+
+_PREPARED_BYTES = 2**25
+_TILE_BYTES = 2**21
+
+
+class RowMap(Protocol):
+    @property
+    def width(self) -> int:
+        """Numbers a row."""
+
+    def __call__(self, block: Block) -> Array: ...
+
+
+@record("kernel-basis")
+class KernelBasis:
+    """A row's features are its kernel values against `anchors`, computed in `dtype`."""
+
+    kernel: Kernel
+    anchors: Block
+    dtype: str
+
+    @cached_property
+    def tiles(self) -> KernelTiles:
+        return KernelTiles(self.kernel, self.anchors, self.dtype)
+
+    def product(self, block: Block, weights: Array) -> Array:
+        groups = -(-n_bytes(self.anchors) // _PREPARED_BYTES)
+        if groups <= 1:
+            return self.tiles.product(block, weights)
+        # Prepared anchors are as large again, so many anchors are prepared a group at a time.
+        total = np.zeros((block.shape[0], weights.shape[1]))
+        for part in spans(len(weights), -(-len(weights) // (2 * groups))):
+            tiles = KernelTiles(self.kernel, self.anchors[part], self.dtype)
+            total += tiles.product(block, weights[part])
+        return total
+
+
+@record("input-basis")
+class InputBasis:
+    """A row's features are its `columns` (or all), after scaling to `unit` length, less `centre`.
+
+    Subtracting a centre first keeps float32 accurate far from the origin.
+    """
+
+    n_columns: int
+    centre: Array | None = None
+    columns: Array | None = None
+    unit: bool = False
+
+    @cached_property
+    def _picker(self) -> ColumnPicker:
+        assert self.columns is not None
+        return ColumnPicker(self.columns, self.n_columns)
+
+    def selected(self, block: Block) -> Block:
+        """The features before the centre is subtracted. Sparse rows stay sparse."""
+        block = unit_rows(block) if self.unit else block
+        if self.columns is None:
+            return block
+        return self._picker(block) if sp.issparse(block) else block[:, self.columns]
+
+    def product(self, block: Block, weights: Array) -> Array:
+        block = self.selected(block)
+        cast = weights.astype(block.dtype, copy=False)
+        if self.centre is None:
+            return np.asarray(block @ cast)
+        if sp.issparse(block):
+            return block @ weights - self.centre @ weights
+        centre = self.centre.astype(block.dtype)
+        result = np.empty((len(block), weights.shape[1]), block.dtype)
+        for rows in spans(len(block), max(_TILE_BYTES // centre.nbytes, 256)):
+            np.matmul(block[rows] - centre, cast, out=result[rows])
+        result += ((centre - self.centre) @ weights).astype(block.dtype)
+        return result
+
+
+@record("projection")
+class Projection:
+    """features(row) @ weights + offset."""
+
+    basis: KernelBasis | InputBasis
+    weights: Array
+    offset: Array
+
+    @property
+    def width(self) -> int:
+        return len(self.offset)
+
+    def __call__(self, block: Block) -> Array:
+        result = self.basis.product(block, self.weights)
+        result += self.offset.astype(result.dtype, copy=False)
+        return result
+
+    def then(self, weights: Array, offset: Array | float = 0.0) -> Projection:
+        """This projection's result @ weights + offset."""
+        return Projection(self.basis, self.weights @ weights, self.offset @ weights + offset)
+
+
+@record("projection-sum")
+class ProjectionSum:
+    """The sum of projections on different bases."""
+
+    terms: tuple[Projection, ...]
+
+    @property
+    def width(self) -> int:
+        return self.terms[0].width
+
+    def __call__(self, block: Block) -> Array:
+        return np.sum([term(block) for term in self.terms], axis=0)
+
+
+@record("chained-map")
+class ChainedMap:
+    """first(row) @ weights + offset."""
+
+    first: RowMap
+    weights: Array
+    offset: Array
+
+    @property
+    def width(self) -> int:
+        return len(self.offset)
+
+    def __call__(self, block: Block) -> Array:
+        return self.first(block) @ self.weights + self.offset
+
+
+def followed_by(row_map: RowMap, weights: Array, offset: Array) -> RowMap:
+    """row_map(row) @ weights + offset, folded into one product where the map is affine."""
+    if isinstance(row_map, Projection):
+        return row_map.then(weights, offset)
+    if isinstance(row_map, ProjectionSum):
+        share = offset / len(row_map.terms)
+        return ProjectionSum(tuple(term.then(weights, share) for term in row_map.terms))
+    return ChainedMap(row_map, weights, offset)
+
+
+def mapped(rows: Rows, row_map: RowMap, dtype: Any = None) -> Rows:
+    """`row_map` of every row, lazily, in blocks small enough for input and output together."""
+    dtype = np.dtype(dtype or (rows.dtype if rows.dtype.kind == "f" else np.float64))
+    result = rows.map(
+        partial(_cast, row_map, dtype), tail=(row_map.width,), dtype=dtype, kind="dense"
+    )
+    return result.weighing(max(rows.row_bytes, 4 * row_map.width))
+
+
+def _cast(row_map: RowMap, dtype: Any, block: Block) -> Array:
+    return row_map(block).astype(dtype, copy=False)

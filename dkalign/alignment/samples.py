@@ -1,0 +1,94 @@
+"""Bounded, weighted samples of a domain's rows, held in memory."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import replace
+
+import numpy as np
+
+from dkalign.linalg.arrays import Array, Block, stack
+from dkalign.linalg.draws import draw_weighted, generator, threshold_for
+from dkalign.records import record
+
+
+@record("sample")
+class Sample:
+    """Rows that stand for a domain: row i counts `weights[i]` times, and was its `positions[i]`th.
+
+    `labels` are class codes, or a column for each output of a regression.
+    """
+
+    rows: Block
+    weights: Array
+    positions: Array
+    labels: Array | None = None
+
+    def __len__(self) -> int:
+        return len(self.weights)
+
+    def __getitem__(self, chosen: Array) -> Sample:
+        labels = None if self.labels is None else self.labels[chosen]
+        return Sample(self.rows[chosen], self.weights[chosen], self.positions[chosen], labels)
+
+    def mapped(self, function: Callable[[Block], Block]) -> Sample:
+        return replace(self, rows=function(self.rows))
+
+    def scaled(self, factor: float) -> Sample:
+        # The floor keeps a forgotten row's weight a valid probability.
+        return replace(self, weights=np.maximum(self.weights * factor, 1e-100))
+
+    def joined(self, later: Sample) -> Sample:
+        return Sample(
+            stack([self.rows, later.rows]),
+            np.r_[self.weights, later.weights],
+            np.r_[self.positions, later.positions],
+            None if self.labels is None else np.concatenate([self.labels, later.labels]),
+        )
+
+    def thinned(self, count: int, seed: int, purpose: str) -> Sample:
+        """At most `count` rows with the same expected weighted sums. Heavy rows always stay."""
+        if len(self) <= count:
+            return self
+        return self._drawn(threshold_for(self.weights, count), count, seed, purpose)
+
+    def evened(self, count: int, seed: int, purpose: str) -> Sample:
+        """At most `count` rows of equal weight, for steps that cannot use weights."""
+        if len(self) <= count and self.weights.min() == self.weights.max():
+            return self
+        return self._drawn(
+            max(self.weights.max(), self.weights.sum() / count), count, seed, purpose
+        )
+
+    def stratified(self, strata: Array, count: int, seed: int) -> Sample:
+        """At most `count` rows, in which each stratum keeps its total weight."""
+        if len(self) <= count:
+            return self
+        places = quotas(np.bincount(strata), count)
+        chosen = first_in_strata(strata, generator(seed, "strata").random(len(self)), places)
+        totals = np.bincount(strata, self.weights)
+        kept = np.bincount(strata[chosen], self.weights[chosen], len(totals))
+        weights = self.weights[chosen] * totals[strata[chosen]] / kept[strata[chosen]]
+        return replace(self[chosen], weights=weights)
+
+    def _drawn(self, threshold: float, count: int, seed: int, purpose: str) -> Sample:
+        drawn = self[draw_weighted(self.weights, threshold, seed, purpose)[:count]]
+        return replace(drawn, weights=np.maximum(drawn.weights, threshold))
+
+
+def quotas(counts: Array, capacity: int) -> Array:
+    """Places for each stratum: a fifth shared equally, so that rare ones stay; the rest by size."""
+    if counts.sum() <= capacity:
+        return counts
+    present = int(np.count_nonzero(counts))
+    floor = np.minimum(counts, max(capacity // (5 * present), int(capacity >= present)))
+    shares = np.cumsum(counts - floor) * (capacity - floor.sum()) // (counts - floor).sum()
+    return floor + np.diff(shares, prepend=0)
+
+
+def first_in_strata(strata: Array, keys: Array, places: Array) -> Array:
+    """Sorted indices of the `places[s]` smallest keys of each stratum s."""
+    order = np.lexsort((keys, strata))
+    ordered = strata[order]
+    rank = np.arange(len(order)) - np.searchsorted(ordered, ordered)
+    return np.sort(order[rank < places[ordered]])

@@ -1,0 +1,251 @@
+"""What every estimator shares: fitting into one record of state, adapting, saving."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from contextlib import nullcontext
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
+from sklearn.exceptions import NotFittedError
+
+from dkalign.alignment.adapting import adapt_model
+from dkalign.alignment.fitting import Recipe, fit_model
+from dkalign.alignment.model import Model, Schema
+from dkalign.alignment.problem import Method
+from dkalign.alignment.survey import Table
+from dkalign.alignment.tasks import Task
+from dkalign.blocks.engine import locally
+from dkalign.errors import InputError
+from dkalign.estimators.applying import evaluate
+from dkalign.estimators.domains import Domains, split_domains
+from dkalign.estimators.inputs import Data, checked_rows, common_schema, is_frame, read_like
+from dkalign.estimators.labels import Labels, classification, encoded, read_labels
+from dkalign.estimators.parameters import number, seed_of
+from dkalign.estimators.summary import summarise
+
+ROW_REQUESTS = {"sample_domain": True, "allow_source": True}
+_LOCAL_BATCH_ROWS = 20_000
+
+
+class Fact:
+    """A fitted attribute that reads what the method reported, if it reports that."""
+
+    def __set_name__(self, owner: type, name: str) -> None:
+        self.name = name
+
+    def __get__(self, estimator: DomainEstimator | None, owner: type) -> Any:
+        if estimator is None:
+            return self
+        facts = estimator._model.alignment.facts
+        if self.name[:-1] not in facts:
+            raise AttributeError(
+                f"This {owner.__name__} has no {self.name}: its fit did not compute it."
+            )
+        return facts[self.name[:-1]]
+
+
+class DomainEstimator(BaseEstimator):
+    """All fitted state is the record `state_`; the other fitted attributes read from it."""
+
+    # scikit-learn does not route Xt and yt unless they are named here.
+    __metadata_request__fit: ClassVar = {"sample_domain": True, "Xt": True, "yt": True}
+
+    state_: Model
+    method_ = Fact()
+
+    def adapt(self, Xt: Any, yt: Any = None, *, half_life: float | None = None) -> Self:
+        """Fold a batch of target rows into the model, without reading the source again.
+
+        Parameters
+        ----------
+        Xt : rows of the target, in any form that `fit` takes.
+        yt : their labels, with None or NaN where there is none.
+        half_life : float, optional
+            Earlier rows lose half of their weight with every so many new ones. None forgets nothing.
+        """
+        model, half_life = self._model, number("half_life", half_life)
+        self._check_adaptable()
+        data = self._read(Xt, "batch")
+        if yt is not None and (model.task is None or model.head is None):
+            raise InputError(f"{type(self).__name__} cannot use yt. {_WHO_USES_LABELS}")
+        # Shipping a small batch to a cluster would take longer than using it.
+        with nullcontext() if data.is_lazy or len(data) > _LOCAL_BATCH_ROWS else locally():
+            labels = None if yt is None else read_labels(yt, "yt", len(data), "batch")
+            if len(data):
+                batch = _table(data, model.schema, labels, model.task, "yt")
+                self.state_ = adapt_model(model, batch, half_life)
+        return self
+
+    def drift(self, Xt: Any) -> Any:
+        """How far a batch lies from the target that the model knows. The model is not changed."""
+        from dkalign.alignment.drift import measure_drift
+
+        model, data = self._model, self._read(Xt, "batch")
+        with nullcontext() if data.is_lazy else locally():
+            return measure_drift(model, checked_rows(data, model.schema))
+
+    def save(self, path: Any, *, overwrite: bool = False) -> None:
+        """Write the fitted model to a Zarr store, at a path or URL. `dkalign.load` reads it."""
+        from dkalign.io.models import save
+
+        self._model  # noqa: B018  (refuses an unfitted model)
+        save(self, path, overwrite=overwrite)
+
+    def summary(self) -> dict[str, Any]:
+        """What was fitted, what ran and what it found, as plain JSON values."""
+        return summarise(type(self).__name__, self._model)
+
+    @property
+    def n_features_in_(self) -> int:
+        if self._model.schema.width is None:
+            raise AttributeError("A model fitted on objects has no n_features_in_.")
+        return self._model.schema.width
+
+    @property
+    def feature_names_in_(self) -> Any:
+        if self._model.schema.names is None:
+            raise AttributeError("Only a model fitted on a data frame has feature_names_in_.")
+        return np.array(self._model.schema.names, object)
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return "state_" in vars(self)
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        return tags
+
+    @property
+    def _model(self) -> Model:
+        if "state_" not in vars(self):
+            raise NotFittedError(f"This {type(self).__name__} is not fitted yet. Call fit first.")
+        return self.state_
+
+    def _check_adaptable(self) -> None:
+        """Raise `InputError` if the estimator's own parameters rule `adapt` out."""
+
+    def _read(self, X: Any, name: str = "input") -> Data:
+        schema, encoding = self._model.schema, vars(self).get("encoding_")
+        if encoding is not None and (is_frame(X) or _is_text(X)):
+            X = encoding.transform(X)
+        return read_like(schema, X, name, type(self).__name__)
+
+    def _fit(self, domains: Domains, schema: Schema, recipe: Recipe, task: Task | None) -> Self:
+        sources = {
+            id: _table(data, schema, domains.labels.get(id), task, "y")
+            for id, data in domains.sources.items()
+        }
+        if domains.target is None:
+            target = Table("target", next(iter(sources.values())).rows)
+        else:
+            target = _table(domains.target, schema, domains.target_labels, task, "yt")
+        self.state_ = fit_model(recipe, schema, sources, target, task)
+        vars(self).pop("encoding_", None)
+        return self
+
+
+class Aligner(ClassNamePrefixFeaturesOutMixin, TransformerMixin, DomainEstimator):
+    """A transformer that maps each domain's rows to common features."""
+
+    __metadata_request__transform: ClassVar = ROW_REQUESTS
+
+    def fit(
+        self, X: Any, y: Any = None, Xt: Any = None, yt: Any = None, *, sample_domain: Any = None
+    ) -> Self:
+        """Learn the alignment of the source `X` to the target `Xt`.
+
+        With `sample_domain`, `X` holds all rows: a negative id marks the target's, and each other
+        id a source of its own.
+        """
+        if Xt is None and sample_domain is None and _looks_like_rows(y, X, self._takes_objects):
+            raise InputError(
+                f"The second argument of fit is y, the labels, but it looks like the target. Call "
+                f"{type(self).__name__}().fit(X, Xt=Xt)."
+            )
+        if self._uses_classes and y is None:
+            raise InputError(
+                f"This {type(self).__name__} requires y to be passed, but the target y is None."
+            )
+        if yt is not None and not self._uses_classes:
+            raise InputError(f"This {type(self).__name__} cannot use yt. {_WHO_USES_LABELS}")
+        y = y if self._uses_classes else None
+        domains = split_domains(X, y, Xt, yt, sample_domain, self._takes_objects)
+        schema = schema_of(domains)
+        task = classification([*domains.labels.values()], None, None) if domains.labels else None
+        seed = seed_of(getattr(self, "random_state", None))
+        return self._fit(
+            domains, schema, Recipe(self._method(schema, domains), None, None, 0, seed), task
+        )
+
+    def transform(
+        self, X: Any, *, domain: Any = None, sample_domain: Any = None, allow_source: bool = False
+    ) -> Any:
+        """Aligned features of rows from `domain`: "target" (the default), "source" or a source's id.
+
+        `sample_domain` gives each row's domain instead. `allow_source` is accepted for skada's sake.
+        """
+        return evaluate(self._model, self._model.alignment, self._read(X), domain, sample_domain)
+
+    def fit_transform(
+        self, X: Any, y: Any = None, Xt: Any = None, yt: Any = None, *, sample_domain: Any = None
+    ) -> Any:
+        """Fit, and return the aligned source; with `sample_domain`, all rows in their order."""
+        self.fit(X, y, Xt, yt, sample_domain=sample_domain)
+        if sample_domain is not None:
+            return self.transform(X, sample_domain=sample_domain)
+        return self.transform(X, domain="target" if Xt is None else "source")
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.transformer_tags.preserves_dtype = ["float64", "float32"]
+        return tags
+
+    def _method(self, schema: Schema, domains: Domains) -> Method:
+        """The checked parameters, as a method for rows of this schema."""
+        raise NotImplementedError
+
+    @property
+    def _takes_objects(self) -> bool:
+        return False
+
+    @property
+    def _uses_classes(self) -> bool:
+        """Whether the alignment itself needs class labels."""
+        return False
+
+    @property
+    def _n_features_out(self) -> int:
+        return self._model.alignment.target.width
+
+
+_WHO_USES_LABELS = (
+    "Pass it to AlignedClassifier or AlignedRegressor, whose final model learns from it."
+)
+
+
+def schema_of(domains: Domains) -> Schema:
+    target = [] if domains.target is None else [domains.target]
+    return common_schema([*domains.sources.values(), *target])
+
+
+def _table(
+    data: Data, schema: Schema, labels: Labels | None, task: Task | None, name: str
+) -> Table:
+    codes = None if labels is None or task is None else encoded(labels, task, name)
+    return Table(data.name, checked_rows(data, schema), codes)
+
+
+def _is_text(X: Any) -> bool:
+    one_column = isinstance(X, Sequence) or getattr(X, "ndim", 0) == 1
+    return one_column and isinstance(next(iter(X), None), str)
+
+
+def _looks_like_rows(y: Any, X: Any, objects: bool) -> bool:
+    if y is None:
+        return False
+    if objects and isinstance(X, Sequence):
+        return isinstance(y, Sequence) and len(y) != len(X)
+    shape, own = (np.shape(v) if isinstance(v, list) else getattr(v, "shape", ()) for v in (y, X))
+    return len(shape) == 2 and (shape[1:] == own[1:] or shape[:1] != own[:1])

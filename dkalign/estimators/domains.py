@@ -1,0 +1,92 @@
+"""Sort the arguments of `fit` into sources and a target, in either calling style."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from dkalign.blocks.passes import blockwise, collect, pick
+from dkalign.blocks.rows import Rows
+from dkalign.blocks.sources import as_rows, is_lazy
+from dkalign.errors import InputError, warn
+from dkalign.estimators.inputs import Data, read_data
+from dkalign.estimators.labels import Labels, read_labels
+from dkalign.linalg.arrays import Array, Block
+
+ONLY_SOURCE = 1
+"""The id of a source that came without `sample_domain`, as skada numbers it."""
+
+
+@dataclass(frozen=True)
+class Domains:
+    """`target` is None if none was given. Labels are as the user gave them."""
+
+    sources: dict[int, Data]
+    labels: dict[int, Labels]
+    target: Data | None
+    target_labels: Labels | None
+
+
+def split_domains(X: Any, y: Any, Xt: Any, yt: Any, sample_domain: Any, objects: bool) -> Domains:
+    if sample_domain is not None and Xt is not None:
+        raise InputError("Pass the target either as Xt or in X with sample_domain, not both.")
+    data = read_data(X, "source" if sample_domain is None else "input X", objects)
+    labels = None if y is None else read_labels(y, "y", len(data), data.name)
+    if sample_domain is None:
+        sources, source_labels = (
+            {ONLY_SOURCE: data},
+            {} if labels is None else {ONLY_SOURCE: labels},
+        )
+        target = None if Xt is None else read_data(Xt, "target", objects, data.names)
+    else:
+        ids = read_ids(sample_domain, len(data))
+        rows = {int(id): np.flatnonzero(ids == id) for id in np.unique(ids[ids >= 0])}
+        if not rows:
+            raise InputError("sample_domain marks no source rows. Give those an id of 0 or more.")
+        name = "source {}" if len(rows) > 1 else "source"
+        sources = {id: _part(data, name.format(id), chosen) for id, chosen in rows.items()}
+        source_labels = {} if labels is None else {id: _chosen(labels, rows[id]) for id in rows}
+        target = _part(data, "target", np.flatnonzero(ids < 0)) if np.any(ids < 0) else None
+    if target is not None:
+        target_labels = None if yt is None else read_labels(yt, "yt", len(target), "target")
+        return Domains(sources, source_labels, target, target_labels)
+    if yt is not None:
+        raise InputError("yt labels the target's rows, but no target was given. Pass Xt too.")
+    warn(
+        "No target was given, so the source stands in for it and nothing is adapted. Pass Xt=, or "
+        "sample_domain with negative ids for the target's rows."
+    )
+    return Domains(sources, source_labels, None, None)
+
+
+def read_ids(sample_domain: Any, n_rows: int) -> Array:
+    lazy = is_lazy(sample_domain)
+    ids = collect("domain ids", as_rows(sample_domain)) if lazy else np.asarray(sample_domain)
+    whole = ids.dtype.kind in "iu" or (ids.dtype.kind == "f" and np.all(ids == np.round(ids)))
+    if ids.shape != (n_rows,) or not whole:
+        raise InputError(
+            f"sample_domain must hold one integer for each of the {n_rows:,} rows, negative for "
+            f"the target, but it is {ids.dtype} of shape {ids.shape}."
+        )
+    return ids
+
+
+def _part(data: Data, name: str, chosen: Array) -> Data:
+    return replace(data, name=name, values=_chosen(data.values, chosen))
+
+
+def _chosen(values: Block | Rows, chosen: Array) -> Block | Rows:
+    if not isinstance(values, Rows):
+        return values[chosen]
+    lengths = np.diff(np.searchsorted(chosen, values.bounds)).tolist()
+    sparse = values.kind == "sparse"
+    return as_rows(
+        blockwise(partial(_picked, chosen), [values], values.tail, values.dtype, lengths, sparse)
+    )
+
+
+def _picked(chosen: Array, start: int, block: Block) -> Block:
+    return pick(chosen, start, block)[0]

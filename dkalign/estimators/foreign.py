@@ -1,0 +1,64 @@
+"""Train and apply a scikit-learn estimator of the user's on the aligned features."""
+
+from __future__ import annotations
+
+from functools import partial
+from typing import Any
+
+import numpy as np
+from sklearn.base import clone
+
+from dkalign.alignment.heads import source_features
+from dkalign.alignment.problem import Alignment, Problem
+from dkalign.alignment.tasks import Classification
+from dkalign.blocks.passes import collect
+from dkalign.blocks.plan import Plan
+from dkalign.errors import InputError
+from dkalign.estimators.applying import Finish
+from dkalign.linalg.arrays import Array
+
+
+class ForeignTrainer:
+    """Gathers the features in this process, if they fit, and leaves the result in `fitted`."""
+
+    def __init__(self, estimator: Any) -> None:
+        if not (hasattr(estimator, "fit") and hasattr(estimator, "predict")) or isinstance(
+            estimator, type
+        ):
+            raise InputError(
+                f"estimator must be a scikit-learn estimator such as SVC(), not {estimator!r}."
+            )
+        self.fitted = clone(estimator)
+
+    def __call__(self, problem: Problem, alignment: Alignment) -> None:
+        count, width = sum(map(len, problem.sources)), alignment.target.width
+        Plan.current().require_client(
+            2 * count * width * problem.dtype.itemsize,
+            f"{type(self.fitted).__name__} takes all {count:,} x {width:,} features at once, which",
+            "Use the built-in model (estimator=None), which trains on the workers",
+        )
+        features = [
+            collect("source features", rows) for rows in source_features(problem, alignment)
+        ]
+        labels = [collect("source labels", d.labels) for d in problem.sources if d.labels]
+        if (extra := problem.target.labelled) is not None:
+            features.append(alignment.target(extra.rows).astype(problem.dtype))
+            labels.append(extra.labels)
+        task, y = problem.task, np.concatenate(labels)
+        assert task is not None
+        y = task.classes[y] if isinstance(task, Classification) else task.predictions(y)
+        self.fitted.fit(np.concatenate(features), y)
+
+
+def foreign_finish(estimator: Any, response: str, width: int, dtype: Any) -> Finish:
+    example = getattr(estimator, response)(np.zeros((1, width), dtype))
+    labels = response == "predict" and hasattr(estimator, "classes_")
+    dtype = estimator.classes_.dtype if labels else dtype
+    empty = np.empty((0, *example.shape[1:]), dtype)
+    return Finish(partial(_respond, estimator, response, empty), empty.shape[1:], dtype)
+
+
+def _respond(estimator: Any, response: str, empty: Array, features: Array) -> Array:
+    if not len(features):
+        return empty
+    return np.asarray(getattr(estimator, response)(features), empty.dtype)

@@ -1,0 +1,251 @@
+"""Turn whatever users pass as rows into validated rows. Lazy input stays lazy."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import scipy.sparse as sp
+
+from dkalign.alignment.model import Schema
+from dkalign.blocks.rows import Kind, Rows, kind_of
+from dkalign.blocks.sources import as_rows, is_lazy
+from dkalign.errors import InputError
+from dkalign.linalg.arrays import Block
+
+
+@dataclass(frozen=True)
+class Data:
+    """One argument's rows: a block in memory or lazy `Rows`, and a frame's column names."""
+
+    name: str
+    values: Block | Rows
+    names: tuple[str, ...] | None = None
+
+    def __len__(self) -> int:
+        return int(self.values.shape[0])
+
+    @property
+    def is_lazy(self) -> bool:
+        return isinstance(self.values, Rows)
+
+    @property
+    def kind(self) -> Kind:
+        return self.values.kind if isinstance(self.values, Rows) else kind_of(self.values)
+
+    @property
+    def float_dtype(self) -> np.dtype[Any]:
+        dtype = self.values.dtype
+        return np.dtype(np.float32 if dtype.kind == "f" and dtype.itemsize <= 4 else np.float64)
+
+
+def read_data(
+    value: Any, name: str, objects: bool = False, names: Sequence[str] | None = None
+) -> Data:
+    """`objects` allows rows that are not vectors. A frame's columns are put in `names`' order."""
+    found = None
+    if is_frame(value):
+        value, found = _from_frame(value, name, names)
+    if is_lazy(value):
+        values = as_rows(value)
+    elif sp.issparse(value):
+        values = sp.csr_array(value) if value.ndim == 2 else value
+    else:
+        values = _in_memory(value, name, objects)
+    data = Data(name, values, found)
+    if not (objects and data.kind == "object" and len(values.shape) == 1):
+        _check_numeric_table(data)
+    return data
+
+
+def is_frame(value: Any) -> bool:
+    modules = (sys.modules.get(module) for module in ("pandas", "dask.dataframe"))
+    return any(isinstance(value, getattr(module, "DataFrame", ())) for module in modules)
+
+
+def _from_frame(
+    frame: Any, name: str, names: Sequence[str] | None
+) -> tuple[Any, tuple[str, ...] | None]:
+    found = tuple(frame.columns) if all(isinstance(c, str) for c in frame.columns) else None
+    if found and names and found != tuple(names):
+        missing, extra = sorted({*names} - {*found}), sorted({*found} - {*names})
+        if missing or extra or len({*found}) < len(found):
+            raise InputError(
+                f"The {name}'s columns are not the source's: it lacks {missing[:5]} and adds "
+                f"{extra[:5]}. Pass the same columns, each once, in any order."
+            )
+        frame, found = frame[list(names)], tuple(names)
+    dtypes = [getattr(d, "numpy_dtype", getattr(d, "subtype", d)) for d in frame.dtypes]
+    for column, dtype in zip(frame.columns, dtypes, strict=True):
+        if dtype != np.dtype(object) and dtype.kind not in "fiub":
+            raise InputError(
+                f"Column {column!r} of the {name} holds {dtype}, not numbers. Drop or encode it, "
+                "or read the table with dkalign.read_domains."
+            )
+    single = any(d == np.float32 for d in dtypes) and np.result_type(*dtypes) == np.float32
+    dtype = np.float32 if single else np.float64
+    if hasattr(frame, "to_dask_array"):
+        return frame.astype(dtype).to_dask_array(lengths=True), found
+    if hasattr(frame, "sparse") and dtypes and all(d.fill_value == 0 for d in frame.dtypes):
+        return frame.sparse.to_coo(), found
+    try:
+        return frame.to_numpy(dtype, na_value=np.nan), found
+    except ValueError as error:
+        raise InputError(f"The {name} must hold numbers only: {error}.") from None
+
+
+def _in_memory(value: Any, name: str, objects: bool) -> Block:
+    if np.ma.is_masked(value):
+        raise InputError(f"The {name} has masked entries. Fill them, or drop their rows.")
+    if isinstance(value, str | bytes) or hasattr(value, "__fspath__"):
+        raise InputError(
+            f"The {name} must be an array, not a path. Open it with zarr.open_array, or read files "
+            "with dkalign.read_domains."
+        )
+    try:
+        # Rows that are not sequences of numbers, such as graphs, must not be unpacked by NumPy.
+        vectors = not objects or hasattr(value, "__array__") or all(map(_is_vector, value))
+        array = np.asarray(value) if vectors else None
+    except ValueError:
+        array = None
+    if objects and (array is None or array.dtype.kind not in "fiubc"):
+        if array is None or array.ndim == 1:
+            return np.fromiter(value, object, len(value))
+    if array is None:
+        raise InputError(f"The rows of the {name} differ in length. Pass a rectangular array.")
+    try:
+        return array.astype(np.float64) if array.dtype == object else array
+    except ValueError as error:
+        raise InputError(f"The {name} must hold numbers only: {error}.") from None
+
+
+def _is_vector(row: Any) -> bool:
+    return isinstance(row, list | np.ndarray) and np.ndim(row) == 1
+
+
+def _check_numeric_table(data: Data) -> None:
+    shape, dtype = data.values.shape, data.values.dtype
+    if dtype.kind == "c":
+        raise InputError(f"Complex data not supported: the {data.name} must hold real numbers.")
+    if dtype.kind not in "fiub":
+        raise InputError(
+            f"The {data.name} holds {dtype}, not numbers. Read text with dkalign.read_domains, or "
+            "pass a callable kernel that compares the objects."
+        )
+    if len(shape) != 2:
+        raise InputError(
+            f"The {data.name} must be a 2D array with a row for each sample, but has shape {shape}. "
+            "Reshape your data, with X.reshape(1, -1) for one row or X.reshape(len(X), -1)."
+        )
+    if not shape[1]:
+        raise InputError(
+            f"The {data.name} has 0 feature(s) (shape={shape}) while a minimum of 1 is required."
+        )
+
+
+def common_schema(domains: Sequence[Data]) -> Schema:
+    """What all domains are converted to: sparse if any is, and float32 if all are."""
+    first, kinds = domains[0], {data.kind for data in domains}
+    for data in domains:
+        if len(data) < 2:
+            raise InputError(
+                f"The {data.name} has {len(data)} sample(s), and a covariance needs at least 2. "
+                "Pass more rows."
+            )
+        if data.values.shape[1:] != first.values.shape[1:]:
+            raise InputError(
+                f"The {first.name} has {_described(first)}, but the {data.name} has "
+                f"{_described(data)}. Both domains need the same features."
+            )
+    if "object" in kinds:
+        return Schema("object", "float64", None, None)
+    dtype = np.result_type(*(data.float_dtype for data in domains)).name
+    return Schema(
+        "sparse" if "sparse" in kinds else "dense", dtype, first.values.shape[1], first.names
+    )
+
+
+def _described(data: Data) -> str:
+    return "objects" if data.kind == "object" else f"{data.values.shape[1]} features"
+
+
+def read_like(schema: Schema, value: Any, name: str, owner: str) -> Data:
+    """New rows for a model that was fitted with `schema`."""
+    if schema.kind == "object" and isinstance(value, list | tuple):
+        return Data(name, np.fromiter(value, object, len(value)))
+    if isinstance(value, list | tuple) and not value:
+        value = np.empty((0, schema.width or 0))
+    data = read_data(value, name, schema.kind == "object", schema.names)
+    if schema.kind == "object" and data.kind != "object":
+        raise InputError(f"{owner} was fitted on a list of objects. Pass the {name} as one too.")
+    if schema.width is not None and data.values.shape[1] != schema.width:
+        raise InputError(
+            f"X has {data.values.shape[1]} features, but {owner} is expecting {schema.width} "
+            "features as input. Pass the features that it was fitted on."
+        )
+    return data
+
+
+def checked_rows(data: Data, schema: Schema) -> Rows:
+    """The rows in the schema's form. Each block is converted and checked as it is read."""
+    rows = as_rows(data.values)
+    if schema.kind == "object":
+        return rows
+    size = np.dtype(schema.dtype).itemsize
+    if schema.kind == "dense":
+        rows = rows.weighing(size * rows.tail[0])
+    elif rows.kind == "dense":
+        rows = rows.weighing((size + 4) * rows.tail[0])
+    check = BlockCheck(data.name, schema.kind, schema.dtype, data.names)
+    return rows.map_with_start(check, dtype=schema.dtype, kind=schema.kind)
+
+
+@dataclass(frozen=True)
+class BlockCheck:
+    """Converts a block, never in place, and refuses values that are not finite."""
+
+    name: str
+    kind: Kind
+    dtype: str
+    names: tuple[str, ...] | None
+
+    def __call__(self, block: Block, start: int) -> Block:
+        if self.kind == "object":
+            return block
+        with np.errstate(over="ignore"):
+            block = self._sparse(block) if self.kind == "sparse" else self._dense(block)
+        if not np.isfinite(block.data if self.kind == "sparse" else block).all():
+            raise self._not_finite(sp.coo_array(block), start)
+        return block
+
+    def _dense(self, block: Block) -> Block:
+        return np.ascontiguousarray(block.toarray() if sp.issparse(block) else block, self.dtype)
+
+    def _sparse(self, block: Block) -> Block:
+        if sp.issparse(block):
+            block = sp.csr_array(block)
+            block = sp.csr_array(
+                (block.data.astype(self.dtype, copy=False), block.indices, block.indptr),
+                block.shape,
+            )
+        else:
+            block = sp.csr_array(block.astype(self.dtype, copy=False))
+        if not block.has_canonical_format:
+            block = block.copy()
+            block.sum_duplicates()
+        return block
+
+    def _not_finite(self, entries: Block, start: int) -> InputError:
+        first = np.flatnonzero(~np.isfinite(entries.data))[0]
+        row, column = start + int(entries.row[first]), int(entries.col[first])
+        named = f" ({self.names[column]!r})" if self.names else ""
+        what = (
+            "NaN" if np.isnan(entries.data[first]) else f"infinity (or too much for {self.dtype})"
+        )
+        return InputError(
+            f"The {self.name} holds {what} at row {row}, column {column}{named}, counting from 0. "
+            "Fill or drop such values first."
+        )

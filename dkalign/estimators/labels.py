@@ -1,0 +1,202 @@
+"""Validate labels and encode them: class codes, or rows of floats. Lazy labels stay lazy."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import reduce
+from typing import Any
+
+import numpy as np
+import scipy.sparse as sp
+
+from dkalign.alignment.tasks import Classification, Regression, Task
+from dkalign.blocks.passes import Reduction, run
+from dkalign.blocks.rows import Rows
+from dkalign.blocks.sources import as_rows, is_lazy
+from dkalign.errors import InputError
+from dkalign.linalg.arrays import Array
+
+MAX_CLASSES = 10_000
+Labels = Array | Rows
+
+
+def read_labels(value: Any, name: str, n_rows: int, rows_name: str) -> Labels:
+    if hasattr(value, "to_dask_array"):
+        value = value.to_dask_array(lengths=True)
+    if sp.issparse(value):
+        raise InputError(f"{name} is sparse, but labels must be dense. Is it the target? Use Xt=.")
+    labels = as_rows(value) if is_lazy(value) else np.asarray(value)
+    if isinstance(value, list | tuple) and labels.dtype.kind == "U" and "nan" in labels:  # type: ignore[operator]
+        labels = np.array(value, object)  # NumPy has spelt NaN out.
+    if labels.shape[:1] != (n_rows,):
+        remedy = " Mark rows that have no label with None or NaN." if name == "yt" else ""
+        raise InputError(
+            f"{name} has shape {labels.shape}, but the {rows_name} has {n_rows:,} rows: there must "
+            f"be one label for each.{remedy}"
+        )
+    return labels
+
+
+def classification(sources: Sequence[Labels], class_weight: Any, C: float | None) -> Classification:
+    classes, counts = reduce(_merge_counts, map(_class_counts, sources))
+    if classes.dtype.kind == "T":  # Zarr's strings, which scikit-learn rejects.
+        classes = np.array(classes.tolist())
+    if len(classes) < 2:
+        raise InputError(
+            f"y holds 1 class only, {classes.tolist()[0]!r}. A classifier needs at least 2."
+        )
+    return Classification(classes, counts, _class_weights(class_weight, classes, counts), C)
+
+
+def regression(sources: Sequence[Labels], alpha: float | None) -> Regression:
+    shape = sources[0].shape
+    if len(shape) > 2 or 0 in shape[1:]:
+        raise InputError(
+            f"y has shape {shape}, but must hold a number or a row of them for each row."
+        )
+    return Regression(shape[1] if len(shape) == 2 else 1, len(shape) == 1, alpha)
+
+
+def encoded(labels: Labels, task: Task, name: str) -> Rows:
+    """The labels in the task's form. Only those named "yt" may be missing."""
+    if isinstance(task, Classification):
+        step: Any = _Codes(task.classes, name)
+        tail, dtype = (), np.dtype(np.int32)
+    else:
+        step, tail, dtype = _Outputs(task.n_outputs, name), (task.n_outputs,), np.dtype(np.float64)
+    if isinstance(labels, Rows):
+        return labels.map_with_start(step, tail=tail, dtype=dtype, kind="dense")
+    return as_rows(step(labels, 0))
+
+
+def is_missing(labels: Array) -> Array:
+    if labels.dtype == object:
+        import pandas as pd
+
+        return np.asarray(pd.isna(labels))
+    return np.isnan(labels) if labels.dtype.kind == "f" else np.zeros(labels.shape, bool)
+
+
+def _class_counts(labels: Labels) -> tuple[Array, Array]:
+    if isinstance(labels, Rows):
+        return run("classes", Reduction(_count_block, _merge_counts, labels))[0]
+    return _count_block(0, labels)
+
+
+def _count_block(start: int, labels: Array) -> tuple[Array, Array]:
+    labels = _one_column(labels, "y")
+    _refuse_missing(is_missing(labels), "y", start)
+    classes, counts = _unique(labels, "y", return_counts=True)
+    floats = np.array([c for c in classes if isinstance(c, float | np.floating)])
+    if not np.isfinite(floats).all():
+        raise InputError("y holds infinity. Drop those rows, or give them a class.")
+    if np.any(floats % 1):
+        raise InputError(
+            "Unknown label type: y holds continuous values, not classes. To predict numbers, use "
+            "AlignedRegressor (--regression)."
+        )
+    return _limited(classes), counts
+
+
+def _merge_counts(first: tuple[Array, Array], second: tuple[Array, Array]) -> tuple[Array, Array]:
+    classes, codes = _unique(np.concatenate([first[0], second[0]]), "y", return_inverse=True)
+    return _limited(classes), np.bincount(codes, np.r_[first[1], second[1]]).astype(np.int64)
+
+
+def _limited(classes: Array) -> Array:
+    if len(classes) > MAX_CLASSES:
+        raise InputError(
+            f"y holds more than {MAX_CLASSES:,} classes, the limit. If these are numbers to "
+            "predict, use AlignedRegressor (--regression); if they are ids, pass the labels instead."
+        )
+    return classes
+
+
+def _unique(labels: Array, name: str, **returned: bool) -> Any:
+    try:
+        return np.unique(labels, **returned)  # type: ignore[call-overload]
+    except TypeError:
+        raise InputError(
+            f"Unknown label type: {name} mixes types, such as text and numbers. Use one."
+        ) from None
+
+
+def _one_column(labels: Array, name: str) -> Array:
+    if labels.shape[1:] not in ((), (1,)):
+        raise InputError(
+            f"{name} has {labels.shape[1]} columns, but a classifier takes one label a row. If it "
+            "is the target, pass it as Xt=."
+        )
+    return labels.reshape(len(labels))
+
+
+def _refuse_missing(missing: Array, name: str, start: int) -> None:
+    if name != "yt" and missing.any():
+        raise InputError(
+            f"Input {name} contains NaN or None at source row {start + missing.argmax()}, counting "
+            "from 0. Every source row needs a label: drop those that have none."
+        )
+
+
+def _class_weights(class_weight: Any, classes: Array, counts: Array) -> Array:
+    if class_weight is None:
+        return np.ones(len(classes))
+    if isinstance(class_weight, str) and class_weight == "balanced":
+        return counts.sum() / (len(classes) * counts)
+    if not isinstance(class_weight, Mapping):
+        raise InputError(f'class_weight must be None, "balanced" or a dict, not {class_weight!r}.')
+    known = classes.tolist()
+    unknown = [label for label in class_weight if label not in known]
+    if unknown and any(label not in class_weight for label in known):
+        raise InputError(f"class_weight names {unknown}, but the classes are {known[:20]}.")
+    weights = np.array([class_weight.get(label, 1) for label in known], float)
+    if not (np.isfinite(weights).all() and weights.min() >= 0 and weights.any()):
+        raise InputError("class_weight must hold finite weights of 0 or more, not all of them 0.")
+    return weights
+
+
+@dataclass(frozen=True)
+class _Codes:
+    classes: Array
+    name: str
+
+    def __call__(self, labels: Array, start: int) -> Array:
+        labels = _one_column(labels, self.name)
+        missing = is_missing(labels)
+        _refuse_missing(missing, self.name, start)
+        values, inverse = _unique(labels[~missing], self.name, return_inverse=True)
+        known = {label: code for code, label in enumerate(self.classes.tolist())}
+        if unknown := [value for value in values.tolist() if value not in known]:
+            raise InputError(
+                f"{self.name} holds {unknown[0]!r}, which is not among the source's classes "
+                f"{list(known)[:20]}. Mark rows that have no label with None or NaN."
+            )
+        codes = np.full(len(labels), -1, np.int32)
+        codes[~missing] = np.array([known[value] for value in values.tolist()], np.int32)[inverse]
+        return codes
+
+
+@dataclass(frozen=True)
+class _Outputs:
+    width: int
+    name: str
+
+    def __call__(self, labels: Array, start: int) -> Array:
+        missing = is_missing(labels)
+        outputs = np.full(labels.shape, np.nan)
+        try:
+            outputs[~missing] = labels[~missing]
+        except (TypeError, ValueError) as error:
+            raise InputError(f"{self.name} must hold numbers for a regression: {error}.") from None
+        if int(np.prod(labels.shape[1:])) != self.width:
+            raise InputError(f"{self.name} must have {self.width} output(s) a row, as y had.")
+        outputs, missing = (each.reshape(len(labels), self.width) for each in (outputs, missing))
+        _refuse_missing(missing.any(axis=1), self.name, start)
+        unusable = np.isinf(outputs).any(axis=1) | (missing.any(axis=1) != missing.all(axis=1))
+        if unusable.any():
+            raise InputError(
+                f"Input {self.name} contains infinity, or only some of its outputs, at row "
+                f"{start + unusable.argmax()}, counting from 0. Give a row all outputs or none."
+            )
+        return outputs

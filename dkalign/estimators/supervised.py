@@ -1,0 +1,337 @@
+"""A classifier and a regressor that learn on the aligned source and predict the target."""
+
+from __future__ import annotations
+
+import warnings
+from dataclasses import replace
+from functools import partial
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from sklearn.base import ClassifierMixin, RegressorMixin, clone
+from sklearn.exceptions import DataConversionWarning
+from sklearn.utils.metaestimators import available_if
+
+from dkalign.alignment.auto import AutoMethod
+from dkalign.alignment.fitting import Recipe
+from dkalign.alignment.heads import train_on_all
+from dkalign.alignment.model import Schema
+from dkalign.alignment.problem import Method
+from dkalign.alignment.tasks import Classification, Regression, Task
+from dkalign.alignment.unadapted import Unadapted
+from dkalign.errors import InputError
+from dkalign.estimators.applying import Finish, evaluate
+from dkalign.estimators.base import ROW_REQUESTS, Aligner, DomainEstimator, Fact, schema_of
+from dkalign.estimators.domains import Domains, read_ids, split_domains
+from dkalign.estimators.foreign import ForeignTrainer, foreign_finish
+from dkalign.estimators.kernel import KOT
+from dkalign.estimators.labels import Labels, classification, is_missing, regression
+from dkalign.estimators.parameters import choice, is_auto, number, seed_of, whole_number
+from dkalign.linalg.arrays import Array
+from dkalign.linalg.linear_models import probabilities
+
+_SHARED_PARAMETERS = """
+    aligner : "auto", KOT, KWC, CORAL, GMCV or None
+        "auto" chooses without target labels. None is the unadapted RBF model, as a baseline.
+    estimator : scikit-learn estimator, optional
+        Trained in this process on the aligned features, in place of the built-in linear model.
+        With "auto" those are `KOT()`'s. Such a model can neither `adapt` nor `save`.
+    normalize : None, "l2" or "zscore"
+        Scale each row to unit length, or z-score each domain (sparse rows are only scaled).
+    keep_rows : int or "auto"
+        The most source rows, and target rows, that the model keeps for `adapt` and `drift`.
+        "auto" is 10,000, or 64 MiB of wide rows. 0 keeps no sample.
+    random_state : int, optional
+        Used unless the aligner has its own. None is seed 0.
+"""
+
+
+class _AlignedModel(DomainEstimator):
+    __metadata_request__predict: ClassVar = ROW_REQUESTS
+    __metadata_request__score: ClassVar = ROW_REQUESTS
+
+    aligner: Any
+    estimator: Any
+    normalize: str | None
+    keep_rows: int | str
+    random_state: Any
+
+    solver_ = Fact()
+
+    def fit(
+        self, X: Any, y: Any, Xt: Any = None, yt: Any = None, *, sample_domain: Any = None
+    ) -> Self:
+        """Learn from the source `X`, labelled by `y`, to predict the target `Xt`.
+
+        `yt` labels some rows of the target, with None or NaN for the others. With `sample_domain`,
+        `X` holds all rows: a negative id marks the target's, whose entries in `y` are ignored, and
+        each other id a source of its own.
+        """
+        if y is None:
+            raise InputError(
+                f"{type(self).__name__} requires y to be passed, but the target y is None."
+            )
+        normalize = choice("normalize", self.normalize, (None, "l2", "zscore"))
+        keep_rows = whole_number("keep_rows", self.keep_rows, least=0)
+        aligner = self._aligner
+        domains = split_domains(
+            X, y, Xt, yt, sample_domain, bool(aligner and aligner._takes_objects)
+        )
+        schema = schema_of(domains)
+        if normalize and (
+            schema.kind == "object" or getattr(aligner, "kernel", "") == "precomputed"
+        ):
+            raise InputError(
+                "normalize needs feature vectors, not objects or a precomputed kernel."
+            )
+        task = self._task([*domains.labels.values()])
+        own_state = getattr(aligner, "random_state", None)
+        seed = seed_of(self.random_state if own_state is None else own_state)
+        foreign = None if self.estimator is None else ForeignTrainer(self.estimator)
+        if (
+            getattr(aligner, "kernel", "") == "precomputed"
+        ):  # It cannot adapt, and its rows are long.
+            keep_rows = 0
+        recipe = Recipe(
+            self._method(schema, domains), foreign or train_on_all, normalize, keep_rows, seed
+        )
+        self._fit(domains, schema, recipe, task)
+        vars(self).pop("estimator_", None)
+        if foreign:
+            self.estimator_ = foreign.fitted
+        return self
+
+    def predict(
+        self, X: Any, *, domain: Any = None, sample_domain: Any = None, allow_source: bool = False
+    ) -> Any:
+        """Predictions for rows from `domain`: "target" (the default), "source" or a source's id.
+
+        `sample_domain` gives each row's domain instead. `allow_source` is accepted for skada's sake.
+        """
+        return self._respond("predict", X, domain, sample_domain)
+
+    def score(
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: Any = None,
+        *,
+        domain: Any = None,
+        sample_domain: Any = None,
+        allow_source: bool = False,
+    ) -> float:
+        """Accuracy or R². With `sample_domain`, target rows whose label is masked are left out."""
+        from sklearn.metrics import accuracy_score, r2_score
+
+        predicted = np.asarray(self.predict(X, domain=domain, sample_domain=sample_domain))
+        y = np.asarray(y)
+        if y.shape[:1] != predicted.shape[:1]:
+            raise InputError(f"y has shape {y.shape}, but X has {len(predicted):,} rows.")
+        kept = np.ones(len(y), bool)
+        if sample_domain is not None:
+            kept = ~_masked(y, read_ids(sample_domain, len(y)) < 0, self._model.task)
+        if not kept.any():
+            raise InputError("Every label is masked, so there is nothing to score against.")
+        weights = None if sample_weight is None else np.asarray(sample_weight)[kept]
+        y, predicted = (_inferred(labels[kept]) for labels in (y, predicted))
+        metric = accuracy_score if isinstance(self._model.task, Classification) else r2_score
+        return float(metric(y, predicted, sample_weight=weights))
+
+    @property
+    def aligner_(self) -> Aligner | None:
+        """The fitted aligner, which takes raw rows. None for "auto" and None."""
+        model, aligner = self._model, self._aligner
+        if aligner is None:
+            return None
+        fitted = clone(aligner)
+        fitted.state_ = replace(model, head=None, memory=None)
+        return fitted  # type: ignore[no-any-return]
+
+    def _task(self, labels: list[Labels]) -> Task:
+        raise NotImplementedError
+
+    def _finish(self, response: str, dtype: Any) -> Finish:
+        raise NotImplementedError
+
+    @property
+    def _aligner(self) -> Aligner | None:
+        if is_auto(self.aligner):
+            return None if self.estimator is None else KOT()
+        if self.aligner is None or isinstance(self.aligner, Aligner):
+            return self.aligner
+        raise InputError(
+            f'aligner must be "auto", None or an instance such as KOT(), not {self.aligner!r}.'
+        )
+
+    def _method(self, schema: Schema, domains: Domains) -> Method:
+        if (aligner := self._aligner) is not None:
+            return aligner._method(schema, domains)
+        return Unadapted() if self.aligner is None else AutoMethod()
+
+    def _check_adaptable(self) -> None:
+        if self._model.head is None:
+            raise InputError(
+                "A model with its own estimator cannot adapt: only the built-in linear models are "
+                "refreshed. Fit with estimator=None, or fit again on the new rows."
+            )
+        if (
+            self._model.memory is None
+            and self._model.alignment.facts.get("kernel") != "precomputed"
+        ):
+            raise InputError(
+                "This model was fitted with keep_rows=0, so it has no source rows to refresh its "
+                "linear model from and cannot adapt. Fit again with keep_rows above 0."
+            )
+
+    def _respond(self, response: str, X: Any, domain: Any, sample_domain: Any) -> Any:
+        model, data = self._model, self._read(X)
+        if model.head is None:
+            finish = foreign_finish(
+                self.estimator_, response, model.alignment.target.width, data.float_dtype
+            )
+            return evaluate(model, model.alignment, data, domain, sample_domain, finish)
+        finish = self._finish(response, data.float_dtype)
+        return evaluate(model, model.head, data, domain, sample_domain, finish)
+
+    def _refuse_with_estimator(self, **given: Any) -> None:
+        names = [name for name, value in given.items() if value is not None]
+        if names and self.estimator is not None:
+            raise InputError(
+                f"{names[0]} is for the built-in linear model. Set it on your estimator."
+            )
+
+
+def _offers(response: str) -> Any:
+    return available_if(lambda self: self.estimator is None or hasattr(self.estimator, response))
+
+
+class AlignedClassifier(ClassifierMixin, _AlignedModel):
+    """Align the source to the target, then train a linear SVM on every source row.
+
+    Parameters
+    ----------{shared}    C : float or "auto"
+        The SVM's inverse penalty, on features scaled to unit mean norm.
+    class_weight : dict or "balanced", optional
+    """
+
+    __doc__ = (__doc__ or "").format(shared=_SHARED_PARAMETERS)
+    __metadata_request__predict_proba: ClassVar = ROW_REQUESTS
+    __metadata_request__decision_function: ClassVar = ROW_REQUESTS
+
+    score = _AlignedModel.score
+
+    def __init__(
+        self,
+        aligner: Any = "auto",
+        *,
+        estimator: Any = None,
+        C: float | str = "auto",
+        class_weight: Any = None,
+        normalize: str | None = None,
+        keep_rows: int | str = "auto",
+        random_state: Any = None,
+    ) -> None:
+        self.aligner = aligner
+        self.estimator = estimator
+        self.C = C
+        self.class_weight = class_weight
+        self.normalize = normalize
+        self.keep_rows = keep_rows
+        self.random_state = random_state
+
+    @_offers("predict_proba")
+    def predict_proba(
+        self, X: Any, *, domain: Any = None, sample_domain: Any = None, allow_source: bool = False
+    ) -> Any:
+        """A probability for each of `classes_`, calibrated on the source. Arguments as `predict`."""
+        return self._respond("predict_proba", X, domain, sample_domain)
+
+    @_offers("decision_function")
+    def decision_function(
+        self, X: Any, *, domain: Any = None, sample_domain: Any = None, allow_source: bool = False
+    ) -> Any:
+        """A score for each class; of two classes, the second's. Arguments as `predict`."""
+        return self._respond("decision_function", X, domain, sample_domain)
+
+    @property
+    def classes_(self) -> Array:
+        assert isinstance(self._model.task, Classification)
+        return self._model.task.classes
+
+    def _task(self, labels: list[Labels]) -> Task:
+        C = number("C", self.C)
+        self._refuse_with_estimator(C=C, class_weight=self.class_weight)
+        if labels[0].shape[1:] == (1,):
+            message = "A column-vector y was passed when a 1d array was expected. Use y.ravel()."
+            warnings.warn(message, DataConversionWarning, stacklevel=3)
+        return classification(labels, self.class_weight, C)
+
+    def _finish(self, response: str, dtype: Any) -> Finish:
+        task, head = self._model.task, self._model.head
+        assert isinstance(task, Classification) and head is not None
+        if response == "predict":
+            return Finish(task.predictions, (), task.classes.dtype)
+        if response == "predict_proba":
+            return Finish(
+                partial(probabilities, sharpness=float(head.sharpness)), task.classes.shape, dtype
+            )
+        return Finish(task.decisions, task.classes.shape if task.n_strata > 2 else (), dtype)
+
+
+class AlignedRegressor(RegressorMixin, _AlignedModel):
+    """Align the source to the target, then fit ridge regression on every source row.
+
+    Parameters
+    ----------{shared}    alpha : float or "auto"
+        The ridge penalty, on features scaled to unit mean norm.
+    """
+
+    __doc__ = (__doc__ or "").format(shared=_SHARED_PARAMETERS)
+
+    score = _AlignedModel.score
+
+    def __init__(
+        self,
+        aligner: Any = "auto",
+        *,
+        estimator: Any = None,
+        alpha: float | str = "auto",
+        normalize: str | None = None,
+        keep_rows: int | str = "auto",
+        random_state: Any = None,
+    ) -> None:
+        self.aligner = aligner
+        self.estimator = estimator
+        self.alpha = alpha
+        self.normalize = normalize
+        self.keep_rows = keep_rows
+        self.random_state = random_state
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.multi_output = True
+        return tags
+
+    def _task(self, labels: list[Labels]) -> Task:
+        alpha = number("alpha", self.alpha, zero=True)
+        self._refuse_with_estimator(alpha=alpha)
+        return regression(labels, alpha)
+
+    def _finish(self, response: str, dtype: Any) -> Finish:
+        task = self._model.task
+        assert isinstance(task, Regression)
+        return Finish(task.predictions, () if task.flat else (task.n_outputs,), dtype)
+
+
+def _masked(y: Array, in_target: Array, task: Task | None) -> Array:
+    """Target rows without a label: None, NaN, or skada's -1 where that is not a real label."""
+    masked = in_target & is_missing(y).reshape(len(y), -1).any(axis=1)
+    if isinstance(task, Classification):
+        marked = in_target & (y.reshape(len(y)) == -1)
+        if -1 not in task.classes.tolist() or (marked[in_target].all() and not in_target.all()):
+            masked |= marked
+    return masked
+
+
+def _inferred(labels: Array) -> Array:
+    return np.array(labels.tolist()) if labels.dtype.kind in "OT" else labels

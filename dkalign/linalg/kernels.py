@@ -1,0 +1,182 @@
+"""Kernels, each as a way to fill one tile of values against fixed anchor rows."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any, Protocol
+
+import numpy as np
+import scipy.sparse as sp
+
+from dkalign.errors import InputError
+from dkalign.linalg.arrays import Array, Block, squared_norms, unit_rows, with_values
+from dkalign.linalg.inner_products import InnerProducts
+from dkalign.records import record
+
+# float32 loses about this many units of round-off in an exponent before float64 takes over.
+_LARGEST_SINGLE_EXPONENT = 64
+
+
+@record("kernel")
+class Kernel:
+    """A named kernel, or `function` when the name is "callable". `gamma` is None until resolved."""
+
+    name: str
+    gamma: float | None
+    params: dict[str, Any]
+    function: Callable[..., Any] | None = None
+
+    @property
+    def is_linear(self) -> bool:
+        """Whether the feature space is the input space, after scaling rows for the cosine."""
+        return self.name in ("linear", "cosine")
+
+    @property
+    def is_definite(self) -> bool:
+        """Whether the kernel is positive semi-definite by construction."""
+        return self.name not in ("callable", "precomputed") and self.params.get("coef0", 0) >= 0
+
+
+class Frame(Protocol):
+    """A kernel bound to anchors, which are split into panels."""
+
+    dtype: np.dtype[Any]
+
+    def prepare(self, rows: Block) -> Any:
+        """Do for some rows what every panel needs."""
+
+    def fill(self, prepared: Any, panel: int, out: Array) -> None:
+        """Write k(rows, the panel's anchors) into `out`."""
+
+
+def frame_of(kernel: Kernel, anchors: Block, panels: list[slice], dtype: Any) -> Frame:
+    frames: dict[str, Callable[..., Frame]] = {
+        "rbf": _Gaussian,
+        "laplacian": _Laplacian,
+        "callable": _Called,
+        "precomputed": _Precomputed,
+    }
+    return frames.get(kernel.name, _Polynomial)(kernel, anchors, panels, np.dtype(dtype))
+
+
+class _Gaussian:
+    """exp(-γ|x - a|²) = exp(x·a - ½|x|² - ½|a|²) for rows scaled by √(2γ): one GEMM, one exp."""
+
+    def __init__(self, kernel: Kernel, anchors: Block, panels: list[slice], dtype: Any) -> None:
+        self._scale = float(np.sqrt(2 * (kernel.gamma or 0)))
+        # Far from the origin the three terms would cancel.
+        self._origin = None if sp.issparse(anchors) else anchors.mean(0, np.float64).astype(dtype)
+        self.dtype = dtype
+        scaled, norms = self._scaled(anchors)
+        if norms.min(initial=0) < -_LARGEST_SINGLE_EXPONENT:
+            self.dtype = np.dtype(np.float64)
+            scaled, norms = self._scaled(anchors)
+        self._products = InnerProducts(scaled, panels, self.dtype, (1.0, norms))
+
+    def _scaled(self, rows: Block) -> tuple[Block, Array]:
+        if self._origin is None:
+            scaled = with_values(rows, np.multiply(rows.data, self._scale, dtype=self.dtype))
+            return scaled, squared_norms(scaled) / -2
+        scaled = np.subtract(rows, self._origin, dtype=self.dtype)
+        scaled *= self._scale
+        return scaled, np.einsum("ij,ij->i", scaled, scaled) / -2
+
+    def prepare(self, rows: Block) -> Any:
+        scaled, norms = self._scaled(rows)
+        return self._products.prepare(scaled, (norms, 1.0))
+
+    def fill(self, prepared: Any, panel: int, out: Array) -> None:
+        self._products.fill(prepared, panel, out)
+        np.exp(out, out=out)
+
+
+class _Polynomial:
+    """(γ x·a + coef0)^degree, which covers the linear and cosine kernels."""
+
+    def __init__(self, kernel: Kernel, anchors: Block, panels: list[slice], dtype: Any) -> None:
+        self.dtype = dtype
+        self._unit = kernel.name == "cosine"
+        self._degree = kernel.params.get("degree", 1)
+        scaled = self._scaled(anchors) * float(kernel.gamma or 1)
+        self._products = InnerProducts(scaled, panels, dtype, (kernel.params.get("coef0", 0.0),))
+
+    def _scaled(self, rows: Block) -> Block:
+        rows = rows.astype(self.dtype, copy=False)
+        return unit_rows(rows) if self._unit else rows
+
+    def prepare(self, rows: Block) -> Any:
+        return self._products.prepare(self._scaled(rows), (1.0,))
+
+    def fill(self, prepared: Any, panel: int, out: Array) -> None:
+        self._products.fill(prepared, panel, out)
+        base = out.copy() if self._degree > 2 else out
+        for _ in range(self._degree - 1):  # Many times faster than `power`.
+            out *= base
+
+
+class _Pairwise:
+    """A kernel that needs its rows and anchors as they are."""
+
+    def __init__(self, kernel: Kernel, anchors: Block, panels: list[slice], dtype: Any) -> None:
+        self.dtype = dtype
+        self._kernel = kernel
+        self._panels = [anchors[panel] for panel in panels]
+
+    def prepare(self, rows: Block) -> Any:
+        return rows
+
+
+class _Laplacian(_Pairwise):
+    """exp(-γ|x - a|₁)."""
+
+    def fill(self, prepared: Any, panel: int, out: Array) -> None:
+        distances = l1_distances(prepared, self._panels[panel])
+        np.multiply(distances, -(self._kernel.gamma or 0), out=out, casting="same_kind")
+        np.exp(out, out=out)
+
+
+class _Precomputed(_Pairwise):
+    """A row holds its own kernel values, and an anchor is the number of a column."""
+
+    def fill(self, prepared: Any, panel: int, out: Array) -> None:
+        values = prepared[:, self._panels[panel]]
+        out[:] = values.toarray() if sp.issparse(values) else values
+
+
+class _Called(_Pairwise):
+    """The user's function of two blocks of rows, or of two lists of objects."""
+
+    def fill(self, prepared: Any, panel: int, out: Array) -> None:
+        assert self._kernel.function is not None
+        pair = [_as_argument(rows) for rows in (prepared, self._panels[panel])]
+        values = self._kernel.function(*pair, **self._kernel.params)
+        values = values.toarray() if sp.issparse(values) else np.asarray(values)
+        if values.shape != out.shape:
+            raise InputError(
+                f"The kernel function returned shape {values.shape} for {out.shape[0]} and "
+                f"{out.shape[1]} rows. It gets two blocks of rows and must return a value for "
+                "every pair."
+            )
+        out[:] = values
+        if not np.isfinite(out).all():
+            raise InputError("The kernel function returned NaN or infinity.")
+
+
+def _as_argument(rows: Block) -> Any:
+    # A copy, because a function that works in place must not reach the caller's array.
+    return list(rows) if rows.dtype == object else rows.copy()
+
+
+def l1_distances(rows: Block, others: Block) -> Array:
+    if sp.issparse(rows):
+        from sklearn.metrics.pairwise import manhattan_distances
+
+        return np.asarray(manhattan_distances(*map(_with_int32_indices, (rows, others))))
+    from scipy.spatial.distance import cdist
+
+    return cdist(rows, others, "cityblock")
+
+
+def _with_int32_indices(rows: Block) -> Block:
+    parts = (rows.data.copy(), rows.indices.astype(np.int32), rows.indptr.astype(np.int32))
+    return sp.csr_array(parts, shape=rows.shape)
