@@ -19,8 +19,13 @@ _COMMANDS = {
     "demo": "demo",
     "fit": "fit",
     "predict": "predict",
+    "stream": "stream",
     "inspect": "inspect",
     "convert": "convert",
+    "submit": "submit",
+    "status": "submit",
+    "wait": "submit",
+    "cancel": "submit",
 }
 
 

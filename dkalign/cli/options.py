@@ -20,6 +20,9 @@ def output_option(metavar: str, description: str) -> Decorator:
 overwrite_option = click.option("--overwrite", is_flag=True, help="Replace an existing output.")
 quiet_option = click.option("-q", "--quiet", is_flag=True, help="Show no progress.")
 proba_option = click.option("--proba", is_flag=True, help="Add each class's probability.")
+restart_option = click.option(
+    "--restart", is_flag=True, help="Discard the checkpoint of an interrupted fit."
+)
 scratch_option = click.option(
     "--scratch",
     metavar="DIR",
@@ -54,6 +57,7 @@ column_options = combined(
         help="Column of labels; for an array, a .npy file of them.  [default: label]",
     ),
     click.option("--text", metavar="COL", multiple=True, help="Learn from this column's words."),
+    click.option("--numeric", metavar="COL", multiple=True, help="Read this column as numbers."),
     click.option(
         "--categorical", metavar="COL", multiple=True, help="Read this column as categories."
     ),

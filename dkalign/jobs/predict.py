@@ -2,7 +2,14 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Any
+
+from dkalign.io.datasets import read_batch
+from dkalign.io.discovery import check_apart, check_exists
+from dkalign.io.locations import absolute
+from dkalign.io.models import load
+from dkalign.io.predictions import check_destination, check_predicts, write_predictions
 
 
 @dataclass(frozen=True)
@@ -18,3 +25,41 @@ class PredictJob:
     decimal: str | None = None
     scratch: str | None = None
     overwrite: bool = False
+
+    @property
+    def inputs(self) -> tuple[str, ...]:
+        return (self.model, self.input)
+
+    def absolute(self) -> PredictJob:
+        """The same job, for a process with another working directory."""
+        model, input, output = map(absolute, (self.model, self.input, self.output))
+        scratch = self.scratch and absolute(self.scratch)
+        return replace(self, model=model, input=input, output=output, scratch=scratch)
+
+    def check(self) -> None:
+        """Refuse what can be refused without reading data."""
+        for path in self.inputs:
+            check_exists(path)
+        check_apart(self.output, self.inputs)
+        check_destination(self.output, overwrite=self.overwrite)
+
+    def run(self) -> dict[str, Any]:
+        self.check()
+        model = load(self.model)
+        check_predicts(model, self.proba)
+        reading: dict[str, Any] = {
+            "id": self.id,
+            "encoding": self.encoding,
+            "decimal": self.decimal,
+        }
+        with read_batch(self.input, model, **reading, scratch=self.scratch) as batch:
+            write_predictions(
+                self.output,
+                model,
+                batch,
+                proba=self.proba,
+                overwrite=self.overwrite,
+                scratch=self.scratch,
+            )
+        message = f"Wrote {len(batch):,} predictions to {self.output}."
+        return {"output": self.output, "rows": len(batch), "message": message}

@@ -1,0 +1,222 @@
+"""Open any input, so that its columns can be seen before its rows are parsed."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import scipy.sparse as sp
+
+from dkalign.errors import InputError, warn
+from dkalign.io.columns import SAMPLE_ROWS, Choices, Columns, choose_columns, find_id
+from dkalign.io.discovery import File, Listing, find_files
+from dkalign.io.formats import arrays, columnar, delimited
+from dkalign.io.formats.documents import Documents, runs_of
+from dkalign.io.formats.jsonlines import Objects
+from dkalign.io.formats.pieces import Piece, Reading
+from dkalign.io.formats.plain import HEAD_BYTES, Lines, head_of, lines_of
+from dkalign.io.formats.svmlight import looks_like_svmlight
+from dkalign.io.names import Header, listed, name_key
+from dkalign.io.parsed import Parsed
+from dkalign.io.parsing import parse_svmlight, parse_tables
+from dkalign.io.workspace import Scratch, Workspace
+
+_EXPANSION = 4  # A guess at what compressed data unpacks to; it only decides where to parse.
+
+
+@dataclass(frozen=True)
+class Wanted:
+    """What to take from an input. Without `columns`, a table's are chosen from its first rows."""
+
+    choices: Choices
+    columns: Columns | None = None
+    labels: bool = False
+    ids: bool = False
+    regression: bool = False
+
+
+@dataclass(frozen=True)
+class Tables:
+    """An input with named columns."""
+
+    name: str
+    pieces: Sequence[Piece]
+    space: Workspace
+
+    @cached_property
+    def sample(self) -> pa.Table:
+        tables = (sheet.table for piece in self.pieces for sheet in piece.sheets(set()))
+        first = next(tables)
+        return (first if len(first) else next(filter(len, tables), first)).slice(0, SAMPLE_ROWS)
+
+    @property
+    def header(self) -> Header:
+        return Header(self.sample.column_names, self.name)
+
+    def parse(self, wanted: Wanted) -> Parsed:
+        columns = self._columns(wanted)
+        read = replace(
+            columns,
+            label=columns.label if wanted.labels else None,
+            id=columns.id if wanted.ids else None,
+        )
+        parsed = parse_tables(self.name, self.pieces, read, wanted.regression, self.space)
+        return replace(parsed, columns=columns)
+
+    def _columns(self, wanted: Wanted) -> Columns:
+        if wanted.columns is None:
+            if not len(self.sample):
+                raise InputError(f"{self.name} has no rows of data.")
+            return choose_columns(self.sample, self.name, wanted.choices)
+        header, label, id = self.header, wanted.choices.label, wanted.choices.id
+        for name in wanted.columns.features:
+            header.require(name, "It must have every feature of the source.")
+        for name in filter(None, (label, id)):
+            header.require(name)
+        return replace(wanted.columns, label=label, id=id or find_id(header, wanted.columns))
+
+
+@dataclass(frozen=True)
+class Svmlight:
+    name: str
+    pieces: Sequence[Lines]
+    space: Workspace
+    header = None
+
+    def parse(self, wanted: Wanted) -> Parsed:
+        _refuse_columns(self.name, wanted.choices)
+        if wanted.choices.id:
+            raise InputError(f"{self.name} is an svmlight file, which has no ids. Leave out --id.")
+        return parse_svmlight(self.name, self.pieces, wanted.labels, wanted.regression, self.space)
+
+
+@dataclass(frozen=True)
+class Arrays:
+    """Files of arrays, or a `block` that is in memory already."""
+
+    name: str
+    listing: Listing | None
+    block: Any = None
+    header = None
+
+    def parse(self, wanted: Wanted) -> Parsed:
+        if self.listing and self.listing.format == "zarr":
+            from dkalign.io.converted import converted_description
+
+            if description := converted_description(self.listing.files[0]):
+                _check_converted(self.name, description["columns"], wanted.choices)
+                return replace(self._read(replace(wanted, choices=Choices())), **description)
+        _refuse_columns(self.name, wanted.choices)
+        return self._read(wanted)
+
+    def _read(self, wanted: Wanted) -> Parsed:
+        label, id = wanted.choices.label, wanted.choices.id
+        separate = label is not None and label.lower().endswith(".npy")
+        stores = self._stores(None if separate else label, id, wanted.labels and not separate)
+        if label is not None and separate:
+            if len(stores) > 1:
+                raise InputError(f"{label} can label one file, but {self.name} is several.")
+            stores[0]["y"] = arrays.open_npy(find_files(label).files[0])
+        parsed = arrays.read_arrays(self.name, stores)
+        return replace(parsed, columns=Columns(id=None if parsed.ids is None else id or "id"))
+
+    def _stores(self, label: str | None, id: str | None, labelled: bool) -> list[dict[str, Any]]:
+        if self.listing is None:
+            return [{"X": arrays.in_memory(self.block)}]
+        if self.listing.format == "npy":
+            return [{"X": arrays.open_npy(file)} for file in self.listing.files]
+        opener = arrays.open_zarr if self.listing.format == "zarr" else arrays.open_npz
+        return [opener(file, label, id, labelled) for file in self.listing.files]
+
+
+Input = Tables | Svmlight | Arrays
+
+
+def open_input(
+    data: Any, role: str, reading: Reading, text: Sequence[str], scratch: Scratch
+) -> Input:
+    """Open a path, folder, glob or URL, or data in memory, which messages call `role`.
+
+    Bare documents make the first of the `text` columns.
+    """
+    names = tuple(text) or ("text",)
+    if sp.issparse(data) or (isinstance(data, np.ndarray) and data.dtype.kind in "biuf"):
+        return Arrays(role, None, sp.csr_array(data) if sp.issparse(data) else data)
+    if not isinstance(data, str | os.PathLike):
+        return Tables(role, [columnar.InMemory(data, role, names)], scratch.workspace(0))
+    listing = find_files(data)
+    if listing.format in ("zarr", "npy", "npz"):
+        return Arrays(listing.name, listing)
+    space = scratch.workspace(sum(map(_unpacked_size, listing.files)))
+    if listing.format == "parquet":
+        return Tables(listing.name, columnar.pieces(listing.files, space), space)
+    if listing.format == "documents":
+        runs = runs_of(listing.files, space.piece_bytes)
+        pieces = [Documents(run, listing.name, names, reading.encoding) for run in runs]
+        return Tables(listing.name, pieces, space)
+    return _open_lines(listing, reading, space)
+
+
+def _open_lines(listing: Listing, reading: Reading, space: Workspace) -> Input:
+    prepare = partial(lines_of, encoding=reading.encoding, space=space)
+    if any(file.compression or file.size > space.piece_bytes for file in listing.files):
+        prepared = space.map("opening files", prepare, listing.files)
+    else:
+        prepared = list(map(prepare, listing.files))
+    for note in sorted(set().union(*(notes for _, notes in prepared))):
+        warn(f"{listing.name}: {note}.")
+    files = [lines for lines, _ in prepared]
+    form = _form_of(files[0]) if listing.format == "text" else listing.format
+    if form == "delimited":
+        return Tables(listing.name, delimited.pieces(files, reading, space), space)
+    if form == "json":
+        return Tables(listing.name, [Objects(cut) for cut in _json_cuts(files, space)], space)
+    return Svmlight(
+        listing.name, [cut for each in files for cut in each.cut(space.piece_bytes)], space
+    )
+
+
+def _form_of(lines: Lines) -> str:
+    head = head_of(lines, set())[:HEAD_BYTES]
+    if head.lstrip().startswith((b'{"', b'{ "')):
+        return "json"
+    return "svmlight" if looks_like_svmlight(head) else "delimited"
+
+
+def _json_cuts(files: list[Lines], space: Workspace) -> list[Lines]:
+    for lines in files:
+        if lines.stop is not None and head_of(lines, set()).lstrip().startswith(b"["):
+            raise InputError(
+                f"{lines.name} is one JSON array, too large to read whole. Write it as JSON Lines, "
+                "one object a line."
+            )
+    return [cut for lines in files for cut in lines.cut(space.piece_bytes)]
+
+
+def _unpacked_size(file: File) -> int:
+    return file.size * (_EXPANSION if file.compression or file.suffix == ".parquet" else 1)
+
+
+def _refuse_columns(name: str, choices: Choices) -> None:
+    if roles := [role for role, _ in choices.roles if role not in ("label", "id")]:
+        raise InputError(
+            f"{name} holds arrays, which have no named columns. Leave out --{roles[0]}."
+        )
+
+
+def _check_converted(name: str, columns: Columns, choices: Choices) -> None:
+    """Roles were fixed in converting. Repeating them is harmless, but they cannot be changed."""
+    for role, column in choices.roles:
+        stored = columns.features if role == "ignore" else getattr(columns, role)
+        known = list(stored) if isinstance(stored, tuple) else [stored or role]
+        known += ["y"] * (role == "label")
+        if (name_key(column) in map(name_key, known)) == (role == "ignore"):
+            raise InputError(
+                f"{name} was converted without --{role} {column} (its features are "
+                f"{listed(columns.features) or 'unnamed'}). Convert it again with that option."
+            )

@@ -1,0 +1,51 @@
+"""Match column names as people retype them."""
+
+from __future__ import annotations
+
+import re
+import unicodedata
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from difflib import get_close_matches
+
+from dkalign.errors import InputError
+
+_SEPARATORS = re.compile(r"[\s_\ufeff\u200b]+|(?<=[^\W\d])-")
+_SHOWN = 8
+
+
+def name_key(name: str) -> str:
+    """What is left of a name without letter case, spaces, underscores and hyphens."""
+    return _SEPARATORS.sub("", unicodedata.normalize("NFKC", name).casefold())
+
+
+def listed(names: Iterable[str]) -> str:
+    shown = [repr(name[:40]) for name in names]
+    rest = f" and {len(shown) - _SHOWN} more" if len(shown) > _SHOWN else ""
+    return ", ".join(shown[:_SHOWN]) + rest
+
+
+class Header:
+    """The names of the columns, or other `noun`s, in the file `place`."""
+
+    def __init__(self, names: Sequence[str], place: str, noun: str = "column") -> None:
+        self.names, self.place, self._noun = list(names), place, noun
+        self._by_key = defaultdict(list)
+        for position, name in enumerate(self.names):
+            self._by_key[name_key(name)].append(position)
+
+    def find(self, name: str) -> int | None:
+        """A column's position. An exact match settles between `a` and `A`."""
+        alike = self._by_key.get(name_key(name), [])
+        found = [position for position in alike if self.names[position] == name] or alike
+        if len(found) > 1:
+            raise InputError(f"{self.place} has several {self._noun}s named {name!r}. Rename one.")
+        return found[0] if found else None
+
+    def require(self, name: str, remedy: str = "") -> int:
+        if (position := self.find(name)) is not None:
+            return position
+        near = get_close_matches(name_key(name), list(self._by_key), n=3)
+        spelled = " or ".join(repr(self.names[self._by_key[key][0]]) for key in near)
+        hint = f"Did you mean {spelled}?" if near else f"It has {listed(self.names)}."
+        raise InputError(f"{self.place} has no {self._noun} {name!r}. {hint} {remedy}".rstrip())
