@@ -7,26 +7,24 @@ write on disks and on object stores alike. See docs/model-format.md.
 
 from __future__ import annotations
 
+import hashlib
 import json
-import math
 import re
-from collections.abc import Callable, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from typing import Any
-
-import numpy as np
 
 import dkalign
 from dkalign.errors import InputError
 from dkalign.io.atomic import abandoned, atomic_output, check_output, discard, flush, stamp
 from dkalign.io.bundles import read_bundle, write_bundle
-from dkalign.io.codec import Decoder, Encoder, Node, UnstorableError
+from dkalign.io.codec import UnstorableError
+from dkalign.io.estimator_codec import ModelDecoder, ModelEncoder, description
 from dkalign.io.locations import Location, absolute, filesystem, is_url, reaching
 from dkalign.linalg.arrays import Array
 
 FORMAT_VERSION = 1
 
-_ESTIMATORS = ("AlignedClassifier", "AlignedRegressor", "CORAL", "GMCV", "KOT", "KWC")
 _FITTED = ("state_", "encoding_")
 _GENERATION = "generation-"
 
@@ -35,7 +33,7 @@ def save(estimator: Any, path: Location, *, overwrite: bool = False) -> None:
     """Write a fitted estimator to a path or fsspec URL, whole or not at all."""
     if getattr(estimator, "state_", None) is None:
         raise InputError(f"This {type(estimator).__name__} is not fitted. Call fit before save.")
-    encoder = _ModelEncoder()
+    encoder = ModelEncoder()
     fitted = {name: getattr(estimator, name) for name in _FITTED if hasattr(estimator, name)}
     try:
         document = encoder.document([estimator, fitted])
@@ -45,7 +43,7 @@ def save(estimator: Any, path: Location, *, overwrite: bool = False) -> None:
             "instead, and load only such files as you trust."
         ) from None
 
-    contents = (_description(estimator), document, encoder.arrays)
+    contents = (description(estimator), document, encoder.arrays)
     if check_output(path, "model", overwrite=overwrite):
         with reaching(path):
             _add_generation(absolute(path), *contents)
@@ -73,11 +71,23 @@ def load(path: Location, *, kernel: Callable[..., Any] | None = None) -> Any:
                 raise  # Otherwise the model was replaced while we were reading it.
 
 
+def fingerprint(path: Location) -> str:
+    """A digest of what a model stores, which is the same for a copy or for a repeated save."""
+    generation = _current_generation(path)
+    with _reading(path):
+        document, arrays = read_bundle(f"{absolute(path)}/{generation}")
+    digest = hashlib.sha256(json.dumps(document).encode())
+    for array in arrays:
+        digest.update(array.data)
+    return digest.hexdigest()
+
+
 def _add_generation(
-    folder: str, description: dict[str, Any], document: dict[str, Any], arrays: list[Array]
+    folder: str, described: dict[str, Any], document: dict[str, Any], arrays: list[Array]
 ) -> None:
     generation = _GENERATION + stamp()
-    attributes = {**description, "generation": generation}
+    versions = {"format_version": FORMAT_VERSION, "dkalign_version": dkalign.__version__}
+    attributes = {**versions, **described, "generation": generation}
     root = {"zarr_format": 3, "node_type": "group", "attributes": attributes}
     obsolete = {generation, *abandoned(folder, _GENERATION)}
     try:
@@ -131,15 +141,10 @@ def _attributes(location: Location) -> dict[str, Any]:
 
 
 def _read_generation(location: Location, generation: str, kernel: Any) -> Any:
-    with reaching(location):
-        try:
-            document, arrays = read_bundle(f"{absolute(location)}/{generation}")
-            decoder = _ModelDecoder(arrays, kernel)
-            estimator, fitted = decoder.document(document)
-        except InputError as error:
-            raise InputError(f"Cannot load {location}: {error}") from error
-        except (ValueError, LookupError, TypeError, ArithmeticError, MemoryError) as error:
-            raise _damaged(location, str(error)) from error
+    with _reading(location):
+        document, arrays = read_bundle(f"{absolute(location)}/{generation}")
+        decoder = ModelDecoder(arrays, kernel)
+        estimator, fitted = decoder.document(document)
     if kernel is not None and not decoder.needs_kernel:
         raise InputError(f"{location} was not fitted with a callable kernel. Leave out kernel=.")
     for name in _FITTED:
@@ -148,73 +153,18 @@ def _read_generation(location: Location, generation: str, kernel: Any) -> Any:
     return estimator
 
 
+@contextmanager
+def _reading(location: Location) -> Iterator[None]:
+    with reaching(location):
+        try:
+            yield
+        except InputError as error:
+            raise InputError(f"Cannot load {location}: {error}") from error
+        except (ValueError, LookupError, TypeError, ArithmeticError, MemoryError) as error:
+            raise _damaged(location, str(error)) from error
+
+
 def _damaged(location: Location, reason: str) -> InputError:
     return InputError(
         f"The model at {location} is damaged: {reason}. Restore it from a copy, or fit it again."
     )
-
-
-class _ModelEncoder(Encoder):
-    """Also stores our own estimators by their parameters, and marks a callable kernel's place."""
-
-    def other(self, value: Any, name: str) -> Node:
-        if _is_ours(value):
-            parameters = self.named(value.get_params(deep=False))
-            return {"estimator": type(value).__name__, "parameters": parameters}
-        if callable(value) and name in ("kernel", "function"):
-            return {"callable": getattr(value, "__name__", type(value).__name__)}
-        if name == "landmarks":  # A frame, or a lazy array.
-            return self.node(np.asarray(value), name)
-        if name == "random_state":  # A generator; the seed that it gave is in the state.
-            return None
-        return super().other(value, name)
-
-
-class _ModelDecoder(Decoder):
-    def __init__(self, arrays: Sequence[Array], kernel: Any) -> None:
-        super().__init__(arrays)
-        self._kernel, self.needs_kernel = kernel, False
-
-    def other(self, node: Node) -> Any:
-        match node:
-            case {"estimator": name, "parameters": parameters} if name in _ESTIMATORS:
-                return getattr(dkalign, name)(**self.named(parameters))
-            case {"callable": name} if not callable(self._kernel):
-                raise InputError(
-                    f"it was fitted with the callable kernel `{name}`, which a file cannot hold. "
-                    f"Pass it again, from Python: dkalign.load(path, kernel={name})."
-                )
-            case {"callable": _}:
-                self.needs_kernel = True
-                return self._kernel
-        return super().other(node)
-
-
-def _is_ours(value: Any) -> bool:
-    name = type(value).__name__
-    return name in _ESTIMATORS and type(value) is getattr(dkalign, name)
-
-
-def _description(estimator: Any) -> dict[str, Any]:
-    """The root's attributes, for people and other programs. Loading reads the generation."""
-    classes = getattr(estimator, "classes_", None)
-    return {
-        "format_version": FORMAT_VERSION,
-        "dkalign_version": dkalign.__version__,
-        **_readable(estimator),
-        "classes": None if classes is None else _readable(list(classes)),
-    }
-
-
-def _readable(value: Any) -> Any:
-    value = value.item() if isinstance(value, np.generic) else value
-    if _is_ours(value):
-        parameters = _readable(value.get_params(deep=False))
-        return {"estimator": type(value).__name__, "parameters": parameters}
-    if isinstance(value, dict):
-        return {str(key): _readable(item) for key, item in value.items()}
-    if isinstance(value, list | tuple) and len(value) < 2**16:
-        return [_readable(item) for item in value]
-    if isinstance(value, float):
-        return value if math.isfinite(value) else str(value)
-    return value if isinstance(value, bool | int | str | None) else f"<{type(value).__name__}>"

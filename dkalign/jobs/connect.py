@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import asyncio
 import json
 import logging
 import os
@@ -10,7 +11,6 @@ import tempfile
 import time
 import warnings
 from collections.abc import Iterator
-from concurrent.futures import CancelledError
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -20,6 +20,7 @@ from dask.system import CPU_COUNT
 from dask.utils import parse_bytes
 
 from dkalign.errors import InputError
+from dkalign.jobs.faults import explaining_faults, needing_workers
 from dkalign.jobs.preflight import check_cluster, time_limit
 
 _LOOPBACK = "127.0.0.1"
@@ -47,7 +48,8 @@ def connect(
     elif scheduler or _configured_scheduler():
         with attach(scheduler) as client:
             check_cluster(client)
-            yield client
+            with needing_workers(client):
+                yield client
     else:
         yield None
 
@@ -60,39 +62,6 @@ def attach(scheduler: str | None) -> Iterator[Any]:
         raise InputError("No scheduler is named. Pass --scheduler ADDR or a scheduler file.")
     with _quiet(), _client_of(_address_of(scheduler)) as client, explaining_faults(client):
         yield client
-
-
-@contextmanager
-def explaining_faults(client: Any) -> Iterator[None]:
-    """Turn the loss of a scheduler, or of every worker that tries a task, into a message."""
-    from distributed import KilledWorker
-
-    address = client.scheduler.address
-    try:
-        yield
-    except KilledWorker as error:
-        raise InputError(
-            f"A task ended {error.allowed_failures + 1} workers in turn, last "
-            f"{error.last_worker.address}, probably by running out of memory. See that worker's "
-            "log, and give the workers more memory or fewer threads."
-        ) from error
-    except (Exception, CancelledError) as error:
-        if isinstance(error, InputError) or _answers(client):
-            raise
-        raise InputError(
-            f"The connection to the scheduler at {address} was lost. Start it again if it has "
-            "stopped, and repeat this command: a fit resumes from its last finished pass."
-        ) from error
-
-
-def _answers(client: Any) -> bool:
-    if client.status != "running":
-        return False
-    try:
-        client.sync(client.scheduler.identity, n_workers=0, callback_timeout=time_limit())
-    except Exception:
-        return False
-    return True
 
 
 def _configured_scheduler() -> str | None:
@@ -128,6 +97,8 @@ def _client_of(address: str) -> Any:
                 f"The scheduler at {address} needs a certificate. Set distributed.comm.tls.ca-file "
                 "and distributed.comm.tls.client.cert and .key in Dask's configuration."
             )
+        greeting = _greet(address, security.get_connection_args("client"))
+        asyncio.run(asyncio.wait_for(greeting, time_limit() + 1))
         return Client(address, timeout=time_limit(), security=security)
     except InputError:
         raise
@@ -138,6 +109,14 @@ def _client_of(address: str) -> Any:
             "that `dask scheduler` is running there and that its port is open. If it uses TLS, "
             "give a tls:// address and a certificate that it trusts."
         ) from error
+
+
+async def _greet(address: str, connection_args: dict[str, Any]) -> None:
+    """A `Client` waits for ever on a port that accepts a connection and then says nothing."""
+    from distributed import comm
+
+    connection = await comm.connect(address, timeout=time_limit(), **connection_args)
+    await connection.close()
 
 
 @contextmanager

@@ -7,6 +7,7 @@ import glob
 import os
 import time
 from collections.abc import Callable, Iterable
+from functools import partial
 from typing import Any
 
 import dask
@@ -37,17 +38,9 @@ def time_limit() -> float:
 def check_cluster(client: Any) -> None:
     """There are workers, and they and the scheduler have packages that agree with ours."""
     _wait_for_a_worker(client)
-    packages = sorted({*_MUST_AGREE, *_SHOULD_AGREE} - {"python"})
-    versions = _in_time(client, "The cluster", lambda: client.get_versions(packages=packages))
-    machines = {f"The scheduler at {client.scheduler.address}": versions["scheduler"]}
-    machines |= {f"Worker {address}": found for address, found in versions["workers"].items()}
-    differences: dict[str, str] = {}
-    for machine, found in machines.items():
-        differences |= _compare(machine, found["packages"], versions["client"]["packages"])
-    for difference in differences.values():
-        warn(f"{difference} Install the same version everywhere if tasks fail.")
-    # Being installed is not being importable: the question itself needs the package.
-    for address, answer in _ask_workers(client, os.getpid).items():
+    answers = _ask_workers(client, os.getpid)  # The question itself needs the package.
+    _check_versions(client)
+    for address, answer in answers.items():
         if isinstance(answer, Exception):
             raise InputError(
                 f"Worker {address} cannot run dkalign ({answer}). Check that `import dkalign` "
@@ -73,7 +66,7 @@ def check_paths(client: Any, inputs: Iterable[Location], outputs: Iterable[Locat
 
 
 def workers_of(client: Any) -> list[str]:
-    return list(_in_time(client, "The scheduler", client.nthreads))
+    return list(_in_time(client, f"The scheduler at {client.scheduler.address}", client.nthreads))
 
 
 def _wait_for_a_worker(client: Any) -> None:
@@ -86,6 +79,18 @@ def _wait_for_a_worker(client: Any) -> None:
                 f"{address}`. If they are in a queue, wait longer with DASK_DKALIGN__TIMEOUT=10m."
             )
         time.sleep(0.1)
+
+
+def _check_versions(client: Any) -> None:
+    packages = sorted({*_MUST_AGREE, *_SHOULD_AGREE} - {"python"})
+    versions = _in_time(client, "The cluster", lambda: client.get_versions(packages=packages))
+    machines = {f"The scheduler at {client.scheduler.address}": versions["scheduler"]}
+    machines |= {f"Worker {address}": found for address, found in versions["workers"].items()}
+    differences: dict[str, str] = {}
+    for machine, found in machines.items():
+        differences |= _compare(machine, found["packages"], versions["client"]["packages"])
+    for difference in differences.values():
+        warn(f"{difference} Install the same version everywhere if tasks fail.")
 
 
 def _compare(machine: str, theirs: dict[str, Any], ours: dict[str, Any]) -> dict[str, str]:
@@ -110,34 +115,36 @@ def _compare(machine: str, theirs: dict[str, Any], ours: dict[str, Any]) -> dict
 
 
 def _in_time(client: Any, who: str, request: Callable[[], Any]) -> Any:
+    return client.sync(_answer, who, request, 2 * time_limit())
+
+
+async def _answer(who: str, request: Callable[[], Any], seconds: float) -> Any:
     """A client call with a time limit. On the client's own loop its methods are awaitable."""
-
-    async def answer() -> Any:
-        return await request()
-
     try:
-        return client.sync(answer, callback_timeout=2 * time_limit())
+        return await asyncio.wait_for(request(), seconds)
     except TimeoutError:
         raise InputError(
-            f"{who} did not answer within {2 * time_limit():g} s. Look for a stopped or overloaded "
-            "machine, or wait longer with DASK_DKALIGN__TIMEOUT=1m."
+            f"{who} did not answer within {seconds:g} s. Restart it if it is stuck, or wait longer "
+            "with DASK_DKALIGN__TIMEOUT=1m."
         ) from None
 
 
 def _ask_workers(client: Any, function: Callable[..., Any], *args: Any) -> dict[str, Any]:
     """Each worker's answer or exception. Workers that have left meanwhile are not counted."""
+    run = partial(client.run, _off_the_loop, function, *args, on_error="return")
+    addresses, seconds = workers_of(client), 2 * time_limit()
 
-    async def ask(address: str) -> Any:
-        request = client.run(_off_the_loop, function, *args, workers=[address], on_error="return")
-        try:
-            return (await asyncio.wait_for(request, 1.5 * time_limit()))[address]
-        except TimeoutError:
-            return TimeoutError("it did not answer in time")
+    async def ask_all() -> list[Any]:
+        asked = [_answer(f"Worker {a}", partial(run, workers=[a]), seconds) for a in addresses]
+        return await asyncio.gather(*asked, return_exceptions=True)
 
-    addresses = workers_of(client)
-    answers = _in_time(client, "The cluster", lambda: asyncio.gather(*map(ask, addresses)))
-    present = workers_of(client)
-    return {key: answer for key, answer in zip(addresses, answers, strict=True) if key in present}
+    replies = dict(zip(addresses, client.sync(ask_all), strict=True))
+    answers = {}
+    for address in sorted(replies.keys() & workers_of(client)):
+        if isinstance(replies[address], BaseException):
+            raise replies[address]
+        answers[address] = replies[address][address]
+    return answers
 
 
 async def _off_the_loop(function: Callable[..., Any], *args: Any) -> Any:

@@ -1,0 +1,121 @@
+"""The task that runs a detached job on a worker, and reports to the ledger."""
+
+from __future__ import annotations
+
+import time
+import traceback
+import warnings
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from dataclasses import replace
+from typing import Any
+
+from distributed import get_worker, worker_client
+
+from dkalign.blocks.passes import Observer, Stage, observed_by
+from dkalign.errors import AlignmentWarning, InputError
+from dkalign.io.atomic import discard
+from dkalign.jobs.checkpoints import checkpoint_folder
+from dkalign.jobs.detached import ledger
+from dkalign.jobs.detached.ledger import Status
+from dkalign.jobs.faults import explaining_faults
+from dkalign.jobs.runs import Job, run_on_shared_cluster
+
+_REPORT_SECONDS = 0.5
+_warned: ContextVar[list[str]] = ContextVar("warned")
+_log_warning = warnings.showwarning
+
+
+def drive(job_id: str, job: Job) -> None:
+    """Dask runs this again when its worker dies, even after it has finished."""
+    with worker_client() as client:
+        status = ledger.read_status(client, job_id)
+        if status is not None and not status.has_ended:
+            ledger.write_status(client, _attempt(client, status, job))
+        client.unpublish_dataset(ledger.task_key(job_id))
+
+
+def _attempt(client: Any, status: Status, job: Job) -> Status:
+    if status.attempts:  # The last driver may have died between writing the output and saying so.
+        job = replace(job, overwrite=True)
+    reporter = _Reporter(client, status)
+    try:
+        with _relayed_warnings() as warned, explaining_faults(client), observed_by(reporter):
+            reporter.report(
+                state="running",
+                worker=get_worker().address,
+                attempts=status.attempts + 1,
+                passes=0,
+                warnings=warned,
+            )
+            result = run_on_shared_cluster(job)
+    except _Cancelled:
+        discard(checkpoint_folder(job.output))
+        return replace(reporter.status, state="cancelled")
+    except InputError as error:
+        return replace(reporter.status, state="failed", error=str(error))
+    except Exception as error:
+        if _is_leaving():
+            raise
+        summary = f"{type(error).__name__}: {error}"
+        return replace(
+            reporter.status, state="failed", error=summary, traceback=traceback.format_exc()
+        )
+    return replace(reporter.status, state="done", stage=None, result=result)
+
+
+@contextmanager
+def _relayed_warnings() -> Iterator[list[str]]:
+    """Gather this thread's warnings. `catch_warnings` would take those of other jobs as well."""
+    warnings.simplefilter("always", AlignmentWarning)
+    warnings.showwarning = _show_warning
+    token = _warned.set([])
+    try:
+        yield _warned.get()
+    finally:
+        _warned.reset(token)
+
+
+def _show_warning(message: Warning | str, *details: Any, **named: Any) -> None:
+    if isinstance(message, AlignmentWarning):
+        _warned.get([]).append(str(message))
+    _log_warning(message, *details, **named)
+
+
+def _is_leaving() -> bool:
+    return get_worker().status.name.startswith("clos")
+
+
+def _forgive_deaths(key: str, dask_scheduler: Any) -> None:
+    """Dask gives up on a task after a few of its workers die; we go on while there is progress."""
+    dask_scheduler.tasks[key].suspicious = 0
+
+
+class _Cancelled(BaseException):
+    """Like an interrupt, this must pass through handlers that are meant for failures."""
+
+
+class _Reporter(Observer):
+    def __init__(self, client: Any, status: Status) -> None:
+        self.status, self._client, self._reported = status, client, 0.0
+        self._last_driver_reached = status.passes if status.attempts else None
+
+    def around(self, stage: Stage, compute: Callable[[], list[Any]]) -> list[Any]:
+        self.report(stage=stage.name, tasks_done=0, tasks=stage.tasks)
+        results = compute()
+        self.report(passes=self.status.passes + 1, tasks_done=stage.tasks)
+        if self.status.passes - 1 == self._last_driver_reached:
+            self._client.run_on_scheduler(_forgive_deaths, ledger.task_key(self.status.id))
+        return results
+
+    def advance(self, stage: Stage) -> None:
+        self.status = replace(self.status, tasks_done=self.status.tasks_done + 1)
+        if time.monotonic() - self._reported > _REPORT_SECONDS:
+            self.report()
+
+    def report(self, **changes: Any) -> None:
+        if ledger.cancel_requested(self._client, self.status.id):
+            raise _Cancelled
+        self.status, self._reported = replace(self.status, **changes), time.monotonic()
+        ledger.write_status(self._client, self.status)

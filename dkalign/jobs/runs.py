@@ -1,0 +1,77 @@
+"""Run a fit or a prediction: connect, check the cluster, and checkpoint what can resume."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import asdict, replace
+from typing import Any
+
+from dkalign.io.atomic import discard, staging
+from dkalign.io.locations import filesystem, reaching
+from dkalign.jobs.checkpoints import Checkpoint, checkpoint_folder
+from dkalign.jobs.connect import connect
+from dkalign.jobs.fit import FitJob
+from dkalign.jobs.predict import PredictJob
+from dkalign.jobs.preflight import check_paths
+
+Job = FitJob | PredictJob
+
+_NOT_PARAMETERS = ("output", "scratch", "overwrite")
+
+
+def run_job(
+    job: Job,
+    scheduler: str | None = None,
+    workers: int | None = None,
+    memory_limit: str | None = None,
+    *,
+    restart: bool = False,
+) -> dict[str, Any]:
+    """Run a job from this process. `restart` discards the checkpoint of an interrupted fit."""
+    job.check()
+    job = job.absolute()
+    if restart:
+        discard(checkpoint_folder(job.output))
+    with connect(scheduler, workers, memory_limit) as client:
+        if client is None or client.cluster is not None:
+            return _run(job)
+        check_job_paths(client, job)
+        return run_on_shared_cluster(job)
+
+
+def check_job_paths(client: Any, job: Job) -> None:
+    scratch = [f"{job.scratch}/scratch"] if job.scratch else []
+    check_paths(client, job.inputs, [job.output, *scratch])
+
+
+def run_on_shared_cluster(job: Job) -> dict[str, Any]:
+    with _shared_scratch(job) as scratch:
+        return _run(replace(job, scratch=scratch))
+
+
+def checkpoint_of(job: FitJob) -> Checkpoint:
+    """Raises if the output has a checkpoint of another fit."""
+    parameters = {key: value for key, value in asdict(job).items() if key not in _NOT_PARAMETERS}
+    return Checkpoint(job.output, job.inputs, parameters)
+
+
+def _run(job: Job) -> dict[str, Any]:
+    if not isinstance(job, FitJob):
+        return job.run()
+    checkpoint = checkpoint_of(job)
+    with checkpoint.in_use():
+        result = job.run()
+    if checkpoint.reused:
+        result["message"] += f" Resumed from a checkpoint of {checkpoint.reused} finished passes."
+    return {**result, "resumed_passes": checkpoint.reused}
+
+
+@contextmanager
+def _shared_scratch(job: Job) -> Iterator[str]:
+    """Other machines do not see our temporary folder, but they do see the output's."""
+    with staging(f"{job.scratch}/scratch" if job.scratch else job.output) as folder:
+        system, path = filesystem(folder)
+        with reaching(folder):
+            system.makedirs(path, exist_ok=True)
+        yield folder
