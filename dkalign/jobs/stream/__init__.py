@@ -1,0 +1,1 @@
+"""Follow a folder of batches: predict, measure drift, adapt, and survive a crash."""

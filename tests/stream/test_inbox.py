@@ -1,0 +1,90 @@
+import os
+
+import pytest
+
+from dkalign.errors import InputError
+from dkalign.jobs.stream.inbox import Inbox, digest_of
+
+
+class Watch:
+    """An inbox that settles in two seconds, on a clock that the test sets."""
+
+    def __init__(self, folder):
+        self.folder, self.now = folder, 0.0
+        self.inbox = Inbox(folder, 2, lambda path: False, clock=lambda: self.now)
+
+    def write(self, *names):
+        for name in names:
+            (self.folder / name).parent.mkdir(exist_ok=True)
+            with (self.folder / name).open("a") as file:
+                file.write("1\n")
+
+    def at(self, now):
+        self.now = now
+        return self.inbox.scan()
+
+
+@pytest.fixture
+def watch(tmp_path):
+    return Watch(tmp_path)
+
+
+def test_files_come_in_name_order_once_settled(watch):
+    watch.write("b.csv", "a.csv", ".hidden.csv", "c.csv.tmp", "D.TMP")
+    assert watch.at(0) == watch.at(1.9) == []
+    assert watch.at(2) == ["a.csv", "b.csv"]
+
+
+def test_an_old_timestamp_does_not_pass_for_settled(watch):
+    watch.write("a.csv")
+    os.utime(watch.folder / "a.csv", (0, 0))
+    assert watch.at(0) == []
+
+
+def test_files_that_arrive_together_keep_their_order(watch):
+    watch.write("b.csv")
+    watch.at(0)
+    watch.write("a.csv")
+    assert watch.at(0.5) == watch.at(2) == []
+    assert watch.at(2.5) == ["a.csv", "b.csv"]
+
+
+@pytest.mark.parametrize("growing", ["a.csv", "a/chunk"])
+def test_a_growing_batch_waits_and_does_not_hold_up_the_rest(watch, growing):
+    watch.write("b.csv")
+    for now in range(5):
+        watch.write(growing)
+        ready = watch.at(now)
+    assert ready == ["b.csv"]
+    assert watch.at(6) == [growing.split("/")[0], "b.csv"]
+
+
+def test_a_handled_file_returns_only_if_it_changes(watch):
+    watch.write("a.csv")
+    watch.at(0)
+    watch.inbox.mark_handled("a.csv")
+    assert watch.at(10) == []
+    watch.write("a.csv")
+    assert not watch.inbox.is_unchanged("a.csv")
+    assert (watch.at(11), watch.at(13)) == ([], ["a.csv"])
+
+
+def test_removed_files_and_dead_links_are_forgotten(watch):
+    watch.write("a.csv")
+    (watch.folder / "link.csv").symlink_to("a.csv")
+    watch.at(0)
+    (watch.folder / "a.csv").unlink()
+    assert watch.at(5) == watch.inbox.waiting == []
+
+
+def test_a_vanished_inbox_is_an_error(tmp_path):
+    with pytest.raises(InputError, match="Cannot list the inbox"):
+        Watch(tmp_path / "gone").at(0)
+
+
+def test_the_digest_follows_contents_and_not_names_or_times(tmp_path):
+    for name, text in {"a": "1,2", "copy": "1,2", "other": "1,3"}.items():
+        (tmp_path / name).write_text(text)
+    assert (
+        digest_of(tmp_path / "a") == digest_of(tmp_path / "copy") != digest_of(tmp_path / "other")
+    )
