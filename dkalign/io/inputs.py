@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import codecs
 import os
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -12,6 +13,7 @@ import numpy as np
 import pyarrow as pa
 import scipy.sparse as sp
 
+from dkalign.blocks.plan import Plan
 from dkalign.errors import InputError, warn
 from dkalign.io.columns import SAMPLE_ROWS, Choices, Columns, choose_columns, find_id
 from dkalign.io.discovery import File, Listing, find_files
@@ -19,13 +21,15 @@ from dkalign.io.formats import arrays, columnar, delimited
 from dkalign.io.formats.documents import Documents, runs_of
 from dkalign.io.formats.jsonlines import Objects
 from dkalign.io.formats.pieces import Piece, Reading
-from dkalign.io.formats.plain import HEAD_BYTES, Lines, head_of, lines_of
+from dkalign.io.formats.plain import HEAD_BYTES, Lines, head_of, lines_of, opened
 from dkalign.io.formats.svmlight import looks_like_svmlight
 from dkalign.io.names import Header, listed, name_key
 from dkalign.io.parsed import Parsed
 from dkalign.io.parsing import parse_svmlight, parse_tables
 from dkalign.io.workspace import Scratch, Workspace
 
+_SAMPLE_BYTES = 4 * 2**20
+_JSON_EXPANSION = 12  # Python's objects, against the text that they came from.
 _EXPANSION = 4  # A guess at what compressed data unpacks to; it only decides where to parse.
 
 
@@ -50,9 +54,20 @@ class Tables:
 
     @cached_property
     def sample(self) -> pa.Table:
-        tables = (sheet.table for piece in self.pieces for sheet in piece.sheets(set()))
-        first = next(tables)
-        return (first if len(first) else next(filter(len, tables), first)).slice(0, SAMPLE_ROWS)
+        """The first rows. Small files are joined for as long as their columns agree."""
+        sheets = (sheet for piece in self.pieces for sheet in piece.sheets(set()))
+        sample = next(sheets).table
+        while len(sample) < SAMPLE_ROWS and sample.nbytes < _SAMPLE_BYTES:
+            if (sheet := next(sheets, None)) is None:
+                break
+            try:
+                joining = "permissive" if sheet.keyed else "none"
+                sample = pa.concat_tables([sample, sheet.table], promote_options=joining)
+            except pa.ArrowException:
+                if len(sample):
+                    break
+                sample = sheet.table
+        return sample.slice(0, SAMPLE_ROWS)
 
     @property
     def header(self) -> Header:
@@ -189,13 +204,20 @@ def _form_of(lines: Lines) -> str:
 
 
 def _json_cuts(files: list[Lines], space: Workspace) -> list[Lines]:
+    cuts = []
     for lines in files:
-        if lines.stop is not None and head_of(lines, set()).lstrip().startswith(b"["):
-            raise InputError(
-                f"{lines.name} is one JSON array, too large to read whole. Write it as JSON Lines, "
-                "one object a line."
-            )
-    return [cut for lines in files for cut in lines.cut(space.piece_bytes)]
+        if lines.stop is not None and _begins_array(lines.file):
+            remedy = "Write it as JSON Lines, one object a line"
+            size = _JSON_EXPANSION * lines.file.size
+            Plan.current().require_task(size, f"{lines.name}, which is one JSON array,", remedy)
+            lines = replace(lines, stop=None)
+        cuts += lines.cut(space.piece_bytes)
+    return cuts
+
+
+def _begins_array(file: File) -> bool:
+    with opened(file) as stream:
+        return stream.read(HEAD_BYTES).lstrip(codecs.BOM_UTF8 + b" \t\r\n").startswith(b"[")
 
 
 def _unpacked_size(file: File) -> int:

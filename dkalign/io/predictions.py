@@ -16,14 +16,16 @@ import pyarrow.parquet as pq
 
 from dkalign.blocks.passes import Reduction, run
 from dkalign.blocks.rows import Rows
-from dkalign.blocks.sources import as_rows, is_lazy
 from dkalign.errors import InputError
+from dkalign.estimators.applying import evaluate_lazily
+from dkalign.estimators.inputs import read_like
 from dkalign.io.atomic import atomic_output, check_output
 from dkalign.io.datasets import Batch
 from dkalign.io.locations import Location, filesystem, reaching
 from dkalign.io.slices import Data
 from dkalign.io.workspace import scratch_space
 from dkalign.linalg.arrays import Array
+from dkalign.linalg.linear_models import probabilities
 
 _SUFFIXES = (".csv", ".tsv", ".parquet", ".zarr")
 _DELIMITERS = {".csv": ",", ".tsv": "\t"}
@@ -61,10 +63,7 @@ def write_predictions(
 ) -> None:
     suffix = check_destination(path, overwrite=overwrite)
     check_predicts(model, proba)
-    results = model.predict_proba(batch.X) if proba else model.predict(batch.X)
-    inputs = [results] if batch.ids is None else [results, batch.ids]
-    if is_lazy(results):
-        inputs = [as_rows(each) for each in inputs]
+    inputs = [_results(model, batch.X, proba)] + ([] if batch.ids is None else [batch.ids])
     id_name = "id" if batch.id_name.startswith(("prediction", "proba_")) else batch.id_name
     layout = _Layout(model.classes_ if proba else None, id_name)
     with atomic_output(path, "store" if suffix == ".zarr" else "file", overwrite=overwrite) as url:
@@ -74,6 +73,20 @@ def write_predictions(
             _write_in_parts(url, suffix, layout, inputs, scratch)
         else:
             _write_file(url, suffix, layout.table(*inputs), header=True)
+
+
+def _results(model: Any, X: Data, proba: bool) -> Data:
+    """Predictions or probabilities. Lazy ones are computed by the task that writes them."""
+    if not isinstance(X, Rows):
+        return model.predict_proba(X) if proba else model.predict(X)
+    state = model.state_
+    rows = read_like(state.schema, X, "input", type(model).__name__)
+    scores = evaluate_lazily(state, state.head, rows)
+    finish = state.task.predictions
+    if proba:
+        finish = partial(probabilities, sharpness=float(state.head.sharpness))
+    example = finish(np.zeros((1, *scores.tail), scores.dtype))
+    return scores.map(finish, tail=example.shape[1:], dtype=example.dtype)
 
 
 @dataclass(frozen=True)

@@ -31,16 +31,15 @@ def joined(
     return stack([source[0:length] for source, length in zip(sources, lengths, strict=True)])
 
 
-def mapped(data: Data, function: Callable[[Block], Block], **changes: Any) -> Data:
-    """`function` of each block. Rows that grow, by a new `row_bytes`, get smaller blocks."""
+def mapped(
+    data: Data, function: Callable[[Block], Block], row_bytes: float = 0, **changes: Any
+) -> Data:
+    """`function` of each block. Give `row_bytes` if it makes the rows much larger."""
     if not isinstance(data, Rows):
-        if not is_small(size := data.shape[0] * changes.get("row_bytes", 0)):
+        if not is_small(size := data.shape[0] * row_bytes):
             Plan.current().require_client(2 * size, "Encoding the table", "Use fewer categories")
         return function(data)
-    rows = data.map(function, **changes)
-    if rows.row_bytes > data.row_bytes:
-        return rows.cut(Plan.current().block_rows(len(rows), rows.row_bytes))
-    return rows
+    return data.map(function, **changes).weighing(row_bytes)
 
 
 def is_sparse(data: Data) -> bool:

@@ -11,9 +11,7 @@ from __future__ import annotations
 import re
 import string
 import unicodedata
-import zlib
-from collections.abc import Sequence
-from typing import Any
+from itertools import pairwise
 
 import numpy as np
 import pyarrow as pa
@@ -24,6 +22,13 @@ from dkalign.linalg.arrays import Array, unit_rows, with_values
 
 _BITS = 20
 HASHED_COLUMNS = 2**_BITS
+
+# A run of documents is hashed within the processor's cache, and its keys fit 32 bits.
+_RUN_BYTES = 2**16
+_RUN_ROWS = 2 ** (32 - _BITS) - 1
+_HASHED_BYTES = 64
+_MULTIPLIER = np.uint64(0x9E3779B97F4A7C15)
+_FIRST_BYTES = np.array([2 ** (8 * count) - 1 for count in range(9)], np.uint64)
 
 _WORD_BYTES = (string.ascii_letters + string.digits + "_").encode()
 _FOLD_ASCII = bytes(
@@ -37,22 +42,19 @@ _UNSPACED = re.compile(
 
 
 def count_words(documents: pa.StringArray) -> sp.csr_array:
-    """One row of counts for each document.
-
-    Arrow cuts the text at ASCII spaces and punctuation, so Python sees each distinct token once.
-    """
-    tokens = pc.ascii_split_whitespace(_ascii_folded(documents))
-    coded = pc.dictionary_encode(tokens.values)
-    codes = coded.indices.to_numpy()
-    rows = np.repeat(np.arange(len(documents)) << _BITS, np.diff(tokens.offsets.to_numpy()))
-    columns, compound = _token_columns(coded.dictionary)
-    found = columns.take(codes)
-    keys = (rows | found)[found >= 0]
-    if compound is not None:
-        other = np.flatnonzero(found < 0)
-        words = compound[codes[other]]
-        keys = np.concatenate([keys, np.repeat(rows[other], np.diff(words.indptr)) | words.indices])
-    return _counted(keys, len(documents))
+    """One row of counts for each document, with no Python object made for a word."""
+    spaced = pc.binary_join_element_wise("", _unicode_folded(documents), " ")
+    ends = np.cumsum(pc.binary_length(spaced).to_numpy(), dtype=np.int64)
+    offsets, text = np.concatenate([[0], ends]), memoryview(spaced.buffers()[2] or b"")
+    cuts = np.searchsorted(offsets, np.arange(0, offsets[-1], _RUN_BYTES))
+    bounds = np.union1d(cuts, [*range(0, len(ends), _RUN_ROWS), len(ends)]).astype(int)
+    runs = [
+        _count_run(bytes(text[offsets[first] : offsets[last]]), offsets[first : last + 1])
+        for first, last in pairwise(bounds if len(ends) else (0, 0))
+    ]
+    counts, columns, lengths = map(np.concatenate, zip(*runs, strict=True))
+    indptr = np.concatenate([[0], np.cumsum(lengths)]).astype(np.int32)
+    return sp.csr_array((counts, columns, indptr), shape=(len(ends), HASHED_COLUMNS))
 
 
 def words_of(token: str) -> list[str]:
@@ -68,12 +70,6 @@ def words_of(token: str) -> list[str]:
     return words
 
 
-def columns_of(words: Sequence[bytes]) -> Array:
-    """CRC-32, spread by a Fibonacci multiplication because its own bits are linear."""
-    hashes = np.fromiter(map(zlib.crc32, words), np.uint32, len(words))
-    return (hashes * np.uint32(0x9E3779B1) >> (32 - _BITS)).astype(np.int32)
-
-
 def inverse_frequencies(documents_with_word: Array, n_documents: int) -> Array:
     """ln((1 + n) / (1 + df)) + 1, as in scikit-learn."""
     return (np.log((1 + n_documents) / (1.0 + documents_with_word)) + 1).astype(np.float32)
@@ -85,38 +81,49 @@ def tf_idf(idf: Array, counts: sp.csr_array) -> sp.csr_array:
     return unit_rows(with_values(counts, weights))
 
 
-def _ascii_folded(documents: pa.StringArray) -> pa.StringArray:
-    _, offsets, data = documents.buffers()
-    folded = pa.py_buffer(bytes(data or b"").translate(_FOLD_ASCII))
-    return pa.StringArray.from_buffers(len(documents), offsets, folded, offset=documents.offset)
+def _unicode_folded(documents: pa.StringArray) -> pa.StringArray:
+    """Rewrite documents that are not ASCII as their words. Python sees each distinct token once."""
+    foreign = pc.invert(pc.string_is_ascii(documents))
+    if not foreign.true_count:
+        return documents
+    tokens = pc.ascii_split_whitespace(documents.filter(foreign))
+    coded = pc.dictionary_encode(tokens.values)
+    chosen = pc.invert(pc.string_is_ascii(coded.dictionary))
+    words = [" ".join(words_of(token)) for token in coded.dictionary.filter(chosen).to_pylist()]
+    folded = pc.replace_with_mask(coded.dictionary, chosen, pa.array(words, pa.string()))
+    rewritten = pa.ListArray.from_arrays(tokens.offsets, folded.take(coded.indices))
+    return pc.replace_with_mask(documents, foreign, pc.binary_join(rewritten, " "))
 
 
-def _token_columns(tokens: pa.StringArray) -> tuple[Array, Any]:
-    """Each token's column, or -1; and a CSR pattern of the words in tokens that are not ASCII."""
-    columns = columns_of(tokens.cast(pa.binary()).to_pylist())
-    foreign = ~pc.string_is_ascii(tokens).to_numpy(zero_copy_only=False)
-    columns[foreign | (pc.binary_length(tokens).to_numpy() < 2)] = -1
-    if not foreign.any():
-        return columns, None
-    words = [words_of(token) for token in tokens.filter(foreign).to_pylist()]
-    lengths = np.zeros(len(tokens) + 1, int)
-    lengths[1:][foreign] = list(map(len, words))
-    indices = columns_of([word.encode() for each in words for word in each])
-    pattern = (np.ones(len(indices), bool), indices, np.cumsum(lengths))
-    return columns, sp.csr_array(pattern, shape=(len(tokens), HASHED_COLUMNS))
+def _count_run(text: bytes, offsets: Array) -> tuple[Array, Array, Array]:
+    """Counts, columns and row lengths of documents that each begin with a space."""
+    folded = text.translate(_FOLD_ASCII) + b" " * 8
+    in_word = np.frombuffer(folded, np.uint8) != ord(" ")
+    edges = np.flatnonzero(in_word[1:] != in_word[:-1]) + 1
+    starts, lengths = edges[0::2], edges[1::2] - edges[0::2]
+    rows = np.arange(len(offsets), dtype=np.uint32) << _BITS
+    keys = np.repeat(rows[:-1], np.diff(np.searchsorted(starts, offsets - offsets[0])))
+    keys |= _columns(folded, starts, lengths)
+    keys, counts = np.unique(keys[lengths > 1], return_counts=True)
+    columns = (keys & (HASHED_COLUMNS - 1)).view(np.int32)
+    return counts.astype(np.float32), columns, np.diff(np.searchsorted(keys, rows))
 
 
-def _counted(keys: Array, n_rows: int) -> sp.csr_array:
-    """Count keys of the form `row << _BITS | column`."""
-    keys.sort()
-    is_first = np.ones(len(keys) + 1, bool)
-    np.not_equal(keys[1:], keys[:-1], out=is_first[1:-1])
-    starts = np.flatnonzero(is_first)
-    distinct = keys.take(starts[:-1])
-    indptr = np.searchsorted(distinct, np.arange(n_rows + 1) << _BITS).astype(np.int32)
-    indices = distinct.astype(np.int32) & (HASHED_COLUMNS - 1)
-    counts = np.diff(starts).astype(np.float32)
-    return sp.csr_array((counts, indices, indptr), shape=(n_rows, HASHED_COLUMNS))
+def _columns(text: bytes, starts: Array, lengths: Array) -> Array:
+    """Hash each word's first `_HASHED_BYTES`, eight at a time, by multiplying and folding."""
+    eights = np.ndarray(len(text) - 7, "<u8", text, strides=1)
+
+    def mixed(hashes: Array | int, starts: Array, lengths: Array) -> Array:
+        product = (eights[starts] & _FIRST_BYTES.take(lengths, mode="clip") ^ hashes) * _MULTIPLIER
+        return product ^ (product >> 32)
+
+    hashes, longer = mixed(0, starts, lengths), np.flatnonzero(lengths > 8)
+    for done in range(8, _HASHED_BYTES, 8):
+        if not len(longer):
+            break
+        hashes[longer] = mixed(hashes[longer], starts[longer] + done, lengths[longer] - done)
+        longer = longer[lengths[longer] > done + 8]
+    return (hashes * _MULTIPLIER >> (64 - _BITS)).astype(np.uint32)
 
 
 def _is_letter(char: str) -> bool:

@@ -89,12 +89,15 @@ class FitJob:
                 model = domains.fit(self._estimator(domains.encoding.summary()["kind"]))
         model.save(self.output, overwrite=self.overwrite)
         rows = {"source_rows": domains.X.shape[0], "target_rows": domains.Xt.shape[0]}
-        label = domains.encoding.columns.label
+        label, summary = domains.encoding.columns.label, model.summary()
+        method = "with no alignment" if self.method == "none" else summary["method"]
         message = (
-            f"Fitted {model.summary()['method']} on {rows['source_rows']:,} source and "
+            f"Fitted {method} on {rows['source_rows']:,} source and "
             f"{rows['target_rows']:,} target rows{f' to predict {label!r}' if label else ''}. "
             f"Saved {self.output}."
         )
+        if verdict := summary.get("verdict"):
+            message = f"{verdict['statement']}\n{message}"
         return {"output": self.output, **rows, "message": message}
 
     def _estimator(self, kind: str) -> Any:

@@ -50,7 +50,8 @@ class Records:
         table = _read_cells(data[skipped:], dialect, place)
         if table.num_columns > 1:
             table = _without_filler(table, dialect.names, notes)
-            if self.lines.stop in (None, self.lines.file.size) and _ends_in_totals(table):
+            is_end = self.lines.stop == self.lines.file.size if self.dialect else len(table) > 2
+            if is_end and _ends_in_totals(table):
                 table = table.slice(0, len(table) - 1)
                 notes.add("a last row of totals was skipped")
         names = [name or f"Unnamed: {position}" for position, name in enumerate(dialect.names)]
@@ -178,7 +179,7 @@ def _without_filler(table: pa.Table, header: Sequence[str], notes: set[str]) -> 
 
 def _ends_in_totals(table: pa.Table) -> bool:
     """Whether the last row is the word "Total", seen nowhere above it, and numbers."""
-    if len(table) < 3 or not _TOTAL.fullmatch((word := table.column(0)[-1].as_py()).strip()):
+    if not len(table) or not _TOTAL.fullmatch((word := table.column(0)[-1].as_py()).strip()):
         return False
     rest = filled(pa.array([column[-1].as_py() for column in table.columns[1:]]))
     return (

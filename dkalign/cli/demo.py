@@ -1,0 +1,38 @@
+"""`dkalign demo`."""
+
+import tempfile
+from pathlib import Path
+
+import click
+
+from dkalign.cli.options import quiet_option
+
+_WORKERS = 2
+_TITLES = {"none": "without alignment", "kot": "with KOT", "kwc": "with KWC", "auto": "with auto"}
+
+
+@click.command()
+@quiet_option
+def demo(quiet: bool) -> None:
+    """Run the whole job on bundled digits, on a local cluster."""
+    from dkalign.cli.progress import showing_progress
+    from dkalign.jobs.connect import connect
+    from dkalign.jobs.demo import accuracy_of, write_digits
+
+    with tempfile.TemporaryDirectory(prefix="dkalign-demo-") as name:
+        truth = write_digits(Path(name))
+        click.echo(
+            "Source: clean handwritten digits, with labels.\n"
+            f"Target: {len(truth)} other digits, blurred, faded and shaded, without labels.\n"
+            f"Fitting on {_WORKERS} local Dask workers.\n"
+        )
+        with showing_progress(quiet), connect(workers=_WORKERS):
+            accuracies = {method: accuracy_of(method, Path(name), truth) for method in _TITLES}
+    click.echo("Accuracy on the target")
+    for method, accuracy in accuracies.items():
+        click.echo(f"  {_TITLES[method]:<18} {accuracy:6.1%}")
+    click.echo(
+        "\nOn your own files:\n"
+        "  dkalign fit source.csv target.csv --label COLUMN -o model.zarr\n"
+        "  dkalign predict model.zarr target.csv -o predictions.csv"
+    )

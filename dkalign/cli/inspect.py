@@ -1,0 +1,55 @@
+"""`dkalign inspect`."""
+
+import json
+from collections.abc import Iterator
+from typing import Any
+
+import click
+
+_SHOWN_ITEMS = 12
+
+
+@click.command()
+@click.argument("model")
+@click.option("--json", "as_json", is_flag=True, help="Print everything, as JSON.")
+def inspect(model: str, as_json: bool) -> None:
+    """Show what MODEL reads, which method and solver ran, and what they found."""
+    from dkalign.io.discovery import check_exists
+    from dkalign.io.models import load
+
+    check_exists(model)
+    estimator = load(model)
+    summary = estimator.summary()
+    if encoding := getattr(estimator, "encoding_", None):
+        roles = {"label": encoding.columns.label, "id": encoding.columns.id}
+        summary["reads"] = {**encoding.summary(), **roles}
+    if as_json:
+        click.echo(json.dumps(summary, indent=2))
+        return
+    lines = list(_lines(summary, ""))
+    width = max(len(name) for name, _ in lines)
+    click.echo("\n".join(f"{name:<{width}}  {text}".rstrip() for name, text in lines))
+
+
+def _lines(values: dict[str, Any], indent: str) -> Iterator[tuple[str, str]]:
+    for key, value in values.items():
+        name = indent + key.replace("_", " ")
+        if isinstance(value, list) and value and isinstance(value[0], dict):
+            value = {str(index): _text(item) for index, item in enumerate(value, start=1)}
+        if isinstance(value, dict) and value:
+            yield name, ""
+            yield from _lines(value, indent + "  ")
+        elif value not in (None, [], {}):
+            yield name, _text(value)
+
+
+def _text(value: Any) -> str:
+    if isinstance(value, dict):
+        return ", ".join(f"{key} {_text(item)}" for key, item in value.items())
+    if isinstance(value, list):
+        rest = f", ... ({len(value):,} in all)" if len(value) > _SHOWN_ITEMS else ""
+        return ", ".join(map(_text, value[:_SHOWN_ITEMS])) + rest
+    if isinstance(value, float):
+        return f"{value:.4g}"
+    text = str(value)
+    return text if text.isprintable() else repr(text)
