@@ -9,6 +9,7 @@ if TYPE_CHECKING:
     from dkalign.estimators.euclidean import CORAL, GMCV
     from dkalign.estimators.kernel import KOT, KWC
     from dkalign.estimators.supervised import AlignedClassifier, AlignedRegressor
+    from dkalign.io.datasets import read_batch, read_domains
     from dkalign.io.models import load
 
 __version__ = "0.1.0"
@@ -22,6 +23,8 @@ __all__ = [
     "AlignmentWarning",
     "InputError",
     "load",
+    "read_batch",
+    "read_domains",
 ]
 
 # Imported on first use, so that workers and `dkalign --help` never pay for scikit-learn.
@@ -33,6 +36,8 @@ _HOMES = {
     "AlignedClassifier": "dkalign.estimators.supervised",
     "AlignedRegressor": "dkalign.estimators.supervised",
     "load": "dkalign.io.models",
+    "read_batch": "dkalign.io.datasets",
+    "read_domains": "dkalign.io.datasets",
 }
 
 

@@ -9,7 +9,7 @@ from itertools import accumulate
 import numpy as np
 
 from dkalign.alignment.model import Memory, Model, Schema
-from dkalign.alignment.problem import Alignment, Domain, Head, Method, Problem
+from dkalign.alignment.problem import Alignment, Domain, Head, Method, Planned, Problem
 from dkalign.alignment.samples import Sample
 from dkalign.alignment.scaling import Scaler
 from dkalign.alignment.survey import Survey, Table, survey
@@ -18,6 +18,7 @@ from dkalign.blocks.engine import single_threaded_blas
 from dkalign.errors import InputError
 
 Trainer = Callable[[Problem, Alignment], Head | None]
+_KEPT_ROWS = 5000
 
 
 @dataclass(frozen=True)
@@ -35,6 +36,8 @@ def fit_model(
     recipe: Recipe, schema: Schema, sources: dict[int, Table], target: Table, task: Task | None
 ) -> Model:
     tables = [*sources.values(), target]
+    if isinstance(recipe.method, Planned):
+        recipe.method.require_memory([table.rows for table in tables])
     surveys = survey(tables, task, recipe.normalize == "l2", recipe.keep_rows or 0, recipe.seed)
     first_rows = accumulate((len(table.rows) for table in sources.values()), initial=0)
     *source_domains, target_domain = (
@@ -48,7 +51,7 @@ def fit_model(
     with single_threaded_blas():
         alignment = recipe.method.align(problem)
         head = alignment.head or (recipe.train(problem, alignment) if recipe.train else None)
-    capacity = target.capacity if recipe.keep_rows is None else recipe.keep_rows
+    capacity = min(_KEPT_ROWS, target.capacity) if recipe.keep_rows is None else recipe.keep_rows
     return Model(
         schema,
         tuple(sources),

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, Protocol
+from typing import Any, Protocol, runtime_checkable
 
 import numpy as np
 
@@ -122,3 +123,10 @@ class Method(Protocol):
     def align(self, problem: Problem) -> Alignment: ...
 
     def adapt(self, alignment: Alignment, update: Update) -> Alignment: ...
+
+
+@runtime_checkable
+class Planned(Protocol):
+    """A method that can tell from the domains' shapes, the target's last, that it cannot fit."""
+
+    def require_memory(self, rows: Sequence[Rows]) -> None: ...

@@ -50,7 +50,7 @@ class Survey:
 def survey(
     tables: Sequence[Table], task: Task | None, unit: bool, at_least: int, seed: int
 ) -> list[Survey]:
-    """Survey all of the tables in one pass. Samples hold `at_least` rows where there are so many."""
+    """Survey the tables in one pass. Samples hold `at_least` rows where there are so many."""
     draws, reductions = [], []
     for table in tables:
         capacity = max(table.capacity, at_least)

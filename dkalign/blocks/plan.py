@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from math import inf
 
 import dask
 import psutil
@@ -40,15 +41,16 @@ class Plan:
         from distributed.system import MEMORY_LIMIT
 
         available = min(psutil.virtual_memory().available, MEMORY_LIMIT)
+        client_bytes = int(min(available * 0.8, _own_worker_limit() * _SPILL_SHARE))
         client = active_client()
         workers = list(client.scheduler_info(n_workers=-1)["workers"].values()) if client else []
         if not workers:
             threads = dask.config.get("num_workers", None) or CPU_COUNT
-            return cls(threads, int(available * _SPILL_SHARE / threads), int(available * 0.8))
+            return cls(threads, int(available * _SPILL_SHARE / threads), client_bytes)
         task_bytes = min(
             _usable(worker["memory_limit"] or available) // worker["nthreads"] for worker in workers
         )
-        return cls(sum(worker["nthreads"] for worker in workers), task_bytes, int(available * 0.8))
+        return cls(sum(worker["nthreads"] for worker in workers), task_bytes, client_bytes)
 
     def block_rows(self, n_rows: int, row_bytes: float) -> int:
         """Rows in a block: few enough for memory, and spread over every thread."""
@@ -79,3 +81,13 @@ class Plan:
 
 def _usable(limit: int) -> int:
     return int(max(limit * _SPILL_SHARE - _INTERPRETER_BYTES, limit * 0.1))
+
+
+def _own_worker_limit() -> float:
+    """The memory limit of this process, if it is a worker that drives a detached job."""
+    from distributed import get_worker
+
+    try:
+        return get_worker().memory_manager.memory_limit or inf
+    except ValueError:
+        return inf

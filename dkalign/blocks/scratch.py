@@ -16,9 +16,9 @@ import numpy as np
 from dask.task_spec import TaskRef
 from fsspec.core import url_to_fs
 
-from dkalign.blocks.engine import Graph, active_client, unique_name
+from dkalign.blocks.engine import Graph, active_client, add_task, unique_name
 from dkalign.blocks.fused import add_block_tasks
-from dkalign.blocks.passes import Reduction, collect, run
+from dkalign.blocks.passes import Reduction, Stage, collect, run, run_stage
 from dkalign.blocks.plan import Plan
 from dkalign.blocks.rows import Rows
 from dkalign.blocks.sources import as_rows
@@ -65,12 +65,21 @@ def stored(name: str, rows: Rows) -> Iterator[Rows | None]:
 
 
 def _persisted(name: str, rows: Rows) -> Rows:
-    graph: Graph = {}
     prefix = unique_name(name)
+    futures: Graph = {}
     keys = [(prefix, index) for index in range(len(rows.blocks))]
-    add_block_tasks(graph, keys, _unchanged, [rows])
-    futures = dict(zip(keys, active_client().get(graph, keys, sync=False), strict=True))
-    lengths = np.diff(rows.bounds).tolist()
+
+    def build() -> tuple[Graph, list[Any], list[Any]]:
+        graph: Graph = {}
+        add_block_tasks(graph, keys, _unchanged, [rows])
+        futures.update(zip(keys, active_client().get(graph, keys, sync=False), strict=True))
+        graph = dict(futures)
+        counted = [
+            add_task(graph, (f"count-{prefix}", key[1]), len, TaskRef(key)).key for key in keys
+        ]
+        return graph, counted, counted
+
+    lengths = run_stage(Stage(name, len(keys), rows.steps, writes=True), build)
     return Rows.of([TaskRef(key) for key in keys], lengths, rows.tail, rows.dtype, graph=futures)
 
 
@@ -90,7 +99,7 @@ def _shared_folder(client: Any) -> Iterator[_Folder | None]:
     try:
         filesystem.makedirs(folder.path, exist_ok=True)
         filesystem.pipe_file(folder.file("probe"), b"")
-        seen = client is None or all(client.run(_sees, folder).values())
+        seen = client is None or all(client.run(_sees, folder, on_error="ignore").values())
         yield folder if seen else None
     finally:
         with suppress(OSError):

@@ -124,6 +124,7 @@ def _domain_id(model: Model, domain: Any) -> int:
         raise InputError(f'domain must be "target", "source" or a source\'s id, not {domain!r}.')
     if len(model.source_ids) > 1:
         raise InputError(
-            f"There are several sources, so domain must be one of their ids: {list(model.source_ids)}."
+            "There are several sources, so domain must be one of their ids: "
+            f"{list(model.source_ids)}."
         )
     return model.source_ids[0]

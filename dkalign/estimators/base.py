@@ -63,7 +63,7 @@ class DomainEstimator(BaseEstimator):
         Xt : rows of the target, in any form that `fit` takes.
         yt : their labels, with None or NaN where there is none.
         half_life : float, optional
-            Earlier rows lose half of their weight with every so many new ones. None forgets nothing.
+            Earlier rows lose half their weight with every so many new ones. None forgets nothing.
         """
         model, half_life = self._model, number("half_life", half_life)
         self._check_adaptable()
@@ -142,7 +142,7 @@ class DomainEstimator(BaseEstimator):
         else:
             target = _table(domains.target, schema, domains.target_labels, task, "yt")
         self.state_ = fit_model(recipe, schema, sources, target, task)
-        vars(self).pop("encoding_", None)
+        self.__dict__.pop("encoding_", None)
         return self
 
 
@@ -182,9 +182,9 @@ class Aligner(ClassNamePrefixFeaturesOutMixin, TransformerMixin, DomainEstimator
     def transform(
         self, X: Any, *, domain: Any = None, sample_domain: Any = None, allow_source: bool = False
     ) -> Any:
-        """Aligned features of rows from `domain`: "target" (the default), "source" or a source's id.
+        """Features of rows from `domain`: "target" (the default), "source" or a source's id.
 
-        `sample_domain` gives each row's domain instead. `allow_source` is accepted for skada's sake.
+        `sample_domain` gives each row's domain instead. `allow_source` is accepted for skada.
         """
         return evaluate(self._model, self._model.alignment, self._read(X), domain, sample_domain)
 

@@ -111,9 +111,8 @@ def _in_memory(value: Any, name: str, objects: bool) -> Block:
         array = np.asarray(value) if vectors else None
     except ValueError:
         array = None
-    if objects and (array is None or array.dtype.kind not in "fiubc"):
-        if array is None or array.ndim == 1:
-            return np.fromiter(value, object, len(value))
+    if objects and (array is None or (array.ndim == 1 and array.dtype.kind not in "fiubc")):
+        return np.fromiter(value, object, len(value))
     if array is None:
         raise InputError(f"The rows of the {name} differ in length. Pass a rectangular array.")
     try:
@@ -137,8 +136,9 @@ def _check_numeric_table(data: Data) -> None:
         )
     if len(shape) != 2:
         raise InputError(
-            f"The {data.name} must be a 2D array with a row for each sample, but has shape {shape}. "
-            "Reshape your data, with X.reshape(1, -1) for one row or X.reshape(len(X), -1)."
+            f"The {data.name} must be a 2D array with a row for each sample, but has shape "
+            f"{shape}. Reshape your data, with X.reshape(1, -1) for one row or X.reshape(len(X), "
+            "-1)."
         )
     if not shape[1]:
         raise InputError(

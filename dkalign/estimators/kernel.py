@@ -51,7 +51,7 @@ _REFERENCE = """
     landmarks : rows, optional
         The landmarks themselves, which `adapt` never renews.
     tol : float or "auto"
-        The largest relative residual of an eigenpair. "auto" is 0.005.
+        The largest relative residual of an eigenpair. "auto" is 0.01.
     random_state : int, optional
         None is seed 0.
 
@@ -176,8 +176,8 @@ class _KernelAligner(Aligner):
         defaults = {"degree": 3, "coef0": 1.0} if name == "poly" else {}
         if unknown := sorted({*params} - {*defaults}):
             raise InputError(
-                f"kernel_params holds {unknown}, but the {name} kernel takes {[*defaults] or 'none'}. "
-                "gamma is a parameter of its own."
+                f"kernel_params holds {unknown}, but the {name} kernel takes "
+                f"{[*defaults] or 'none'}. gamma is a parameter of its own."
             )
         params = {**defaults, **params}
         if name == "poly":
@@ -206,7 +206,8 @@ def _check_precomputed(schema: Schema, domains: Domains) -> None:
     total = sum(map(len, domains.sources.values())) + len(domains.target or ())
     if schema.width != total:
         raise InputError(
-            f'With kernel="precomputed" each row holds its kernel values against the source\'s rows '
+            'With kernel="precomputed" each row holds its kernel values against the source\'s '
+            "rows "
             f"and then the target's, {total:,} in all, but these rows have {schema.width:,}."
         )
 

@@ -31,6 +31,8 @@ def read_labels(value: Any, name: str, n_rows: int, rows_name: str) -> Labels:
         labels = np.array(value, object)  # NumPy has spelt NaN out.
     if labels.shape[:1] != (n_rows,):
         remedy = " Mark rows that have no label with None or NaN." if name == "yt" else ""
+        if name == "y" and len(labels.shape) == 2:
+            remedy = " If it is the target, pass it as Xt=."
         raise InputError(
             f"{name} has shape {labels.shape}, but the {rows_name} has {n_rows:,} rows: there must "
             f"be one label for each.{remedy}"
@@ -60,11 +62,12 @@ def regression(sources: Sequence[Labels], alpha: float | None) -> Regression:
 
 def encoded(labels: Labels, task: Task, name: str) -> Rows:
     """The labels in the task's form. Only those named "yt" may be missing."""
+    step: _Codes | _Outputs
+    tail: tuple[int, ...]
     if isinstance(task, Classification):
-        step: Any = _Codes(task.classes, name)
-        tail, dtype = (), np.dtype(np.int32)
+        step, tail, dtype = _Codes(task.classes, name), (), "int32"
     else:
-        step, tail, dtype = _Outputs(task.n_outputs, name), (task.n_outputs,), np.dtype(np.float64)
+        step, tail, dtype = _Outputs(task.n_outputs, name), (task.n_outputs,), "float64"
     if isinstance(labels, Rows):
         return labels.map_with_start(step, tail=tail, dtype=dtype, kind="dense")
     return as_rows(step(labels, 0))
@@ -108,7 +111,8 @@ def _limited(classes: Array) -> Array:
     if len(classes) > MAX_CLASSES:
         raise InputError(
             f"y holds more than {MAX_CLASSES:,} classes, the limit. If these are numbers to "
-            "predict, use AlignedRegressor (--regression); if they are ids, pass the labels instead."
+            "predict, use AlignedRegressor (--regression); if they are ids, pass the labels "
+            "instead."
         )
     return classes
 
@@ -183,16 +187,16 @@ class _Outputs:
     name: str
 
     def __call__(self, labels: Array, start: int) -> Array:
+        if int(np.prod(labels.shape[1:])) != self.width:
+            raise InputError(f"{self.name} must have {self.width} output(s) a row, as y had.")
+        labels = labels.reshape(len(labels), self.width)
         missing = is_missing(labels)
         outputs = np.full(labels.shape, np.nan)
         try:
             outputs[~missing] = labels[~missing]
         except (TypeError, ValueError) as error:
             raise InputError(f"{self.name} must hold numbers for a regression: {error}.") from None
-        if int(np.prod(labels.shape[1:])) != self.width:
-            raise InputError(f"{self.name} must have {self.width} output(s) a row, as y had.")
-        outputs, missing = (each.reshape(len(labels), self.width) for each in (outputs, missing))
-        _refuse_missing(missing.any(axis=1), self.name, start)
+        _refuse_missing(missing.sum(axis=1) > 0, self.name, start)
         unusable = np.isinf(outputs).any(axis=1) | (missing.any(axis=1) != missing.all(axis=1))
         if unusable.any():
             raise InputError(

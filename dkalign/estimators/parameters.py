@@ -50,5 +50,6 @@ def seed_of(random_state: Any) -> int:
     if random_state is None or (isinstance(random_state, Integral) and int(random_state) >= 0):
         return int(random_state or 0)
     raise InputError(
-        f"random_state must be None, an integer of 0 or more or a NumPy generator, not {random_state!r}."
+        "random_state must be None, an integer of 0 or more or a NumPy generator, not "
+        f"{random_state!r}."
     )

@@ -40,7 +40,7 @@ _SHARED_PARAMETERS = """
         Scale each row to unit length, or z-score each domain (sparse rows are only scaled).
     keep_rows : int or "auto"
         The most source rows, and target rows, that the model keeps for `adapt` and `drift`.
-        "auto" is 10,000, or 64 MiB of wide rows. 0 keeps no sample.
+        "auto" is 5,000, or 64 MiB of wide rows. 0 keeps no sample.
     random_state : int, optional
         Used unless the aligner has its own. None is seed 0.
 """
@@ -96,7 +96,7 @@ class _AlignedModel(DomainEstimator):
             self._method(schema, domains), foreign or train_on_all, normalize, keep_rows, seed
         )
         self._fit(domains, schema, recipe, task)
-        vars(self).pop("estimator_", None)
+        self.__dict__.pop("estimator_", None)
         if foreign:
             self.estimator_ = foreign.fitted
         return self
@@ -106,7 +106,7 @@ class _AlignedModel(DomainEstimator):
     ) -> Any:
         """Predictions for rows from `domain`: "target" (the default), "source" or a source's id.
 
-        `sample_domain` gives each row's domain instead. `allow_source` is accepted for skada's sake.
+        `sample_domain` gives each row's domain instead. `allow_source` is accepted for skada.
         """
         return self._respond("predict", X, domain, sample_domain)
 
@@ -243,7 +243,7 @@ class AlignedClassifier(ClassifierMixin, _AlignedModel):
     def predict_proba(
         self, X: Any, *, domain: Any = None, sample_domain: Any = None, allow_source: bool = False
     ) -> Any:
-        """A probability for each of `classes_`, calibrated on the source. Arguments as `predict`."""
+        """Probabilities of `classes_`, calibrated on the source. Arguments as `predict`."""
         return self._respond("predict_proba", X, domain, sample_domain)
 
     @_offers("decision_function")

@@ -11,7 +11,7 @@ import scipy.sparse as sp
 from dkalign.linalg.arrays import Array, Block, ColumnPicker
 
 # A sparse column fuller than this is cheaper to multiply as a dense one.
-_DENSE_SHARE = 0.03
+_DENSE_SHARE = 0.07
 _MAX_DENSE_COLUMNS = 512
 
 

@@ -55,12 +55,19 @@ def block_width(count: int) -> int:
 
 
 def top_eigenpairs(
-    product: Product, start: Array, count: int, tol: float, eps: float = EPS, scale: float = 0.0
+    product: Product,
+    start: Array,
+    count: int,
+    tol: float,
+    eps: float = EPS,
+    scale: float = 0.0,
+    following: tuple[Array, Array] | None = None,
 ) -> tuple[Eigenpairs, Array]:
     """Up to `count` eigenpairs within the rank, and the matrix times their vectors.
 
     Grows the span of `start` until every residual is under `tol` or down to the round-off of
-    `product`, which is `eps` times `scale` or the largest eigenvalue.
+    `product`, which is `eps` times `scale` or the largest eigenvalue. Rough values and vectors
+    `following` those in `start` speed that up.
     """
     width = block_width(count)
     space = _Subspace(product, len(start))
@@ -81,6 +88,8 @@ def top_eigenpairs(
             break
         if space.basis.shape[1] + width > BASIS_BLOCKS * width:
             space.restart(rotation[:, : 2 * width], values[: 2 * width])
+        if following is not None:
+            directions = _preconditioned(directions, leading, *following)
         if not space.extend(directions[:, residuals > noise]):
             converged = True
             break
@@ -88,6 +97,14 @@ def top_eigenpairs(
     relative = residuals[:kept] / leading[:kept]
     pairs = Eigenpairs(leading[:kept], vectors[:, :kept].copy(), relative, space.passes, converged)
     return pairs, images[:, :kept].copy()
+
+
+def _preconditioned(residuals: Array, shifts: Array, values: Array, vectors: Array) -> Array:
+    """(θ - C)⁻¹ r on the next eigenvectors, which are what slows convergence (Davidson's idea)."""
+    gaps = np.maximum(shifts - values[:, None], 0.1 * np.abs(shifts))
+    gains = np.divide(values[:, None], gaps, out=np.zeros_like(gaps), where=gaps > 0).clip(0, 10)
+    along = vectors.T @ residuals.astype(vectors.dtype)
+    return residuals + vectors @ (along * gains).astype(vectors.dtype)
 
 
 def apply_function(

@@ -32,6 +32,7 @@ def transport_matrix(spectra: Spectra, rho: float) -> Array:
     """KOT's aligned source is P times this."""
     ridge = rho * np.eye(len(spectra.target_values))
     if spectra.cosines is None or spectra.source_values is None:
+        assert spectra.projected is not None
         return transport_map(spectra.projected + ridge, np.diag(spectra.target_values))
     source = (spectra.cosines * (spectra.source_values - rho)) @ spectra.cosines.T
     return transport_map(source + ridge, np.diag(spectra.target_values - rho))

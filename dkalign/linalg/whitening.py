@@ -48,7 +48,8 @@ def whiten_checked(gram: Array) -> Whitening:
     if values[-1] < -_NEGATIVE_ROUND_OFF * max(values[0], 0):
         raise InputError(
             f"The kernel is indefinite: it has an eigenvalue of {values[-1]:.3g} beside a largest "
-            f"of {values[0]:.3g}. Use a positive semi-definite kernel (similarities, not distances)."
+            f"of {values[0]:.3g}. Use a positive semi-definite kernel (similarities, not "
+            "distances)."
         )
     # Negative eigenvalues show how large the noise is.
     kept = values > max(_SMALLEST_PIVOT * scale, -4 * values[-1])

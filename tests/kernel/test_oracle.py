@@ -59,10 +59,10 @@ class TestEveryVariant:
 
 @pytest.mark.parametrize("name, covariance", VARIANTS)
 def test_krylov_iteration_reaches_the_oracle_from_a_rough_start(name, covariance):
-    rows = np.random.default_rng(0).standard_normal((1209, 30)) * 0.95 ** np.arange(30)
-    rows[620:] += 0.2
+    rows = np.random.default_rng(0).standard_normal((809, 30)) * 0.95 ** np.arange(30)
+    rows[200:] += 0.2
     features = features_of_kernel(rbf(rows, rows, 0.2))
-    aligner = check(name, covariance, rows, features, 620, 580, 5, solver="exact", gamma=0.2)
+    aligner = check(name, covariance, rows, features, 200, 600, 5, solver="exact", gamma=0.2)
     assert aligner.passes_["target"] > 2
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import Any
@@ -10,9 +11,8 @@ import numpy as np
 
 from dkalign.alignment.kernel import landmarks
 from dkalign.alignment.kernel.gram_blocks import anchor_rows
-from dkalign.alignment.kernel.primal import Covariance
 from dkalign.alignment.kernel.settings import Settings
-from dkalign.alignment.kernel.summaries import domain_moments
+from dkalign.alignment.kernel.summaries import full_moments
 from dkalign.alignment.problem import Alignment, Domain, Problem
 from dkalign.alignment.projection import KernelBasis, Projection, ProjectionSum, RowMap, mapped
 from dkalign.blocks.passes import collect
@@ -24,6 +24,7 @@ from dkalign.linalg.draws import generator
 from dkalign.linalg.kernels import Kernel
 from dkalign.linalg.krylov import (
     BASIS_BLOCKS,
+    RANK_CUTOFF,
     Eigenpairs,
     apply_function,
     block_width,
@@ -37,15 +38,15 @@ from dkalign.linalg.maps import (
     orientation,
     transport_matrix,
 )
+from dkalign.linalg.roots import EPS, positive_eigenpairs
 
 _START_LANDMARKS = 512
-_START_TOL = 0.05
+_FOLLOWING = 96
 # Under this share of k(x, x), an eigenvalue is lost in the round-off of float32 kernel values.
 _SINGLE_EIGENVALUE = 1e-4
 
 
 def solve_exact(settings: Settings, problem: Problem) -> Alignment:
-    require_memory(settings, problem)
     target = CentredKernel(settings.kernel, problem.target, problem.dtype)
     sources = [CentredKernel(settings.kernel, domain, problem.dtype) for domain in problem.sources]
     solving = [*sources, target] if settings.needs_source_pairs else [target]
@@ -75,20 +76,21 @@ def solve_exact(settings: Settings, problem: Problem) -> Alignment:
     return Alignment(maps, directions, facts, fitted_sources=features)
 
 
-def client_bytes(settings: Settings, problem: Problem) -> float:
+def client_bytes(settings: Settings, rows: Sequence[Rows]) -> float:
     """The model's rows (twice, while they are gathered) and the longest Krylov basis."""
-    anchors = problem.domains if settings.map == "kwc" else [problem.target]
-    held = 0 if settings.kernel.name == "precomputed" else problem.target.rows.row_bytes
-    basis = 24 * (BASIS_BLOCKS + 2) * block_width(settings.count) * max(map(len, problem.domains))
-    return 2 * held * sum(map(len, anchors)) + basis
+    anchors = rows if settings.map == "kwc" else rows[-1:]
+    held = 0 if settings.kernel.name == "precomputed" else rows[-1].row_bytes
+    columns = 3 * (BASIS_BLOCKS + 2) * block_width(settings.count) + _FOLLOWING
+    longest = max(map(len, rows))
+    return 2 * held * sum(map(len, anchors)) + 8 * min(columns, 3 * longest) * longest
 
 
-def require_memory(settings: Settings, problem: Problem) -> None:
-    needed, remedy = client_bytes(settings, problem), 'Use solver="landmarks"'
+def require_memory(settings: Settings, rows: Sequence[Rows]) -> None:
+    needed, remedy = client_bytes(settings, rows), 'Use solver="landmarks"'
     Plan.current().require_client(needed, "The exact solver", remedy)
-    for domain in problem.domains:
-        matrix = KernelMatrix(settings.kernel, domain.rows, domain.rows, problem.dtype, True)
-        matrix.partition(block_width(settings.count))
+    for each in rows:
+        matrix = KernelMatrix(settings.kernel, each, each, each.dtype, symmetric=True)
+        matrix.partition(min(block_width(settings.count), len(each)))
 
 
 class CentredKernel:
@@ -119,29 +121,39 @@ class CentredKernel:
 
     def solve(self, count: int, tol: float, seed: int) -> tuple[Eigenpairs, Array]:
         """The top eigenpairs, started from a landmark estimate, and C times their vectors."""
-        width = block_width(count)
-        size = min(max(_START_LANDMARKS, 2 * width), len(self))
-        space, _ = landmarks.drawn_space(self.kernel, [self.domain], size, self.dtype, seed)
-        (moments,) = domain_moments(space, [self.domain], count, seed)
-        guess = Covariance.of(moments, _START_TOL).eigenpairs(width - 2, seed)
-        scores = mapped(self.domain.rows, space.projection(guess.vectors, moments.mean), np.float64)
-        # Random columns find what the landmarks missed.
-        random = generator(seed, "start").standard_normal((len(self), width - scores.tail[0]))
-        start = np.c_[collect(f"{self.domain.name} start", scores), random - random.mean(axis=0)]
-        scale = float(moments.mean @ moments.mean + np.trace(moments.covariance))
+        width = min(block_width(count), len(self) + 2)
+        values, vectors, scale = self._estimate(width + _FOLLOWING, seed)
+        known = min(width - 2, len(values))  # Random columns find what the landmarks missed.
+        random = generator(seed, "start").standard_normal((len(self), width - known))
+        start = np.c_[vectors[:, :known], random - random.mean(axis=0)]
         eps = float(np.finfo(self.dtype).eps)
-        if len(guess.values) < count or guess.values[count - 1] < _SINGLE_EIGENVALUE * scale:
+        if len(values) < count or values[count - 1] < _SINGLE_EIGENVALUE * scale:
             self.dtype = np.dtype(np.float64)
-            eps = float(np.finfo(self.dtype).eps) if self.kernel.is_definite else eps
-        return top_eigenpairs(self, start, count, tol, eps, scale)
+            eps = EPS if self.kernel.is_definite else eps
+        following = values[known:], vectors[:, known:]
+        return top_eigenpairs(self, start, count, tol, eps, scale, following)
+
+    def _estimate(self, count: int, seed: int) -> tuple[Array, Array, float]:
+        """Nyström's eigenvalues and unit eigenvectors, and about the mean of k(x, x)."""
+        size = max(min(len(self) // 32, 2 * _START_LANDMARKS), _START_LANDMARKS, 3 * count // 2)
+        space, _ = landmarks.drawn_space(self.kernel, [self.domain], size, self.dtype, seed)
+        (moments,) = full_moments(space, [self.domain.rows])
+        values, vectors = positive_eigenpairs(moments.covariance, RANK_CUTOFF / 64)
+        values, vectors = values[:count], vectors[:, :count]
+        scores = space.projection(vectors / np.sqrt(len(self) * values), moments.mean)
+        scale = float(moments.mean @ moments.mean + np.trace(moments.covariance))
+        return values, collect(f"{self.domain.name} start", mapped(self.domain.rows, scores)), scale
 
     def projection(self, coefficients: Array) -> Projection:
         """The map from a row to its centred kernel row @ coefficients."""
         if self._row_means is None:
             self(coefficients[:, :0])
+        assert self._row_means is not None
         weights = coefficients - coefficients.mean(axis=0)
         anchors = collect(f"{self.domain.name} rows", self.anchors)
-        basis = KernelBasis(self.kernel, anchors.copy(), np.dtype(self.dtype).name)
+        if len(self.anchors.blocks) == 1:  # It may be the caller's own array.
+            anchors = anchors.copy()
+        basis = KernelBasis(self.kernel, anchors, np.dtype(self.dtype).name)
         return Projection(basis, weights, -self._row_means @ weights)
 
     def scores_of(self, other: Domain, projection: Projection) -> Array:

@@ -18,6 +18,7 @@ from dkalign.alignment.kernel.summaries import domain_moments, full_moments, sam
 from dkalign.alignment.problem import Alignment, Problem, Update
 from dkalign.alignment.projection import InputBasis, KernelBasis
 from dkalign.blocks.engine import side_by_side
+from dkalign.blocks.rows import Rows
 from dkalign.linalg.arrays import Array
 from dkalign.linalg.krylov import Eigenpairs
 from dkalign.linalg.moments import Moments
@@ -44,20 +45,23 @@ class Statistics:
     renewals: int = 0
 
 
+def require_landmark_memory(settings: Settings, rows: Sequence[Rows]) -> None:
+    count = min(settings.n_landmarks or DEFAULT_LANDMARKS, sum(map(len, rows)))
+    count = count if settings.landmarks is None else settings.landmarks.shape[0]
+    row_bytes = 0 if settings.kernel.name == "precomputed" else rows[-1].row_bytes
+    landmarks.require_memory(count, row_bytes, len(rows))
+
+
 def solve_landmarks(settings: Settings, problem: Problem) -> Alignment:
     domains, seed = problem.domains, problem.seed
+    require_landmark_memory(settings, [domain.rows for domain in domains])
     if settings.landmarks is None:
-        count = min(settings.n_landmarks or DEFAULT_LANDMARKS, sum(map(len, domains)))
-        row_bytes = 0 if settings.kernel.name == "precomputed" else problem.target.rows.row_bytes
-        landmarks.require_memory(count, row_bytes, len(domains))
+        count = settings.n_landmarks or DEFAULT_LANDMARKS
         space, positions = landmarks.drawn_space(
             settings.kernel, domains, count, problem.dtype, seed
         )
         moments = domain_moments(space, domains, settings.count, seed)
     else:
-        landmarks.require_memory(
-            settings.landmarks.shape[0], problem.target.rows.row_bytes, len(domains)
-        )
         anchors = problem.sources[0].scaler(settings.landmarks)
         space = FeatureSpace.spanned_by(settings.kernel, anchors, problem.dtype)
         positions = [_NO_POSITIONS] * len(domains)

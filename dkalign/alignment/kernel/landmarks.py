@@ -11,6 +11,7 @@ from dkalign.alignment.kernel.space import FeatureSpace
 from dkalign.alignment.problem import Domain
 from dkalign.alignment.projection import KernelBasis
 from dkalign.alignment.samples import Sample
+from dkalign.alignment.survey import SAMPLE_ROWS
 from dkalign.blocks.passes import take
 from dkalign.blocks.plan import Plan
 from dkalign.linalg.arrays import Array, stack
@@ -51,9 +52,7 @@ def drawn_space(
     if kernel.name != "precomputed":
         drawn = [d.draw(n, seed, "landmarks") for d, n in zip(domains, counts, strict=True)]
         return _span(kernel, drawn, dtype)
-    positions = [
-        draw_indices(len(d), n, seed, d.name) for d, n in zip(domains, counts, strict=True)
-    ]
+    positions = [_positions(d, n, seed) for d, n in zip(domains, counts, strict=True)]
     anchors = np.concatenate([d.first_row + p for d, p in zip(domains, positions, strict=True)])
     against_anchors = KernelTiles(kernel, anchors, np.float64).matrix
     values = [
@@ -61,6 +60,13 @@ def drawn_space(
         for domain, chosen in zip(domains, positions, strict=True)
     ]
     return FeatureSpace.spanned_by(kernel, anchors, dtype, np.vstack(values)), positions
+
+
+def _positions(domain: Domain, count: int, seed: int) -> Array:
+    """The landmarks that `Domain.draw` would give if the rows were short, without the rows."""
+    sampled = draw_indices(len(domain), max(SAMPLE_ROWS, count), seed, domain.name)
+    weights = np.full(len(sampled), len(domain) / len(sampled))
+    return Sample(sampled, weights, sampled).evened(count, seed, "landmarks").positions
 
 
 def sampled_space(

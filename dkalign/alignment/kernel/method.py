@@ -2,34 +2,51 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import replace
 
+from dkalign.alignment.kernel import exact
 from dkalign.alignment.kernel.bandwidth import fitted_kernel
-from dkalign.alignment.kernel.exact import client_bytes, solve_exact
-from dkalign.alignment.kernel.from_moments import fold_in, solve_landmarks, solve_narrow
+from dkalign.alignment.kernel.from_moments import (
+    fold_in,
+    require_landmark_memory,
+    solve_landmarks,
+    solve_narrow,
+)
 from dkalign.alignment.kernel.settings import Settings
 from dkalign.alignment.kernel.wide import solve_wide
 from dkalign.alignment.problem import Alignment, Problem, Update
 from dkalign.blocks.plan import Plan
+from dkalign.blocks.rows import Rows
 from dkalign.errors import InputError, warn
+from dkalign.linalg.krylov import block_width
 from dkalign.records import record
 
 _NARROW_COLUMNS = 1024
 _EXACT_FLOPS = 2e11
 """A few core-seconds. It ignores the number of workers, so that the model does too."""
-_TYPICAL_PASSES = 4
+_TYPICAL_PASSES = 3
+_TILE_FLOPS = 200  # The exponential and the tile's trips through the cache.
 
 
 @record("kernel-method")
 class KernelMethod:
     settings: Settings
 
+    def require_memory(self, rows: Sequence[Rows]) -> None:
+        """Refuse, before any pass, what cannot fit. `rows` ends with the target's."""
+        settings = self.settings
+        if (solver := _given_solver(settings)) == "landmarks":
+            require_landmark_memory(settings, rows)
+        elif solver == "exact" and not settings.kernel.is_linear:
+            exact.require_memory(settings, rows)
+
     def align(self, problem: Problem) -> Alignment:
         settings = replace(self.settings, kernel=fitted_kernel(self.settings.kernel, problem))
-        if (settings.solver or _chosen_solver(settings, problem)) == "landmarks":
+        if (_given_solver(settings) or _chosen_solver(settings, problem)) == "landmarks":
             return solve_landmarks(settings, problem)
         if not settings.kernel.is_linear:
-            return solve_exact(settings, problem)
+            return exact.solve_exact(settings, problem)
         narrow = problem.target.rows.tail[0] <= _NARROW_COLUMNS
         return (solve_narrow if narrow else solve_wide)(settings, problem)
 
@@ -37,7 +54,8 @@ class KernelMethod:
         kernel = replace(self.settings.kernel, gamma=alignment.facts["gamma"])
         if kernel.name == "precomputed":
             raise InputError(
-                'A model with kernel="precomputed" cannot adapt: new rows come without their kernel '
+                'A model with kernel="precomputed" cannot adapt: new rows come without their '
+                "kernel "
                 "values against each other. Use a named or callable kernel, or fit again."
             )
         if alignment.statistics is None:
@@ -48,20 +66,25 @@ class KernelMethod:
                     "AlignedRegressor, which keep a sample."
                 )
             warn(
-                "The exact model has moved to landmarks, drawn from its kept rows, in order to adapt."
+                "The exact model has moved to landmarks, drawn from its kept rows, in order to "
+                "adapt."
             )
         return fold_in(replace(self.settings, kernel=kernel), alignment.statistics, update)
 
 
-def _chosen_solver(settings: Settings, problem: Problem) -> str:
-    if settings.landmarks is not None or settings.n_landmarks is not None:
+def _given_solver(settings: Settings) -> str | None:
+    if settings.solver is None and (settings.landmarks is not None or settings.n_landmarks):
         return "landmarks"
-    if settings.kernel.is_linear:
-        return "exact"
+    return settings.solver or ("exact" if settings.kernel.is_linear else None)
+
+
+def _chosen_solver(settings: Settings, problem: Problem) -> str:
     pairs = _TYPICAL_PASSES * sum(len(domain) ** 2 for domain in problem.domains) / 2
     pairs += len(problem.target) * sum(map(len, problem.sources))
-    quick = pairs * (_flops_per_value(settings, problem) + 10 * settings.count) <= _EXACT_FLOPS
-    fits = client_bytes(settings, problem) <= Plan.current().client_bytes / 2
+    flops = _flops_per_value(settings, problem) + _TILE_FLOPS + 4 * block_width(settings.count)
+    quick = pairs * flops <= _EXACT_FLOPS
+    rows = [domain.rows for domain in problem.domains]
+    fits = exact.client_bytes(settings, rows) <= Plan.current().client_bytes / 2
     return "exact" if quick and fits else "landmarks"
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from itertools import zip_longest
 
 import numpy as np
 
@@ -61,7 +62,7 @@ def primal_alignment(
     target_pairs = replace(target_pairs, vectors=target_pairs.vectors * signs)
     maps = [
         space.projection(_source_weights(settings, source, pairs, target_pairs, rho), source.mean)
-        for source, pairs in zip(sources, source_pairs or [None] * len(sources), strict=True)
+        for source, pairs in zip_longest(sources, source_pairs)
     ]
     facts = settings.facts(solver, rho, source_pairs, target_pairs)
     return Alignment(tuple(maps), space.projection(target_pairs.vectors, target.mean), facts)

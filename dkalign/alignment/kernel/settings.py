@@ -15,7 +15,7 @@ from dkalign.records import record
 
 DEFAULT_COMPONENTS = 30
 DEFAULT_LANDMARKS = 1024
-DEFAULT_TOL = 5e-3
+DEFAULT_TOL = 0.01
 
 
 @record("kernel-settings")

@@ -35,8 +35,8 @@ _STRIP_ROWS = 256
 
 def full_moments(space: FeatureSpace, rows: Sequence[Rows]) -> list[Moments]:
     """Exact moments of each set of rows, in one pass."""
-    late = space.scatters_first and space.whitening is not None
-    late = late and sum(map(len, rows)) > 2 * len(rows) * len(space.whitening)  # type: ignore[arg-type]
+    size = 0 if space.whitening is None else len(space.whitening)
+    late = bool(size) and space.scatters_first and sum(map(len, rows)) > 2 * len(rows) * size
     summed = partial(_block_moments, space, not late)
     moments = run("moments", *(Reduction(summed, Moments.merge, each) for each in rows))
     return side_by_side(space.whitened, moments) if late else moments
@@ -90,6 +90,7 @@ class _Pilot:
         return cls(space, moments, pairs.vectors)
 
     def reduction(self, rows: Rows) -> Reduction:
+        assert isinstance(self.space.basis, KernelBasis)
         scores = self.space.projection(self.directions, self.moments.mean)
         # A last score of 1 sums the kernel values themselves.
         weights = np.c_[scores.weights, np.zeros(len(scores.weights))]
@@ -99,10 +100,11 @@ class _Pilot:
     def completed(self, sums: Array) -> Moments:
         """The pilot's moments, corrected to agree with all of the rows along its directions."""
         count, scatter = self.moments.count, self.moments.scatter
-        sums = self.space.whitening.T @ sums  # type: ignore[union-attr]
+        assert self.space.whitening is not None
+        sums = self.space.whitening.T @ sums
         mean = sums[:, -1] / count
         images = sums[:, :-1] - count * np.outer(mean, (mean - self.moments.mean) @ self.directions)
-        # Swap one Nyström part for the other; the pilot's Schur complement stays, so the sum is PSD.
+        # Swap the Nyström parts. The pilot's Schur complement stays, so the sum is semi-definite.
         exact, guessed = map(self._nystrom_root, (images, scatter @ self.directions))
         return Moments(count, mean, scatter + np.c_[exact, -guessed] @ np.c_[exact, guessed].T)
 

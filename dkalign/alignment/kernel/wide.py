@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from operator import add
 
@@ -14,17 +14,16 @@ from dkalign.alignment.kernel.settings import Settings
 from dkalign.alignment.kernel.space import FeatureSpace
 from dkalign.alignment.problem import Alignment, Domain, Problem
 from dkalign.alignment.projection import InputBasis
+from dkalign.blocks.engine import side_by_side
 from dkalign.blocks.passes import Reduction, run
 from dkalign.blocks.plan import Plan
-from dkalign.blocks.rows import Rows
 from dkalign.errors import warn
-from dkalign.linalg.arrays import Array, Block, spans, unit_rows
+from dkalign.linalg.arrays import Array, Block, unit_rows
 from dkalign.linalg.krylov import BASIS_BLOCKS, Eigenpairs, block_width
 from dkalign.linalg.moments import Moments, column_moments
 
 _TASK_COPIES = 10  # Of one block of vectors: as shipped, as used, and partial sums in a merge.
-_TILE_ROWS = 256
-_SAMPLE_TOL = 0.05
+_SAMPLE_TOL = 0.1
 
 
 def solve_wide(settings: Settings, problem: Problem) -> Alignment:
@@ -39,7 +38,13 @@ def solve_wide(settings: Settings, problem: Problem) -> Alignment:
         _Scatter(d, basis, mean, passes) for d, mean in zip(problem.domains, means, strict=True)
     ]
     wanted = scatters if settings.needs_source_pairs else scatters[-1:]
-    solved = [scatter.eigenpairs(settings, problem.seed) for scatter in wanted]
+    count, tol, seed = settings.count, settings.tolerance, problem.seed
+    solved = side_by_side(lambda scatter: scatter.on_sample(count, tol, seed), wanted)
+    for index, scatter in enumerate(wanted):
+        if scatter.is_in_memory:
+            passes[scatter.domain.name] = solved[index].passes
+        else:
+            solved[index] = scatter.covariance(tol).eigenpairs(count, seed, solved[index].vectors)
     covariances = [scatter.covariance(settings.tolerance) for scatter in scatters]
     alignment = primal_alignment(settings, "exact", FeatureSpace(basis), covariances, solved)
     alignment.facts["passes"] = passes
@@ -85,46 +90,73 @@ class _Scatter:
     mean: Array
     passes: dict[str, int]
 
+    @property
+    def eps(self) -> float:
+        return float(np.finfo(self.domain.rows.dtype).eps)
+
+    @property
+    def is_in_memory(self) -> bool:
+        return len(self.domain.sample) == len(self.domain)
+
     def covariance(self, tol: float) -> Covariance:
-        return self._operator(partial(self._on_rows, self.domain.rows), tol)
-
-    def eigenpairs(self, settings: Settings, seed: int) -> Eigenpairs:
-        guess, sample = None, self.domain.sample
-        if len(self.domain) > 4 * len(sample):  # A pass then costs more than a whole solve here.
-            on_sample = partial(self._on_block, sample.rows)
-            guess = self._operator(on_sample, _SAMPLE_TOL).eigenpairs(settings.count, seed).vectors
-        return self.covariance(settings.tolerance).eigenpairs(settings.count, seed, guess)
-
-    def _operator(self, product: partial[Array], tol: float) -> Covariance:
         mean = self.mean if self.basis.centre is None else self.mean - self.basis.centre
-        return Covariance(mean, product, tol, float(np.finfo(self.domain.rows.dtype).eps))
+        return Covariance(mean, self._product, tol, self.eps)
 
-    def _on_rows(self, rows: Rows, vectors: Array) -> Array:
+    def on_sample(self, count: int, tol: float, seed: int) -> Eigenpairs:
+        """The sample's eigenpairs, through its Gram matrix: vectors are as long as it is."""
+        rows = _Centred.of(self.basis, self.mean, self.domain.sample.rows)
+        size = len(self.domain.sample)
+        if not self.is_in_memory:  # Only a start, so all of its columns should be good.
+            count, tol = block_width(count) - 2, _SAMPLE_TOL
+
+        def product(vectors: Array) -> Array:
+            return rows.times(rows.transposed_times(vectors)).astype(np.float64) / size
+
+        pairs = Covariance(np.zeros(size), product, tol, self.eps).eigenpairs(count, seed)
+        return replace(
+            pairs, vectors=rows.transposed_times(pairs.vectors) / np.sqrt(size * pairs.values)
+        )
+
+    def _product(self, vectors: Array) -> Array:
+        rows = self.domain.rows
         self.passes[self.domain.name] = self.passes.get(self.domain.name, 0) + 1
-        (total,) = run(f"{self.domain.name} covariance", Reduction(self._task(vectors), add, rows))
+        basis = replace(self.basis, centre=None)
+        task = partial(
+            _scatter_product, basis, self.mean.astype(rows.dtype), vectors.astype(rows.dtype, "C")
+        )
+        if self.is_in_memory:
+            total = task(0, self.domain.sample.rows)
+        else:
+            (total,) = run(f"{self.domain.name} covariance", Reduction(task, add, rows))
         return total.astype(np.float64) / len(rows)
 
-    def _on_block(self, block: Block, vectors: Array) -> Array:
-        return self._task(vectors)(0, block).astype(np.float64) / block.shape[0]
 
-    def _task(self, vectors: Array) -> partial[Array]:
-        dtype = self.domain.rows.dtype
-        basis = InputBasis(self.basis.n_columns, None, self.basis.columns, self.basis.unit)
-        return partial(_scatter_product, basis, self.mean.astype(dtype), vectors.astype(dtype, "C"))
+@dataclass(frozen=True)
+class _Centred:
+    """rows - mean. Sparse rows are centred in each product instead, so that they stay sparse."""
+
+    rows: Block
+    mean: Array | None
+
+    @classmethod
+    def of(cls, basis: InputBasis, mean: Array, block: Block) -> _Centred:
+        rows, mean = basis.selected(block), mean.astype(block.dtype, copy=False)
+        return cls(rows, mean) if sp.issparse(rows) else cls(rows - mean, None)
+
+    def times(self, vectors: Array) -> Array:
+        product = self.rows @ vectors
+        return product if self.mean is None else product - self.mean @ vectors
+
+    def transposed_times(self, scores: Array) -> Array:
+        scores = scores.astype(self.rows.dtype, "C", copy=False)
+        product = self.rows.T @ scores
+        if self.mean is not None:
+            product -= np.dot(self.mean[:, None], scores.sum(axis=0)[None])
+        return product
 
 
 def _scatter_product(
     basis: InputBasis, mean: Array, vectors: Array, _start: int, block: Block
 ) -> Array:
-    """(X - mean)ᵀ (X - mean) vectors. Sparse rows are centred implicitly."""
-    block = basis.selected(block)
-    if sp.issparse(block):
-        scores = block @ vectors - mean @ vectors
-        total = block.T @ scores
-        total -= np.outer(mean, scores.sum(axis=0))
-        return total
-    total = np.zeros(vectors.shape)
-    for rows in spans(len(block), _TILE_ROWS):
-        tile = block[rows] - mean
-        total += tile.T @ (tile @ vectors)
-    return total.astype(vectors.dtype)
+    rows = _Centred.of(basis, mean, block)
+    return rows.transposed_times(rows.times(vectors))
