@@ -1,0 +1,85 @@
+"""What can be told about a shift without labels: whether it matters, and what explains it."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.optimize import nnls
+
+from dkalign.alignment.auto.neighbours import squared_distances
+from dkalign.alignment.auto.scores import hard_labels, margins
+from dkalign.alignment.auto.source import Habits, Source
+from dkalign.alignment.auto.target import Target
+from dkalign.linalg.arrays import Array, Block, stack
+
+# Each measure counts for nothing at the first figure, and in full at the second.
+MARGIN_KEPT = (0.97, 0.82)
+DISAGREEMENT_GROWTH = (2.0, 4.0)
+OUTSIDE = (0.1, 0.3)
+REFERENCE_ROWS = 512
+_LEAST_DISAGREEMENT = 0.01
+
+
+@dataclass(frozen=True)
+class Evidence:
+    """`departure` runs from 0, where the source's model is at home on the target, to 1.
+
+    `explained` is the part of the shift in mean that a change in the labels' distribution accounts
+    for, and `shares` are the class shares that account for it best.
+    """
+
+    departure: float
+    explained: float
+    shares: Array | None = None
+
+
+def weigh_evidence(source: Source, source_rows: Block, target: Target) -> Evidence:
+    width, shift = len(source.mean), target.mean - source.mean
+    cross = source.centred.scatter[:width, width:] / source.centred.count
+    if source.habits is None:
+        residual = shift - cross @ np.linalg.lstsq(cross, shift)[0]
+        return Evidence(_novelty(source_rows, target.rows), _explained(shift, residual))
+    weighted_priors = source.label_mean + source.centred.mean[width:]
+    class_means = source.centred.mean[:width, None] + cross / np.maximum(weighted_priors, 1e-9)
+    shares = _mixture(class_means, shift)
+    explained = _explained(shift, shift - class_means @ shares)
+    return Evidence(
+        _departure(source.habits, target.scores(source.ridge), target), explained, shares
+    )
+
+
+def _departure(habits: Habits, scores: Array, target: Target) -> float:
+    """Whether the model's margins have shrunk, or its boundaries now cut through neighbours."""
+    gaps = margins(scores)
+    kept = (gaps.mean() + gaps.std() / np.sqrt(len(gaps))) / (habits.margin or 1.0)
+    agreements = np.array([target.graph.agreement(hard_labels(scores)), habits.agreement])
+    here, there = np.maximum(1 - agreements, 0) + _LEAST_DISAGREEMENT
+    return max(_ramp(kept, MARGIN_KEPT), _ramp(here / there, DISAGREEMENT_GROWTH))
+
+
+def _novelty(source_rows: Block, target_rows: Block) -> float:
+    """Whether many target rows are farther from the source than 95% of its own rows are."""
+    count = source_rows.shape[0]
+    spaced = target_rows[:: -(-target_rows.shape[0] // REFERENCE_ROWS)]
+    distances = squared_distances(stack([source_rows, spaced]))[:, :count]
+    np.fill_diagonal(distances, np.inf)
+    nearest = distances.min(axis=1)
+    return _ramp(np.mean(nearest[count:] > np.quantile(nearest[:count], 0.95)), OUTSIDE)
+
+
+def _mixture(class_means: Array, mean: Array) -> Array:
+    """The shares whose mixture of the classes' means is nearest to `mean`."""
+    heavy = 100 * float(np.linalg.norm(class_means)) or 1.0  # Makes the shares add up to one.
+    shares = nnls(
+        np.r_[class_means, np.full((1, class_means.shape[1]), heavy)], np.r_[mean, heavy]
+    )[0]
+    return shares / shares.sum()
+
+
+def _explained(shift: Array, residual: Array) -> float:
+    return max(1 - float(residual @ residual / (shift @ shift)), 0.0) if shift.any() else 0.0
+
+
+def _ramp(value: float, ends: tuple[float, float]) -> float:
+    return float(np.clip((value - ends[0]) / (ends[1] - ends[0]), 0, 1))

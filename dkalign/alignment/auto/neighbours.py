@@ -1,0 +1,88 @@
+"""The nearest-neighbour graph of a sample: how well values agree along it, and spreading them."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+import scipy.sparse as sp
+
+from dkalign.linalg.arrays import Array, Block, spans, squared_norms
+from dkalign.linalg.kernels import Kernel
+from dkalign.linalg.tiles import KernelTiles
+
+NEIGHBOURS = 4
+_SCALE_NEIGHBOURS = 10
+_SPREAD_STEPS = 15
+_STRIP_ROWS = 128
+_EPS = float(np.finfo(np.float32).eps)
+
+
+@dataclass(frozen=True)
+class Graph:
+    """`walk @ values` is each row's average over its neighbours."""
+
+    walk: sp.csr_array
+
+    @classmethod
+    def of(cls, rows: Block) -> Graph:
+        """Distances are divided by both rows' local scales, or a few hubs would neighbour all."""
+        distances, count = squared_distances(rows), rows.shape[0]
+        np.fill_diagonal(distances, np.inf)
+        factors = 1 / np.sqrt(_local_scales(distances))
+        nearest = np.empty((count, min(NEIGHBOURS, count - 1)), np.intp)
+        for span in spans(count, _STRIP_ROWS):
+            strip = distances[span] * factors
+            for column in nearest[span].T:  # For so few, this is much faster than a partition.
+                column[:] = strip.argmin(axis=1)
+                strip[np.arange(len(strip)), column] = np.inf
+        starts = np.arange(count + 1) * nearest.shape[1]
+        edges = sp.csr_array((np.ones(nearest.size), nearest.ravel(), starts), (count, count))
+        edges = edges + edges.T
+        return cls(sp.csr_array(sp.diags_array(1 / edges.sum(axis=1)) @ edges))
+
+    def agreement(self, values: Array) -> float:
+        """The correlation between rows and their neighbours: Cohen's kappa, for one-hot labels."""
+        centred = values - values.mean(axis=0)
+        # With less than one row's worth of variation there is nothing to agree on.
+        variation = max(np.sum(centred**2), np.mean(np.sum(values**2, axis=1)) / 2)
+        return float(np.sum(centred * (self.walk @ centred)) / variation) if variation else 0.0
+
+    def spread(self, scores: Array, strength: float) -> Array:
+        """Label spreading (Zhou et al. 2004), with the scores' mean and size restored.
+
+        Left shrunk, they would drift to the commonest class.
+        """
+        spread = scores
+        for _ in range(_SPREAD_STEPS):
+            spread = strength * (self.walk @ spread) + (1 - strength) * scores
+        return scores.mean(axis=0) + resized(spread, scores)
+
+
+def resized(values: Array, like: Array) -> Array:
+    """`values`, centred, with as much variance in all as `like`."""
+    centred = values - values.mean(axis=0)
+    size = np.linalg.norm(centred)
+    return centred * (np.linalg.norm(like - like.mean(axis=0)) / size) if size else centred
+
+
+def squared_distances(rows: Block) -> Array:
+    """Between all pairs of rows, in float32, in units of the rows' mean squared length."""
+    if not sp.issparse(rows):
+        rows = rows - rows.mean(axis=0)  # Far from the origin the three terms would cancel.
+    norms = squared_norms(rows)
+    unit = norms.mean() or 1.0
+    rows, norms = (rows / float(np.sqrt(unit))).astype(np.float32), norms / unit
+    distances = KernelTiles(Kernel("linear", None, {}), rows * -2, np.float32).matrix(rows)
+    distances += norms.astype(np.float32)
+    distances += norms.astype(np.float32)[:, None]
+    return distances
+
+
+def _local_scales(distances: Array) -> Array:
+    count = min(_SCALE_NEIGHBOURS, len(distances) - 1)
+    means = [
+        np.partition(distances[span], count - 1, axis=1)[:, :count].mean(axis=1)
+        for span in spans(len(distances), _STRIP_ROWS)
+    ]
+    return np.maximum(np.concatenate(means), 8 * _EPS)

@@ -1,0 +1,107 @@
+"""A bounded sample of the target, with the geometry that every later step shares."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from scipy.linalg import blas
+
+from dkalign.alignment.auto.linear import Affine, inverse_root
+from dkalign.alignment.auto.neighbours import Graph
+from dkalign.alignment.kernel.space import FeatureSpace
+from dkalign.alignment.samples import Sample
+from dkalign.blocks.engine import side_by_side
+from dkalign.linalg.arrays import Array, Block, stack
+from dkalign.linalg.draws import generator
+from dkalign.linalg.roots import eigenpairs
+
+MAX_DIRECTIONS = 160
+PENALTY = 0.2
+_POWER_STEPS = 3
+_SMALLEST_EIGENVALUE = 1e-5  # As a share of the largest; float32 is noise below it.
+
+
+@dataclass(frozen=True)
+class Target:
+    """`rows` end with those that the user labelled, whose `labels` are given.
+
+    `centred` are their landmark coordinates less the `mean`, and `directions` the leading
+    eigenvectors of their covariance. `root` and `leverage` belong to ridge regression on them.
+    """
+
+    rows: Block
+    labels: Array | None
+    graph: Graph
+    centred: Array
+    mean: Array
+    eigenvalues: Array
+    directions: Array
+    root: Array
+    leverage: Array
+
+    @classmethod
+    def of(cls, space: FeatureSpace, sample: Sample, labelled: Sample | None, seed: int) -> Target:
+        rows = sample.rows
+        if labelled is not None:
+            others = np.flatnonzero(~np.isin(sample.positions, labelled.positions))
+            rows = stack([rows[others], labelled.rows])
+        jobs = [lambda: _geometry(space, rows, seed), lambda: Graph.of(rows)]
+        geometry, graph = side_by_side(lambda job: job(), jobs)
+        return cls(rows, labelled.labels if labelled else None, graph, *geometry)
+
+    def __len__(self) -> int:
+        return len(self.centred)
+
+    @cached_property
+    def leading_scores(self) -> Array:
+        """The rows along the directions, each with unit variance."""
+        deviations = np.sqrt(np.where(self.eigenvalues > 0, self.eigenvalues, np.inf))
+        return self.centred @ (self.directions / deviations).astype(np.float32)
+
+    def scores(self, model: Affine) -> Array:
+        return self.centred @ model.weights.astype(np.float32) + model(self.mean)
+
+    def fitted(self, scores: Array) -> Affine:
+        """Ridge regression from the coordinates to `scores`."""
+        offset = scores.mean(axis=0)
+        cross = self.centred.T @ (scores - offset).astype(np.float32)
+        weights = (self.root @ (self.root.T @ cross)).astype(np.float64)
+        return Affine(weights, offset - self.mean @ weights)
+
+    def held_out(self, scores: Array) -> Array:
+        """What ridge regression on all of the other rows' `scores` says of each row."""
+        residual = scores - self.scores(self.fitted(scores))
+        return scores - residual / (1 - self.leverage[:, None])
+
+    def dimensions(self, first: int) -> list[int]:
+        """`first` and its doublings, as far as there are directions."""
+        count = max(int(np.log2(MAX_DIRECTIONS / first)), 0) + 1
+        return sorted({min(first * 2**step, len(self.eigenvalues)) for step in range(count)})
+
+
+def _geometry(
+    space: FeatureSpace, rows: Block, seed: int
+) -> tuple[Array, Array, Array, Array, Array, Array]:
+    coordinates = space.coordinates(rows)
+    mean = coordinates.mean(axis=0, dtype=np.float64)
+    coordinates -= mean.astype(coordinates.dtype)
+    centred = coordinates.astype(np.float32, copy=False)
+    scatter = centred.T @ centred
+    root = inverse_root(scatter, PENALTY * float(np.trace(scatter)) / len(centred))
+    whitened = blas.strmm(1.0, root, centred.T, trans_a=True)
+    leverage = np.einsum("ij,ij->j", whitened, whitened) + 1 / len(centred)
+    leverage = np.minimum(leverage, 1 - PENALTY / len(centred))
+    return centred, mean, *_leading(scatter / len(centred), seed), root, leverage
+
+
+def _leading(covariance: Array, seed: int) -> tuple[Array, Array]:
+    """By subspace iteration: an average over many dimensions does not need the last ones exact."""
+    shape = len(covariance), min(MAX_DIRECTIONS, len(covariance))
+    basis = generator(seed, "directions").standard_normal(shape, np.float32)
+    for _ in range(_POWER_STEPS):
+        basis = np.linalg.qr(covariance @ basis)[0]
+    values, vectors = eigenpairs((basis.T @ covariance @ basis).astype(np.float64))
+    count = max(np.count_nonzero(values > _SMALLEST_EIGENVALUE * values[0]), 1)
+    return values[:count], basis @ vectors[:, :count]

@@ -1,0 +1,46 @@
+"""Move target rows onto a source in the input space, where a kernel cannot see past a shift."""
+
+from __future__ import annotations
+
+import numpy as np
+import scipy.sparse as sp
+
+from dkalign.alignment.samples import Sample
+from dkalign.linalg.arrays import Array, Block
+from dkalign.linalg.moments import Moments, column_moments, moments_of
+from dkalign.linalg.roots import transport_map
+
+_MAX_CORRELATED_COLUMNS = 256
+_SHRINKAGE = 0.1
+
+
+def input_moments(sample: Sample) -> Moments | None:
+    """Whole for narrow rows, and by column for wide ones. None for wide ones of mostly zeros."""
+    count, width = sample.rows.shape
+    if width <= _MAX_CORRELATED_COLUMNS:
+        return moments_of(_dense(sample.rows), sample.weights)
+    filled = sample.rows.nnz if sp.issparse(sample.rows) else np.count_nonzero(sample.rows)
+    return column_moments(sample.rows) if 2 * filled > count * width else None
+
+
+def transported(rows: Block, onto: Moments) -> Block:
+    """The rows under the optimal transport map between the two Gaussians."""
+    moved = _dense(rows)
+    moved -= moved.mean(axis=0)
+    if onto.scatter.ndim == 1:
+        moved *= np.sqrt(_shrunk(onto.covariance) / _shrunk(np.mean(moved**2, axis=0)))
+    else:
+        own = _shrunk(moved.T @ moved / len(moved))
+        moved = moved @ transport_map(own, _shrunk(onto.covariance))
+    moved = (moved + onto.mean).astype(rows.dtype)
+    return sp.csr_array(moved) if sp.issparse(rows) else moved
+
+
+def _shrunk(covariance: Array) -> Array:
+    diagonal = covariance.ndim == 1
+    floor = _SHRINKAGE * (covariance if diagonal else covariance.diagonal()).mean() or 1.0
+    return covariance + floor * (1 if diagonal else np.eye(len(covariance)))
+
+
+def _dense(rows: Block) -> Array:
+    return np.array(rows.toarray() if sp.issparse(rows) else rows, np.float64)
