@@ -30,6 +30,7 @@ from dkalign.linalg.twosample import shuffled_splits, split_distances, split_mea
 
 _LANDMARKS = 256
 _REFERENCE_ROWS = 2048
+_BATCH_ROWS = 1024
 _FEWEST_ROWS = 12
 _COVARIANCE_DIRECTIONS = 8
 # Chance puts a statistic above the second largest of 399 shuffles in 0.5% of batches.
@@ -76,7 +77,7 @@ def measure_drift(model: Model, rows: Rows) -> Drift:
     with single_threaded_blas():
         probe = _probe_of(model)
     # A batch that outweighed the reference would keep finding the reference's own sampling error.
-    count = max(len(probe.reference) // 2, min(len(probe.reference), _FEWEST_ROWS))
+    count = min(len(probe.reference), _BATCH_ROWS)
     sample = take("drift", rows, draw_indices(len(rows), count, model.seed, "drift batch"))
     with single_threaded_blas():
         return _compare(probe.reference, probe.features(sample), model.seed)

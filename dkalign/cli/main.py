@@ -21,6 +21,7 @@ _COMMANDS = {
     "predict": "predict",
     "stream": "stream",
     "inspect": "inspect",
+    "report": "report",
     "convert": "convert",
     "submit": "submit",
     "status": "submit",

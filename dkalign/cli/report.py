@@ -1,0 +1,20 @@
+"""`dkalign report`."""
+
+import click
+
+from dkalign.cli import options
+
+
+@click.command()
+@click.argument("model")
+@options.output_option("REPORT", "The HTML file to write.")
+@options.overwrite_option
+def report(model: str, output: str, overwrite: bool) -> None:
+    """Plot what MODEL did to the domains, in one offline HTML file.
+
+    Give the OUTDIR of a stream as MODEL to add its drift over time.
+    """
+    from dkalign.jobs.report.writing import write_report
+
+    write_report(model, output, overwrite=overwrite)
+    click.echo(f"Wrote {output}.")

@@ -1,0 +1,184 @@
+"""Draw each plot on a matplotlib figure."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from dkalign.alignment.tasks import Classification
+from dkalign.errors import InputError
+from dkalign.jobs.report.evidence import Evidence, NothingToPlotError
+from dkalign.jobs.stream.log import Entry
+from dkalign.linalg.arrays import Array
+
+# Okabe and Ito's colours, which colour-blind readers can tell apart.
+_SOURCE, _TARGET, _FLAG, _PLAIN = "#0072B2", "#E69F00", "#D55E00", "#666666"
+_WIDTH = 9.0
+_MOST_CLASSES = 25
+_MOST_OUTPUTS = 3
+_LONGEST_LABEL = 32
+_MOST_VECTOR_POINTS = 1000
+
+
+def new_figure(managed: bool = False) -> Any:
+    """An empty figure. A `managed` one belongs to pyplot, so that windows and notebooks show it."""
+    try:
+        from matplotlib.figure import Figure
+    except ImportError as error:
+        raise InputError(
+            "Plots need matplotlib. Install it with: pip install 'dkalign[plot]'"
+        ) from error
+    if not managed:
+        return Figure(layout="constrained")
+    from matplotlib import pyplot
+
+    return pyplot.figure(layout="constrained")
+
+
+def domains(figure: Any, evidence: Evidence) -> None:
+    views = evidence.views
+    for axes, (title, view) in zip(_panels(figure, 2, 4.0), views.items(), strict=True):
+        flat = view.source.shape[1] == 1
+        for name, points, colour in _pair(view.source, view.target):
+            if flat:
+                axes.hist(points[:, 0], 30, density=True, color=colour, alpha=0.5, label=name)
+            else:
+                style = {"s": 9, "alpha": 0.5, "linewidths": 0, "rasterized": True}
+                axes.scatter(*points[:, :2].T, color=colour, label=name, **style)
+        axes.set(title=title, xticks=[], yticks=[], xlabel="first principal axis")
+        axes.set(ylabel="density" if flat else "second principal axis")
+    _legend(figure, markerscale=2.5)
+
+
+def spectra(figure: Any, evidence: Evidence) -> None:
+    panels: dict[str, tuple[Any, Any]] = {}
+    facts = evidence.summary
+    try:
+        for title, view in evidence.views.items():
+            panels[title] = (_eigenvalues(view.source), _eigenvalues(view.target))
+    except NothingToPlotError:
+        if "target_eigenvalues" not in facts:
+            raise
+    if "target_eigenvalues" in facts:
+        source = facts.get("source_eigenvalues", [])
+        panels["Found by the method"] = (source, facts["target_eigenvalues"])
+    for axes, (title, pair) in zip(_panels(figure, len(panels), 3.2), panels.items(), strict=True):
+        for name, spectrum, colour in _pair(*pair):
+            for values in np.atleast_2d(np.asarray(spectrum, float)):
+                shown = values[values > values.max(initial=0) * 1e-9]
+                marker = {"marker": "o", "markersize": 5 if name == "source" else 3}
+                axes.plot(np.arange(len(shown)) + 1, shown, color=colour, label=name, **marker)
+        axes.set(title=title, xlabel="component", yscale="log")
+        axes.locator_params(axis="x", integer=True, min_n_ticks=1)
+    figure.axes[0].set_ylabel("eigenvalue")
+    _legend(figure)
+
+
+def distance(figure: Any, evidence: Evidence) -> None:
+    names = list(evidence.views)
+    found, chance = zip(*(view.distances for view in evidence.views.values()), strict=True)
+    (axes,) = _panels(figure, 1, 2.0)
+    axes.barh(names, found, 0.6, color=_SOURCE, label="source to target")
+    axes.plot(chance, names, "|", color="black", markersize=26, label="sampling noise alone")
+    for name, value, noise in zip(names, found, chance, strict=True):
+        place = (max(value, noise), name)
+        axes.annotate(f"{value:.2f}", place, (5, 0), textcoords="offset points", va="center")
+    axes.set(xlabel="Bures-Wasserstein distance / spread of the rows", ylim=(1.6, -0.6))
+    axes.margins(x=0.08)
+    _legend(figure, markerscale=0.5)
+
+
+def predictions(figure: Any, evidence: Evidence) -> None:
+    if isinstance(evidence.model.task, Classification):
+        _class_shares(figure, *evidence.class_shares())
+        return
+    samples = evidence.outputs()
+    labels = [np.asarray(sample.labels) for sample in samples]
+    count = min(labels[0].shape[1], _MOST_OUTPUTS)
+    for output, axes in enumerate(_panels(figure, count, 3.0)):
+        edges = np.histogram_bin_edges(np.concatenate(labels)[:, output], 40)
+        names = ("source labels", "predicted for the target")
+        for name, sample, values, colour in zip(
+            names, samples, labels, (_SOURCE, _TARGET), strict=True
+        ):
+            style = {"density": True, "alpha": 0.5, "color": colour, "label": name}
+            axes.hist(values[:, output], edges, weights=sample.weights, **style)
+        axes.set(xlabel="output" if count == 1 else f"output {output}", ylabel="density", yticks=[])
+    _legend(figure)
+
+
+def drift(figure: Any, entries: Sequence[Entry]) -> None:
+    done = [entry for entry in entries if entry.get("status") == "done"]
+    if all(entry.get("drift") is None for entry in done):
+        raise NothingToPlotError("No batch in the log has a drift score yet.")
+
+    def column(name: str) -> Array:
+        return np.array([entry.get(name) for entry in done], float)
+
+    batch, flagged = np.arange(len(done)) + 1, column("flagged") == 1
+    figure.set_size_inches(_WIDTH, 5.5)
+    score, far, covered = figure.subplots(3, sharex=True, height_ratios=[2, 1, 1])
+    many = {"rasterized": len(done) > _MOST_VECTOR_POINTS}
+    for axes, name in {score: "drift", far: "distance", covered: "coverage"}.items():
+        axes.plot(batch, column(name), ".-", color=_SOURCE, linewidth=1, **many)
+        axes.set_ylabel("drift score" if axes is score else name)
+        axes.spines[["top", "right"]].set_visible(False)
+    score.plot(batch[flagged], column("drift")[flagged], "o", color=_FLAG, label="flagged", **many)
+    score.axhline(1, color=_FLAG, linestyle="--", linewidth=1, label="limit")
+    known = column("reference_coverage")
+    covered.plot(batch, known, ":", color=_PLAIN, label="coverage of the known target", **many)
+    score.set_ylim(bottom=0)
+    far.set_ylim(bottom=0)
+    covered.set_xlabel("batch, in the order taken")
+    covered.locator_params(axis="x", integer=True, min_n_ticks=1)
+    _legend(figure)
+
+
+def printable(value: Any) -> str:
+    """Control characters would break an SVG, and half of a surrogate pair any file."""
+    return "".join(letter if letter.isprintable() else " " for letter in str(value))
+
+
+def _class_shares(figure: Any, classes: Array, source: Array, predicted: Array) -> None:
+    shown = np.sort(np.argsort(-np.maximum(source, predicted), kind="stable")[:_MOST_CLASSES])
+    (axes,) = _panels(figure, 1, 1.4 + 0.28 * len(shown))
+    places = np.arange(len(shown))
+    axes.barh(places - 0.2, 100 * source[shown], 0.4, color=_SOURCE, label="source labels")
+    axes.barh(
+        places + 0.2, 100 * predicted[shown], 0.4, color=_TARGET, label="predicted for the target"
+    )
+    names = [printable(name) for name in classes[shown]]
+    names = [n if len(n) <= _LONGEST_LABEL else n[: _LONGEST_LABEL - 1] + "…" for n in names]
+    axes.set_yticks(places, names, parse_math=False)
+    axes.set(xlabel="% of rows", ylim=(len(shown) - 0.4, -0.6))
+    if len(shown) < len(classes):
+        axes.set_title(f"The {len(shown)} largest of {len(classes):,} classes")
+    _legend(figure)
+
+
+def _eigenvalues(points: Array) -> Array:
+    return np.linalg.svd(points - points.mean(axis=0), compute_uv=False) ** 2 / len(points)
+
+
+def _pair(source: Any, target: Any) -> list[tuple[str, Any, str]]:
+    return [("source", source, _SOURCE), ("target", target, _TARGET)]
+
+
+def _panels(figure: Any, count: int, height: float) -> Any:
+    figure.set_size_inches(_WIDTH, height)
+    panels = figure.subplots(1, count, squeeze=False)[0]
+    for axes in panels:
+        axes.spines[["top", "right"]].set_visible(False)
+    return panels
+
+
+def _legend(figure: Any, **style: Any) -> None:
+    handles: dict[str, Any] = {}
+    for axes in figure.axes:
+        found, names = axes.get_legend_handles_labels()
+        handles = dict(zip(names, found, strict=True)) | handles
+    figure.legend(
+        handles.values(), handles, loc="outside upper right", ncols=3, frameon=False, **style
+    )

@@ -1,0 +1,64 @@
+"""The plots of `dkalign report`, as matplotlib figures. They need `pip install 'dkalign[plot]'`.
+
+`model` is any fitted estimator. The plots use the rows that it keeps, or a sample of the source `X`
+and the target `Xt` if these are given, as they must be for a model that keeps none.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+from dkalign.io.locations import Location
+from dkalign.jobs.report import figures
+from dkalign.jobs.report.evidence import Evidence
+from dkalign.jobs.report.writing import stream_entries, write_report
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+__all__ = ["distance", "domains", "drift", "predictions", "report", "spectra"]
+
+
+def domains(model: Any, *, X: Any = None, Xt: Any = None) -> Figure:
+    """Both domains along their two leading principal axes, before and after alignment."""
+    return _drawn(figures.domains, Evidence(model, X, Xt))
+
+
+def distance(model: Any, *, X: Any = None, Xt: Any = None) -> Figure:
+    """The Bures-Wasserstein distance between the domains, before and after alignment."""
+    return _drawn(figures.distance, Evidence(model, X, Xt))
+
+
+def spectra(model: Any, *, X: Any = None, Xt: Any = None) -> Figure:
+    """Each domain's covariance eigenvalues before and after alignment, and as the method found."""
+    return _drawn(figures.spectra, Evidence(model, X, Xt))
+
+
+def predictions(model: Any, *, X: Any = None, Xt: Any = None) -> Figure:
+    """The source's class shares or outputs, beside those predicted for the target."""
+    return _drawn(figures.predictions, Evidence(model, X, Xt))
+
+
+def drift(folder: Location) -> Figure:
+    """The drift of each batch in the output folder of `dkalign stream`."""
+    return _drawn(figures.drift, stream_entries(folder))
+
+
+def report(
+    model: Any, path: Location, *, X: Any = None, Xt: Any = None, overwrite: bool = False
+) -> None:
+    """Write every plot to one HTML file. `model` may also be a saved model or a stream's folder."""
+    write_report(model, path, X, Xt, overwrite)
+
+
+def _drawn(draw: Callable[[Any, Any], None], data: Any) -> Figure:
+    figure: Figure = figures.new_figure(managed=True)
+    try:
+        draw(figure, data)
+    except BaseException:
+        from matplotlib import pyplot
+
+        pyplot.close(figure)
+        raise
+    return figure
