@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -16,8 +16,8 @@ from dkalign.blocks.passes import Reduction, run
 from dkalign.blocks.plan import Plan
 from dkalign.blocks.rows import Rows
 from dkalign.errors import InputError
-from dkalign.linalg.arrays import Array, Block
-from dkalign.linalg.moments import Moments, moments_of
+from dkalign.linalg.arrays import Array, Block, spans
+from dkalign.linalg.moments import Moments, ScatterSum, moments_of
 from dkalign.linalg.roots import EPS, psd_power, transport_map
 from dkalign.records import record
 
@@ -25,6 +25,7 @@ MAX_COLUMNS = 8192
 """Past this a covariance is over 512 MiB, and its roots take many minutes."""
 _TASK_MATRICES = 6  # A sum, the term being added, and partial sums that wait to be merged.
 _CLIENT_MATRICES = 12
+_TILE_BYTES = 2**19
 _TOO_WIDE = 'Use KOT(kernel="linear") or KWC(kernel="linear"), which form no covariance matrix'
 _ROUND_OFF = float(np.finfo(np.float32).eps) ** 2
 """The variance that rounding to float32 adds, as a share. Both precisions cut off there."""
@@ -166,8 +167,30 @@ def moments_of_rows(domains: Sequence[Rows]) -> list[Moments]:
 
 
 def _block_moments(_start: int, block: Block) -> Moments:
-    # Products in float32 would lose every column whose scale is under a thousandth of another's.
-    return moments_of(block.astype(np.float64, copy=False))
+    return precise_moments(block)
+
+
+def precise_moments(block: Block, members: Array | None = None) -> Moments:
+    """The moments of a block, or of its rows at `members`.
+
+    Products in float32 would lose every column whose scale is under a thousandth of another's.
+    """
+    total = ScatterSum(block.shape[1])
+    for _, tile in float64_tiles(block, members):
+        total.add(tile)
+    return total.result()
+
+
+def float64_tiles(block: Block, members: Array | None = None) -> Iterator[tuple[slice, Array]]:
+    """Dense copies of a few rows at a time. They share one buffer, which the caller may change."""
+    count, width = block.shape[0] if members is None else len(members), block.shape[1]
+    size = max(_TILE_BYTES // (8 * width), width)  # Fewer rows would not repay a width² sum.
+    buffer = np.empty((min(size, count), width))
+    for rows in spans(count, size):
+        part = block[rows if members is None else members[rows]]
+        tile = buffer[: part.shape[0]]
+        tile[:] = part.toarray() if sp.issparse(part) else part
+        yield rows, tile
 
 
 def require_memory(width: int, n_sources: int, n_clusters: int = 1) -> None:

@@ -11,7 +11,7 @@ from dkalign.linalg.draws import generator
 
 SETTLED = 0.02
 """Clusters have settled when less than this share of the rows changes label."""
-_MAX_PASSES = 10
+_MAX_PASSES = 5  # These clusters are only a start.
 
 
 def seed_centres(points: Array, count: int, seed: int) -> Array:

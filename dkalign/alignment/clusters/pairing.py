@@ -11,10 +11,10 @@ from dkalign.alignment.clusters.kmeans import SETTLED, k_means, seed_centres
 from dkalign.alignment.clusters.partition import (
     Partition,
     Tally,
-    dense_tiles,
     shrunk_covariance,
     tally_clusters,
 )
+from dkalign.alignment.euclidean import float64_tiles
 from dkalign.alignment.problem import Domain
 from dkalign.blocks.passes import run
 from dkalign.blocks.rows import Rows
@@ -80,7 +80,7 @@ def pair_clusters(
 ) -> Pairs:
     """Start from `count` clusters. An iteration reads each domain once."""
     sample = source.draw(_SEEDING_ROWS_PER_CLUSTER * count, seed, "k-means").rows
-    points = np.vstack([geometry.source(tile) for _, tile in dense_tiles(sample)])
+    points = np.vstack([geometry.source(tile) for _, tile in float64_tiles(sample)])
     centres = seed_centres(points, count, seed)
     ours = Clustered(*k_means(source.rows, geometry.source, centres))
     theirs = _cluster_target(target.rows, geometry, ours.tally, None)

@@ -2,19 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from functools import partial, reduce
 
 import numpy as np
-import scipy.sparse as sp
 
+from dkalign.alignment.euclidean import float64_tiles, precise_moments
 from dkalign.blocks.passes import Reduction
 from dkalign.blocks.rows import Rows
-from dkalign.linalg.arrays import Array, Block, spans
-from dkalign.linalg.moments import Moments, moments_of
+from dkalign.linalg.arrays import Array, Block
+from dkalign.linalg.moments import Moments
 from dkalign.records import record
 
-_TILE_BYTES = 2**22
 _NO_ROWS = Moments(0.0, np.zeros(0), np.zeros((0, 0)))
 
 
@@ -38,8 +37,9 @@ class Partition:
 
     def __call__(self, block: Block) -> Array:
         labels = np.empty(block.shape[0], np.intp)
-        for rows, tile in dense_tiles(block):
-            labels[rows] = np.argmin((tile - self.origin) @ self.weights + self.offsets, axis=1)
+        for rows, tile in float64_tiles(block):
+            tile -= self.origin
+            labels[rows] = np.argmin(tile @ self.weights + self.offsets, axis=1)
         return labels
 
     def only(self, clusters: Array) -> Partition:
@@ -83,12 +83,6 @@ def shrunk_covariance(cluster: Moments, prior: Array) -> Array:
     return (cluster.scatter + len(prior) * prior) / (cluster.count - 1 + len(prior))
 
 
-def dense_tiles(block: Block) -> Iterator[tuple[slice, Array]]:
-    """A dense or sparse block as dense tiles of bounded size."""
-    for rows in spans(block.shape[0], max(_TILE_BYTES // (8 * block.shape[1]), 1)):
-        yield rows, block[rows].toarray() if sp.issparse(block) else block[rows]
-
-
 def tally_clusters(rows: Rows, partition: Partition, previous: Partition | None) -> Reduction:
     """The `Tally` of a partition. With no `previous` one, every row counts as changed."""
     return Reduction(partial(_tally_block, partition, previous), Tally.merge, rows)
@@ -97,10 +91,7 @@ def tally_clusters(rows: Rows, partition: Partition, previous: Partition | None)
 def tally_labels(block: Block, labels: Array, count: int) -> tuple[Moments, ...]:
     """The moments of the rows labelled 0 to `count - 1`. Other labels are left out."""
     members = (np.flatnonzero(labels == label) for label in range(count))
-    return tuple(
-        moments_of(block[rows].astype(np.float64, copy=False)) if len(rows) else _NO_ROWS
-        for rows in members
-    )
+    return tuple(precise_moments(block, rows) if len(rows) else _NO_ROWS for rows in members)
 
 
 def _tally_block(
