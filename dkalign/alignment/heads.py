@@ -50,6 +50,7 @@ def train_on_samples(
     task: Task, alignment: Alignment, sources: Sequence[Sample], labelled_target: Sample | None
 ) -> Head:
     """A head from weighted samples of the sources, in this process."""
+    alignment = _centred(alignment)
     pairs = zip(sources, alignment.sources, strict=True)
     features = [_featured(sample, row_map) for sample, row_map in pairs]
     trainer = _Trainer(task, alignment, features, labelled_target)
@@ -58,7 +59,7 @@ def train_on_samples(
 
 def train_on_all(problem: Problem, alignment: Alignment) -> Head:
     """A head from every source row, across the workers."""
-    task, extra = problem.task, problem.target.labelled
+    alignment, task, extra = _centred(alignment), problem.task, problem.target.labelled
     samples = [domain.labelled for domain in problem.sources if domain.labelled]
     labels = [domain.labels for domain in problem.sources if domain.labels]
     assert task is not None
@@ -105,6 +106,14 @@ def target_label_weight(source_rows: float, labelled_rows: float, n_strata: int)
     Enough that a few are not drowned by a large source; together, never over half of the source.
     """
     return max(1.0, source_rows / (2 * (labelled_rows + 10 * n_strata)))
+
+
+def _centred(alignment: Alignment) -> Alignment:
+    if alignment.centre is None:
+        return alignment
+    maps, identity = [*alignment.sources, alignment.target], np.eye(len(alignment.centre))
+    *sources, target = (followed_by(row_map, identity, -alignment.centre) for row_map in maps)
+    return replace(alignment, sources=tuple(sources), target=target, centre=None)
 
 
 def _uses_hinge(task: Task, width: int) -> bool:

@@ -106,7 +106,8 @@ class Alignment:
 
     `facts` says what ran and what it found. `statistics` is the method's own, for `adapt`. A method
     that trains its own predictor gives a `head`. One that has the source's features at hand gives
-    `fitted_sources` to save a pass; they are not stored.
+    `fitted_sources` to save a pass; they are not stored. Features that are not centred come with
+    their `centre`, for the built-in models to subtract.
     """
 
     sources: tuple[RowMap, ...]
@@ -115,6 +116,7 @@ class Alignment:
     statistics: Any = None
     head: Head | None = None
     fitted_sources: tuple[Array, ...] | None = None
+    centre: Array | None = None
 
 
 class Method(Protocol):

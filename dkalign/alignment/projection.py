@@ -124,6 +124,10 @@ class ProjectionSum:
     def __call__(self, block: Block) -> Array:
         return np.sum([term(block) for term in self.terms], axis=0)
 
+    def then(self, weights: Array, offset: Array | float = 0.0) -> ProjectionSum:
+        share = offset / len(self.terms)
+        return ProjectionSum(tuple(term.then(weights, share) for term in self.terms))
+
 
 @record("chained-map")
 class ChainedMap:
@@ -143,11 +147,8 @@ class ChainedMap:
 
 def followed_by(row_map: RowMap, weights: Array, offset: Array) -> RowMap:
     """row_map(row) @ weights + offset, folded into one product where the map is affine."""
-    if isinstance(row_map, Projection):
+    if hasattr(row_map, "then"):
         return row_map.then(weights, offset)
-    if isinstance(row_map, ProjectionSum):
-        share = offset / len(row_map.terms)
-        return ProjectionSum(tuple(term.then(weights, share) for term in row_map.terms))
     return ChainedMap(row_map, weights, offset)
 
 

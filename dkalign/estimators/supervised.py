@@ -48,7 +48,7 @@ _SHARED_PARAMETERS = """
 
 class _AlignedModel(DomainEstimator):
     __metadata_request__predict: ClassVar = ROW_REQUESTS
-    __metadata_request__score: ClassVar = ROW_REQUESTS
+    __metadata_request__score: ClassVar = {**ROW_REQUESTS, "sample_weight": True}
 
     aligner: Any
     estimator: Any
@@ -57,6 +57,7 @@ class _AlignedModel(DomainEstimator):
     random_state: Any
 
     solver_ = Fact()
+    verdict_ = Fact()
 
     def fit(
         self, X: Any, y: Any, Xt: Any = None, yt: Any = None, *, sample_domain: Any = None

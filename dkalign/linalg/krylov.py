@@ -7,17 +7,20 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dkalign.linalg.arrays import Array
+from dkalign.linalg.arrays import Array, spans
 from dkalign.linalg.roots import EPS, eigenpairs
 from dkalign.records import record
 
 Product = Callable[[Array], Array]
+Preconditioner = Callable[[Array, Array], Array]
+"""From residuals and their pairs' eigenvalues to better directions to search in."""
 
 RANK_CUTOFF = 1e-6
 """Eigenvalues under this share of the largest count as zero, in float32 and float64 alike."""
 BASIS_BLOCKS = 6
 """The eigensolver restarts rather than hold more blocks than this."""
 MAX_PASSES = 200
+_TILE_ROWS = 1024
 
 
 @record("eigenpairs")
@@ -61,20 +64,19 @@ def top_eigenpairs(
     tol: float,
     eps: float = EPS,
     scale: float = 0.0,
-    following: tuple[Array, Array] | None = None,
+    precondition: Preconditioner | None = None,
 ) -> tuple[Eigenpairs, Array]:
     """Up to `count` eigenpairs within the rank, and the matrix times their vectors.
 
     Grows the span of `start` until every residual is under `tol` or down to the round-off of
-    `product`, which is `eps` times `scale` or the largest eigenvalue. Rough values and vectors
-    `following` those in `start` speed that up.
+    `product`, which is `eps` times `scale` or the largest eigenvalue.
     """
     width = block_width(count)
     space = _Subspace(product, len(start))
     space.extend(start)
     while True:
         values, rotation = eigenpairs(space.projected)
-        vectors, images = space.basis @ rotation[:, :width], space.images @ rotation[:, :width]
+        vectors, images = space.combined(rotation[:, :width])
         leading = values[: vectors.shape[1]]
         directions = images - vectors * leading
         residuals = _column_norms(directions)
@@ -86,11 +88,11 @@ def top_eigenpairs(
         converged = bool(settled[:count].all())
         if converged or space.passes >= MAX_PASSES:
             break
-        if space.basis.shape[1] + width > BASIS_BLOCKS * width:
+        if space.size + width > BASIS_BLOCKS * width:
             space.restart(rotation[:, : 2 * width], values[: 2 * width])
-        if following is not None:
-            directions = _preconditioned(directions, leading, *following)
-        if not space.extend(directions[:, residuals > noise]):
+        if precondition is not None:
+            directions = precondition(directions, leading)
+        if not space.extend(directions[:, residuals > np.maximum(tol * leading / 16, noise)]):
             converged = True
             break
     kept = min(count, int(np.sum(leading > cutoff)))
@@ -99,12 +101,21 @@ def top_eigenpairs(
     return pairs, images[:, :kept].copy()
 
 
-def _preconditioned(residuals: Array, shifts: Array, values: Array, vectors: Array) -> Array:
-    """(θ - C)⁻¹ r on the next eigenvectors, which are what slows convergence (Davidson's idea)."""
-    gaps = np.maximum(shifts - values[:, None], 0.1 * np.abs(shifts))
-    gains = np.divide(values[:, None], gaps, out=np.zeros_like(gaps), where=gaps > 0).clip(0, 10)
+def by_next_pairs(values: Array, vectors: Array, residuals: Array, shifts: Array) -> Array:
+    """Precondition with rough eigenpairs past the wanted ones, which are what slows convergence."""
     along = vectors.T @ residuals.astype(vectors.dtype)
-    return residuals + vectors @ (along * gains).astype(vectors.dtype)
+    return residuals + vectors @ (along * (_gains(values, shifts) - 1)).astype(vectors.dtype)
+
+
+def by_diagonal(diagonal: Array, residuals: Array, shifts: Array) -> Array:
+    """Precondition with the matrix's diagonal, which holds most of a sparse covariance."""
+    return residuals * _gains(diagonal, shifts)
+
+
+def _gains(values: Array, shifts: Array) -> Array:
+    """θ / |θ - λ|, at most 10: Davidson's correction, kept positive so that it cannot stall."""
+    ratios = values[:, None] / np.maximum(shifts, EPS * shifts.max())
+    return 1 / np.clip(np.abs(1 - ratios), 0.1, 1)
 
 
 def apply_function(
@@ -118,59 +129,80 @@ def apply_function(
     """f(C) @ block by block Lanczos, until no column of `watched(result, image)` moves by `tol`."""
     space = _Subspace(product, len(block))
     added, previous = space.extend(block), None
+    along = space.bases[-1].T @ block  # Later blocks are orthogonal to it.
     while True:
         values, rotation = eigenpairs(space.projected)
-        inner = (rotation * function(values.clip(0))) @ (rotation.T @ (space.basis.T @ block))
-        result, image = space.basis @ inner, space.images @ inner
+        inner = (rotation * function(values.clip(0))) @ (rotation[: len(along)].T @ along)
+        result, image = space.combined(inner)
         current = watched(result, image)
         converged = previous is not None and bool(
             np.all(_column_norms(current - previous) <= tol * _column_norms(current))
         )
-        if converged or space.passes >= MAX_PASSES or space.basis.shape[1] + added > max_columns:
+        if converged or space.passes >= MAX_PASSES or space.size + added > max_columns:
             return Applied(result, image, space.passes, converged)
-        added, previous = space.extend(space.images[:, space.basis.shape[1] - added :]), current
+        added, previous = space.extend(space.images[-1]), current
         if not added:
             return Applied(result, image, space.passes, True)
 
 
 class _Subspace:
-    """An orthonormal basis Q, with C Q and Qᵀ C Q."""
+    """An orthonormal basis Q, with C Q and Qᵀ C Q. Long vectors stay in blocks, never copied."""
 
-    def __init__(self, product: Product, size: int) -> None:
+    def __init__(self, product: Product, length: int) -> None:
         self._product = product
-        self.basis = self.images = np.empty((size, 0))
+        self.bases, self.images = [np.empty((length, 0))], [np.empty((length, 0))]
         self.projected = np.empty((0, 0))
         self.passes = 0
 
+    @property
+    def size(self) -> int:
+        return len(self.projected)
+
     def extend(self, block: Array) -> int:
         """Add what is new in `block`, at the cost of one product. Returns how many columns."""
-        block = _orthonormal_remainder(block, self.basis)
+        block = self._orthonormal_remainder(block)
         if not block.shape[1]:
             return 0
         image = self._product(block)
-        cross = self.basis.T @ image
+        cross = np.vstack([basis.T @ image for basis in self.bases])
         self.projected = np.block([[self.projected, cross], [cross.T, block.T @ image]])
-        self.basis = np.hstack([self.basis, block])
-        self.images = np.hstack([self.images, image])
+        self.bases.append(block)
+        self.images.append(image)
         self.passes += 1
         return block.shape[1]
 
+    def combined(self, coefficients: Array) -> tuple[Array, Array]:
+        """Q @ coefficients and C Q @ coefficients."""
+        return _combination(self.bases, coefficients), _combination(self.images, coefficients)
+
     def restart(self, rotation: Array, values: Array) -> None:
-        self.basis, self.images = self.basis @ rotation, self.images @ rotation
+        self.bases = [_combination(self.bases, rotation)]
+        self.images = [_combination(self.images, rotation)]
         self.projected = np.diag(values)
 
+    def _orthonormal_remainder(self, block: Array) -> Array:
+        norms = _column_norms(block)
+        block = block / np.where(norms > 0, norms, 1)
+        # Through the Gram matrix, which is all GEMM. If that cancels, a second round repairs it.
+        for least in (EPS**1.5, 0.25):
+            if self.size:
+                block -= _combination(
+                    self.bases, np.vstack([each.T @ block for each in self.bases])
+                )
+            values, vectors = np.linalg.eigh(block.T @ block)
+            kept = values > max(least, 256 * EPS * values.max(initial=0))
+            block = block @ (vectors[:, kept] / np.sqrt(values[kept]))
+            if values.min(initial=1) > 1e-3:
+                break
+        return block
 
-def _orthonormal_remainder(block: Array, basis: Array) -> Array:
-    norms = _column_norms(block)
-    block = block / np.where(norms > 0, norms, 1)
-    # Twice, through the Gram matrix: all GEMM, and the second round repairs the first.
-    for least in (EPS**1.5, 0.25):
-        if basis.shape[1]:
-            block -= basis @ (basis.T @ block)
-        values, vectors = np.linalg.eigh(block.T @ block)
-        kept = values > max(least, 256 * EPS * values.max(initial=0))
-        block = block @ (vectors[:, kept] / np.sqrt(values[kept]))
-    return block
+
+def _combination(blocks: list[Array], coefficients: Array) -> Array:
+    """hstack(blocks) @ coefficients, a cache-sized stretch of rows at a time."""
+    total = np.empty((len(blocks[0]), coefficients.shape[1]))
+    for rows in spans(len(total), _TILE_ROWS):
+        np.matmul(np.hstack([block[rows] for block in blocks]), coefficients, out=total[rows])
+    return total
 
 
 def _column_norms(block: Array) -> Array:

@@ -1,7 +1,9 @@
+from functools import partial
+
 import numpy as np
 import pytest
 
-from dkalign.linalg.krylov import apply_function, block_width, top_eigenpairs
+from dkalign.linalg.krylov import apply_function, block_width, by_next_pairs, top_eigenpairs
 
 
 def planted(values, seed=0):
@@ -36,8 +38,8 @@ def test_rough_following_pairs_save_passes():
     matrix, vectors = planted(values)
     rough = vectors + 0.005 * np.random.default_rng(2).standard_normal(vectors.shape)
     plain, _ = top_eigenpairs(matrix.__matmul__, rough[:, :18], 8, 1e-6)
-    following = values[18:118], rough[:, 18:118]
-    helped, _ = top_eigenpairs(matrix.__matmul__, rough[:, :18], 8, 1e-6, following=following)
+    following = partial(by_next_pairs, values[18:118], rough[:, 18:118])
+    helped, _ = top_eigenpairs(matrix.__matmul__, rough[:, :18], 8, 1e-6, precondition=following)
     np.testing.assert_allclose(helped.values, values[:8], rtol=1e-9)
     assert helped.passes < plain.passes
 

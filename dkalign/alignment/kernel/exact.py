@@ -28,6 +28,7 @@ from dkalign.linalg.krylov import (
     Eigenpairs,
     apply_function,
     block_width,
+    by_next_pairs,
     top_eigenpairs,
 )
 from dkalign.linalg.maps import (
@@ -130,7 +131,7 @@ class CentredKernel:
         if len(values) < count or values[count - 1] < _SINGLE_EIGENVALUE * scale:
             self.dtype = np.dtype(np.float64)
             eps = EPS if self.kernel.is_definite else eps
-        following = values[known:], vectors[:, known:]
+        following = partial(by_next_pairs, values[known:], vectors[:, known:])
         return top_eigenpairs(self, start, count, tol, eps, scale, following)
 
     def _estimate(self, count: int, seed: int) -> tuple[Array, Array, float]:

@@ -90,7 +90,7 @@ def fold_in(settings: Settings, statistics: Statistics | None, update: Update) -
     covered = None if statistics is None else _target_coverage(statistics, update)
     if statistics is None or covered is None:
         statistics = _from_samples(settings, update, 0)
-    elif not fixed and _has_fallen(covered, statistics.coverage[-1]):
+    elif not fixed and landmarks.has_fallen(covered, statistics.coverage[-1]):
         statistics, covered = _from_samples(settings, update, statistics.renewals + 1), None
     else:
         target = _target_moments(statistics, update)
@@ -109,11 +109,6 @@ def _target_coverage(statistics: Statistics, update: Update) -> float:
         return statistics.coverage[-1]
     space, positions = statistics.space, statistics.landmark_positions
     return landmarks.coverage(space, update.target, positions, update.seed)
-
-
-def _has_fallen(covered: float, fitted: float) -> bool:
-    """Whether a fifth of the coverage is gone, or what it misses has more than doubled."""
-    return covered < fitted - min(0.2 * fitted, 1 - fitted + 0.02)
 
 
 def _target_moments(statistics: Statistics, update: Update) -> Moments:

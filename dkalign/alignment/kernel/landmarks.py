@@ -106,3 +106,8 @@ def coverage(
     coordinates = space.coordinates(rows).astype(np.float64)
     covered = shares @ np.square(coordinates - shares @ coordinates).sum(axis=1)
     return float(min(covered / variance, 1)) if variance > 0 else 1.0
+
+
+def has_fallen(covered: float, fitted: float) -> bool:
+    """Whether a fifth of the coverage is gone, or what it misses has more than doubled."""
+    return covered < fitted - min(0.2 * fitted, 1 - fitted + 0.02)

@@ -14,7 +14,14 @@ from dkalign.alignment.problem import Alignment
 from dkalign.blocks.plan import Plan
 from dkalign.linalg.arrays import Array
 from dkalign.linalg.draws import generator
-from dkalign.linalg.krylov import Eigenpairs, Product, apply_function, block_width, top_eigenpairs
+from dkalign.linalg.krylov import (
+    Eigenpairs,
+    Preconditioner,
+    Product,
+    apply_function,
+    block_width,
+    top_eigenpairs,
+)
 from dkalign.linalg.maps import Spectra, cee_correction, colouring, orientation, transport_matrix
 from dkalign.linalg.moments import Moments
 from dkalign.linalg.roots import EPS
@@ -28,6 +35,7 @@ class Covariance:
     product: Product
     tol: float
     eps: float = EPS
+    precondition: Preconditioner | None = None
 
     @classmethod
     def of(cls, moments: Moments, tol: float) -> Covariance:
@@ -41,7 +49,9 @@ class Covariance:
             start = generator(seed, "eigenvectors").standard_normal((size, width))
             if guess is not None:
                 start[:, : guess.shape[1]] = guess
-        return top_eigenpairs(self.product, start, count, self.tol, self.eps)[0]
+        return top_eigenpairs(self.product, start, count, self.tol, self.eps, 0, self.precondition)[
+            0
+        ]
 
 
 def primal_alignment(

@@ -19,7 +19,7 @@ from dkalign.blocks.passes import Reduction, run
 from dkalign.blocks.plan import Plan
 from dkalign.errors import warn
 from dkalign.linalg.arrays import Array, Block, unit_rows
-from dkalign.linalg.krylov import BASIS_BLOCKS, Eigenpairs, block_width
+from dkalign.linalg.krylov import BASIS_BLOCKS, Eigenpairs, block_width, by_diagonal
 from dkalign.linalg.moments import Moments, column_moments
 
 _TASK_COPIES = 10  # Of one block of vectors: as shipped, as used, and partial sums in a merge.
@@ -30,12 +30,13 @@ def solve_wide(settings: Settings, problem: Problem) -> Alignment:
     unit = settings.kernel.name == "cosine"
     columns = _column_moments(problem, unit)
     kept = _kept_columns(columns, block_width(settings.count), problem.dtype.itemsize)
-    means = [each.mean if kept is None else each.mean[kept] for each in columns]
-    centre = means[-1] if problem.target.rows.kind == "dense" else None
+    chosen = slice(None) if kept is None else kept
+    centre = columns[-1].mean[chosen] if problem.target.rows.kind == "dense" else None
     basis = InputBasis(len(columns[0].mean), centre, kept, unit)
     passes: dict[str, int] = {}
     scatters = [
-        _Scatter(d, basis, mean, passes) for d, mean in zip(problem.domains, means, strict=True)
+        _Scatter(domain, basis, each.mean[chosen], each.covariance[chosen], passes)
+        for domain, each in zip(problem.domains, columns, strict=True)
     ]
     wanted = scatters if settings.needs_source_pairs else scatters[-1:]
     count, tol, seed = settings.count, settings.tolerance, problem.seed
@@ -88,6 +89,7 @@ class _Scatter:
     domain: Domain
     basis: InputBasis
     mean: Array
+    variance: Array
     passes: dict[str, int]
 
     @property
@@ -100,7 +102,7 @@ class _Scatter:
 
     def covariance(self, tol: float) -> Covariance:
         mean = self.mean if self.basis.centre is None else self.mean - self.basis.centre
-        return Covariance(mean, self._product, tol, self.eps)
+        return Covariance(mean, self._product, tol, self.eps, partial(by_diagonal, self.variance))
 
     def on_sample(self, count: int, tol: float, seed: int) -> Eigenpairs:
         """The sample's eigenpairs, through its Gram matrix: vectors are as long as it is."""

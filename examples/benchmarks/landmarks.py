@@ -1,0 +1,182 @@
+"""The landmark solver against the exact one and skada, and at ten million rows.
+
+    python examples/benchmarks/landmarks.py [accuracy] [peers] [scale] [workers]
+
+"accuracy" needs DKALIGN_DATA, and "scale" 4 GB of temporary disk. In-process times are the best
+of two, without imports.
+"""
+
+import sys
+import tempfile
+from pathlib import Path
+
+import numpy as np
+from harness import (
+    local_cluster,
+    measure,
+    shifted_classes,
+    show,
+    spilled_bytes,
+    timed,
+    write_domain,
+)
+
+sys.path.append(str(Path(__file__).parents[1]))
+
+LANDMARKS, COMPONENTS = 1024, 30
+DOMAINS = ("source", "target")
+
+
+def compare_accuracy():
+    from real_data import tasks
+
+    from dkalign import KOT, AlignedClassifier
+
+    def accuracy(task, by_class, **params):
+        source, target = (
+            np.argsort(labels, kind="stable")
+            if by_class
+            else np.random.default_rng(0).permutation(len(labels))
+            for labels in (task.y, task.target_labels)
+        )
+        model = AlignedClassifier(KOT(**params)).fit(
+            task.X[source], task.y[source], task.Xt[target]
+        )
+        return 100 * model.score(task.Xt, task.target_labels)
+
+    for name, count in (("digits", 30), ("newsgroups", 5)):
+        chosen = list(tasks(name, at_most=6))
+        figures = {
+            "exact": np.mean(
+                [accuracy(t, False, n_components=count, solver="exact") for t in chosen]
+            )
+        }
+        for order, by_class in (("shuffled", False), ("sorted", True)):
+            figures[order] = np.mean(
+                [
+                    accuracy(
+                        task, by_class, n_components=count, solver="landmarks", random_state=seed
+                    )
+                    for task in chosen
+                    for seed in range(3)
+                ]
+            )
+        show(name, figures)
+
+
+def fit_and_predict(side):
+    run = with_kot if side == "KOT" else with_skada
+    (X, y), (Xt, truth) = (shifted_classes(100_000, 128, domain) for domain in DOMAINS)
+    run(side, X[:2000], y[:2000], Xt[:2000])
+    figures = {}
+    for _ in range(2):
+        with timed(figures):
+            predicted = run(side, X, y, Xt)
+    return {**figures, "accuracy": np.mean(predicted == truth)}
+
+
+def with_kot(_side, X, y, Xt):
+    from dkalign import KOT, AlignedClassifier
+
+    return AlignedClassifier(KOT(COMPONENTS, n_landmarks=LANDMARKS)).fit(X, y, Xt).predict(Xt)
+
+
+def with_skada(side, X, y, Xt):
+    import skada
+    from sklearn.kernel_approximation import Nystroem
+    from sklearn.linear_model import RidgeClassifier
+
+    adapter = {
+        "subspace alignment": skada.SubspaceAlignmentAdapter(COMPONENTS, random_state=0),
+        "linear OT": skada.LinearOTMappingAdapter(reg=1e-4),
+        "CORAL": skada.CORALAdapter(reg=1e-3),  # A fixed shrinkage is quicker than its default.
+    }[side]
+    gamma = 1 / (2 * X.var(axis=0).sum())
+    features = Nystroem(gamma=gamma, n_components=LANDMARKS, random_state=0).fit_transform(
+        np.vstack([X, Xt])
+    )
+    ids = np.r_[np.ones(len(X), int), np.full(len(Xt), -1)]
+    aligned = adapter.fit_transform(features, sample_domain=ids)
+    return RidgeClassifier().fit(aligned[: len(X)], y).predict(aligned[len(X) :])
+
+
+def compare_peers():
+    runs = {
+        side: measure(fit_and_predict, side)
+        for side in ("KOT", "subspace alignment", "linear OT", "CORAL")
+    }
+    for side, figures in runs.items():
+        show(side, figures)
+    ours = runs.pop("KOT")
+    peer = min(runs.values(), key=lambda figures: figures["seconds"])
+    show(
+        "peers",
+        {
+            "speed_up": peer["seconds"] / ours["seconds"],
+            "memory_share": ours["peak_mb"] / peer["peak_mb"],
+        },
+    )
+
+
+def command_line(folder, workers):
+    from dkalign.cli.main import cli
+
+    def run(*arguments):
+        shared = ["--scheduler", client.scheduler.address, "--quiet", "--overwrite"]
+        cli([*map(str, arguments), *shared], standalone_mode=False)
+
+    figures, (source, target) = {}, (folder / domain for domain in DOMAINS)
+    with local_cluster(workers) as client:
+        with timed(figures):
+            with timed(figures, "fit_seconds"):
+                run("fit", source, target, "--method", "kot", "-o", folder / "model.zarr")
+            run("predict", folder / "model.zarr", target, "-o", folder / "predictions.zarr")
+        figures["spilled_bytes"] = str(spilled_bytes(client))
+        return {
+            **figures,
+            **client.run_on_scheduler(_traffic),
+            "moved_mb": sum(client.run(_received).values()) / 1e6,
+        }
+
+
+def _traffic(dask_scheduler):
+    return {"tasks": dask_scheduler.n_tasks}
+
+
+def _received(dask_worker):
+    return dask_worker.transfer_outgoing_bytes_total
+
+
+def runs_at(rows, worker_counts):
+    with tempfile.TemporaryDirectory() as name:
+        for domain in DOMAINS:
+            write_domain(Path(name, domain), rows, 64, domain)
+        runs = [measure(command_line, Path(name), workers) for workers in worker_counts]
+    for workers, figures in zip(worker_counts, runs, strict=True):
+        show(f"{rows:,} rows a domain, {workers} worker(s) of 1 GB", figures)
+    return runs
+
+
+def compare_scale():
+    (tenth,), (full,) = runs_at(500_000, [2]), runs_at(5_000_000, [2])
+    show(
+        "against a tenth",
+        {key: full[key] / tenth[key] for key in ("seconds", "peak_mb", "client_mb", "worker_mb")},
+    )
+
+
+def compare_workers():
+    two, one = runs_at(2_000_000, [2, 1])
+    show("workers", {"speed_up": one["seconds"] / two["seconds"]})
+
+
+PARTS = {
+    "accuracy": compare_accuracy,
+    "peers": compare_peers,
+    "scale": compare_scale,
+    "workers": compare_workers,
+}
+
+if __name__ == "__main__":
+    for part in sys.argv[1:] or PARTS:
+        PARTS[part]()
