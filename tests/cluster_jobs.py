@@ -14,7 +14,8 @@ from dkalign.cli.main import cli
 OPTIONS = ["--method", "kot", "--solver", "landmarks", "--landmarks", "48", "--components", "4"]
 
 
-def domain(seed, shift=0.0, rows=4000):
+def domain(seed, shift=0.0, rows=24_000):
+    """By default, more rows than a fit samples, so that the linear model needs passes too."""
     rng = np.random.default_rng(seed)
     y = rng.integers(3, size=rows)
     X = rng.normal(size=(rows, 6)) + 3 * np.eye(3, 6)[y] * [1, 1.4, 1.8, 1, 1, 1]
@@ -25,7 +26,7 @@ def write_domains(folder):
     """Returns the arguments of a fit on them, without an output."""
     for name, (X, y) in {"source": domain(0), "target": domain(1, shift=0.5)}.items():
         group = zarr.create_group(f"{folder}/{name}.zarr", overwrite=True)
-        group.create_array("X", data=X, chunks=(1000, 6))
+        group.create_array("X", data=X, chunks=(6000, 6))
         if name == "source":
             group.create_array("y", data=y)
     return [f"{folder}/source.zarr", f"{folder}/target.zarr", *OPTIONS]

@@ -5,9 +5,7 @@ from __future__ import annotations
 import asyncio
 import json
 import logging
-import os
 import re
-import tempfile
 import time
 import warnings
 from collections.abc import Iterator
@@ -16,15 +14,11 @@ from pathlib import Path
 from typing import Any
 
 import dask
-from dask.system import CPU_COUNT
-from dask.utils import parse_bytes
 
 from dkalign.errors import InputError
 from dkalign.jobs.faults import explaining_faults, needing_workers
+from dkalign.jobs.local_cluster import local_client
 from dkalign.jobs.preflight import check_cluster, time_limit
-
-_LOOPBACK = "127.0.0.1"
-_MIN_WORKER_BYTES = 256 * 2**20
 
 
 @contextmanager
@@ -43,7 +37,7 @@ def connect(
             "one that is running. Give one or the other."
         )
     if local:
-        with _local_cluster(workers, memory_limit) as client, explaining_faults(client):
+        with _quiet(), local_client(workers, memory_limit) as client, explaining_faults(client):
             yield client
     elif scheduler or _configured_scheduler():
         with attach(scheduler) as client:
@@ -103,9 +97,9 @@ def _client_of(address: str) -> Any:
     except InputError:
         raise
     except Exception as error:  # A refusal takes many forms, by transport and by stage.
-        cause = error.__cause__ or error
+        cause = str(error.__cause__ or error).rpartition(">: ")[2]
         raise InputError(
-            f"Cannot connect to a scheduler at {address} ({str(cause) or 'no answer'}). Check "
+            f"Cannot connect to a scheduler at {address} ({cause or 'no answer'}). Check "
             "that `dask scheduler` is running there and that its port is open. If it uses TLS, "
             "give a tls:// address and a certificate that it trusts."
         ) from error
@@ -117,67 +111,6 @@ async def _greet(address: str, connection_args: dict[str, Any]) -> None:
 
     connection = await comm.connect(address, timeout=time_limit(), **connection_args)
     await connection.close()
-
-
-@contextmanager
-def _local_cluster(workers: int | None, memory_limit: str | None) -> Iterator[Any]:
-    from distributed import Client, LocalCluster
-
-    if workers is not None and workers < 1:
-        raise InputError(f"--workers must be at least 1, not {workers}.")
-    limit = "auto" if memory_limit is None else _worker_bytes(memory_limit)
-    workers = workers or CPU_COUNT
-    with (
-        _quiet(),
-        _environment_restored(),
-        tempfile.TemporaryDirectory(prefix="dkalign-", ignore_cleanup_errors=True) as folder,
-        dask.config.set(_local_settings(folder)),
-        LocalCluster(
-            n_workers=workers,
-            threads_per_worker=1,
-            memory_limit=limit,
-            host=_LOOPBACK,
-            dashboard_address=f"{_LOOPBACK}:0",
-            scheduler_kwargs={"dashboard": False},
-            silence_logs=logging.CRITICAL,
-        ) as cluster,
-        Client(cluster) as client,
-    ):
-        yield client
-
-
-def _local_settings(folder: str) -> dict[str, Any]:
-    return {
-        "temporary-directory": dask.config.get("temporary-directory", None) or folder,
-        "distributed.worker.profile.enabled": False,
-        "distributed.admin.system-monitor.gil.enabled": False,
-        "distributed.scheduler.http.routes": [],
-        "distributed.worker.http.routes": [],
-    }
-
-
-def _worker_bytes(memory_limit: str) -> int:
-    try:
-        limit = parse_bytes(memory_limit)
-    except ValueError:
-        limit = 0
-    if limit < _MIN_WORKER_BYTES:
-        raise InputError(
-            f"--memory-limit must be a size of at least 256MiB a worker, such as 2GB, "
-            f"not {memory_limit!r}."
-        )
-    return limit
-
-
-@contextmanager
-def _environment_restored() -> Iterator[None]:
-    """Starting workers leaves their thread and malloc settings in our own environment."""
-    environment = dict(os.environ)
-    try:
-        yield
-    finally:
-        os.environ.clear()
-        os.environ.update(environment)
 
 
 @contextmanager

@@ -13,7 +13,7 @@ from dkalign.errors import InputError
 from dkalign.jobs.preflight import time_limit, workers_of
 
 _POLL_SECONDS = 1.0
-_RESUME = "repeat this command: a fit resumes from its last finished pass."
+_RESUME = "run the job again: a fit resumes from its last finished pass."
 
 
 @contextmanager
@@ -34,8 +34,8 @@ def explaining_faults(client: Any) -> Iterator[None]:
         if isinstance(error, InputError) or _answers(client):
             raise
         raise InputError(
-            f"The connection to the scheduler at {address} was lost. Start it again if it has "
-            f"stopped, and {_RESUME}"
+            f"The connection to the scheduler at {address} was lost. If it has stopped, start it "
+            f"and {_RESUME}"
         ) from error
 
 

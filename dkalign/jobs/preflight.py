@@ -6,7 +6,8 @@ import asyncio
 import glob
 import os
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from functools import partial
 from typing import Any
 
@@ -57,12 +58,20 @@ def check_paths(client: Any, inputs: Iterable[Location], outputs: Iterable[Locat
                 problem = "sees other contents at" if isinstance(answer, tuple) else "cannot see"
                 raise _path_error(address, f"{problem} {location}", answer)
     for location in map(absolute, outputs):
-        with staging(location) as probe, reaching(location):
-            system, path = filesystem(probe)
-            system.pipe_file(path, b"probe")
+        with probe_beside(location) as probe:
             for address, answer in _ask_workers(client, _write_beside, probe).items():
                 if answer is not True:
                     raise _path_error(address, f"cannot see or write {location}", answer)
+
+
+@contextmanager
+def probe_beside(location: str) -> Iterator[str]:
+    """A small temporary file. Only writing tells whether a place can be written."""
+    with staging(location) as probe:
+        system, path = filesystem(probe)
+        with reaching(location):
+            system.pipe_file(path, b"probe")
+        yield probe
 
 
 def workers_of(client: Any) -> list[str]:
@@ -169,9 +178,8 @@ def _write_beside(probe: str) -> bool:
     system, path = filesystem(probe)
     if not system.exists(path):
         return False
-    with staging(probe) as own, reaching(os.path.dirname(probe)):
-        system.pipe_file(filesystem(own)[1], b"probe")
-    return True
+    with probe_beside(probe):
+        return True
 
 
 def _path_error(address: str, problem: str, answer: Any) -> InputError:

@@ -8,12 +8,12 @@ from dataclasses import asdict, replace
 from typing import Any
 
 from dkalign.io.atomic import discard, staging
-from dkalign.io.locations import filesystem, reaching
+from dkalign.io.locations import entries, filesystem, is_url, reaching
 from dkalign.jobs.checkpoints import Checkpoint, checkpoint_folder
 from dkalign.jobs.connect import connect
 from dkalign.jobs.fit import FitJob
 from dkalign.jobs.predict import PredictJob
-from dkalign.jobs.preflight import check_paths
+from dkalign.jobs.preflight import check_paths, probe_beside
 
 Job = FitJob | PredictJob
 
@@ -31,13 +31,17 @@ def run_job(
     """Run a job from this process. `restart` discards the checkpoint of an interrupted fit."""
     job.check()
     job = job.absolute()
+    if is_url(job.output):  # A missing bucket should not come to light after the work.
+        with probe_beside(job.output):
+            pass
     if restart:
         discard(checkpoint_folder(job.output))
     with connect(scheduler, workers, memory_limit) as client:
         if client is None or client.cluster is not None:
             return _run(job)
         check_job_paths(client, job)
-        return run_on_shared_cluster(job)
+        with shared_scratch(job) as scratch:
+            return run_on_shared_cluster(replace(job, scratch=scratch))
 
 
 def check_job_paths(client: Any, job: Job) -> None:
@@ -46,8 +50,16 @@ def check_job_paths(client: Any, job: Job) -> None:
 
 
 def run_on_shared_cluster(job: Job) -> dict[str, Any]:
-    with _shared_scratch(job) as scratch:
-        return _run(replace(job, scratch=scratch))
+    """Dask gives up on a task that was on several dying workers. We resume while passes finish."""
+    from distributed import KilledWorker
+
+    while True:
+        finished = entries(checkpoint_folder(job.output))
+        try:
+            return _run(job)
+        except KilledWorker:
+            if set(entries(checkpoint_folder(job.output))) <= set(finished):
+                raise
 
 
 def checkpoint_of(job: FitJob) -> Checkpoint:
@@ -68,7 +80,7 @@ def _run(job: Job) -> dict[str, Any]:
 
 
 @contextmanager
-def _shared_scratch(job: Job) -> Iterator[str]:
+def shared_scratch(job: Job) -> Iterator[str]:
     """Other machines do not see our temporary folder, but they do see the output's."""
     with staging(f"{job.scratch}/scratch" if job.scratch else job.output) as folder:
         system, path = filesystem(folder)

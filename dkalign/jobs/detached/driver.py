@@ -20,7 +20,7 @@ from dkalign.jobs.checkpoints import checkpoint_folder
 from dkalign.jobs.detached import ledger
 from dkalign.jobs.detached.ledger import Status
 from dkalign.jobs.faults import explaining_faults
-from dkalign.jobs.runs import Job, run_on_shared_cluster
+from dkalign.jobs.runs import Job, run_on_shared_cluster, shared_scratch
 
 _REPORT_SECONDS = 0.5
 _warned: ContextVar[list[str]] = ContextVar("warned")
@@ -39,17 +39,25 @@ def drive(job_id: str, job: Job) -> None:
 def _attempt(client: Any, status: Status, job: Job) -> Status:
     if status.attempts:  # The last driver may have died between writing the output and saying so.
         job = replace(job, overwrite=True)
+    if status.scratch:
+        discard(status.scratch)
     reporter = _Reporter(client, status)
     try:
-        with _relayed_warnings() as warned, explaining_faults(client), observed_by(reporter):
+        with (
+            _relayed_warnings() as warned,
+            explaining_faults(client),
+            observed_by(reporter),
+            shared_scratch(job) as scratch,
+        ):
             reporter.report(
                 state="running",
                 worker=get_worker().address,
                 attempts=status.attempts + 1,
+                scratch=scratch,
                 passes=0,
                 warnings=warned,
             )
-            result = run_on_shared_cluster(job)
+            result = run_on_shared_cluster(replace(job, scratch=scratch))
     except _Cancelled:
         discard(checkpoint_folder(job.output))
         return replace(reporter.status, state="cancelled")

@@ -25,6 +25,7 @@ class Status:
     state: State = "queued"
     worker: str | None = None
     attempts: int = 0
+    scratch: str | None = None
     stage: str | None = None
     passes: int = 0
     tasks_done: int = 0

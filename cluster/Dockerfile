@@ -1,0 +1,14 @@
+# From the repository's root:  docker build -f cluster/Dockerfile -t REGISTRY/dkalign:0.1.0 .
+# Python's minor version and Dask's release must be those of the machine that submits jobs.
+ARG PYTHON=3.11
+FROM python:${PYTHON}-slim
+
+ARG DASK=dask
+COPY pyproject.toml README.md /src/
+COPY dkalign /src/dkalign
+RUN pip install --no-cache-dir "/src[s3]" "${DASK}" && rm -r /src \
+    && useradd --uid 1000 --create-home dask
+
+USER 1000
+WORKDIR /home/dask
+CMD ["dkalign", "--help"]

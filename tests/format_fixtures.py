@@ -1,0 +1,117 @@
+"""Models in the current format, kept so that every later release must still open them.
+
+    python tests/format_fixtures.py
+
+writes tests/storage/format-N/: a zip file for each kind of model, with its inputs and what it
+gave for them, and the names of the records' fields. Once a format is released, its folder stays
+as it is.
+"""
+
+import json
+import shutil
+import tempfile
+from dataclasses import fields
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import scipy.sparse as sp
+
+from dkalign import CORAL, GMCV, KOT, KWC, AlignedClassifier, AlignedRegressor, load
+from dkalign.io.codec import record_class
+from dkalign.io.models import FORMAT_VERSION
+from dkalign.jobs.fit import FitJob
+from dkalign.jobs.predict import PredictJob
+from dkalign.records import RECORDS
+
+LANDMARKS = {"n_components": 3, "solver": "landmarks", "n_landmarks": 12}
+ESTIMATORS = {
+    "kot-exact": KOT(n_components=3, solver="exact"),
+    "kwc-exact": KWC(n_components=3, solver="exact"),
+    "kwc-landmarks": KWC(**LANDMARKS),
+    "kot-landmarks": AlignedClassifier(KOT(**LANDMARKS), normalize="zscore"),
+    "kot-sparse": AlignedClassifier(KOT(**LANDMARKS), normalize="l2"),
+    "kot-linear": AlignedClassifier(KOT(n_components=3, kernel="linear")),
+    "coral": AlignedClassifier(CORAL()),
+    "gmcv": AlignedClassifier(GMCV()),
+    "c-gmcv": AlignedClassifier(GMCV(clusters=2)),
+    "unadapted": AlignedClassifier(None),
+    "auto": AlignedClassifier(),
+    "regressor": AlignedRegressor(KOT(**LANDMARKS)),
+}
+FILE_JOBS = {
+    "text": {"text": ("note",), "ignore": ("size", "colour"), "method": "kot", "kernel": "linear"},
+    "table": {"ignore": ("note",), "method": "coral"},
+}
+
+
+def outputs(folder):
+    """What the model in an unpacked fixture gives for the inputs beside it."""
+    if (folder / "rows.csv").exists():
+        paths = [str(folder / name) for name in ("model.zarr", "rows.csv", "out.csv")]
+        PredictJob(*paths, proba=True).run()
+        table = pd.read_csv(folder / "out.csv")
+        (folder / "out.csv").unlink()
+        return {name: np.array(column.tolist()) for name, column in table.items()}
+    model, rows = load(folder / "model.zarr"), np.load(folder / "rows.npy")
+    return {
+        f"{method}-{domain}": getattr(model, method)(rows, domain=domain)
+        for method in ("transform", "predict", "predict_proba")
+        for domain in ("source", "target")
+        if hasattr(model, method)
+    }
+
+
+def record_fields():
+    record_class("")  # The search for an unknown tag imports every module with records.
+    return {tag: [field.name for field in fields(RECORDS[tag])] for tag in sorted(RECORDS)}
+
+
+def _domain(seed, shift):
+    rng, y = np.random.default_rng(seed), np.arange(45) % 3
+    return rng.normal(size=(45, 4)) + 3 * np.eye(3, 4)[y] + shift, y
+
+
+def _table(X, y):
+    words = np.array([["rain wind", "sun heat", "snow frost"], ["wet", "dry", "ice"]])
+    return pd.DataFrame(
+        {
+            "size": X[:, 0].round(3),
+            "colour": np.where(X[:, 1] > 1, "red", "blue"),
+            "note": [
+                f"{words[0, a]} {words[1, b]}" for a, b in zip(y, X.argmax(1) % 3, strict=True)
+            ],
+            "label": np.array(["autumn", "summer", "winter"])[y],
+        }
+    )
+
+
+def _fit(name, folder):
+    (X, y), (Xt, yt) = _domain(0, 0), _domain(1, 0.5)
+    if name in FILE_JOBS:
+        _table(X, y).to_csv(folder / "source.csv", index=False)
+        _table(Xt, yt).drop(columns="label").to_csv(folder / "rows.csv", index=False)
+        paths = [str(folder / each) for each in ("source.csv", "rows.csv", "model.zarr")]
+        FitJob(*paths, **FILE_JOBS[name]).run()
+        (folder / "source.csv").unlink()
+        return
+    np.save(folder / "rows.npy", Xt[:8])
+    labels = X[:, 0] + y if name == "regressor" else y
+    if name == "kot-sparse":
+        X, Xt = sp.csr_array(X * (X > 0)), sp.csr_array(Xt * (Xt > 0))
+    ESTIMATORS[name].fit(X, labels, Xt).save(folder / "model.zarr")
+
+
+def main():
+    home = Path(__file__).parent / "storage" / f"format-{FORMAT_VERSION}"
+    home.mkdir(exist_ok=True)
+    for name in [*ESTIMATORS, *FILE_JOBS]:
+        with tempfile.TemporaryDirectory() as folder:
+            _fit(name, Path(folder))
+            np.savez(Path(folder, "expected.npz"), **outputs(Path(folder)))
+            shutil.make_archive(home / name, "zip", folder)
+    (home / "records.json").write_text(json.dumps(record_fields(), indent=1) + "\n")
+
+
+if __name__ == "__main__":
+    main()
