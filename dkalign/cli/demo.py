@@ -1,5 +1,6 @@
 """`dkalign demo`."""
 
+import sys
 import tempfile
 from pathlib import Path
 
@@ -26,11 +27,12 @@ def demo(quiet: bool) -> None:
             f"Target: {len(truth)} other digits, blurred, faded and shaded, without labels.\n"
             f"Fitting on {_WORKERS} local Dask workers.\n"
         )
-        with showing_progress(quiet), connect(workers=_WORKERS):
-            accuracies = {method: accuracy_of(method, Path(name), truth) for method in _TITLES}
-    click.echo("Accuracy on the target")
-    for method, accuracy in accuracies.items():
-        click.echo(f"  {_TITLES[method]:<18} {accuracy:6.1%}")
+        with connect(workers=_WORKERS):
+            click.echo("Accuracy on the target")
+            for method, title in _TITLES.items():
+                with showing_progress(quiet or not sys.stderr.isatty()):
+                    accuracy = accuracy_of(method, Path(name), truth)
+                click.echo(f"  {title:<18} {accuracy:6.1%}")
     click.echo(
         "\nOn your own files:\n"
         "  dkalign fit source.csv target.csv --label COLUMN -o model.zarr\n"

@@ -77,7 +77,7 @@ fit_options = combined(
     click.option(
         "--method",
         type=click.Choice(["auto", "kot", "kwc", "coral", "gmcv", "none"], case_sensitive=False),
-        help="How to align the domains.  [default: auto; kot if a kernel option is given]",
+        help="How to align the domains.  [default: auto, or the one whose option is given]",
     ),
     click.option(
         "--components", type=click.IntRange(min=1), metavar="D", help="Dimensions to keep."
@@ -94,6 +94,12 @@ fit_options = combined(
     ),
     click.option(
         "--landmarks", type=click.IntRange(min=1), metavar="M", help="Number of landmarks."
+    ),
+    click.option(
+        "--clusters", metavar="N|classes", help="Map gmcv cluster by cluster.  [default: one map]"
+    ),
+    click.option(
+        "--rotate/--no-rotate", default=None, help="Turn the source before pairing clusters."
     ),
     click.option(
         "--normalize",

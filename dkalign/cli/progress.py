@@ -51,17 +51,19 @@ class _Bars(Observer):
 
 
 class _Log(Observer):
-    """Names a pass when it starts, unless it repeats the last, and keeps reporting long ones."""
+    """Names each kind of pass when it first starts, and keeps reporting long ones."""
 
     def __init__(self, console: Console) -> None:
         self._console = console
         self._started = self._reported = time.monotonic()
-        self._name, self._done = "", 0
+        self._named: set[str] = set()
+        self._done = 0
 
     def around(self, stage: Stage, compute: Callable[[], list[Any]]) -> list[Any]:
-        if stage.name != self._name:
+        if stage.name not in self._named:
             self._report(stage.name)
-        self._name, self._done = stage.name, 0
+        self._named.add(stage.name)
+        self._done = 0
         return compute()
 
     def advance(self, stage: Stage) -> None:

@@ -9,6 +9,7 @@ import zarr
 from dkalign.errors import InputError
 from dkalign.io.columns import Columns
 from dkalign.io.discovery import File
+from dkalign.io.locations import filesystem
 from dkalign.io.parsed import Parsed
 from dkalign.io.slices import reading_store
 from dkalign.io.stores import create_group, write_arrays
@@ -40,11 +41,11 @@ def converted_description(file: File) -> dict[str, Any] | None:
             return None
         if stored["format_version"] > FORMAT_VERSION:
             raise InputError(f"{file.name} was written by a newer dkalign. Upgrade dkalign.")
-        for name, array in group.members(max_depth=None):
-            if isinstance(array, zarr.Array) and array.nchunks_initialized < array.nchunks * bool(
-                array.size
-            ):
-                raise ValueError(f"{name!r} lacks a chunk")
+        for name, member in group.members(max_depth=None):
+            if isinstance(member, zarr.Array) and member.size:
+                system, path = filesystem(f"{file.url}/{name}/c")
+                if len(system.find(path)) < member.nchunks:  # Zarr would read zeros in its place.
+                    raise ValueError(f"{name!r} lacks a chunk")
         roles: dict[str, Any] = {
             role: tuple(names) if isinstance(names, list) else names
             for role, names in stored["columns"].items()

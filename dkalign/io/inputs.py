@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import codecs
 import os
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
@@ -170,11 +171,24 @@ def open_input(
     space = scratch.workspace(sum(map(_unpacked_size, listing.files)))
     if listing.format == "parquet":
         return Tables(listing.name, columnar.pieces(listing.files, space), space)
-    if listing.format == "documents":
+    if listing.format == "documents" or (text and _is_one_document(listing, reading, text[0])):
         runs = runs_of(listing.files, space.piece_bytes)
         pieces = [Documents(run, listing.name, names, reading.encoding) for run in runs]
         return Tables(listing.name, pieces, space)
     return _open_lines(listing, reading, space)
+
+
+def _is_one_document(listing: Listing, reading: Reading, column: str) -> bool:
+    """Whether this is a .txt file that does not name the column, as a table of documents would."""
+    file = listing.files[0]
+    if file.suffix != ".txt" or file.size > HEAD_BYTES or file.compression:
+        return False
+    text = Lines(file, reading.encoding).read(set()).decode()
+    if name_key(column) in map(name_key, re.split(r'[\t;|,"\n]', text[: 2**14])):
+        return False
+    if "\n" in text.strip():
+        warn(f"{file.name} was read as one document. For one a line, add a first line {column!r}.")
+    return True
 
 
 def _open_lines(listing: Listing, reading: Reading, space: Workspace) -> Input:

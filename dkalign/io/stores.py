@@ -22,7 +22,7 @@ from dkalign.io.slices import Data, is_sparse
 from dkalign.linalg.arrays import Array, Block
 
 _CHUNK_BYTES = 4 * 2**20
-_MAX_CHUNK_ROWS = 2**20
+_TASK_ROWS = 2**20
 _TEXT_BYTES = 64
 
 
@@ -71,7 +71,7 @@ def write_arrays(url: str, members: dict[str, Data]) -> None:
     for target, data in flat.items():
         item_bytes = _TEXT_BYTES if data.dtype == object else data.dtype.itemsize
         fitting = _CHUNK_BYTES // max(item_bytes * math.prod(data.shape[1:]), 1)
-        size = max(min(fitting, _MAX_CHUNK_ROWS, len(data)), 1)
+        size = max(min(fitting, len(data), _TASK_ROWS if isinstance(data, Rows) else fitting), 1)
         create_array(target, data.shape, data.dtype, size)
         if isinstance(data, Rows):
             writes.append(Reduction(partial(put, target), nothing, in_chunks(data, size)))

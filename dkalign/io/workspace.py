@@ -16,7 +16,7 @@ from dkalign.blocks.passes import Stage, add_merge_tree, run_stage
 from dkalign.blocks.plan import MAX_TASKS
 from dkalign.blocks.scratch import scratch_root
 from dkalign.errors import InputError
-from dkalign.io.atomic import staging
+from dkalign.io.atomic import check_output, staging
 from dkalign.io.locations import Location, absolute, filesystem, is_url, reaching
 from dkalign.linalg.arrays import spans
 
@@ -24,6 +24,7 @@ SMALL_BYTES = 16 * 2**20
 """Inputs up to this size are read into memory, with no task graph."""
 PIECE_BYTES = 8 * 2**20
 """Larger ones are parsed in pieces of about this size."""
+_FOLDER_NAME = "dkalign-scratch"
 
 
 @dataclass(frozen=True)
@@ -95,7 +96,7 @@ class Scratch:
         return self._new_folder(absolute(scratch_root()), mode=0o700)
 
     def _new_folder(self, parent: str, mode: int = 0o777) -> str:
-        folder = self._stack.enter_context(staging(f"{parent}/dkalign-scratch"))
+        folder = self._stack.enter_context(staging(f"{parent}/{_FOLDER_NAME}"))
         with reaching(parent):
             if not is_url(folder):
                 os.mkdir(folder, mode)
@@ -109,6 +110,12 @@ def scratch_space(location: Location | None = None, beside: str | None = None) -
     """Use `location`; else the system's folder; else, if workers lack it, that of `beside`."""
     with ExitStack() as stack:
         yield Scratch(stack, location, beside)
+
+
+def check_scratch(location: Location | None) -> None:
+    """Refuse a folder that cannot be written, even if this input is too small to need it."""
+    if location is not None:
+        check_output(f"{absolute(location)}/{_FOLDER_NAME}", "store", overwrite=False)
 
 
 def is_small(size: float) -> bool:

@@ -10,7 +10,7 @@ from dkalign.io.columns import Choices
 from dkalign.io.converted import write_converted
 from dkalign.io.datasets import read_alone, reading_for
 from dkalign.io.discovery import check_apart, check_exists
-from dkalign.io.workspace import scratch_space
+from dkalign.io.workspace import check_scratch, scratch_space
 
 
 @dataclass(frozen=True)
@@ -34,6 +34,7 @@ class ConvertJob:
     def check(self) -> None:
         """Refuse what can be refused without reading data."""
         check_exists(self.input)
+        check_scratch(self.scratch)
         check_apart(self.output, [self.input])
         check_output(self.output, "store", overwrite=self.overwrite)
 

@@ -10,15 +10,18 @@ from dkalign.errors import InputError
 from dkalign.io.atomic import check_output
 from dkalign.io.discovery import check_apart, check_exists
 from dkalign.io.locations import absolute
+from dkalign.io.workspace import check_scratch
 
 _COLUMN_OPTIONS = ("label", "target_label", "id", "text", "numeric", "categorical", "ignore")
 _READING_OPTIONS = (*_COLUMN_OPTIONS, "regression", "encoding", "decimal", "scratch")
-_KERNEL_METHODS = ("kot", "kwc")
-_KERNEL_OPTIONS = {
-    "components": "n_components",
-    "kernel": "kernel",
-    "solver": "solver",
-    "landmarks": "n_landmarks",
+# Option -> the aligner's parameter, and the methods that have it.
+_METHOD_OPTIONS = {
+    "components": ("n_components", ("kot", "kwc")),
+    "kernel": ("kernel", ("kot", "kwc")),
+    "solver": ("solver", ("kot", "kwc")),
+    "landmarks": ("n_landmarks", ("kot", "kwc")),
+    "clusters": ("clusters", ("gmcv",)),
+    "rotate": ("rotate", ("gmcv",)),
 }
 
 
@@ -44,6 +47,8 @@ class FitJob:
     kernel: str | None = None
     solver: str | None = None
     landmarks: int | None = None
+    clusters: str | None = None
+    rotate: bool | None = None
     normalize: str | None = None
     seed: int = 0
     scratch: str | None = None
@@ -62,14 +67,10 @@ class FitJob:
 
     def check(self) -> None:
         """Refuse what can be refused without reading data."""
-        given = [option for option in _KERNEL_OPTIONS if getattr(self, option) is not None]
-        if given and self.method not in (None, *_KERNEL_METHODS):
-            raise InputError(
-                f"--{given[0]} is an option of --method kot and kwc, not of {self.method}. Leave "
-                "out one or the other."
-            )
+        self._method()
         for path in self.inputs:
             check_exists(path)
+        check_scratch(self.scratch)
         check_apart(self.output, self.inputs)
         check_output(self.output, "model", overwrite=self.overwrite)
 
@@ -110,16 +111,26 @@ class FitJob:
         )
 
     def _aligner(self) -> Any:
-        values = {name: getattr(self, option) for option, name in _KERNEL_OPTIONS.items()}
-        parameters = {name: value for name, value in values.items() if value is not None}
-        if self.landmarks is not None:
-            parameters.setdefault("solver", "landmarks")
-        method = self.method or ("kot" if parameters else "auto")
+        method, parameters = self._method()
         if method in ("auto", "none"):
             return "auto" if method == "auto" else None
-        if method == "coral":
-            return dkalign.CORAL()
-        return getattr(dkalign, method.upper())(**parameters, random_state=self.seed)
+        return getattr(dkalign, method.upper())(**parameters)
+
+    def _method(self) -> tuple[str, dict[str, Any]]:
+        """The method, which its first option may imply, and its parameters."""
+        method, parameters = self.method, {}
+        for option, (parameter, methods) in _METHOD_OPTIONS.items():
+            if (value := getattr(self, option)) is None:
+                continue
+            if (method := method or methods[0]) not in methods:
+                raise InputError(
+                    f"--{option} is an option of --method {' and '.join(methods)}, not of {method}. "
+                    "Leave it out, or choose that method."
+                )
+            parameters[parameter] = int(value) if str(value).isdecimal() else value
+        if self.landmarks is not None:
+            parameters.setdefault("solver", "landmarks")
+        return method or "auto", parameters
 
 
 def label_files(job: Any, *options: str) -> dict[str, str]:

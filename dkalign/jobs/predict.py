@@ -10,6 +10,7 @@ from dkalign.io.discovery import check_apart, check_exists
 from dkalign.io.locations import absolute
 from dkalign.io.models import load
 from dkalign.io.predictions import check_destination, check_predicts, write_predictions
+from dkalign.io.workspace import check_scratch
 
 
 @dataclass(frozen=True)
@@ -40,6 +41,7 @@ class PredictJob:
         """Refuse what can be refused without reading data."""
         for path in self.inputs:
             check_exists(path)
+        check_scratch(self.scratch)
         check_apart(self.output, self.inputs)
         check_destination(self.output, overwrite=self.overwrite)
 

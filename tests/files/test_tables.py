@@ -1,0 +1,193 @@
+"""Which columns become features, and how."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from sample_files import dense, held, in_pieces, parsed_frame, plants
+
+from dkalign import (
+    KOT,
+    AlignedClassifier,
+    AlignmentWarning,
+    InputError,
+    load,
+    read_batch,
+    read_domains,
+)
+
+pytestmark = pytest.mark.filterwarnings("error::dkalign.AlignmentWarning")
+SOURCE, TARGET = plants(), plants(60, shift=3, seed=1)
+
+
+@pytest.fixture
+def read(tmp_path):
+    def read(source=SOURCE, target=TARGET, **options):
+        paths = tmp_path / "source.csv", tmp_path / "target.csv"
+        for frame, path in zip((source, target), paths, strict=True):
+            frame.to_csv(path, index=False)
+        with read_domains(*paths, **options) as domains:
+            return dense(domains.X), held(domains.y), dense(domains.Xt), held(domains.yt)
+
+    return read
+
+
+def one_hot(frame):
+    sites = [frame.site == site for site in ("Paris, TX", "São Paulo", "Zürich")]
+    return np.column_stack([frame["leaf length"], frame.mass, *sites])
+
+
+def test_numbers_then_categories_and_never_the_id_or_the_targets_label(read, either_way):
+    X, y, Xt, yt = read()
+    np.testing.assert_array_equal(X, one_hot(SOURCE))
+    np.testing.assert_array_equal(Xt, one_hot(TARGET))
+    assert list(y) == list(SOURCE.label) and yt is None
+
+
+def test_target_columns_are_matched_by_name(read):
+    target = TARGET.assign(note="x", site=TARGET.site.str.upper()).iloc[:, ::-1]
+    target = target.rename(columns={"leaf length": " Leaf_Length ", "mass": "MASS"})
+    np.testing.assert_array_equal(read(target=target)[2], one_hot(TARGET))
+
+
+def test_a_mistyped_or_missing_column_gets_near_matches(read):
+    with pytest.raises(InputError, match="no column 'lable'. Did you mean 'label'"):
+        read(label="lable")
+    with pytest.raises(InputError, match=r"target.csv has no column 'mass'. Did you mean 'mas'"):
+        read(target=TARGET.rename(columns={"mass": "mas"}))
+
+
+def test_gaps_take_their_own_domains_mean(read, either_way):
+    source, target = SOURCE.copy(), TARGET.copy()
+    source.loc[[3, 80], "mass"] = target.loc[7, "leaf length"] = np.nan
+    with pytest.warns(AlignmentWarning) as caught:
+        X, _, Xt, _ = read(source, target)
+    assert X[[3, 80], 1] == pytest.approx(source.mass.mean())
+    assert Xt[7, 0] == pytest.approx(target["leaf length"].mean())
+    assert "filled 2 empty cell(s) in 'mass'" in str(caught[0].message)
+
+
+def test_an_unseen_category_is_all_zeros(read, either_way):
+    target = TARGET.copy()
+    target.loc[50, "site"] = "Oslo"
+    with pytest.warns(AlignmentWarning, match="'site' has values that the source lacks: 'oslo'"):
+        np.testing.assert_array_equal(read(target=target)[2], one_hot(target))
+
+
+@pytest.mark.parametrize(
+    ("name", "values", "reason"),
+    [
+        ("patient_id", np.arange(90) * 7, "ids"),
+        ("No", np.arange(1, 91), "numbers the rows"),
+        ("name", [f"plant-{index}" for index in range(90)], "most values differ"),
+        ("day", ["2024-03-01", "2024-03-02"] * 45, "dates"),
+        ("notes", [f"seen by the river {index}" for index in range(90)], "--text"),
+        ("spare", np.nan, "empty"),
+    ],
+)
+def test_a_column_that_cannot_be_a_feature_is_left_out_aloud(read, name, values, reason):
+    with pytest.warns(AlignmentWarning, match=f"left out '{name}'.*{reason}"):
+        X = read(SOURCE.assign(**{name: values}))[0]
+    np.testing.assert_array_equal(X, one_hot(SOURCE))
+
+
+def test_roles_can_be_given(read):
+    source, target = (
+        frame.assign(zone=np.arange(len(frame)) % 2 + 7) for frame in (SOURCE, TARGET)
+    )
+    X = read(source, target, numeric="id", categorical="zone", ignore=["site", "mass"])[0]
+    expected = [np.arange(90), SOURCE["leaf length"], source.zone == 7, source.zone == 8]
+    np.testing.assert_array_equal(X, np.column_stack(expected))
+    with pytest.raises(InputError, match="both --label and --ignore"):
+        read(label="label", ignore="Label")
+
+
+def test_the_label_is_the_column_that_the_target_lacks(read):
+    source, target = (frame.rename(columns={"label": "species"}) for frame in (SOURCE, TARGET))
+    assert list(read(source, target.drop(columns="species"))[1]) == list(SOURCE.label)
+    with pytest.raises(InputError, match="Name it with --label"):
+        read(source, target)
+
+
+@pytest.mark.parametrize(
+    ("cells", "labels"),
+    [
+        (["-1", "1", "1.0"], [-1, 1, 1]),
+        (["007", "7", "x"], ["007", "7", "x"]),
+        (["true", "false", "true"], [True, False, True]),
+        (["None", "Mild", "NA"], ["None", "Mild", "NA"]),
+        (["A", "a", "b"], ["A", "a", "b"]),
+    ],
+)
+def test_labels_are_kept_as_typed(read, cells, labels):
+    assert read(SOURCE.assign(label=cells * 30))[1].tolist() == labels * 30
+
+
+def test_a_label_in_another_letter_case_joins_its_class(read):
+    source = SOURCE.copy()
+    source.loc[source.label.eq("oak").idxmax(), "label"] = "OAK "
+    with pytest.warns(AlignmentWarning, match="read 'OAK' as 'oak'"):
+        assert list(read(source)[1]) == list(SOURCE.label)
+
+
+def test_source_labels_must_be_classes_and_complete(read, either_way):
+    with pytest.raises(InputError, match="data row 71 has no label"):
+        read(SOURCE.assign(label=SOURCE.label.mask(SOURCE.index == 70)))
+    with pytest.raises(InputError, match="--regression"):
+        read(label="mass")
+    np.testing.assert_array_equal(read(label="mass", regression=True)[1], SOURCE.mass)
+
+
+def test_target_labels_are_read_when_asked_for(read, either_way):
+    source = SOURCE.assign(label=np.arange(90) % 3)
+    target = TARGET.assign(checked=[2.0, np.nan, np.nan] * 20)
+    X, _, _, yt = read(source.assign(checked=source.label), target, target_label="checked")
+    assert yt.tolist() == [2, None, None] * 20 and X.shape[1] == 5
+
+
+def test_too_many_categories_are_refused(read, either_way):
+    table = plants(1200)
+    with in_pieces(2**14), pytest.raises(InputError, match="more than 1,000 categories"):
+        read(table, table, categorical="id")
+
+
+def test_a_folder_or_glob_is_read_in_name_order(tmp_path, either_way):
+    SOURCE[:40].to_csv(tmp_path / "a.csv", index=False)
+    SOURCE[:0].to_csv(tmp_path / "b.csv", index=False)
+    SOURCE[40:].iloc[:, ::-1].to_csv(tmp_path / "c.csv.gz", index=False, sep=";", decimal=",")
+    (tmp_path / ".hidden.csv").write_text("junk")
+    for path in (tmp_path, tmp_path / "*.csv*"):
+        assert list(parsed_frame(path).mass) == list(SOURCE.mass)
+    SOURCE.to_parquet(tmp_path / "d.parquet")
+    with pytest.raises(InputError, match="mixes formats"):
+        parsed_frame(tmp_path)
+
+
+def test_partitions_vectors_and_nested_fields_become_columns(tmp_path):
+    table = pd.DataFrame(
+        {"v": [[0.5, 1.5], [2.5, 3.5]], "m": [{"k": 0.25}] * 2, "label": ["a", "b"]}
+    )
+    table.to_parquet(tmp_path / "parts", partition_cols=["label"])
+    table.to_json(tmp_path / "t.jsonl", orient="records", lines=True)
+    expected = {"v[0]": [0.5, 2.5], "v[1]": [1.5, 3.5], "m.k": [0.25] * 2, "label": ["a", "b"]}
+    for name in ("parts", "t.jsonl"):
+        assert parsed_frame(tmp_path / name).to_dict("list") == expected
+
+
+def test_a_model_carries_its_steps_to_files_and_frames(tmp_path):
+    with read_domains(SOURCE, TARGET) as domains:
+        domains.fit(AlignedClassifier(KOT(3), normalize="zscore")).save(tmp_path / "model")
+    model = load(tmp_path / "model")
+    TARGET.to_csv(tmp_path / "new.csv")
+    with read_batch(tmp_path / "new.csv", model) as batch:
+        assert list(batch.ids) == list(TARGET.id)
+        np.testing.assert_array_equal(model.predict(batch.X), model.predict(TARGET))
+    assert model.score(TARGET, TARGET.label) > 0.9
+
+
+def test_a_model_fitted_on_arrays_reads_tables(tmp_path):
+    columns = ["leaf length", "mass"]
+    named = AlignedClassifier(None).fit(SOURCE[columns], SOURCE.label, TARGET[columns])
+    bare = AlignedClassifier(None).fit(SOURCE[columns].values, SOURCE.label, TARGET[columns].values)
+    for model, frame in ((named, TARGET.iloc[:, ::-1]), (bare, TARGET.drop(columns="site"))):
+        with read_batch(frame, model) as batch:
+            np.testing.assert_array_equal(batch.X, TARGET[columns])
