@@ -50,7 +50,7 @@ def fit_model(
     # Between passes the work is small matrices, which BLAS threads slow down.
     with single_threaded_blas():
         alignment = recipe.method.align(problem)
-        head = alignment.head or (recipe.train(problem, alignment) if recipe.train else None)
+    head = alignment.head or (recipe.train(problem, alignment) if recipe.train else None)
     capacity = min(_KEPT_ROWS, target.capacity) if recipe.keep_rows is None else recipe.keep_rows
     return Model(
         schema,

@@ -15,7 +15,7 @@ from dkalign.alignment.problem import Alignment, Head, Problem
 from dkalign.alignment.projection import RowMap, followed_by, mapped
 from dkalign.alignment.samples import Sample
 from dkalign.alignment.tasks import Classification, Regression, Task
-from dkalign.blocks.engine import locally
+from dkalign.blocks.engine import locally, single_threaded_blas
 from dkalign.blocks.passes import Reduction, collect, run, take
 from dkalign.blocks.rows import Rows
 from dkalign.blocks.scratch import stored
@@ -64,7 +64,7 @@ def train_on_all(problem: Problem, alignment: Alignment) -> Head:
     labels = [domain.labels for domain in problem.sources if domain.labels]
     assert task is not None
     complete = sum(map(len, samples)) == sum(map(len, labels))
-    with ExitStack() as stack:
+    with single_threaded_blas(), ExitStack() as stack:
         if alignment.fitted_sources is not None:
             fitted = zip(samples, alignment.fitted_sources, strict=True)
             samples = [replace(sample, rows=rows[sample.positions]) for sample, rows in fitted]

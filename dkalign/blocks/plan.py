@@ -55,9 +55,13 @@ class Plan:
     def block_rows(self, n_rows: int, row_bytes: float) -> int:
         """Rows in a block: few enough for memory, and spread over every thread."""
         self.require_task(row_bytes * _BLOCK_COPIES, "One row", "Use fewer columns")
-        fitting = min(_BLOCK_BYTES, self.task_bytes / _BLOCK_COPIES) / max(row_bytes, 1)
+        fitting = min(_BLOCK_BYTES / max(row_bytes, 1), self.most_rows(row_bytes))
         spread = max(-(-n_rows // (2 * self.threads)), _MIN_BLOCK_ROWS)
         return max(int(min(fitting, spread, _MAX_BLOCK_ROWS)), 1)
+
+    def most_rows(self, row_bytes: float) -> int:
+        """The largest block that a task can work on."""
+        return int(self.task_bytes / _BLOCK_COPIES / max(row_bytes, 1))
 
     def krylov_columns(self, length: int) -> int:
         """Vectors that a Krylov basis may hold, counting their images and a copy as it grows."""

@@ -15,7 +15,7 @@ from dask.task_spec import TaskRef
 
 from dkalign.blocks.engine import Graph
 from dkalign.blocks.plan import Plan
-from dkalign.linalg.arrays import Block
+from dkalign.linalg.arrays import Block, spans
 
 Kind = Literal["dense", "sparse", "object"]
 Step = Callable[[Block, int], Block]
@@ -79,15 +79,10 @@ class Rows:
         """The same rows in blocks of at most `size`, ending where stored chunks end if it can."""
         ends = [0]
         for source, (first, last) in zip(self.sources, pairwise(self.edges), strict=True):
-            chunk = getattr(source, "chunks", (1,))[0]
-            unit = chunk if chunk <= size else 1
-            units = -(-(last - first) // unit)
-            count = -(-units // (size // unit))
-            for part in range(1, count + 1):
-                end = min(first + unit * (units * part // count), last)
-                if len(ends) > 1 and end - ends[-2] <= size:
+            for end in _even_ends(last - first, getattr(source, "chunks", (1,))[0], size):
+                if len(ends) > 1 and first + end - ends[-2] <= size:
                     ends.pop()
-                ends.append(end)
+                ends.append(first + end)
         return replace(self, bounds=tuple(ends) if len(ends) > 1 else (0, 0))
 
     def weighing(self, row_bytes: float) -> Rows:
@@ -122,6 +117,16 @@ class Rows:
     def is_computed(self) -> bool:
         """Whether blocks come from other tasks, rather than being read by the task itself."""
         return any(isinstance(source, TaskRef) for source in self.sources)
+
+
+def _even_ends(length: int, chunk: int, size: int) -> list[int]:
+    """Where blocks of at most `size` rows end, each made of whole chunks or lying within one."""
+    if chunk > size:
+        parts = spans(length, chunk)
+        return [p.start + end for p in parts for end in _even_ends(p.stop - p.start, 1, size)]
+    chunks = -(-length // chunk)
+    count = -(-chunks // (size // chunk))
+    return [min(chunk * (chunks * part // count), length) for part in range(1, count + 1)]
 
 
 def kind_of(block: Block) -> Kind:

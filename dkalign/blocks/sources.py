@@ -16,6 +16,8 @@ from dkalign.blocks.rows import Rows, kind_of
 from dkalign.errors import InputError
 from dkalign.linalg.arrays import Block, n_bytes, spans
 
+_MAX_DECODES = 3
+
 
 def is_lazy(data: Any) -> bool:
     """Whether `data` is read block by block rather than held in memory."""
@@ -53,13 +55,15 @@ def _from_memory(block: Block) -> Rows:
 
 
 def _from_zarr(array: Any) -> Rows:
-    chunk_bytes = np.prod(array.chunks, dtype=float) * array.dtype.itemsize
-    Plan.current().require_task(
-        2 * chunk_bytes, "Decoding one Zarr chunk", "Store the array in smaller chunks"
-    )
     if not array.shape:
         raise InputError("A Zarr array with no dimensions holds no rows.")
-    return Rows.of([array], array.shape[:1], array.shape[1:], array.dtype)
+    plan, chunk = Plan.current(), np.minimum(array.chunks, array.shape)
+    needed = 2 * np.prod(chunk, dtype=float) * array.dtype.itemsize
+    plan.require_task(needed, "Decoding one Zarr chunk", "Store the array in smaller chunks")
+    rows = Rows.of([array], array.shape[:1], array.shape[1:], array.dtype)
+    # Each block decodes the whole of the chunks that it touches, so tall chunks want tall blocks.
+    tall = min(-(-int(chunk[0]) // _MAX_DECODES), plan.most_rows(rows.row_bytes))
+    return rows.cut(tall) if tall > plan.block_rows(len(rows), rows.row_bytes) else rows
 
 
 def _from_dask(array: Any) -> Rows:

@@ -26,9 +26,7 @@ def read_labels(value: Any, name: str, n_rows: int, rows_name: str) -> Labels:
         value = value.to_dask_array(lengths=True)
     if sp.issparse(value):
         raise InputError(f"{name} is sparse, but labels must be dense. Is it the target? Use Xt=.")
-    labels = as_rows(value) if is_lazy(value) else np.asarray(value)
-    if isinstance(value, list | tuple) and labels.dtype.kind == "U" and "nan" in labels:  # type: ignore[operator]
-        labels = np.array(value, object)  # NumPy has spelt NaN out.
+    labels = as_rows(value) if is_lazy(value) else _in_memory(value, name)
     if labels.shape[:1] != (n_rows,):
         remedy = " Mark rows that have no label with None or NaN." if name == "yt" else ""
         if name == "y" and len(labels.shape) == 2:
@@ -37,6 +35,24 @@ def read_labels(value: Any, name: str, n_rows: int, rows_name: str) -> Labels:
             f"{name} has shape {labels.shape}, but the {rows_name} has {n_rows:,} rows: there must "
             f"be one label for each.{remedy}"
         )
+    return labels
+
+
+def _in_memory(value: Any, name: str) -> Array:
+    if np.ma.is_masked(value):
+        return np.where(value.mask, None, value.data)
+    try:
+        labels = np.asarray(value)
+    except ValueError:  # Rows of outputs, perhaps with a bare None where a row has none.
+        shape = next(np.shape(row) for row in value if np.ndim(row))
+        rows = [
+            np.full(shape, np.nan) if is_missing(np.array([row])).all() else row for row in value
+        ]
+        if any(np.shape(row) != shape for row in rows):
+            raise InputError(f"The rows of {name} differ in length. Give each the same.") from None
+        return np.asarray(rows)
+    if isinstance(value, list | tuple) and labels.dtype.kind == "U" and "nan" in labels:
+        return np.array(value, object)  # NumPy has spelt NaN out.
     return labels
 
 

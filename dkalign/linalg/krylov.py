@@ -183,16 +183,15 @@ class _Subspace:
     def _orthonormal_remainder(self, block: Array) -> Array:
         norms = _column_norms(block)
         block = block / np.where(norms > 0, norms, 1)
-        # Through the Gram matrix, which is all GEMM. If that cancels, a second round repairs it.
+        # Through the Gram matrix, which is all GEMM; a second round repairs what that cancels.
         for least in (EPS**1.5, 0.25):
-            if self.size:
-                block -= _combination(
-                    self.bases, np.vstack([each.T @ block for each in self.bases])
-                )
+            along = np.vstack([basis.T @ block for basis in self.bases])
+            block -= _combination(self.bases, along)
             values, vectors = np.linalg.eigh(block.T @ block)
             kept = values > max(least, 256 * EPS * values.max(initial=0))
             block = block @ (vectors[:, kept] / np.sqrt(values[kept]))
-            if values.min(initial=1) > 1e-3:
+            # Removing more than remains would magnify the basis's own errors, pass after pass.
+            if values.min(initial=1) > max(1e-3, 4 * np.sum(along**2)):
                 break
         return block
 

@@ -120,6 +120,18 @@ def test_a_few_target_labels_help(aligner, estimator):
     assert model.fit(X[:60], y[:60], Xt, known).score(Xt[40:], truth[40:]) > without + 0.05
 
 
+def test_unlabelled_target_rows_can_be_marked_in_any_usual_way():
+    model = AlignedRegressor(KOT(4))
+    outputs = np.where(np.arange(200)[:, None] < 5, Xt[:, :2], np.nan)
+    expected = model.fit(X, X[:, :2], Xt, outputs).predict(Xt)
+    for known in (
+        outputs[:5].tolist() + [None] * 195,
+        np.ma.masked_invalid(outputs),
+        da.from_array(outputs, 64),
+    ):
+        np.testing.assert_allclose(model.fit(X, X[:, :2], Xt, known).predict(Xt), expected)
+
+
 def test_any_estimator_is_trained_on_the_aligned_features():
     names = np.array(["a", "b", "c"])[y]
     model = AlignedClassifier(KOT(5), estimator=LogisticRegression()).fit(X, names, Xt)

@@ -134,5 +134,7 @@ def test_the_refusal_comes_before_any_pass(model):
 def test_bad_chunks_are_repaired(tmp_path):
     tiny = zarr.create_array(tmp_path / "tiny", shape=(10**6, 8), chunks=(10, 2), dtype="f4")
     whole = np.broadcast_to(np.float32(0), (10**7, 64))
+    tall = zarr.create_array(tmp_path / "tall", shape=(600_000, 8), chunks=(300_000, 1), dtype="f4")
     assert len(as_rows(tiny).blocks) < 100
+    assert as_rows(tall).bounds == tuple(range(0, 600_001, 100_000))
     assert np.diff(as_rows(whole).bounds).max() * 256 <= 2**24

@@ -46,7 +46,8 @@ scorers = (
     ImportanceWeightedScorer,
     CircularValidation,
 )
-for model in (AlignedClassifier(KOT(6)), make_da_pipeline(KOT(6), LogisticRegression())):
+weighted = LogisticRegression().set_score_request(sample_weight=True)
+for model in (AlignedClassifier(KOT(6)), make_da_pipeline(KOT(6), weighted)):
     for scorer in (*scorers, SupervisedScorer):
         params = {
             "sample_domain": ids,

@@ -59,3 +59,14 @@ def test_lanczos_says_when_it_ran_out_of_room():
     matrix, _ = planted(1 / np.arange(1, 301))
     applied = apply_function(matrix.__matmul__, np.sqrt, start(300, 1)[:, :4], 1e-9, 12)
     assert not applied.converged
+
+
+def test_lanczos_stays_orthogonal_until_it_has_spanned_everything():
+    values = np.linspace(0.01, 1, 120)
+    matrix, vectors = planted(values)
+    block = start(120, 1)[:, :3]
+    applied = apply_function(matrix.__matmul__, np.sqrt, block, 0, 1000)
+    np.testing.assert_allclose(
+        applied.result, (vectors * values**0.5) @ vectors.T @ block, atol=1e-10
+    )
+    assert applied.passes == 40
