@@ -1,0 +1,70 @@
+"""The manual's code and the numbered examples run, and its links lead somewhere."""
+
+import os
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+ROOT = Path(__file__).parents[1]
+README = ROOT / "README.md"
+PAGES = [README, *sorted((ROOT / "docs").glob("*.md"))]
+
+
+def blocks(page, language):
+    return re.findall(rf"^```{language}\n(.*?)^```", page.read_text(), re.M | re.S)
+
+
+def run(command, folder):
+    path = os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])
+    result = subprocess.run(
+        command, cwd=folder, env={**os.environ, "PATH": path}, capture_output=True, text=True
+    )
+    assert result.returncode == 0, result.stderr[-3000:]
+    return result.stdout
+
+
+@pytest.mark.parametrize("page", [p for p in PAGES if blocks(p, "python")], ids=lambda p: p.name)
+def test_python_blocks_run(page, tmp_path):
+    (tmp_path / "page.py").write_text("\n".join(blocks(page, "python")))
+    printed = run([sys.executable, "page.py"], tmp_path)
+    assert page != README or float(printed) > 0.9
+
+
+def test_the_readmes_two_commands_turn_text_into_predictions(tmp_path):
+    random = np.random.default_rng(0)
+    words = {"good": ["great", "superb", "love"], "bad": ["poor", "awful", "hate"]}
+    labels = random.choice(list(words), 200)
+    for name, nouns in (
+        ("books", ["plot", "novel", "author"]),
+        ("kitchen", ["pan", "knife", "lid"]),
+    ):
+        reviews = [
+            " ".join([*random.choice(words[label], 4), *random.choice(nouns, 3)])
+            for label in labels
+        ]
+        table = {"review": reviews, "sentiment": labels} if name == "books" else {"review": reviews}
+        pd.DataFrame(table).to_csv(tmp_path / f"{name}.csv", index=False)
+    (commands,) = (block for block in blocks(README, "sh") if block.startswith("dkalign fit"))
+    run(["sh", "-ec", commands], tmp_path)
+    assert np.mean(pd.read_csv(tmp_path / "predictions.csv")["prediction"] == labels) > 0.95
+
+
+def test_ci_runs_the_readmes_test_command():
+    (command,) = (block for block in blocks(README, "sh") if "pytest" in block)
+    assert command in (ROOT / ".ci" / "run").read_text()
+
+
+@pytest.mark.parametrize("example", sorted(ROOT.glob("examples/[0-9]*.py")), ids=lambda p: p.name)
+def test_examples_run(example, tmp_path):
+    assert run([sys.executable, example], tmp_path).strip()
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda p: p.name)
+def test_links_lead_somewhere(page):
+    targets = re.findall(r"\]\((?!https?:|#)([^)#]+)", page.read_text())
+    assert [target for target in targets if not (page.parent / target).exists()] == []
