@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -10,9 +11,8 @@ from dkalign.alignment.auto.evidence import Evidence
 from dkalign.alignment.auto.linear import Affine
 from dkalign.alignment.auto.source import Source
 from dkalign.alignment.auto.target import Target
-from dkalign.alignment.auto.transport import transported
 from dkalign.alignment.kernel.space import FeatureSpace
-from dkalign.linalg.arrays import Array
+from dkalign.linalg.arrays import Array, Block
 
 _PROJECTION_PENALTY = 1e-3  # As a share of the variance: so few directions need little.
 
@@ -51,11 +51,13 @@ def unadapted(source: Source, target: Target, evidence: Evidence) -> Candidate:
 def subspace(source: Source, target: Target) -> Candidate:
     """Both domains centred in the feature space, and the target's leading directions favoured.
 
-    Half of the model keeps every direction, so that a signal outside the leading ones survives.
+    Where neighbours often differ in class, the signal is not in the leading directions alone, so
+    up to half of the model keeps them all.
     """
     model = source.centred_ridge.shifted(-target.mean @ source.centred_ridge.weights)
-    if source.coding.has_classes:
-        model = (model + _nested(source, target)) * 0.5
+    if source.habits is not None:
+        share = max(source.habits.trust, 0.5)
+        model = model * (1 - share) + _nested(source, target) * share
     return Candidate.of(model, target)
 
 
@@ -64,11 +66,11 @@ def projection(source: Source, target: Target) -> Candidate:
     return Candidate.of(_nested(source, target), target)
 
 
-def transport(space: FeatureSpace, source: Source, target: Target) -> Candidate | None:
-    """The source's model on the target's rows, moved to each source's mean and covariance."""
-    on_rows = space.projection(source.ridge.weights, np.zeros(len(source.mean)))
-    scores = [on_rows(transported(target.rows, onto)) for onto in source.inputs if onto is not None]
-    return Candidate(np.mean(scores, axis=0) + source.ridge.offset) if scores else None
+def transport(space: FeatureSpace, source: Source, moved: Sequence[Block]) -> Candidate:
+    """The source's model on the target's rows, `moved` to each source's mean and covariance."""
+    model = source_model(source)
+    on_rows = space.projection(model.weights, np.zeros(len(source.mean)))
+    return Candidate(np.mean([on_rows(rows) for rows in moved], axis=0) + model.offset)
 
 
 def _nested(source: Source, target: Target) -> Affine:

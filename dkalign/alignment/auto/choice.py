@@ -19,6 +19,8 @@ TEMPERATURE = 0.02
 # The unadapted model's head start when it is at home, and when class shares explain the shift.
 HOME_BONUS = 0.05
 SHARES_BONUS = 0.2
+# Transport's, when it alone brings the target to where the source is.
+DISPLACED_BONUS = 0.2
 _LEAST_WEIGHT = 1e-3
 
 
@@ -26,11 +28,14 @@ def class_weights(
     candidates: Mapping[str, Candidate], target: Target, evidence: Evidence, known: Array | None
 ) -> dict[str, float]:
     """A good classifier gives neighbours the same class, without giving all rows the same one."""
-    bonus = HOME_BONUS * (1 - evidence.departure) + SHARES_BONUS * evidence.explained
+    bonus = {
+        "unadapted": HOME_BONUS * (1 - evidence.departure) + SHARES_BONUS * evidence.explained,
+        "transport": DISPLACED_BONUS * evidence.displaced,
+    }
     logits = []
     for name, candidate in candidates.items():
         labels = soft_labels(candidate.scores)
-        merit = target.graph.agreement(labels) + bonus * (name == "unadapted")
+        merit = target.graph.agreement(labels) + bonus.get(name, 0)
         right = 0 if known is None else np.sum(labels[-len(known) :] * known)
         logits.append(merit / TEMPERATURE + right)
     return dict(zip(candidates, softmax(logits).tolist(), strict=True))
@@ -40,7 +45,7 @@ def regression_weights(
     candidates: Mapping[str, Candidate], evidence: Evidence, known: Array | None
 ) -> dict[str, float]:
     """Any smooth function agrees with its neighbours, so align only rather than extrapolate."""
-    aligned = evidence.departure * (1 - evidence.explained)
+    aligned = max(evidence.displaced, evidence.departure * (1 - evidence.explained))
     preferred = "transport" if "transport" in candidates else "subspace"
     priors = np.array(
         [{"unadapted": 1 - aligned, preferred: aligned}.get(n, 0) for n in candidates]

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -10,17 +10,18 @@ import numpy as np
 from dkalign.alignment.auto import candidates as make
 from dkalign.alignment.auto.candidates import Candidate
 from dkalign.alignment.auto.choice import class_weights, corrected, regression_weights
-from dkalign.alignment.auto.evidence import Evidence
+from dkalign.alignment.auto.evidence import Evidence, ramp
 from dkalign.alignment.auto.linear import Affine
 from dkalign.alignment.auto.refinement import refined
 from dkalign.alignment.auto.scores import confidence, sharpness_for, soft_labels
 from dkalign.alignment.auto.source import Habits, Source
 from dkalign.alignment.auto.target import Target
 from dkalign.alignment.kernel.space import FeatureSpace
-from dkalign.linalg.arrays import Array
+from dkalign.linalg.arrays import Array, Block
 
 CANDIDATES = ("unadapted", "subspace", "transport")
 MAX_STRENGTH = 0.9
+SHARES_CHANGE = (0.2, 0.35)
 # Fewer rows than this, or than two a class, say too little about a domain to align it.
 _MIN_TARGET_ROWS = 20
 
@@ -46,14 +47,19 @@ def can_align(source: Source, target: Target) -> bool:
 
 
 def gather(
-    names: tuple[str, ...], space: FeatureSpace, source: Source, target: Target, evidence: Evidence
+    names: tuple[str, ...],
+    space: FeatureSpace,
+    source: Source,
+    target: Target,
+    moved: Sequence[Block],
+    evidence: Evidence,
 ) -> dict[str, Candidate]:
     """Those of the named candidates that apply to these rows."""
     makers: dict[str, Callable[[], Candidate | None]] = {
         "unadapted": lambda: make.unadapted(source, target, evidence),
         "subspace": lambda: make.subspace(source, target),
         "projection": lambda: make.projection(source, target),
-        "transport": lambda: make.transport(space, source, target),
+        "transport": lambda: make.transport(space, source, moved) if moved else None,
     }
     found = {name: makers[name]() for name in names} if can_align(source, target) else {}
     applying = {name: candidate for name, candidate in found.items() if candidate is not None}
@@ -79,9 +85,7 @@ def decide(
     blend = np.sum([weights[name] * each.scores for name, each in candidates.items()], axis=0)
     scores = blend = blend if known is None else corrected(blend, target, known)
     if habits is not None and refine and can_align(source, target):
-        strength = min(habits.trust * evidence.departure, MAX_STRENGTH)
-        if strength:
-            scores = refined(blend, target, strength, _shares(habits, evidence, blend), known)
+        scores, strength = _self_trained(blend, weights, habits, target, evidence, known)
     model = _distilled(scores, candidates, weights, target)
     scores = target.scores(model)
     # Self-training sharpens scores without making them surer, so the blend's confidence is kept.
@@ -89,9 +93,25 @@ def decide(
     return Decision(model, scores, sharpness, candidates, weights, strength)
 
 
-def _shares(habits: Habits, evidence: Evidence, blend: Array) -> Array:
-    """The source's shares, given up as far as a change in them explains the shift."""
-    return habits.shares + evidence.explained * (soft_labels(blend).mean(axis=0) - habits.shares)
+def _self_trained(
+    blend: Array,
+    weights: Mapping[str, float],
+    habits: Habits,
+    target: Target,
+    evidence: Evidence,
+    known: Array | None,
+) -> tuple[Array, float]:
+    """As strongly as neighbours can be trusted and the shift still needs undoing."""
+    unresolved = evidence.departure * (1 - evidence.displaced * weights.get("transport", 0))
+    strength = min(habits.trust * unresolved, MAX_STRENGTH)
+    if not strength:
+        return blend, 0.0
+    unadapted = weights.get("unadapted", 0)
+    # A small change in the predicted shares is taken for bias, and a large one for real.
+    change = soft_labels(blend).mean(axis=0) - habits.shares
+    real = max(evidence.explained, unadapted * ramp(np.abs(change).sum() / 2, SHARES_CHANGE))
+    anchor = (1 - strength) ** (2 - unadapted)
+    return refined(blend, target, strength, anchor, habits.shares + real * change, known), strength
 
 
 def _distilled(

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -16,37 +17,47 @@ from dkalign.linalg.arrays import Array, Block, stack
 # Each measure counts for nothing at the first figure, and in full at the second.
 MARGIN_KEPT = (0.97, 0.82)
 DISAGREEMENT_GROWTH = (2.0, 4.0)
-OUTSIDE = (0.1, 0.3)
+OUTSIDE_BEFORE = (0.35, 0.55)
+OUTSIDE_AFTER = (0.25, 0.1)
 REFERENCE_ROWS = 512
 _LEAST_DISAGREEMENT = 0.01
+_EPS = float(np.finfo(np.float32).eps)
 
 
 @dataclass(frozen=True)
 class Evidence:
-    """`departure` runs from 0, where the source's model is at home on the target, to 1.
+    """Each measure runs from 0 to 1.
 
-    `explained` is the part of the shift in mean that a change in the labels' distribution accounts
-    for, and `shares` are the class shares that account for it best.
+    `departure` is 0 where the source's model is at home on the target. `displaced` is 1 where the
+    target lies outside the source, and transport brings it inside. `explained` is the part of the
+    shift in mean that a change in the labels' distribution accounts for; `shares` are the class
+    shares that account for it best.
     """
 
     departure: float
+    displaced: float
     explained: float
     shares: Array | None = None
 
 
-def weigh_evidence(source: Source, source_rows: Block, target: Target) -> Evidence:
+def weigh_evidence(
+    source: Source, source_rows: Block, target: Target, moved: Sequence[Block]
+) -> Evidence:
+    """`moved` holds the target's rows as transported to each source, where that is possible."""
+    outside = ramp(_outside(source_rows, target.rows), OUTSIDE_BEFORE)
+    displaced = 0.0
+    if outside and moved:
+        displaced = outside * ramp(_outside(source_rows, moved[0]), OUTSIDE_AFTER)
     width, shift = len(source.mean), target.mean - source.mean
     cross = source.centred.scatter[:width, width:] / source.centred.count
     if source.habits is None:
         residual = shift - cross @ np.linalg.lstsq(cross, shift)[0]
-        return Evidence(_novelty(source_rows, target.rows), _explained(shift, residual))
+        return Evidence(outside, displaced, _explained(shift, residual))
     weighted_priors = source.label_mean + source.centred.mean[width:]
-    class_means = source.centred.mean[:width, None] + cross / np.maximum(weighted_priors, 1e-9)
+    class_means = source.centred.mean[:width, None] + cross / np.maximum(weighted_priors, _EPS)
     shares = _mixture(class_means, shift)
-    explained = _explained(shift, shift - class_means @ shares)
-    return Evidence(
-        _departure(source.habits, target.scores(source.ridge), target), explained, shares
-    )
+    departure = _departure(source.habits, target.scores(source.ridge), target)
+    return Evidence(departure, displaced, _explained(shift, shift - class_means @ shares), shares)
 
 
 def _departure(habits: Habits, scores: Array, target: Target) -> float:
@@ -55,17 +66,17 @@ def _departure(habits: Habits, scores: Array, target: Target) -> float:
     kept = (gaps.mean() + gaps.std() / np.sqrt(len(gaps))) / (habits.margin or 1.0)
     agreements = np.array([target.graph.agreement(hard_labels(scores)), habits.agreement])
     here, there = np.maximum(1 - agreements, 0) + _LEAST_DISAGREEMENT
-    return max(_ramp(kept, MARGIN_KEPT), _ramp(here / there, DISAGREEMENT_GROWTH))
+    return max(ramp(kept, MARGIN_KEPT), ramp(here / there, DISAGREEMENT_GROWTH))
 
 
-def _novelty(source_rows: Block, target_rows: Block) -> float:
-    """Whether many target rows are farther from the source than 95% of its own rows are."""
+def _outside(source_rows: Block, target_rows: Block) -> float:
+    """The share of target rows that are farther from the source than 95% of its own rows are."""
     count = source_rows.shape[0]
     spaced = target_rows[:: -(-target_rows.shape[0] // REFERENCE_ROWS)]
     distances = squared_distances(stack([source_rows, spaced]))[:, :count]
     np.fill_diagonal(distances, np.inf)
     nearest = distances.min(axis=1)
-    return _ramp(np.mean(nearest[count:] > np.quantile(nearest[:count], 0.95)), OUTSIDE)
+    return float(np.mean(nearest[count:] > np.quantile(nearest[:count], 0.95)))
 
 
 def _mixture(class_means: Array, mean: Array) -> Array:
@@ -81,5 +92,5 @@ def _explained(shift: Array, residual: Array) -> float:
     return max(1 - float(residual @ residual / (shift @ shift)), 0.0) if shift.any() else 0.0
 
 
-def _ramp(value: float, ends: tuple[float, float]) -> float:
+def ramp(value: float, ends: tuple[float, float]) -> float:
     return float(np.clip((value - ends[0]) / (ends[1] - ends[0]), 0, 1))

@@ -100,10 +100,14 @@ def widest_margin(coordinates: Array, y: Array, weights: Array, penalty: float) 
 
     L-BFGS starts from the ridge solution, in coordinates where ridge would take one step.
     """
+    if y.shape[1] == 2:  # The two classes' scores mirror each other.
+        second = widest_margin(coordinates, y[:, 1:], weights, penalty)
+        return (second * np.array([-1, 1])).shifted(np.array([1, 0]))
     total = weights.sum()
-    mean, shares = weights @ coordinates / total, weights @ y / total
+    mean, shares = weights.astype(coordinates.dtype) @ coordinates / total, weights @ y / total
     roots = np.sqrt(weights / total).astype(np.float32)[:, None]
-    rows = (coordinates - mean).astype(np.float32) * roots
+    rows = np.subtract(coordinates, mean, dtype=np.float32)
+    rows *= roots
     scatter = rows.T @ rows
     ridge = penalty * float(np.trace(scatter)) / total
     root, wanted = inverse_root(scatter, ridge), (y - shares).astype(np.float32) * roots

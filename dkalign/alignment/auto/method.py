@@ -15,22 +15,23 @@ from dkalign.alignment.auto.linear import Affine
 from dkalign.alignment.auto.source import Source, study_sources
 from dkalign.alignment.auto.sums import Coding, sums_of_domains, sums_of_sample
 from dkalign.alignment.auto.target import Target
+from dkalign.alignment.auto.transport import transported
 from dkalign.alignment.auto.verdict import verdict_on
 from dkalign.alignment.kernel import landmarks
-from dkalign.alignment.kernel.from_moments import _has_fallen
+from dkalign.alignment.kernel.landmarks import has_fallen
 from dkalign.alignment.kernel.settings import DEFAULT_LANDMARKS
 from dkalign.alignment.problem import Alignment, Head, Problem, Update
 from dkalign.alignment.projection import Projection
 from dkalign.alignment.samples import Sample
 from dkalign.blocks.engine import side_by_side
+from dkalign.blocks.rows import Rows
 from dkalign.errors import warn
 from dkalign.linalg.kernels import Kernel
 from dkalign.linalg.moments import Moments
 from dkalign.records import record
 
 FIT_ROWS = 4096
-ADAPT_ROWS = 2048
-_LABELLED_ROWS = 2048
+ADAPT_ROWS = 1536
 _FEATURES = 30
 
 
@@ -51,13 +52,15 @@ class AutoMethod:
     candidates: tuple[str, ...] = CANDIDATES
     refine: bool = True
 
+    def require_memory(self, rows: Sequence[Rows]) -> None:
+        count = min(DEFAULT_LANDMARKS, sum(map(len, rows)))
+        landmarks.require_memory(count, rows[-1].row_bytes, len(rows))
+
     def align(self, problem: Problem) -> Alignment:
         task, seed, domain = problem.task, problem.seed, problem.target
         samples = [source.labelled for source in problem.sources if source.labelled]
         pooled = reduce(Sample.joined, samples)
         assert task is not None and pooled.labels is not None
-        count = min(DEFAULT_LANDMARKS, sum(map(len, problem.domains)))
-        landmarks.require_memory(count, domain.rows.row_bytes, len(problem.domains))
         uniform = [source.sample for source in problem.sources]
         frame = Frame.drawn(_kernel(problem), uniform, domain.sample, problem.dtype, seed)
         coding = Coding.of(task, pooled.labels)
@@ -77,7 +80,7 @@ class AutoMethod:
         statistics, reservoir, seed = alignment.statistics, update.target, update.seed
         assert reservoir is not None
         covered = statistics.frame.target_coverage(reservoir, seed)
-        if _has_fallen(covered, statistics.frame.coverage[-1]):
+        if has_fallen(covered, statistics.frame.coverage[-1]):
             statistics = _renewed(statistics, update.sources, reservoir, seed)
             covered = statistics.frame.coverage[-1]
         if update.kept_share == 1:
@@ -92,8 +95,9 @@ class AutoMethod:
     ) -> Alignment:
         frame, source = statistics.frame, statistics.source
         reference = reduce(Sample.joined, samples).thinned(REFERENCE_ROWS, seed, "reference")
-        evidence = weigh_evidence(source, reference.rows, target)
-        candidates = gather(self.candidates, frame.space, source, target, evidence)
+        moved = transported(target.rows, target.inputs, source.inputs)
+        evidence = weigh_evidence(source, reference.rows, target, moved)
+        candidates = gather(self.candidates, frame.space, source, target, moved, evidence)
         if statistics.predictor is not None and source.habits is not None and evidence.departure:
             candidates["previous"] = Candidate(statistics.predictor(target.rows / frame.scale))
         decision = decide(candidates, source, target, evidence, self.refine)
@@ -112,8 +116,8 @@ def _kernel(problem: Problem) -> Kernel:
 
 
 def _target(frame: Frame, sample: Sample, labelled: Sample | None, count: int, seed: int) -> Target:
-    labelled = labelled and frame.scaled(labelled.thinned(_LABELLED_ROWS, seed, "labelled"))
-    return Target.of(frame.space, frame.scaled(sample.evened(count, seed, "auto")), labelled, seed)
+    labelled = labelled and frame.scaled(labelled)
+    return Target.of(frame.space, frame.scaled(sample), labelled, count, seed)
 
 
 def _renewed(old: Statistics, sources: Sequence[Sample], target: Sample, seed: int) -> Statistics:

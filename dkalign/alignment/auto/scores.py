@@ -29,12 +29,17 @@ def margins(scores: Array) -> Array:
 
 def confidence(scores: Array, sharpness: float) -> float:
     """The mean probability of the predicted class."""
-    return float(softmax(sharpness * scores, axis=1).max(axis=1).mean())
+    by_class = np.multiply(scores.T, sharpness, order="C")  # Sums along short rows are slow.
+    return float(softmax(by_class, axis=0).max(axis=0).mean())
 
 
 def sharpness_for(scores: Array, wanted: float) -> float:
     """The sharpness at which the scores' confidence is `wanted`, or as near as it gets."""
-    lowest, highest = (confidence(scores, end) for end in _SHARPNESS_RANGE)
-    if not lowest < wanted < highest:
-        return _SHARPNESS_RANGE[int(wanted > lowest)]
-    return float(brentq(lambda at: confidence(scores, at) - wanted, *_SHARPNESS_RANGE))
+
+    def excess(log_sharpness: float) -> float:
+        return confidence(scores, np.exp(log_sharpness)) - wanted
+
+    lowest, highest = np.log(_SHARPNESS_RANGE)
+    if excess(lowest) >= 0 or excess(highest) <= 0:
+        return _SHARPNESS_RANGE[int(excess(lowest) < 0)]
+    return float(np.exp(brentq(excess, lowest, highest, xtol=1e-8)))

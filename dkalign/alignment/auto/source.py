@@ -24,7 +24,7 @@ from dkalign.records import record
 PENALTIES = (0.01, 0.03, 0.1, 0.3, 1.0, 3.0, 10.0, 30.0)
 _REGRESSION_PENALTIES = (1e-5, 1e-4, 1e-3, *PENALTIES)
 _HELD_OUT_ROWS = 2048
-_MARGIN_ROWS = 6144
+_MARGIN_ROWS = 5000
 
 
 @record("auto-habits")

@@ -3,22 +3,23 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
-from scipy.linalg import blas
+from scipy.linalg import blas, eigh, lu
 
 from dkalign.alignment.auto.linear import Affine, inverse_root
 from dkalign.alignment.auto.neighbours import Graph
+from dkalign.alignment.auto.transport import input_moments
 from dkalign.alignment.kernel.space import FeatureSpace
 from dkalign.alignment.samples import Sample
 from dkalign.blocks.engine import side_by_side
 from dkalign.linalg.arrays import Array, Block, stack
 from dkalign.linalg.draws import generator
-from dkalign.linalg.roots import eigenpairs
+from dkalign.linalg.moments import Moments
 
 MAX_DIRECTIONS = 160
 PENALTY = 0.2
+_LABELLED_ROWS = 2048
 _POWER_STEPS = 3
 _SMALLEST_EIGENVALUE = 1e-5  # As a share of the largest; float32 is noise below it.
 
@@ -33,6 +34,7 @@ class Target:
 
     rows: Block
     labels: Array | None
+    inputs: Moments | None
     graph: Graph
     centred: Array
     mean: Array
@@ -42,23 +44,25 @@ class Target:
     leverage: Array
 
     @classmethod
-    def of(cls, space: FeatureSpace, sample: Sample, labelled: Sample | None, seed: int) -> Target:
-        rows = sample.rows
+    def of(
+        cls, space: FeatureSpace, whole: Sample, labelled: Sample | None, count: int, seed: int
+    ) -> Target:
+        """From `count` rows of the `whole` sample, and the labelled ones."""
+        sample = whole.evened(count, seed, "auto")
+        rows, labels = sample.rows, None
         if labelled is not None:
+            labelled = labelled.thinned(_LABELLED_ROWS, seed, "labelled")
             others = np.flatnonzero(~np.isin(sample.positions, labelled.positions))
-            rows = stack([rows[others], labelled.rows])
-        jobs = [lambda: _geometry(space, rows, seed), lambda: Graph.of(rows)]
-        geometry, graph = side_by_side(lambda job: job(), jobs)
-        return cls(rows, labelled.labels if labelled else None, graph, *geometry)
+            rows, labels = stack([rows[others], labelled.rows]), labelled.labels
+        jobs = [
+            lambda: _geometry(space, rows, seed),
+            lambda: (Graph.of(rows), input_moments(whole)),
+        ]
+        geometry, (graph, inputs) = side_by_side(lambda job: job(), jobs)
+        return cls(rows, labels, inputs, graph, *geometry)
 
     def __len__(self) -> int:
         return len(self.centred)
-
-    @cached_property
-    def leading_scores(self) -> Array:
-        """The rows along the directions, each with unit variance."""
-        deviations = np.sqrt(np.where(self.eigenvalues > 0, self.eigenvalues, np.inf))
-        return self.centred @ (self.directions / deviations).astype(np.float32)
 
     def scores(self, model: Affine) -> Array:
         return self.centred @ model.weights.astype(np.float32) + model(self.mean)
@@ -100,8 +104,10 @@ def _leading(covariance: Array, seed: int) -> tuple[Array, Array]:
     """By subspace iteration: an average over many dimensions does not need the last ones exact."""
     shape = len(covariance), min(MAX_DIRECTIONS, len(covariance))
     basis = generator(seed, "directions").standard_normal(shape, np.float32)
-    for _ in range(_POWER_STEPS):
-        basis = np.linalg.qr(covariance @ basis)[0]
-    values, vectors = eigenpairs((basis.T @ covariance @ basis).astype(np.float64))
+    for _ in range(_POWER_STEPS):  # LU keeps the columns apart at a fraction of QR's cost.
+        basis = lu(covariance @ basis, permute_l=True, check_finite=False)[0]
+    image, basis = (covariance @ basis).astype(np.float64), basis.astype(np.float64)
+    values, vectors = eigh(basis.T @ image, basis.T @ basis)
+    values, vectors = values[::-1].clip(0), vectors[:, ::-1]
     count = max(np.count_nonzero(values > _SMALLEST_EIGENVALUE * values[0]), 1)
     return values[:count], basis @ vectors[:, :count]

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
 import numpy as np
 import scipy.sparse as sp
 
@@ -18,20 +20,21 @@ def input_moments(sample: Sample) -> Moments | None:
     """Whole for narrow rows, and by column for wide ones. None for wide ones of mostly zeros."""
     count, width = sample.rows.shape
     if width <= _MAX_CORRELATED_COLUMNS:
-        return moments_of(_dense(sample.rows), sample.weights)
+        return moments_of(sample.rows, sample.weights)
     filled = sample.rows.nnz if sp.issparse(sample.rows) else np.count_nonzero(sample.rows)
-    return column_moments(sample.rows) if 2 * filled > count * width else None
+    if 2 * filled <= count * width:
+        return None
+    return column_moments(sample.evened(count, 0, "columns").rows)
 
 
-def transported(rows: Block, onto: Moments) -> Block:
-    """The rows under the optimal transport map between the two Gaussians."""
-    moved = _dense(rows)
-    moved -= moved.mean(axis=0)
-    if onto.scatter.ndim == 1:
-        moved *= np.sqrt(_shrunk(onto.covariance) / _shrunk(np.mean(moved**2, axis=0)))
-    else:
-        own = _shrunk(moved.T @ moved / len(moved))
-        moved = moved @ transport_map(own, _shrunk(onto.covariance))
+def transported(rows: Block, own: Moments | None, sources: Sequence[Moments | None]) -> list[Block]:
+    """The rows moved onto each source, by the optimal transport map between the two Gaussians."""
+    return [] if own is None else [_moved(rows, own, onto) for onto in sources if onto is not None]
+
+
+def _moved(rows: Block, own: Moments, onto: Moments) -> Block:
+    moved, here, there = _dense(rows) - own.mean, _shrunk(own.covariance), _shrunk(onto.covariance)
+    moved = moved * np.sqrt(there / here) if here.ndim == 1 else moved @ transport_map(here, there)
     moved = (moved + onto.mean).astype(rows.dtype)
     return sp.csr_array(moved) if sp.issparse(rows) else moved
 
