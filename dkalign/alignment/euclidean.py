@@ -158,7 +158,8 @@ def onto_target(
     maps: Sequence[RowMap], target: Moments, facts: dict[str, Any], statistics: Any
 ) -> Alignment:
     """An alignment whose features are the target's own columns."""
-    return Alignment(tuple(maps), Unchanged(target.mean), facts | {"solver": "exact"}, statistics)
+    facts = facts | {"solver": "exact"}
+    return Alignment(tuple(maps), Unchanged(target.mean), facts, statistics, centre=target.mean)
 
 
 def moments_of_rows(domains: Sequence[Rows]) -> list[Moments]:

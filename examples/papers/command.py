@@ -33,7 +33,7 @@ def main(argv: list[str] | None = None) -> None:
         folder = options.output or Path(temporary if options.quick else "paper-results")
         ledger = Ledger(folder / "results")
         for part in parts:
-            print(_report(part, ledger, folder, options.quick), end="\n\n", flush=True)
+            print(_report(part, ledger, folder, options), end="\n\n", flush=True)
 
 
 def _parse(argv: list[str] | None) -> argparse.Namespace:
@@ -41,7 +41,11 @@ def _parse(argv: list[str] | None) -> argparse.Namespace:
         prog="papers", description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
     parser.add_argument("parts", nargs="*", help=f"any of {', '.join(PARTS)} (default: all)")
-    parser.add_argument("--quick", action="store_true", help="check that it runs; not for figures")
+    effort = parser.add_mutually_exclusive_group()
+    effort.add_argument("--quick", action="store_true", help="check that it runs; not for figures")
+    effort.add_argument(
+        "--whole-grid", action="store_true", help="every setting of the first paper's grid (hours)"
+    )
     parser.add_argument(
         "-o", "--output", type=Path, help="for pictures and results (default: paper-results)"
     )
@@ -51,7 +55,8 @@ def _parse(argv: list[str] | None) -> argparse.Namespace:
     return options
 
 
-def _report(part: str, ledger: Ledger, folder: Path, quick: bool) -> str:
+def _report(part: str, ledger: Ledger, folder: Path, options: argparse.Namespace) -> str:
+    quick = options.quick
     match part:
         case "toys":
             return toys.report(folder)
@@ -61,4 +66,4 @@ def _report(part: str, ledger: Ledger, folder: Path, quick: bool) -> str:
             return samanta.landmine_report(ledger, quick)
         case "uci":
             return samanta.uci_report(ledger, folder, quick)
-    return zhang.report(part, ledger, quick)
+    return zhang.report(part, ledger, quick, options.whole_grid)

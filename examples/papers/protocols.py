@@ -25,7 +25,10 @@ PAPER_GRID = Grid(
     kwc_rho=_RANGE,
     costs=_RANGE,
 )
-# Parts of that grid, for the protocols with hundreds of fits. The whole can only score higher.
+# Parts of that grid, smaller where there are more fits. The whole can only score higher.
+TRANSDUCTIVE_GRID = Grid(
+    (2, 4, 5, 10, 20, 30, 40, 50), (0.1, 0.5, 0.9), (0.1, 1, 10, 100), (1, 5, 10, 50, 100)
+)
 NEWSGROUPS_GRID = Grid((2, 4, 5, 10, 20), (0.1, 0.5, 0.9), (1, 10, 100), (0.1, 1, 10))
 OUT_OF_SAMPLE_GRID = Grid((20, 30, 50), (0.1, 0.5), (1, 10, 100), (1, 5, 10, 50))
 QUICK_GRID = Grid((4, 20), (0.1,), (10,), (10,))

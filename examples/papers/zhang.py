@@ -8,26 +8,34 @@ from real_data import task_names
 
 from papers.kernel_maps import aligned
 from papers.ledger import Ledger
-from papers.protocols import NEWSGROUPS_GRID, OUT_OF_SAMPLE_GRID, PAPER_GRID, QUICK_GRID, Protocol
+from papers.protocols import (
+    NEWSGROUPS_GRID,
+    OUT_OF_SAMPLE_GRID,
+    PAPER_GRID,
+    QUICK_GRID,
+    TRANSDUCTIVE_GRID,
+    Protocol,
+)
 from papers.svm import source_only
 from papers.tables import column_means, markdown, quoted, with_mean
 
 _REPEATS = 20
 TABLES = {
-    "1": Protocol("coil20", "rbf", PAPER_GRID),
-    "2": Protocol("surf", "rbf", PAPER_GRID),
-    "3": Protocol("decaf6", "rbf", PAPER_GRID),
+    "1": Protocol("coil20", "rbf", TRANSDUCTIVE_GRID),
+    "2": Protocol("surf", "rbf", TRANSDUCTIVE_GRID),
+    "3": Protocol("decaf6", "rbf", TRANSDUCTIVE_GRID),
     "4 linear": Protocol("newsgroups", "linear", NEWSGROUPS_GRID),
     "4 rbf": Protocol("newsgroups", "rbf", NEWSGROUPS_GRID),
-    "5 linear": Protocol("reuters", "linear", PAPER_GRID),
-    "5 rbf": Protocol("reuters", "rbf", PAPER_GRID),
+    "5 linear": Protocol("reuters", "linear", TRANSDUCTIVE_GRID),
+    "5 rbf": Protocol("reuters", "rbf", TRANSDUCTIVE_GRID),
     "6": Protocol("surf", "rbf", OUT_OF_SAMPLE_GRID, _REPEATS),
     "7": Protocol("decaf6", "rbf", OUT_OF_SAMPLE_GRID, _REPEATS),
 }
 
 
-def report(number: str, ledger: Ledger, quick: bool) -> str:
-    return "\n\n".join(_table(name, ledger, quick) for name in TABLES if name[0] == number)
+def report(number: str, ledger: Ledger, quick: bool, whole_grid: bool) -> str:
+    names = [name for name in TABLES if name[0] == number]
+    return "\n\n".join(_table(name, ledger, quick, whole_grid) for name in names)
 
 
 def row_name(data_set: str, task: str) -> str:
@@ -40,8 +48,8 @@ def row_name(data_set: str, task: str) -> str:
     return "->".join(domain[0].upper() for domain in domains)
 
 
-def _table(name: str, ledger: Ledger, quick: bool) -> str:
-    protocol = TABLES[name]
+def _table(name: str, ledger: Ledger, quick: bool, whole_grid: bool) -> str:
+    protocol = replace(TABLES[name], grid=PAPER_GRID) if whole_grid else TABLES[name]
     if quick:
         protocol = replace(protocol, grid=QUICK_GRID, repeats=min(protocol.repeats, 2))
     tasks, rows = task_names(protocol.data_set, 1 if quick else None), defaultdict(list)
