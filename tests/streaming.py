@@ -13,6 +13,8 @@ from dkalign import KOT, AlignedClassifier
 from dkalign.cli.main import cli, main
 from dkalign.io.models import fingerprint
 
+_IMPORTED = ["dkalign.estimators.supervised", "dkalign.jobs.stream.job", "distributed", "pytest"]
+
 
 def two_classes(seed, count, shift=0.0):
     labels = np.arange(count) % 2
@@ -54,7 +56,7 @@ class Stream:
     def process(self, *flags):
         """The command in a process of its own, forked from one that has done the imports."""
         context = multiprocessing.get_context("forkserver")
-        context.set_forkserver_preload(["dkalign.jobs.stream.job", "dkalign.estimators.supervised"])
+        context.set_forkserver_preload(_IMPORTED)
         process = context.Process(target=_run_command, args=(self.arguments(*flags),))
         process.start()
         try:

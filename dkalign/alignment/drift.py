@@ -124,7 +124,11 @@ class _Probe:
         return (similarities[new] if new.any() else similarities) @ self._axes
 
     def _similarities(self, block: Block) -> Array:
-        return self._tiles.matrix(block) / np.outer(self._norms(block), self._landmark_norms)
+        with np.errstate(over="ignore", invalid="ignore"):
+            values = self._tiles.matrix(block)
+        # A row so far away that its distances overflow resembles nothing.
+        values[~np.isfinite(values)] = 0
+        return (values / np.outer(self._norms(block), self._landmark_norms)).clip(-1, 1)
 
     def _norms(self, block: Block) -> Array:
         if self._kernel.name == "rbf":

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import os
 import signal
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any
 
 import click
@@ -94,6 +95,8 @@ def _stopping_on_signal() -> Iterator[Callable[[], bool]]:
     def request_stop(number: int, _frame: Any) -> None:
         received.append(number)
         restore()
+        with suppress(OSError):  # Unbuffered, as the signal may have interrupted a write.
+            os.write(2, b"Stopping after the batch in hand. Ctrl-C again abandons it.\n")
 
     earlier = {number: signal.getsignal(number) for number in (signal.SIGINT, signal.SIGTERM)}
     for number in earlier:

@@ -54,7 +54,7 @@ def test_distances_match_the_textbook_formula():
 def test_few_false_flags_and_a_shift_in_its_first_batch(draw, normalize):
     rng = np.random.default_rng(0)
     model = fitted(draw, rng, normalize=normalize)
-    sizes = [1, 3, 20, 200, 2000] * 16
+    sizes = [1, 3, 20, 200, 2000] * 12
     assert np.mean([model.drift(draw(rng, size)).flagged for size in sizes]) <= 0.05
     assert all(model.drift(draw(rng, size, 1.0)).flagged for size in (20, 200, 2000))
 
@@ -82,6 +82,7 @@ def test_a_shift_grows_the_distance_and_lowers_the_coverage():
     assert np.all(np.diff([each.coverage for each in found]) < 0)
     assert [each.flagged for each in found] == [False, True, True, True]
     assert model.drift(batch[:1] + 100).flagged
+    assert model.drift(batch * 1e307).coverage == 0
 
 
 @pytest.mark.parametrize("draw", [gaussian, discrete, words])

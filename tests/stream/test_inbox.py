@@ -59,14 +59,25 @@ def test_a_growing_batch_waits_and_does_not_hold_up_the_rest(watch, growing):
     assert watch.at(6) == [growing.split("/")[0], "b.csv"]
 
 
-def test_a_handled_file_returns_only_if_it_changes(watch):
+def test_a_skipped_file_returns_only_if_it_changes(watch):
     watch.write("a.csv")
     watch.at(0)
-    watch.inbox.mark_handled("a.csv")
+    watch.inbox.mark_skipped("a.csv")
     assert watch.at(10) == []
     watch.write("a.csv")
     assert not watch.inbox.is_unchanged("a.csv")
     assert (watch.at(11), watch.at(13)) == ([], ["a.csv"])
+
+
+def test_a_change_to_any_taken_file_is_noticed_in_turn(tmp_path):
+    asked = []
+    for index in range(200):
+        (tmp_path / f"{index}.csv").touch()
+    inbox = Inbox(tmp_path, 0, lambda path: asked.append(path) or True)
+    assert inbox.scan() == [] and len(asked) == 200
+    asked[-1].write_text("more")
+    assert not any(inbox.scan() for _ in range(10))
+    assert asked[200:] == [asked[199]]
 
 
 def test_removed_files_and_dead_links_are_forgotten(watch):

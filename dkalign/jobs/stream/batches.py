@@ -24,6 +24,7 @@ from dkalign.io.columns import Choices
 from dkalign.io.datasets import read_batch, reading_for
 from dkalign.io.locations import is_full
 from dkalign.io.predictions import check_predicts, write_predictions
+from dkalign.io.workspace import is_small
 from dkalign.jobs.preflight import check_cluster, check_paths
 from dkalign.jobs.stream.checkpoint import MODEL, PREDICTIONS, Checkpoint
 from dkalign.jobs.stream.inbox import Inbox, digest_of
@@ -87,9 +88,10 @@ class Batches:
                 with _collecting_warnings() as notes:
                     model, outcome = self._apply(path, draft)
             except Exception as error:
-                if stopping():  # The same Ctrl-C may have ended the workers.
+                # The same Ctrl-C may have ended the workers.
+                if stopping() or not inbox.is_unchanged(name):
                     return None
-                _raise_unless_the_file_is_at_fault(error, path)
+                _raise_unless_the_file_is_at_fault(error, path, inbox.size(name))
                 (draft / PREDICTIONS).unlink(missing_ok=True)
                 model, outcome = self.model, {"status": "skipped", "error": _described(error)}
             if not inbox.is_unchanged(name):
@@ -101,13 +103,13 @@ class Batches:
                 "time": datetime.now(UTC).isoformat(timespec="milliseconds"),
                 **outcome,
                 "seconds": round(time.monotonic() - started, 3),
-                "warnings": notes,
+                "warnings": list(dict.fromkeys(notes)),
                 "digest": digest,
             }
             if not self._is_known_failure(entry):
                 self.checkpoint.commit(entry)
         self.model = model
-        inbox.mark_handled(name)
+        (inbox.mark_taken if entry["status"] == "done" else inbox.mark_skipped)(name)
         return entry
 
     def _apply(self, path: Path, draft: Path) -> tuple[Any, Entry]:
@@ -144,14 +146,14 @@ def _drift(model: Any, rows: Any) -> Entry:
     return {"drift": found.get("score"), **{name: found.get(name) for name in _DRIFT_FIELDS}}
 
 
-def _raise_unless_the_file_is_at_fault(error: BaseException, path: Path) -> None:
+def _raise_unless_the_file_is_at_fault(error: BaseException, path: Path, size: int) -> None:
     """A full disk or a broken cluster stops the stream, rather than passing over good files."""
     cause: BaseException | None = error
     while cause is not None:
         if isinstance(cause, OSError) and is_full(cause):
             raise error
         cause = cause.__cause__
-    if (client := active_client()) is not None:
+    if (client := active_client()) is not None and not is_small(size):
         check_cluster(client)
         check_paths(client, [path], [])
 

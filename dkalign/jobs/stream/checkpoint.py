@@ -189,7 +189,7 @@ def _read_object(path: Path) -> dict[str, Any]:
 
 
 def _write_object(path: Path, contents: dict[str, Any]) -> None:
-    path.write_text(json.dumps(contents, indent=2) + "\n")
+    path.write_text(json.dumps(contents, indent=2, allow_nan=False) + "\n")
 
 
 def _delete(folder: Path) -> None:
