@@ -9,6 +9,7 @@ COPY dkalign /src/dkalign
 RUN pip install --no-cache-dir "/src[s3]" "${DASK}" && rm -r /src \
     && useradd --uid 1000 --create-home dask
 
+ENV GLIBC_TUNABLES=glibc.malloc.mmap_threshold=33554432:glibc.malloc.trim_threshold=67108864
 USER 1000
 WORKDIR /home/dask
 CMD ["dkalign", "--help"]

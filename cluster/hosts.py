@@ -18,6 +18,7 @@ import time
 
 LOOPBACK = "127.0.0.1"
 START_SECONDS = 60
+MALLOC = "glibc.malloc.mmap_threshold=33554432:glibc.malloc.trim_threshold=67108864"
 
 
 def parse_arguments():
@@ -65,9 +66,10 @@ class Process:
             sys.exit(f"A {self.role} is already running on {self.host}. Stop it first.")
         command = [self.options.python, "-m", "dask", self.role, "--host", self.name]
         command += ["--dashboard-address", f"{LOOPBACK}:0", *map(str, arguments)]
+        launch = f"GLIBC_TUNABLES={MALLOC} nohup {shlex.join(command)}"
         self.shell(
             f"mkdir -p {shlex.quote(self.options.state)} && "
-            f"{{ nohup {shlex.join(command)} >{self.log} 2>&1 & echo $! >{self.pid}; }}"
+            f"{{ {launch} >{self.log} 2>&1 & echo $! >{self.pid}; }}"
         )
 
     def wait_for(self, line):

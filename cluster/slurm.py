@@ -13,10 +13,12 @@ import argparse
 import signal
 import threading
 
+import dask
 from dask_jobqueue import SLURMCluster
 from distributed import Security
 
 LOOPBACK = "127.0.0.1"
+MALLOC = "glibc.malloc.mmap_threshold=33554432:glibc.malloc.trim_threshold=67108864"
 
 
 def parse_arguments():
@@ -44,6 +46,7 @@ def make_cluster(options):
     if not options.interface:
         scheduler["host"] = LOOPBACK
         worker += ["--host", LOOPBACK]
+    prologue = dask.config.get("jobqueue.slurm.job-script-prologue", None) or []
     return SLURMCluster(
         job_name="dkalign",
         cores=options.cores,
@@ -55,6 +58,7 @@ def make_cluster(options):
         interface=options.interface,
         protocol="tls://" if options.tls else "tcp://",
         security=Security(require_encryption=True) if options.tls else None,
+        job_script_prologue=[f"export GLIBC_TUNABLES={MALLOC}", *prologue],
         log_directory=options.logs,
         scheduler_options=scheduler,
         worker_extra_args=worker,

@@ -23,6 +23,7 @@ import psutil
 from dkalign.errors import InputError
 from dkalign.io.locations import (
     Location,
+    StorageError,
     absolute,
     entries,
     filesystem,
@@ -113,7 +114,7 @@ def staging(location: Location) -> Iterator[str]:
     except OSError as error:
         if not is_full(error):
             raise
-        raise InputError(
+        raise StorageError(
             f"The disk is full ({os.strerror(error.errno or 0)}), so {location} was not written; "
             "any earlier version is unchanged. Free some space or write elsewhere."
         ) from error

@@ -20,6 +20,10 @@ _NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 _REQUESTS_AT_ONCE = 10
 
 
+class StorageError(InputError):
+    """Storage is full or out of reach. The same input may succeed later."""
+
+
 def is_url(location: Location) -> bool:
     return split_protocol(os.fspath(location))[0] not in (None, "file", "local")
 
@@ -83,7 +87,7 @@ def reaching(location: Location) -> Iterator[None]:
             remedy = "Check the address, the endpoint and the credentials"
         else:
             remedy = "Check the path and its permissions"
-        raise InputError(f"Cannot use {location}: {reason}. {remedy}.") from error
+        raise StorageError(f"Cannot use {location}: {reason}. {remedy}.") from error
 
 
 def is_full(error: BaseException) -> bool:

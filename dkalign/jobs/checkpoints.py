@@ -22,7 +22,7 @@ from dkalign.errors import InputError
 from dkalign.io.atomic import atomic_output, discard
 from dkalign.io.bundles import read_bundle, write_bundle
 from dkalign.io.codec import Decoder, Encoder, UnstorableError
-from dkalign.io.locations import Location, absolute, entries, filesystem, is_full, reaching
+from dkalign.io.locations import Location, StorageError, absolute, entries, filesystem, reaching
 from dkalign.jobs.fingerprints import digest_of_files, digest_of_value
 
 _IDENTITY = "job.json"
@@ -62,7 +62,7 @@ class Checkpoint(Observer):
             with observed_by(self):
                 yield
         except InputError as error:
-            if not _lacked_room(error):  # The input has to change, which would orphan them.
+            if not isinstance(error, StorageError):  # Mending the input would orphan them.
                 discard(self.folder)
             raise
         discard(self.folder)
@@ -120,7 +120,3 @@ def _is_worth_keeping(seconds: float) -> bool:
     """Every pass on a cluster that others run; on this machine, all but the quick ones."""
     client = active_client()
     return (client is not None and client.cluster is None) or seconds >= _LOCAL_SECONDS
-
-
-def _lacked_room(error: BaseException | None) -> bool:
-    return error is not None and (is_full(error) or _lacked_room(error.__cause__))

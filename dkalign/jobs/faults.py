@@ -50,7 +50,7 @@ def needing_workers(client: Any) -> Iterator[None]:
         last_seen = time.monotonic()
         while not ended.wait(_POLL_SECONDS):
             with suppress(Exception):  # The run itself notices a lost scheduler.
-                if workers_of(client):
+                if not client.futures or workers_of(client):
                     last_seen = time.monotonic()
                 elif time.monotonic() - last_seen > patience:
                     deserted.set()
@@ -59,7 +59,7 @@ def needing_workers(client: Any) -> Iterator[None]:
     threading.Thread(target=watch, daemon=True).start()
     try:
         yield
-    except (Exception, CancelledError) as error:
+    except CancelledError as error:
         if not deserted.is_set():
             raise
         raise InputError(

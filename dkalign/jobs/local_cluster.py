@@ -20,6 +20,8 @@ from dkalign.errors import InputError
 
 _LOOPBACK = "127.0.0.1"
 _MIN_WORKER_BYTES = 256 * 2**20
+# Under Dask's own setting, each temporary array over 128 kB is fetched from the system afresh.
+_MALLOC = "glibc.malloc.mmap_threshold=33554432:glibc.malloc.trim_threshold=67108864"
 
 
 @contextmanager
@@ -34,6 +36,7 @@ def local_client(workers: int | None, memory_limit: str | None) -> Iterator[Any]
         folder = tempfile.TemporaryDirectory(prefix="dkalign-", ignore_cleanup_errors=True)
         stack.enter_context(dask.config.set(_local_settings(stack.enter_context(folder))))
         stack.enter_context(_environment_restored())
+        os.environ.setdefault("GLIBC_TUNABLES", _MALLOC)
         with _signals_deferred():
             cluster = LocalCluster(
                 n_workers=workers,

@@ -11,6 +11,7 @@ import pytest
 from dkalign import InputError
 from dkalign.blocks.passes import Observer, Reduction, observed_by, run
 from dkalign.blocks.sources import as_rows
+from dkalign.io.locations import StorageError
 from dkalign.jobs import checkpoints
 from dkalign.jobs.checkpoints import Checkpoint, checkpoint_folder
 
@@ -52,8 +53,9 @@ def fit(tmp_path, monkeypatch):
     return fit
 
 
-def test_only_passes_that_write_are_repeated(fit, tmp_path):
-    assert fit(ending=KeyboardInterrupt) == "abc"
+@pytest.mark.parametrize("ending", [KeyboardInterrupt, StorageError])
+def test_only_passes_that_write_are_repeated(fit, tmp_path, ending):
+    assert fit(ending=ending) == "abc"
     assert fit() == "b"
     assert os.listdir(tmp_path) == ["data"]
 

@@ -1,5 +1,6 @@
 import json
 import os
+import shutil
 
 import numpy as np
 import pandas as pd
@@ -48,9 +49,8 @@ def wait_briefly(job):
     return json.loads(run("wait", job, "--json", "--timeout", 0, code=124).stdout)["state"]
 
 
-def test_cancelling_leaves_the_earlier_model(gated, gates, fit, tmp_path, monkeypatch):
-    model = tmp_path / "out/model.zarr"
-    run(*fit, "-o", model, "--seed", 1)
+def test_cancelling_leaves_the_earlier_model(gated, gates, fit, local_model, tmp_path):
+    model = shutil.copytree(local_model, tmp_path / "out/model.zarr")
     earlier = (model / "zarr.json").read_text()
 
     job = submit(gated, *fit, "-o", model, "--overwrite")
