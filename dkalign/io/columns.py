@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 
 from dkalign.errors import InputError, warn
 from dkalign.io.names import Header, listed, name_key
-from dkalign.io.numbers import filled, is_numeric, numeric_share
+from dkalign.io.numbers import filled, is_numeric, reads_as_number
 from dkalign.records import record
 
 SAMPLE_ROWS = 10_000
@@ -162,11 +162,20 @@ def _role(name: str, cells: pa.ChunkedArray) -> str:
         return "identifier"
     if unnamed:
         return "unnamed"
-    if is_numeric(cells.type) or numeric_share(text) > 0.5:
+    if is_numeric(cells.type) or _is_meant_as_numbers(text):
         return _role_of_numbers(name, text)
     if pa.types.is_temporal(cells.type) or _share(pc.match_substring_regex(text, _DATE)) > 0.5:
         return "date"
     return _role_of_words(name, text)
+
+
+def _is_meant_as_numbers(text: Any) -> bool:
+    """Slips among numbers are reported, but 0, 1, 2, 3+ are categories and 17, A5, B9 are codes."""
+    words = text.filter(~reads_as_number(text))
+    if len(words) <= max(len(text) / 20, 1):
+        return len(words) < len(text) / 2
+    is_measured = len(pc.unique(text)) > _FEW and len(pc.unique(words)) <= 3
+    return is_measured and len(words) < len(text) / 2
 
 
 def _role_of_numbers(name: str, text: Any) -> str:

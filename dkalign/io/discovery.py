@@ -163,5 +163,5 @@ def _fixed_part(pattern: str) -> str:
 
 def _near_paths(url: str) -> str:
     folder, name = posixpath.split(url)
-    near = get_close_matches(name, entries(folder), n=3)
+    near = get_close_matches(name, set(entries(folder)) - {name}, n=3)
     return f" Did you mean {' or '.join(near)}?" if near else ""

@@ -27,7 +27,7 @@ from dkalign.io.formats.svmlight import looks_like_svmlight
 from dkalign.io.names import Header, listed, name_key
 from dkalign.io.parsed import Parsed
 from dkalign.io.parsing import parse_svmlight, parse_tables
-from dkalign.io.workspace import Scratch, Workspace
+from dkalign.io.workspace import Scratch, Workspace, is_small
 
 _SAMPLE_BYTES = 4 * 2**20
 _JSON_EXPANSION = 12  # Python's objects, against the text that they came from.
@@ -175,7 +175,7 @@ def open_input(
         runs = runs_of(listing.files, space.piece_bytes)
         pieces = [Documents(run, listing.name, names, reading.encoding) for run in runs]
         return Tables(listing.name, pieces, space)
-    return _open_lines(listing, reading, space)
+    return _open_lines(listing, reading, space, scratch)
 
 
 def _is_one_document(listing: Listing, reading: Reading, column: str) -> bool:
@@ -191,15 +191,17 @@ def _is_one_document(listing: Listing, reading: Reading, column: str) -> bool:
     return True
 
 
-def _open_lines(listing: Listing, reading: Reading, space: Workspace) -> Input:
+def _open_lines(listing: Listing, reading: Reading, space: Workspace, scratch: Scratch) -> Input:
     prepare = partial(lines_of, encoding=reading.encoding, space=space)
     if any(file.compression or file.size > space.piece_bytes for file in listing.files):
         prepared = space.map("opening files", prepare, listing.files)
     else:
         prepared = list(map(prepare, listing.files))
+    files = [lines for lines, _ in prepared]
+    if not space.parallel and not is_small((size := sum(each.file.size for each in files)) / 2):
+        return _open_lines(listing, reading, scratch.workspace(size), scratch)  # It unpacked large.
     for note in sorted(set().union(*(notes for _, notes in prepared))):
         warn(f"{listing.name}: {note}.")
-    files = [lines for lines, _ in prepared]
     form = _form_of(files[0]) if listing.format == "text" else listing.format
     if form == "delimited":
         return Tables(listing.name, delimited.pieces(files, reading, space), space)
@@ -253,6 +255,6 @@ def _check_converted(name: str, columns: Columns, choices: Choices) -> None:
         known += ["y"] * (role == "label")
         if (name_key(column) in map(name_key, known)) == (role == "ignore"):
             raise InputError(
-                f"{name} was converted without --{role} {column} (its features are "
-                f"{listed(columns.features) or 'unnamed'}). Convert it again with that option."
+                f"{name} was converted without --{role} {column} (its named features are "
+                f"{listed(columns.features)}). Convert it again with that option."
             )

@@ -22,7 +22,7 @@ def name_key(name: str) -> str:
 def listed(names: Iterable[str]) -> str:
     shown = [repr(name[:40]) for name in names]
     rest = f" and {len(shown) - _SHOWN} more" if len(shown) > _SHOWN else ""
-    return ", ".join(shown[:_SHOWN]) + rest
+    return ", ".join(shown[:_SHOWN]) + rest or "none"
 
 
 class Header:

@@ -68,12 +68,12 @@ def filled(cells: Any) -> Any:
     return text.filter(pc.invert(_is_missing(text)))
 
 
-def numeric_share(text: Any) -> float:
-    """The share of cells that read as numbers with either decimal mark."""
+def reads_as_number(text: Any) -> Array:
+    """Which cells do, with either decimal mark."""
     if _plain_numbers(text, ".") is not None:
-        return 1.0
+        return np.ones(len(text), bool)
     bare = _bare(text)
-    return float(np.mean(_fits(bare, ".") | _fits(bare, ",")))
+    return _fits(bare, ".") | _fits(bare, ",")
 
 
 def decimal_mark(text: Any) -> str | None:

@@ -108,8 +108,8 @@ class _Layout:
             if values.ndim == 1:
                 columns[self.id_name if name == "id" else name] = _column(values)
             else:
-                titles = range(values.shape[1]) if self.classes is None else self.classes.tolist()
-                for title, column in zip(titles, values.T, strict=True):
+                titles = np.arange(values.shape[1]) if self.classes is None else self.classes
+                for title, column in zip(_column(titles).cast(pa.string()), values.T, strict=True):
                     columns[f"{name}_{title}"] = _column(column)
         return pa.table(columns)
 

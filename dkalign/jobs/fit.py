@@ -124,8 +124,8 @@ class FitJob:
                 continue
             if (method := method or methods[0]) not in methods:
                 raise InputError(
-                    f"--{option} is an option of --method {' and '.join(methods)}, not of {method}. "
-                    "Leave it out, or choose that method."
+                    f"--{option} is an option of --method {' and '.join(methods)}, not of "
+                    f"{method}. Leave it out, or choose that method."
                 )
             parameters[parameter] = int(value) if str(value).isdecimal() else value
         if self.landmarks is not None:

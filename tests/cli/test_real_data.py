@@ -30,7 +30,9 @@ def test_newsgroups_comp_against_rec(real_data, run, method):
     options = f"--label labels.npy --method {method} --normalize l2 --components 5"
     run("fit", "source.npz", "target.npz", "-o", "model.zarr", *options.split())
     run("predict", "model.zarr", "target.npz", "-o", "out.csv")
-    assert np.mean(pd.read_csv("out.csv").prediction == labels[~in_source]) >= 0.93
+    accuracy = np.mean(pd.read_csv("out.csv").prediction == labels[~in_source])
+    print(f"{method}: {accuracy:.2%}")
+    assert accuracy >= 0.93
 
 
 def test_mnist_to_usps_from_zarr_to_zarr(real_data, run):
@@ -40,4 +42,5 @@ def test_mnist_to_usps_from_zarr_to_zarr(real_data, run):
     run("fit", "mnist.zarr", "usps.zarr", "-o", "model.zarr", "--method", "kot", "--components", 30)
     run("predict", "model.zarr", "usps.zarr", "-o", "out.zarr")
     accuracy = np.mean(zarr.open_array("out.zarr/prediction")[:] == task.target_labels)
+    print(f"kot: {accuracy:.2%}")
     assert accuracy == pytest.approx(0.68, abs=0.05)

@@ -88,9 +88,11 @@ def test_svmlight_files_may_differ_in_width(tmp_path):
         dump_svmlight_file(X[:, :width], Y, str(tmp_path / f"{name}.svm"))
     with read_domains(tmp_path / "narrow.svm", tmp_path / "middle.svm") as domains:
         model = domains.fit(AlignedClassifier(None))
-    with pytest.warns(AlignmentWarning, match="above 9"):
-        with read_batch(tmp_path / "wide.svm", model) as batch:
-            np.testing.assert_array_equal(batch.X.toarray(), X[:, :10])
+    with (
+        pytest.warns(AlignmentWarning, match="above 9"),
+        read_batch(tmp_path / "wide.svm", model) as batch,
+    ):
+        np.testing.assert_array_equal(batch.X.toarray(), X[:, :10])
 
 
 def declared(shape):

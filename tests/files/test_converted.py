@@ -108,11 +108,15 @@ def test_a_large_input_is_parsed_once_and_its_store_removed(table, tmp_path):
             names.append(stage.name)
             return compute()
 
-    with in_pieces(2048), observed_by(Names()), pytest.raises(KeyboardInterrupt):
-        with read_domains(table, table, scratch=scratch) as domains:
-            np.testing.assert_array_equal(held(domains.X), held(domains.X))
-            assert list(scratch.rglob("zarr.json"))
-            raise KeyboardInterrupt
+    with (
+        in_pieces(2048),
+        observed_by(Names()),
+        pytest.raises(KeyboardInterrupt),
+        read_domains(table, table, scratch=scratch) as domains,
+    ):
+        np.testing.assert_array_equal(held(domains.X), held(domains.X))
+        assert list(scratch.rglob("zarr.json"))
+        raise KeyboardInterrupt
     assert names.count("parsing") == 2
     assert not list(scratch.iterdir())
 
@@ -139,5 +143,5 @@ def test_workers_parse_and_must_see_the_scratch_folder(table, client):
     with in_pieces(2048):
         assert features(table, table) == expected
         # Each process has a memory file system of its own, like a disk that is not shared.
-        with pytest.raises(InputError, match="cannot write to.*--scratch"):
+        with pytest.raises(InputError, match=r"cannot write to.*--scratch"):
             features(table, table, scratch="memory://private")

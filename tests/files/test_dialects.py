@@ -15,7 +15,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from sample_files import in_pieces, parsed_frame, plants, quietly
 
-from dkalign import AlignmentWarning, InputError
+from dkalign import AlignmentWarning, InputError, read_domains
+from dkalign.blocks.rows import Rows
+from dkalign.io import workspace
 from dkalign.io.formats import plain
 from dkalign.io.formats.pieces import Reading
 from dkalign.io.formats.quotes import Quotes
@@ -53,6 +55,14 @@ VARIANTS = {
     "zstd.csv.zst": pa.compress(CLEAN.encode(), "zstd", asbytes=True),
     "zip.csv.zip": zipped(CLEAN),
     "title.csv": f'Survey of 12" pots, spring\n\n{CLEAN}',
+    "title-with-a-name.csv": f"Label,Spring batch,,,\nOn mass, label, and site\n{CLEAN}",
+    "spaces.csv": TABLE.to_csv(index=False, sep="|", quoting=csv.QUOTE_NONNUMERIC).replace(
+        "|", ", "
+    ),
+    "space-separated.txt": TABLE.to_csv(index=False, sep=" "),
+    "key-case.jsonl": TABLE.to_json(orient="records", lines=True)[::-1].replace("ssam", "ssaM", 3)[
+        ::-1
+    ],
     "padded-title.csv": f"Survey,,,,\nExported,2024-05-01,,,\n,,,,\n{CLEAN}",
     "excel-hint.csv": "sep=;\n" + TABLE.to_csv(index=False, sep=";"),
     "blank-rows.csv": CLEAN.replace("\n010", "\n\n  \n,,,,\n010") + "\n\n",
@@ -189,6 +199,22 @@ def test_numbers_may_name_columns(tmp_path):
     assert list(parsed_frame(path).columns) == ["400", "402", "404"]
 
 
+def test_without_a_header_columns_go_by_position(tmp_path):
+    path = written(tmp_path, "t.csv", "5.1,3.5,1.4,oak\n4.9,3.0,1.3,oak\n")
+    with pytest.warns(AlignmentWarning, match="no header"):
+        assert list(parsed_frame(path, label="column 4")["column 1"]) == [5.1, 4.9]
+    with pytest.raises(InputError, match="no header"):
+        parsed_frame(path, label="species")
+
+
+def test_a_small_file_that_unpacks_large_stays_out_of_memory(tmp_path, monkeypatch):
+    monkeypatch.setattr(workspace, "SMALL_BYTES", 2**12)
+    monkeypatch.setattr(workspace, "PIECE_BYTES", 2**14)
+    path = written(tmp_path, "t.csv.gz", gzip.compress(b"x,label\n" + b"0.5,a\n" * 9000))
+    with read_domains(path, path) as domains:
+        assert isinstance(domains.X, Rows) and len(domains.X) == 9000
+
+
 ROW_70 = CLEAN.splitlines()[71]
 JSON = VARIANTS["lines.jsonl"]
 FAULTS = {
@@ -201,7 +227,7 @@ FAULTS = {
     "inner-quote.csv": (CLEAN.replace(ROW_70, '070,1,2,"a"b",oak'), "line 72: a quoted cell"),
     "bad-byte.csv": (CLEAN.encode().replace(b"\n070", b"\n\xff70"), "line 72.*not valid utf-8"),
     "zeros.csv": (CLEAN.encode() + bytes(64), "zero bytes"),
-    "no-header.csv": ("5.1,3.5,1.4,oak\n4.9,3.0,1.3,oak\n", "no header"),
+    "no-header.csv": ("Trees\n5.1,3.5,1.4,oak\n4.9,3.0,1.3,oak\n", "no header"),
     "header-only.csv": (HEADER, "no rows"),
     "empty.csv": ("", "is empty"),
     "blank.csv": ("\n \n", "no rows"),

@@ -50,7 +50,7 @@ def test_target_columns_are_matched_by_name(read):
 
 
 def test_a_mistyped_or_missing_column_gets_near_matches(read):
-    with pytest.raises(InputError, match="no column 'lable'. Did you mean 'label'"):
+    with pytest.raises(InputError, match=r"no column 'lable'\. Did you mean 'label'"):
         read(label="lable")
     with pytest.raises(InputError, match=r"target.csv has no column 'mass'. Did you mean 'mas'"):
         read(target=TARGET.rename(columns={"mass": "mas"}))
@@ -81,6 +81,7 @@ def test_an_unseen_category_is_all_zeros(read, either_way):
         ("name", [f"plant-{index}" for index in range(90)], "most values differ"),
         ("day", ["2024-03-01", "2024-03-02"] * 45, "dates"),
         ("notes", [f"seen by the river {index}" for index in range(90)], "--text"),
+        ("ticket", [f"{'A/' * (index % 4 == 0)}{index * 7}" for index in range(90)], "differ"),
         ("spare", np.nan, "empty"),
     ],
 )
@@ -88,6 +89,11 @@ def test_a_column_that_cannot_be_a_feature_is_left_out_aloud(read, name, values,
     with pytest.warns(AlignmentWarning, match=f"left out '{name}'.*{reason}"):
         X = read(SOURCE.assign(**{name: values}))[0]
     np.testing.assert_array_equal(X, one_hot(SOURCE))
+
+
+def test_a_few_numbers_and_a_recurring_word_are_categories(read):
+    table = SOURCE.assign(doors=["2", "4", "5+"] * 30)
+    assert read(table, table)[0][:, -3:].sum(axis=0).tolist() == [30, 30, 30]
 
 
 def test_roles_can_be_given(read):
@@ -175,7 +181,7 @@ def test_partitions_vectors_and_nested_fields_become_columns(tmp_path):
 
 def test_a_model_carries_its_steps_to_files_and_frames(tmp_path):
     with read_domains(SOURCE, TARGET) as domains:
-        domains.fit(AlignedClassifier(KOT(3), normalize="zscore")).save(tmp_path / "model")
+        domains.fit(AlignedClassifier(KOT(), normalize="zscore")).save(tmp_path / "model")
     model = load(tmp_path / "model")
     TARGET.to_csv(tmp_path / "new.csv")
     with read_batch(tmp_path / "new.csv", model) as batch:

@@ -90,10 +90,11 @@ def test_rows_are_tf_idf_over_both_domains(form, tmp_path, either_way):
 def test_several_text_columns_are_joined_and_others_named():
     split = SOURCE.assign(title="breaking news", stars=np.arange(80) % 5)
     joined = SOURCE.assign(text="breaking news " + SOURCE.text)
-    with pytest.warns(AlignmentWarning, match="only, not 'stars'"):
-        with read_domains(split, split, text=["title", "text"]) as first:
-            pass
-    with read_domains(joined, joined) as second:
+    with (
+        pytest.warns(AlignmentWarning, match="only, not 'stars'"),
+        read_domains(split, split, text=["title", "text"]) as first,
+        read_domains(joined, joined) as second,
+    ):
         assert (first.X != second.X).nnz == 0
 
 

@@ -18,11 +18,12 @@ from dkalign.errors import InputError
 from dkalign.io.formats.dialects import Dialect, sniff
 from dkalign.io.formats.pieces import Reading, Sheet
 from dkalign.io.formats.plain import HEAD_BYTES, Lines, head_of, too_long
-from dkalign.io.formats.quotes import Quotes
+from dkalign.io.formats.quotes import Quotes, without_padding
 from dkalign.io.limits import MAX_RECORD_BYTES
-from dkalign.io.numbers import filled, numeric_share
+from dkalign.io.numbers import filled, reads_as_number
 from dkalign.io.workspace import Workspace
 
+_BLANK_LINE = re.compile(rb"\n\r?\n\S")
 _TOTAL = re.compile(r"(grand )?totals?:?|sum:?", re.IGNORECASE)
 
 
@@ -42,6 +43,12 @@ class Records:
         data = self.lines.read(notes)
         head = data[: data.find(b"\n", HEAD_BYTES) + 1 or None]
         dialect = self.dialect or sniff(head, self.reading, self.name)
+        if dialect.quoted:
+            data = without_padding(data, dialect.delimiter)
+        if not dialect.header_lines:
+            notes.add(
+                "there is no header, so the columns are named 'column 1', 'column 2' and so on"
+            )
         skipped = 0 if self.dialect else _bytes_of_lines(data, dialect.header_lines)
 
         def place(offset: int) -> str:
@@ -54,6 +61,8 @@ class Records:
             if is_end and _ends_in_totals(table):
                 table = table.slice(0, len(table) - 1)
                 notes.add("a last row of totals was skipped")
+        elif _BLANK_LINE.search(data, skipped) and len(table) < data.count(b"\n", skipped):
+            notes.add('blank lines were skipped; write an empty cell as ""')
         names = [name or f"Unnamed: {position}" for position, name in enumerate(dialect.names)]
         yield Sheet(table.rename_columns(names), dialect.decimal)
 
@@ -183,7 +192,9 @@ def _ends_in_totals(table: pa.Table) -> bool:
         return False
     rest = filled(pa.array([column[-1].as_py() for column in table.columns[1:]]))
     return (
-        len(rest) > 0 and numeric_share(rest) == 1 and word not in table.column(0)[:-1].to_pylist()
+        len(rest) > 0
+        and reads_as_number(rest).all()
+        and word not in table.column(0)[:-1].to_pylist()
     )
 
 

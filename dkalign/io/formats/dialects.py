@@ -14,11 +14,11 @@ import pyarrow as pa
 
 from dkalign.errors import InputError
 from dkalign.io.formats.pieces import Reading, check_width
-from dkalign.io.formats.quotes import Quotes
+from dkalign.io.formats.quotes import Quotes, without_padding
 from dkalign.io.names import name_key
 from dkalign.io.numbers import decimal_mark, is_missing_word
 
-_DELIMITERS = "\t;|,"
+_DELIMITERS = "\t;|, "
 _NO_DELIMITER = "\x1f"
 _SAMPLE_ROWS = 200
 _SAMPLE_CELLS = 50_000
@@ -64,13 +64,17 @@ def sniff(head: bytes, reading: Reading, name: str) -> Dialect:
         raise InputError(f"{name} holds no rows.")
     best = max(found, key=lambda guess: guess[:3])
     check_width(len(best.header.cells), name)
-    if not best.known_names and _is_data(best.header.cells, best.body):
+    decimal = reading.decimal or _decimal(best)
+    if best.known_names or not _is_data(best.header.cells, best.body):
+        return Dialect(best.delimiter, best.quoted, _names(best), best.header.last_line, decimal)
+    names = tuple(f"column {number}" for number in range(1, len(best.header.cells) + 1))
+    by_position = all(re.fullmatch(r"column\d+", name_key(column)) for column in reading.expected)
+    if best.header.last_line > 1 or not by_position:
         raise InputError(
             f"{name} seems to have no header: line {best.header.last_line} holds data. Add a first "
-            "line that names the columns."
+            "line that names the columns, or name them by position, as in --label 'column 5'."
         )
-    decimal = reading.decimal or _decimal(best)
-    return Dialect(best.delimiter, best.quoted, _names(best), best.header.last_line, decimal)
+    return Dialect(best.delimiter, best.quoted, names, 0, decimal)
 
 
 def _guess(head: bytes, delimiter: str, expected: set[str]) -> _Guess | None:
@@ -78,19 +82,21 @@ def _guess(head: bytes, delimiter: str, expected: set[str]) -> _Guess | None:
     if not single and delimiter.encode() not in head:
         return None
     quoted = _is_quoted(head, delimiter)
-    records = _records(head, delimiter, quoted)
+    records = _records(without_padding(head, delimiter) if quoted else head, delimiter, quoted)
     if not records:
         return None
     widths = Counter(len(record.cells) for record in reversed(records))
     width = widths.most_common(1)[0][0]
-    known = [len(expected & set(map(name_key, row.cells))) for row in records[:_TITLE_ROWS]]
-    first = known.index(max(known)) if max(known) else _first_full_row(records, width)
+    known, first = _named_row(records, width, expected)
+    first = first if known else _first_full_row(records, width)
     body = [record.cells for record in records[first + 1 :]]
     even = sum(len(record.cells) == width for record in records[first:])
     is_table = not single and width > 1 and even >= 0.8 * len(body)
     if not single and len(records[first].cells) == 1:
         return None
-    return _Guess(max(known), is_table, even, delimiter, quoted, records[first], body)
+    if delimiter == " " and known < 2 and not (is_table and _is_numeric(records[-1].cells)):
+        return None
+    return _Guess(known, is_table, even, delimiter, quoted, records[first], body)
 
 
 def _is_quoted(head: bytes, delimiter: str) -> bool:
@@ -117,6 +123,26 @@ def _records(head: bytes, delimiter: str, quoted: bool) -> list[_Record]:
     return records
 
 
+def _named_row(records: list[_Record], width: int, expected: set[str]) -> tuple[int, int]:
+    """The most expected names in one row, and the row. A title may mention one of them too."""
+
+    def rank(index: int) -> tuple[bool, int, int]:
+        cells = records[index].cells
+        known = len(expected & set(map(name_key, cells)))
+        return (
+            known > 0 and len(cells) >= width - 1,
+            known,
+            min(sum(map(bool, cells[1:])), width - 1),
+        )
+
+    first = max(range(min(len(records), _TITLE_ROWS)), key=rank)
+    return rank(first)[1], first
+
+
+def _is_numeric(cells: list[str]) -> bool:
+    return 2 * sum(bool(_NUMBER.fullmatch(cell)) for cell in cells) > len(cells)
+
+
 def _first_full_row(records: list[_Record], width: int) -> int:
     """Titles are narrower than the table, or padded with empty cells."""
     rows = [record.cells for record in records]
@@ -139,7 +165,7 @@ def _first_full_row(records: list[_Record], width: int) -> int:
 def _is_data(header: list[str], body: list[list[str]]) -> bool:
     """Numbers can name columns, as wavelengths do, but only in order."""
     numbers = [float(cell.replace(",", ".")) for cell in header if _NUMBER.fullmatch(cell)]
-    if 2 * len(numbers) <= len(header):
+    if not _is_numeric(header):
         return False
     below = [row for row in body if len(row) == len(header)]
     words = [at for at, cell in enumerate(header) if cell and not _NUMBER.fullmatch(cell)]
@@ -172,7 +198,7 @@ def _names(guess: _Guess) -> tuple[str, ...]:
 
 
 def _decimal(guess: _Guess) -> str | None:
-    cells = [cell for row in guess.body for cell in row if len(cell) < 40]
+    cells = [cell for row in (guess.body or [guess.header.cells]) for cell in row if len(cell) < 40]
     if mark := decimal_mark(pa.array(cells, pa.string())):
         return mark
     commas = any("," in cell and _NUMBER.fullmatch(cell) for cell in cells)

@@ -7,7 +7,7 @@ timestamps, and refuses a key that is a number in one row and a string in the ne
 from __future__ import annotations
 
 import json
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from itertools import chain
 from typing import Any
@@ -18,6 +18,7 @@ from dkalign.errors import InputError
 from dkalign.io.formats.columnar import flattened
 from dkalign.io.formats.pieces import Sheet, check_width
 from dkalign.io.formats.plain import Lines
+from dkalign.io.names import name_key
 
 _DECODER = json.JSONDecoder(parse_float=str, parse_int=str, parse_constant=str, strict=False)
 
@@ -65,13 +66,26 @@ def _columns(rows: list[dict[str, Any]], prefix: str, name: str) -> list[tuple[s
     keys = dict.fromkeys(chain.from_iterable(rows))
     check_width(len(keys), name)
     columns = []
-    for key in keys:
-        values = [row.get(key) for row in rows]
+    for key, values in _values_by_key(rows, keys).items():
         kinds = set(map(type, values)) - {type(None)}
         if kinds == {dict}:
             columns += _columns([value or {} for value in values], f"{prefix}{key}.", name)
         else:
             columns.append((_valid(prefix + key), _cells(values, kinds)))
+    return columns
+
+
+def _values_by_key(rows: list[dict[str, Any]], keys: Iterable[str]) -> dict[str, list[Any]]:
+    """Spellings of one name are one column, unless some row holds both."""
+    columns: dict[str, list[Any]] = {}
+    spellings: dict[str, str] = {}
+    for key in keys:
+        values, first = [row.get(key) for row in rows], spellings.setdefault(name_key(key), key)
+        if first == key or any(first in row and key in row for row in rows):
+            columns[key] = values
+        else:
+            pairs = zip(columns[first], values, strict=True)
+            columns[first] = [old if new is None else new for old, new in pairs]
     return columns
 
 

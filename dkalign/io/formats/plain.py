@@ -165,9 +165,12 @@ def detect_encoding(data: bytes, notes: set[str]) -> str:
     if 2 * invalid <= len(text) - len(text.encode("ascii", "ignore")):
         return "utf-8"  # Even with a few bad bytes, which are damage and not another encoding.
     sample = b"\n".join([line for line in data.splitlines() if not line.isascii()][:200])
-    guesses = charset_normalizer.from_bytes(sample)
+    # Accents come singly. In such text the library confuses the Latin code pages with one another.
+    runs = re.findall(rb"[\x80-\xff]+", sample)
+    is_latin = sum(map(len, runs)) < 2 * len(runs)
+    guesses = () if is_latin else charset_normalizer.from_bytes(sample)
     western = not guesses or any("cp1252" in guess.could_be_from_charset for guess in guesses)
-    encoding = "cp1252" if western else guesses[0].encoding
+    encoding = "cp1252" if western else next(iter(guesses)).encoding
     notes.add(f"text that is not UTF-8 was read as {encoding}; if that is wrong, pass --encoding")
     return encoding
 

@@ -6,6 +6,8 @@ inside and outside; elsewhere it closes a cell or is a literal (5" disk), and bo
 
 from __future__ import annotations
 
+import re
+
 import numpy as np
 
 from dkalign.linalg.arrays import Array
@@ -49,3 +51,12 @@ class Quotes:
             if rest and rest[0] not in (self._separator, *b"\r\n"):
                 return int(self._starts[run - 1])
         return int(self._starts[-1]) if self.ends_inside else None
+
+
+def without_padding(data: bytes, delimiter: str) -> bytes:
+    """Remove the spaces before a quoted cell, as in `1, "a, b"`, so that it is seen as quoted."""
+    separator = re.escape(delimiter.encode())
+    if delimiter == " " or not re.search(separator + rb' +"[^"]', data):
+        return data
+    cell = rb'(?<![^%b\n]) *("(?:[^"]++|"")*+")(?= *(?:[%b\r\n]|\Z))' % (separator, separator)
+    return re.sub(cell, rb"\1", data)
