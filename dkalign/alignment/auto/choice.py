@@ -21,6 +21,8 @@ HOME_BONUS = 0.05
 SHARES_BONUS = 0.2
 # Transport's, when it alone brings the target to where the source is.
 DISPLACED_BONUS = 0.2
+# The last model's, in a stream: where several labellings are clean, drift keeps to the same one.
+CONTINUITY_BONUS = 0.15
 _LEAST_WEIGHT = 1e-3
 
 
@@ -31,6 +33,7 @@ def class_weights(
     bonus = {
         "unadapted": HOME_BONUS * (1 - evidence.departure) + SHARES_BONUS * evidence.explained,
         "transport": DISPLACED_BONUS * evidence.displaced,
+        "previous": CONTINUITY_BONUS,
     }
     logits = []
     for name, candidate in candidates.items():

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -22,6 +22,8 @@ from dkalign.linalg.arrays import Array, Block
 CANDIDATES = ("unadapted", "subspace", "transport")
 MAX_STRENGTH = 0.9
 SHARES_CHANGE = (0.2, 0.35)
+_FOLLOWING_TRUST = 0.5
+_FOLLOWING_DISSENT = (0.05, 0.15)
 # Fewer rows than this, or than two a class, say too little about a domain to align it.
 _MIN_TARGET_ROWS = 20
 
@@ -64,6 +66,22 @@ def gather(
     found = {name: makers[name]() for name in names} if can_align(source, target) else {}
     applying = {name: candidate for name, candidate in found.items() if candidate is not None}
     return applying or {"unadapted": Candidate.of(make.source_model(source), target)}
+
+
+def following(
+    previous: Array, candidates: dict[str, Candidate], source: Source, evidence: Evidence
+) -> tuple[dict[str, Candidate], Evidence]:
+    """Let a stream's last model compete, once the target has moved away from the source's.
+
+    Self-training on its own results is stable only where neighbours mostly share a class.
+    """
+    if source.habits is None or source.habits.trust < _FOLLOWING_TRUST or len(candidates) == 1:
+        return candidates, evidence
+    dissent = np.mean(previous.argmax(axis=1) != candidates["unadapted"].scores.argmax(axis=1))
+    departure = max(evidence.departure, ramp(dissent, _FOLLOWING_DISSENT))
+    if not departure:
+        return candidates, evidence
+    return {**candidates, "previous": Candidate(previous)}, replace(evidence, departure=departure)
 
 
 def decide(

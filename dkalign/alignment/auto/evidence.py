@@ -19,6 +19,7 @@ MARGIN_KEPT = (0.97, 0.82)
 DISAGREEMENT_GROWTH = (2.0, 4.0)
 OUTSIDE_BEFORE = (0.35, 0.55)
 OUTSIDE_AFTER = (0.25, 0.1)
+EXTRAPOLATION = (0.2, 0.4)
 REFERENCE_ROWS = 512
 _LEAST_DISAGREEMENT = 0.01
 _EPS = float(np.finfo(np.float32).eps)
@@ -44,15 +45,15 @@ def weigh_evidence(
     source: Source, source_rows: Block, target: Target, moved: Sequence[Block]
 ) -> Evidence:
     """`moved` holds the target's rows as transported to each source, where that is possible."""
-    outside = ramp(_outside(source_rows, target.rows), OUTSIDE_BEFORE)
-    displaced = 0.0
-    if outside and moved:
-        displaced = outside * ramp(_outside(source_rows, moved[0]), OUTSIDE_AFTER)
+    outside = _outside(source_rows, target.rows)
+    displaced = ramp(outside, OUTSIDE_BEFORE) if moved else 0.0
+    if displaced:
+        displaced *= ramp(_outside(source_rows, moved[0]), OUTSIDE_AFTER)
     width, shift = len(source.mean), target.mean - source.mean
     cross = source.centred.scatter[:width, width:] / source.centred.count
     if source.habits is None:
         residual = shift - cross @ np.linalg.lstsq(cross, shift)[0]
-        return Evidence(outside, displaced, _explained(shift, residual))
+        return Evidence(ramp(outside, EXTRAPOLATION), displaced, _explained(shift, residual))
     weighted_priors = source.label_mean + source.centred.mean[width:]
     class_means = source.centred.mean[:width, None] + cross / np.maximum(weighted_priors, _EPS)
     shares = _mixture(class_means, shift)

@@ -5,10 +5,11 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import reduce
+from operator import call
 from typing import Any
 
-from dkalign.alignment.auto.candidates import Candidate, source_model
-from dkalign.alignment.auto.decision import CANDIDATES, Decision, decide, gather
+from dkalign.alignment.auto.candidates import source_model
+from dkalign.alignment.auto.decision import CANDIDATES, Decision, decide, following, gather
 from dkalign.alignment.auto.evidence import REFERENCE_ROWS, weigh_evidence
 from dkalign.alignment.auto.frame import Frame
 from dkalign.alignment.auto.linear import Affine
@@ -31,7 +32,7 @@ from dkalign.linalg.moments import Moments
 from dkalign.records import record
 
 FIT_ROWS = 4096
-ADAPT_ROWS = 1536
+ADAPT_ROWS = 1280
 _FEATURES = 30
 
 
@@ -69,7 +70,7 @@ class AutoMethod:
             lambda: study_sources(frame.space, coding, sums, samples, seed),
             lambda: _target(frame, domain.sample, domain.labelled, FIT_ROWS, seed),
         ]
-        source, target = side_by_side(lambda job: job(), jobs)
+        source, target = side_by_side(call, jobs)
         alignment = self._alignment(Statistics(frame, source), samples, target, seed)
         if message := alignment.facts["verdict"]["warning"]:
             warn(message)
@@ -98,8 +99,9 @@ class AutoMethod:
         moved = transported(target.rows, target.inputs, source.inputs)
         evidence = weigh_evidence(source, reference.rows, target, moved)
         candidates = gather(self.candidates, frame.space, source, target, moved, evidence)
-        if statistics.predictor is not None and source.habits is not None and evidence.departure:
-            candidates["previous"] = Candidate(statistics.predictor(target.rows / frame.scale))
+        if statistics.predictor is not None:
+            previous = statistics.predictor(target.rows / frame.scale)
+            candidates, evidence = following(previous, candidates, source, evidence)
         decision = decide(candidates, source, target, evidence, self.refine)
         head = _head(frame, source, decision)
         assert isinstance(head.target, Projection)

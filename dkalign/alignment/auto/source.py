@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from functools import reduce
+from operator import call
 
 import numpy as np
 
@@ -92,7 +93,7 @@ def study_sources(
             lambda: _svm(space, coding, sample, penalty, seed),
             lambda: _habits(shown, y, class_weights, scores, label_mean),
         ]
-        svm, habits = side_by_side(lambda job: job(), jobs)
+        svm, habits = side_by_side(call, jobs)
     return Source(
         coding,
         penalty,

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from operator import call
 
 import numpy as np
 from scipy.linalg import blas, eigh, lu
@@ -54,12 +55,13 @@ class Target:
             labelled = labelled.thinned(_LABELLED_ROWS, seed, "labelled")
             others = np.flatnonzero(~np.isin(sample.positions, labelled.positions))
             rows, labels = stack([rows[others], labelled.rows]), labelled.labels
-        jobs = [
-            lambda: _geometry(space, rows, seed),
-            lambda: (Graph.of(rows), input_moments(whole)),
-        ]
-        geometry, (graph, inputs) = side_by_side(lambda job: job(), jobs)
-        return cls(rows, labels, inputs, graph, *geometry)
+        (centred, mean, scatter), (graph, inputs) = side_by_side(
+            call, [lambda: _centred(space, rows), lambda: (Graph.of(rows), input_moments(whole))]
+        )
+        leading, ridge = side_by_side(
+            call, [lambda: _leading(scatter / len(centred), seed), lambda: _ridge(centred, scatter)]
+        )
+        return cls(rows, labels, inputs, graph, centred, mean, *leading, *ridge)
 
     def __len__(self) -> int:
         return len(self.centred)
@@ -85,19 +87,19 @@ class Target:
         return sorted({min(first * 2**step, len(self.eigenvalues)) for step in range(count)})
 
 
-def _geometry(
-    space: FeatureSpace, rows: Block, seed: int
-) -> tuple[Array, Array, Array, Array, Array, Array]:
+def _centred(space: FeatureSpace, rows: Block) -> tuple[Array, Array, Array]:
     coordinates = space.coordinates(rows)
     mean = coordinates.mean(axis=0, dtype=np.float64)
     coordinates -= mean.astype(coordinates.dtype)
     centred = coordinates.astype(np.float32, copy=False)
-    scatter = centred.T @ centred
+    return centred, mean, centred.T @ centred
+
+
+def _ridge(centred: Array, scatter: Array) -> tuple[Array, Array]:
     root = inverse_root(scatter, PENALTY * float(np.trace(scatter)) / len(centred))
     whitened = blas.strmm(1.0, root, centred.T, trans_a=True)
     leverage = np.einsum("ij,ij->j", whitened, whitened) + 1 / len(centred)
-    leverage = np.minimum(leverage, 1 - PENALTY / len(centred))
-    return centred, mean, *_leading(scatter / len(centred), seed), root, leverage
+    return root, np.minimum(leverage, 1 - PENALTY / len(centred))
 
 
 def _leading(covariance: Array, seed: int) -> tuple[Array, Array]:

@@ -15,6 +15,7 @@ from dkalign.linalg.arrays import Array
 
 _CLEAR_WEIGHT = 0.8
 _NOTABLE_DISSENT = 0.1
+_NOTABLE_LABEL_SHIFT = 0.3
 _SURENESS = {"high": 0.9, "medium": 0.75, "low": -np.inf}
 _DESCRIPTIONS = {
     "unadapted": "Kept the source's model without alignment",
@@ -78,6 +79,8 @@ def _warning(
     others = (each for name, each in decision.candidates.items() if name != "unadapted")
     if min(_dissent(each.scores, unadapted.scores, classes) for each in others) < _NOTABLE_DISSENT:
         return None
+    if not classes and evidence.explained < _NOTABLE_LABEL_SHIFT:
+        return None  # A regression has no other sign that alignment would be worse.
     labels = "class proportions" if classes else "distribution of the outputs"
     return (
         "Alignment is expected to hurt on this target, so the model leaves it out. A change in "
