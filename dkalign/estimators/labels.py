@@ -40,7 +40,7 @@ def read_labels(value: Any, name: str, n_rows: int, rows_name: str) -> Labels:
 
 def _in_memory(value: Any, name: str) -> Array:
     if np.ma.is_masked(value):
-        return np.where(value.mask, None, value.data)
+        return np.where(value.mask, np.array(None), value.data)
     try:
         labels = np.asarray(value)
     except ValueError:  # Rows of outputs, perhaps with a bare None where a row has none.

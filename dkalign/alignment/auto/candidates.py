@@ -15,6 +15,7 @@ from dkalign.alignment.kernel.space import FeatureSpace
 from dkalign.linalg.arrays import Array, Block
 
 _PROJECTION_PENALTY = 1e-3  # As a share of the variance: so few directions need little.
+_SMALLEST_PROJECTION = 1e-6
 
 
 @dataclass(frozen=True)
@@ -79,8 +80,10 @@ def _nested(source: Source, target: Target) -> Affine:
     scatter = directions.T @ moments.scatter[:width, :width] @ directions
     cross = directions.T @ moments.scatter[:width, width:]
     total, dimensions = np.zeros_like(cross), target.dimensions(cross.shape[1])
+    # Projections that have underflowed, on a far target's directions, must not be blown up.
+    least = _SMALLEST_PROJECTION * np.trace(moments.scatter[:width, :width]) or 1.0
     for d in dimensions:
-        ridge = _PROJECTION_PENALTY * np.trace(scatter[:d, :d]) or 1.0
+        ridge = _PROJECTION_PENALTY * max(np.trace(scatter[:d, :d]), least)
         total[:d] += np.linalg.solve(scatter[:d, :d] + ridge * np.eye(d), cross[:d])
     weights = directions @ total / len(dimensions)
     offset = source.label_mean + moments.mean[width:]

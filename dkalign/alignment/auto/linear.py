@@ -77,7 +77,8 @@ class RidgePath:
                 squares @ self._gains(penalty).astype(dtype) + 1 / self.joint.count
             )
             residual = y - self.model(penalty)(coordinates)
-            held_out.append(y - residual / np.maximum(1 - leverage, penalty / len(y))[:, None])
+            least = penalty / (penalty + len(y))  # Round-off can put a leverage above 1.
+            held_out.append(y - residual / np.maximum(1 - leverage, least)[:, None])
         best = int(np.argmin([weights @ np.square(y - each).sum(axis=1) for each in held_out]))
         return penalties[best], held_out[best]
 

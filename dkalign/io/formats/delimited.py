@@ -193,7 +193,7 @@ def _ends_in_totals(table: pa.Table) -> bool:
     rest = filled(pa.array([column[-1].as_py() for column in table.columns[1:]]))
     return (
         len(rest) > 0
-        and reads_as_number(rest).all()
+        and bool(reads_as_number(rest).all())
         and word not in table.column(0)[:-1].to_pylist()
     )
 

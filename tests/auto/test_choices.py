@@ -1,0 +1,98 @@
+"""What the default method makes of shifts whose cause is known."""
+
+import json
+
+import dask
+import dask.array as da
+import numpy as np
+import pytest
+from sklearn.datasets import make_moons
+
+from dkalign import AlignedClassifier, AlignedRegressor, AlignmentWarning, load
+
+
+def blobs(seed, count=450, shares=(1 / 3, 1 / 3, 1 / 3)):
+    random = np.random.default_rng(seed)
+    y = random.choice(3, count, p=shares)
+    return random.normal(size=(count, 6)) + 4 * np.eye(6)[y], y
+
+
+def curve(seed, count=400):
+    X = np.random.default_rng(seed).normal(size=(count, 3))
+    return X, np.sin(X[:, 0]) + X[:, 1]
+
+
+@pytest.mark.filterwarnings("error")
+def test_without_a_shift_it_keeps_the_sources_model():
+    (X, y), (Xt, truth) = blobs(0), blobs(1)
+    model = AlignedClassifier().fit(X, y, Xt)
+    assert model.score(Xt, truth) > 0.98
+    assert (model.verdict_["chosen"], model.verdict_["sureness"]) == ("unadapted", "high")
+    assert json.loads(json.dumps(model.summary()))["verdict"]["statement"].startswith("Kept")
+
+
+@pytest.mark.parametrize("scale, offset", [(1, 30), (2.5, -4), (100, 0)])
+def test_a_displaced_target_is_brought_back(scale, offset):
+    (X, y), (Xt, truth) = blobs(0), blobs(1, 900)
+    Xt = scale * Xt + offset
+    model = AlignedClassifier().fit(X, y, Xt[:450])
+    assert model.score(Xt[450:], truth[450:]) > 0.95
+    assert model.score(X, y, domain="source") > 0.98
+
+
+def test_changed_class_shares_are_not_aligned_away():
+    (X, y), (Xt, truth) = blobs(0), blobs(1, shares=(0.9, 0.05, 0.05))
+    with pytest.warns(AlignmentWarning, match="expected to hurt.*class proportions"):
+        model = AlignedClassifier().fit(X, y, Xt)
+    assert model.score(Xt, truth) > 0.98
+    assert model.verdict_["label_shift"] > 0.9
+    np.testing.assert_allclose(model.verdict_["target_shares"], [0.9, 0.05, 0.05], atol=0.04)
+
+
+def test_the_targets_own_clusters_correct_a_turn():
+    (X, y), (Xt, truth) = (make_moons(500, noise=0.07, random_state=seed) for seed in (0, 1))
+    cosine, sine = np.cos(np.radians(35)), np.sin(np.radians(35))
+    Xt = (Xt - [0.5, 0.25]) @ [[cosine, sine], [-sine, cosine]] + [0.5, 0.25]
+    auto, unadapted = (AlignedClassifier(a).fit(X, y, Xt).score(Xt, truth) for a in ("auto", None))
+    assert auto > unadapted + 0.1
+
+
+def test_a_few_target_labels_overrule_the_source():
+    (X, y), (Xt, truth) = blobs(0), blobs(1)
+    truth = np.array([1, 0, 2])[truth]
+    yt = np.where(np.arange(len(truth)) < 30, truth, np.nan)
+    assert AlignedClassifier().fit(X, y, Xt, yt).score(Xt, truth) > 0.95
+
+
+def test_too_few_target_rows_are_not_aligned():
+    (X, y), (Xt, _) = blobs(0), blobs(1, 8)
+    verdict = AlignedClassifier().fit(X, y, Xt).verdict_
+    assert verdict["weights"] == {"unadapted": 1.0} and "too few" in verdict["statement"]
+
+
+@pytest.mark.parametrize("offset, chosen", [(0, "unadapted"), (8, "transport")])
+def test_the_regressor_aligns_only_when_it_would_extrapolate(offset, chosen):
+    (X, y), (Xt, truth) = curve(0), curve(1)
+    model = AlignedRegressor().fit(X, y, Xt + offset)
+    assert model.verdict_["chosen"] == chosen
+    assert model.score(Xt + offset, truth) > 0.95
+
+
+def test_chunks_workers_and_saving_do_not_change_the_model(client, tmp_path):
+    (X, y), (Xt, _) = blobs(0, 3000), blobs(1, 1500)
+    Xt = 1.3 * Xt + 1
+    chunked = da.from_array(X, (700, 2)), da.from_array(y, 1000), da.from_array(Xt, (400, 6))
+    AlignedClassifier().fit(*chunked).save(tmp_path / "model")
+    with dask.config.set(scheduler="threads"):
+        expected = AlignedClassifier().fit(X, y, Xt).predict_proba(Xt)
+    np.testing.assert_allclose(load(tmp_path / "model").predict_proba(Xt), expected, atol=1e-3)
+
+
+def test_adapting_follows_a_target_that_moves_away():
+    (X, y), (Xt, _) = blobs(0), blobs(1)
+    model = AlignedClassifier().fit(X, y, Xt)
+    batch, truth = blobs(9)
+    assert model.score(batch + [8, 0, 0, 8, 0, 0], truth) < 0.7
+    for seed in range(2, 5):
+        model.adapt(blobs(seed, 300)[0] + [8, 0, 0, 8, 0, 0], half_life=50)
+    assert model.score(batch + [8, 0, 0, 8, 0, 0], truth) > 0.95
