@@ -71,11 +71,18 @@ def subspace_alignment(rows: np.ndarray) -> object:
     return skada.SubspaceAlignmentAdapter(n_components=min(rows.shape[1], 30), random_state=0)
 
 
+class PlainSinkhornAdapter(skada.EntropicOTMappingAdapter):
+    """The same iteration without logarithms, which would take an hour on the digits."""
+
+    def _create_transport_estimator(self) -> object:
+        return super()._create_transport_estimator().set_params(method="sinkhorn")
+
+
 def entropic_transport(rows: np.ndarray) -> object:
     """At a twentieth of the median cost, or more where outliers would make it underflow."""
     costs = euclidean_distances(rows, rows[:: len(rows) // 200], squared=True)
     reg = max(0.05, costs.max() / np.median(costs) / 500)
-    return skada.EntropicOTMappingAdapter(reg_e=reg, norm="median", max_iter=200, tol=1e-6)
+    return PlainSinkhornAdapter(reg_e=reg, norm="median", max_iter=200, tol=1e-6)
 
 
 def ours(task: Task, aligner: object = "auto") -> tuple:

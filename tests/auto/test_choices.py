@@ -6,7 +6,7 @@ import dask
 import dask.array as da
 import numpy as np
 import pytest
-from sklearn.datasets import make_moons
+from sklearn.datasets import load_digits, make_moons
 
 from dkalign import AlignedClassifier, AlignedRegressor, AlignmentWarning, load
 
@@ -55,6 +55,16 @@ def test_the_targets_own_clusters_correct_a_turn():
     Xt = (Xt - [0.5, 0.25]) @ [[cosine, sine], [-sine, cosine]] + [0.5, 0.25]
     auto, unadapted = (AlignedClassifier(a).fit(X, y, Xt).score(Xt, truth) for a in ("auto", None))
     assert auto > unadapted + 0.1
+
+
+def test_a_noisy_target_is_not_smoothed_into_errors():
+    digits, labels = load_digits(return_X_y=True)
+    Xt = digits[1::2] + np.random.default_rng(0).normal(0, 5.5, digits[1::2].shape)
+    auto, unadapted = (
+        AlignedClassifier(aligner).fit(digits[::2], labels[::2], Xt).score(Xt, labels[1::2])
+        for aligner in ("auto", None)
+    )
+    assert auto > unadapted - 0.02
 
 
 def test_a_few_target_labels_overrule_the_source():

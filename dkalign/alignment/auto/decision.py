@@ -22,6 +22,7 @@ from dkalign.linalg.arrays import Array, Block
 CANDIDATES = ("unadapted", "subspace", "transport")
 MAX_STRENGTH = 0.9
 SHARES_CHANGE = (0.2, 0.35)
+_NOISY_SHORTFALL = (0.0, 0.12)
 _FOLLOWING_TRUST = 0.5
 _FOLLOWING_DISSENT = (0.05, 0.15)
 # Fewer rows than this, or than two a class, say too little about a domain to align it.
@@ -129,7 +130,10 @@ def _self_trained(
     change = soft_labels(blend).mean(axis=0) - habits.shares
     real = max(evidence.explained, unadapted * ramp(np.abs(change).sum() / 2, SHARES_CHANGE))
     anchor = (1 - strength) ** (2 - unadapted)
-    return refined(blend, target, strength, anchor, habits.shares + real * change, known), strength
+    scores = refined(blend, target, strength, anchor, habits.shares + real * change, known)
+    # If even these scores disagree between neighbours, the target is noisier than was trusted.
+    kept = 1 - ramp(strength - target.graph.agreement(soft_labels(scores)), _NOISY_SHORTFALL)
+    return kept * scores + (1 - kept) * blend, kept * strength
 
 
 def _distilled(
