@@ -19,7 +19,7 @@ from unittest import mock
 import numpy as np
 import real_data
 import skada
-from real_data import Task
+from real_data import Matrix, Task
 from scipy import ndimage, sparse
 from sklearn.datasets import load_digits
 from sklearn.decomposition import TruncatedSVD
@@ -41,9 +41,9 @@ def score(data_set: str, task: Task, model: object, rows: object) -> float:
     return 100 * np.mean(model.predict(rows) == task.target_labels)
 
 
-def fit_svm(X: real_data.Matrix, y: np.ndarray, Xt: real_data.Matrix) -> tuple:
-    """An RBF SVM with gamma = 1 / mean squared distance, and the rows to predict from."""
-    gamma = 1 / (2 * ((X * X).mean(axis=0) - X.mean(axis=0) ** 2).sum())
+def fit_svm(X: Matrix, y: np.ndarray, Xt: Matrix, like: Matrix) -> tuple:
+    """An RBF SVM with gamma = 1 / mean squared distance in `like`, and the rows to predict from."""
+    gamma = 1 / (2 * ((like * like).mean(axis=0) - like.mean(axis=0) ** 2).sum())
     if not sparse.issparse(X):
         return SVC(C=10, gamma=gamma).fit(X, y), Xt
     model = SVC(C=10, kernel="precomputed")  # the same model, ten times sooner on sparse rows
@@ -51,7 +51,7 @@ def fit_svm(X: real_data.Matrix, y: np.ndarray, Xt: real_data.Matrix) -> tuple:
 
 
 def source_only(task: Task) -> tuple:
-    return fit_svm(task.X, task.y, task.Xt)
+    return fit_svm(task.X, task.y, task.Xt, task.X)
 
 
 def peer(make_adapter: Callable, task: Task) -> tuple:
@@ -63,8 +63,10 @@ def peer(make_adapter: Callable, task: Task) -> tuple:
         rows = np.vstack([task.X, task.Xt])
     rows /= np.sqrt(rows.var(axis=0).mean())  # so that one regularisation suits every set
     domain = np.repeat([1, -1], [len(task.y), task.Xt.shape[0]])
-    moved = make_adapter(rows).fit_transform(rows, sample_domain=domain)
-    return fit_svm(moved[domain > 0], task.y, moved[domain < 0])
+    adapter = make_adapter(rows)
+    X, Xt = np.split(adapter.fit_transform(rows, sample_domain=domain), [len(task.y)])
+    # Entropic transport shrinks the source, whose bandwidth would then score near chance.
+    return fit_svm(X, task.y, Xt, Xt if isinstance(adapter, PlainSinkhornAdapter) else X)
 
 
 def subspace_alignment(rows: np.ndarray) -> object:
