@@ -1,9 +1,9 @@
 """The landmark solver against the exact one and skada, and at ten million rows.
 
-    python examples/benchmarks/landmarks.py [accuracy] [peers] [scale] [workers]
+    python examples/benchmarks/landmarks.py [accuracy] [peers] [auto] [scale] [workers]
 
 "accuracy" needs DKALIGN_DATA, and "scale" 4 GB of temporary disk. In-process times are the best
-of two, without imports.
+of two or three, without imports.
 """
 
 import sys
@@ -118,6 +118,24 @@ def compare_peers():
     )
 
 
+def fit_default_or_kot(side):
+    from dkalign import KOT, AlignedClassifier
+
+    (X, y), (Xt, truth) = (shifted_classes(100_000, 128, domain) for domain in DOMAINS)
+    model, figures = AlignedClassifier(KOT() if side == "KOT" else side), {}
+    for _ in range(3):
+        with timed(figures):
+            model.fit(X, y, Xt)
+    return {**figures, "accuracy": model.score(Xt, truth)}
+
+
+def compare_auto():
+    runs = {side: measure(fit_default_or_kot, side) for side in ("auto", "KOT")}
+    for side, figures in runs.items():
+        show(f"fit, {side}", figures)
+    show("auto", {"times_kot": runs["auto"]["seconds"] / runs["KOT"]["seconds"]})
+
+
 def command_line(folder, workers):
     from dkalign.cli.main import cli
 
@@ -173,6 +191,7 @@ def compare_workers():
 PARTS = {
     "accuracy": compare_accuracy,
     "peers": compare_peers,
+    "auto": compare_auto,
     "scale": compare_scale,
     "workers": compare_workers,
 }
