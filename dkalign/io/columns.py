@@ -21,11 +21,13 @@ _LABEL_NAMES = ("labels", "class", "target", "y")
 _INDEX_NAME = re.compile(r"unnamed:\d+|(index)?level\d|index")
 _ID_NAME = re.compile(r"(?i:(^|[\W_])(id|uuid|guid|idx))$|[a-z]I[dD]$|^(?i:id[\W_]|rowid$)")
 _DATE = r"^(\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/. ](\d\d?|\pL{3,9})[-/. ]\d{2}|\pL{3,9} \d\d?, \d{4})"
+_MEASURE = r"^[+-]?\d[\d.,]* ?(?P<unit>[\pL°][\pL°/²³]{0,7})$"
 _REASONS = {
     "empty": "empty in the first rows",
     "unnamed": "no name in the header",
     "counter": "numbers the rows; to use it, pass --numeric",
     "names": "most values differ, like ids; to use it, pass --categorical",
+    "units": "numbers with a unit; to use it, remove the unit from the cells",
     "prose": "free text; to learn from it, pass --text",
     "date": "dates or times; to use it, convert it to numbers or pass --categorical",
     "nested": "lists of unequal length, or not of numbers",
@@ -194,7 +196,14 @@ def _role_of_words(name: str, text: Any) -> str:
     unspaced = _share(pc.match_substring_regex(text, r"[\p{Han}\p{Hiragana}\p{Thai}]{6}")) > 0.5
     if name_key(name) == "text" or spaces >= 8 or (distinct and (spaces >= 2 or unspaced)):
         return "prose"
-    return "names" if distinct else "categorical"
+    if not distinct:
+        return "categorical"
+    return "units" if _share_one_unit(text) else "names"
+
+
+def _share_one_unit(text: Any) -> bool:
+    units = pc.unique(pc.struct_field(pc.extract_regex(text, _MEASURE), "unit"))
+    return len(units) == 1 and not units.null_count
 
 
 def _mostly_distinct(text: Any) -> bool:

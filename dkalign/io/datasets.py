@@ -13,8 +13,8 @@ from dkalign.io.columns import Choices, find_label, is_index
 from dkalign.io.encoding import Encoding, encoding_of, fit_encoding, parse_like
 from dkalign.io.formats.pieces import Reading
 from dkalign.io.formats.plain import checked_encoding
-from dkalign.io.inputs import Input, Wanted, open_input
-from dkalign.io.labels import target_labels
+from dkalign.io.inputs import Input, Tables, Wanted, open_input
+from dkalign.io.labels import target_labels, warn_of_gap_classes
 from dkalign.io.locations import Location
 from dkalign.io.names import listed
 from dkalign.io.parsed import Parsed
@@ -101,6 +101,8 @@ def read_domains(
     with scratch_space(scratch) as space:
         reading = reading_for(choices, encoding, decimal)
         first = open_input(source, "source", reading, choices.text, space)
+        if isinstance(first, Tables) and first.layout_advice:
+            raise InputError(f"{first.name} has too few rows. {first.layout_advice}")
         names = first.header.names if first.header else ()
         reading = replace(reading, expected=(*names, *_names(target_label)))
         second = open_input(target, "target", reading, choices.text, space)
@@ -108,6 +110,7 @@ def read_domains(
         parsed = _with_rows(first.parse(Wanted(choices, labels=True, regression=regression)))
         if parsed.unlabelled and parsed.labels is not None:
             raise InputError(f"{parsed.unlabelled} has no label. Label or remove such source rows.")
+        warn_of_gap_classes(parsed.classes or (), parsed.name)
         wanted = Wanted(Choices(target_label), labels=bool(target_label), regression=regression)
         yield _domains(parsed, _with_rows(parse_like(second, parsed.columns, wanted)), wanted)
 
@@ -171,9 +174,11 @@ def _with_label(
         return choices
     label = choices.label or find_label(header, target.header)
     if label is None and len(header.names) > max(len(choices.text), 1):
+        theirs = find_label(target.header, header) if target.header else None
+        swapped = f" Only {target.name} has {theirs!r}; the labelled input comes first."
         raise InputError(
             f"Which column of {source.name} holds the labels? Name it with --label. It has "
-            f"{listed(header.names)}."
+            f"{listed(header.names)}.{swapped if theirs else ''}"
         )
     position = header.find(target_label) if target_label else None
     if position is not None and position != (label and header.find(label)):

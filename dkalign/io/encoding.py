@@ -188,8 +188,10 @@ def _positions(parsed: Parsed, columns: Columns) -> tuple[list[int], list[int]]:
 def _slots(parsed: Parsed, position: int, known: tuple[str, ...], first: int) -> Array:
     levels = parsed.levels[position - len(parsed.columns.numeric)]
     column_of = {level: column for column, level in enumerate(known, start=first)}
+    name = parsed.columns.features[position]
+    if "" in levels and "" not in column_of:
+        warn(f"{parsed.name}: {name!r} has empty cells, which the source lacks.")
     if unseen := [level for level in levels if level and level not in column_of]:
-        name = parsed.columns.features[position]
         warn(f"{parsed.name}: {name!r} has values that the source lacks: {listed(unseen)}.")
     return np.array([column_of.get(level, -1) for level in levels], int)
 

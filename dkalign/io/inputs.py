@@ -74,6 +74,16 @@ class Tables:
     def header(self) -> Header:
         return Header(self.sample.column_names, self.name)
 
+    @property
+    def layout_advice(self) -> str:
+        """For errors: a table that is saved by columns, or under a key, looks like one row."""
+        if len(self.pieces) > 1 or len(self.sample) != 1 or not isinstance(self.pieces[0], Objects):
+            return ""
+        return (
+            "It holds one JSON object, which is one row. Save a table as one object a line, as "
+            "pandas' to_json(orient='records', lines=True) does."
+        )
+
     def parse(self, wanted: Wanted) -> Parsed:
         columns = self._columns(wanted)
         read = replace(
@@ -90,8 +100,9 @@ class Tables:
                 raise InputError(f"{self.name} has no rows of data.")
             return choose_columns(self.sample, self.name, wanted.choices)
         header, label, id = self.header, wanted.choices.label, wanted.choices.id
+        remedy = f"It must have every feature of the source. {self.layout_advice}"
         for name in wanted.columns.features:
-            header.require(name, "It must have every feature of the source.")
+            header.require(name, remedy)
         for name in filter(None, (label, id)):
             header.require(name)
         return replace(wanted.columns, label=label, id=id or find_id(header, wanted.columns))

@@ -19,6 +19,8 @@ from dkalign.linalg.arrays import Array
 _WHOLE = re.compile(r"([+-]?(?:0|[1-9]\d{0,14}))(?:[.,]0+)?")
 _FRACTION = re.compile(r"[+-]?\d*[.,]\d+([eE][+-]?\d+)?")
 _FEW = 20
+_MANY_ROWS = 10
+_NOT_GAPS = ("none", "-")  # As in none/mild/severe and +/-.
 
 
 def typed_classes(names: Sequence[str]) -> Array:
@@ -57,6 +59,24 @@ def usual_spellings(counts: Counter[str], place: str) -> dict[str, str]:
     if rare := sorted(name for name in counts if spelled[name] != name):
         warn(f"{place}: read {listed(rare)} as {listed(spelled[name] for name in rare)}.")
     return spelled
+
+
+def warn_of_lone_classes(labels: Array, counts: Sequence[int], place: str) -> None:
+    """One row of a class, beside classes with many, is usually a typing slip."""
+    rows: Counter[str] = Counter()
+    for label, count in zip(labels.tolist(), counts, strict=True):
+        rows[str(label)] += count
+    if any(map(is_missing_word, rows)):
+        return  # A partly labelled target may well have one row a class.
+    if (lone := [name for name in rows if rows[name] == 1]) and max(rows.values()) >= _MANY_ROWS:
+        warn(f"{place} has only one row of {listed(lone)}. Check the spelling.")
+
+
+def warn_of_gap_classes(classes: Sequence[Any], place: str) -> None:
+    """Among words, "NA" or "?" is kept as a class, but more often stands for no label."""
+    names = [str(name) for name in classes]
+    if gaps := [name for name in names if is_missing_word(name) and name.lower() not in _NOT_GAPS]:
+        warn(f"{place}: read {listed(gaps)} as a class. If such rows have no label, remove them.")
 
 
 def too_many_classes(place: str) -> str:

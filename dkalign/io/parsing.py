@@ -16,8 +16,15 @@ from dkalign.io.columns import Columns
 from dkalign.io.formats.pieces import Piece
 from dkalign.io.formats.plain import Lines
 from dkalign.io.formats.svmlight import read_svmlight
-from dkalign.io.labels import check_classes, is_gap, typed_classes, usual_spellings
+from dkalign.io.labels import (
+    check_classes,
+    is_gap,
+    typed_classes,
+    usual_spellings,
+    warn_of_lone_classes,
+)
 from dkalign.io.limits import MAX_LEVELS
+from dkalign.io.names import listed
 from dkalign.io.numbers import CellError
 from dkalign.io.parsed import Parsed
 from dkalign.io.parts import (
@@ -59,6 +66,8 @@ def parse_tables(
     done = _parse(name, parts, pieces, space)
     if columns.text:
         parsed = Parsed(name, "text", _sparse_values(done.parts, space))
+        if len(parsed) and not any(part.arrays["data"].shape[0] for part in done.parts):
+            warn(f"{name}: there are no words in {listed(columns.text)}.")
     else:
         levels = _all_levels(name, done.parts, columns)
         parsed = Parsed(name, "table", _table_values(done.parts, levels, space), levels=levels)
@@ -188,6 +197,7 @@ def _with_labels(
         labels = _joined(sources, parts, space, dtype=np.float64)
         return replace(parsed, labels=labels, unlabelled=unlabelled)
     check_classes(names, len(parsed), place)
+    warn_of_lone_classes(values, [counts[name] for name in names], place)
     position = {name: at for at, name in enumerate(names)}
     sources = [
         Converted(source, partial(np.take, values[[position[name] for name in part.classes]]))

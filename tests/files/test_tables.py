@@ -82,6 +82,7 @@ def test_an_unseen_category_is_all_zeros(read, either_way):
         ("day", ["2024-03-01", "2024-03-02"] * 45, "dates"),
         ("notes", [f"seen by the river {index}" for index in range(90)], "--text"),
         ("ticket", [f"{'A/' * (index % 4 == 0)}{index * 7}" for index in range(90)], "differ"),
+        ("load", [f"{index / 4} kg" for index in range(90)], "remove the unit"),
         ("spare", np.nan, "empty"),
     ],
 )
@@ -120,7 +121,7 @@ def test_the_label_is_the_column_that_the_target_lacks(read):
         (["-1", "1", "1.0"], [-1, 1, 1]),
         (["007", "7", "x"], ["007", "7", "x"]),
         (["true", "false", "true"], [True, False, True]),
-        (["None", "Mild", "NA"], ["None", "Mild", "NA"]),
+        (["None", "Mild", "-"], ["None", "Mild", "-"]),
         (["A", "a", "b"], ["A", "a", "b"]),
     ],
 )
@@ -197,3 +198,27 @@ def test_a_model_fitted_on_arrays_reads_tables(tmp_path):
     for model, frame in ((named, TARGET.iloc[:, ::-1]), (bare, TARGET.drop(columns="site"))):
         with read_batch(frame, model) as batch:
             np.testing.assert_array_equal(batch.X, TARGET[columns])
+
+
+@pytest.mark.parametrize(
+    ("label", "message"), [("oak.", "only one row of 'oak.'"), ("NA", "read 'NA' as a class")]
+)
+def test_a_doubtful_class_is_kept_aloud(read, either_way, label, message):
+    labels = SOURCE.label.mask(SOURCE.index == 70, label)
+    with pytest.warns(AlignmentWarning, match=message):
+        assert list(read(SOURCE.assign(label=labels))[1]) == list(labels)
+
+
+def test_a_target_may_label_one_row(read):
+    target = TARGET.assign(checked=["oak", *["NA"] * 59])
+    assert read(target=target, target_label="checked")[3].tolist() == ["oak", *[None] * 59]
+
+
+def test_blank_categories_and_text_are_reported(read, either_way):
+    with pytest.warns(AlignmentWarning, match="'site' has empty cells"):
+        assert not read(target=TARGET.assign(site=""))[2][:, 2:].any()
+    with (
+        pytest.warns(AlignmentWarning, match="no words in 'site'"),
+        read_domains(SOURCE[["site", "label"]], TARGET.assign(site=""), text="site"),
+    ):
+        pass
