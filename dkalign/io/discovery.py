@@ -87,6 +87,15 @@ def check_apart(output: Location, inputs: Iterable[Location]) -> None:
             )
 
 
+def check_store_name(output: Location) -> None:
+    """Refuse a Zarr folder the name of another format, which the user would expect it to be."""
+    stem, suffix = posixpath.splitext(os.fspath(output).rstrip("/"))
+    if suffix.lower() in _FORMATS or suffix.lower() in COMPRESSIONS:
+        raise InputError(
+            f"The output is a Zarr folder, not a {suffix} file. Name it {stem}.zarr, for example."
+        )
+
+
 def find_files(location: Location) -> Listing:
     check_exists(location)
     name, url = os.fspath(location), absolute(location)

@@ -9,7 +9,7 @@ from dkalign.io.atomic import atomic_output, check_output
 from dkalign.io.columns import Choices
 from dkalign.io.converted import write_converted
 from dkalign.io.datasets import read_alone, reading_for
-from dkalign.io.discovery import check_apart, check_exists
+from dkalign.io.discovery import check_apart, check_exists, check_store_name
 from dkalign.io.workspace import check_scratch, scratch_space
 
 
@@ -37,6 +37,7 @@ class ConvertJob:
         check_scratch(self.scratch)
         check_apart(self.output, [self.input])
         check_output(self.output, "store", overwrite=self.overwrite)
+        check_store_name(self.output)
 
     def run(self) -> dict[str, Any]:
         self.check()

@@ -8,7 +8,7 @@ from typing import Any
 import dkalign
 from dkalign.errors import InputError
 from dkalign.io.atomic import check_output
-from dkalign.io.discovery import check_apart, check_exists
+from dkalign.io.discovery import check_apart, check_exists, check_store_name
 from dkalign.io.locations import absolute
 from dkalign.io.workspace import check_scratch
 
@@ -73,6 +73,7 @@ class FitJob:
         check_scratch(self.scratch)
         check_apart(self.output, self.inputs)
         check_output(self.output, "model", overwrite=self.overwrite)
+        check_store_name(self.output)
 
     def run(self) -> dict[str, Any]:
         from dkalign.blocks.scratch import scratch_folder

@@ -215,3 +215,22 @@ def test_the_demo_shows_a_gain():
     output = subprocess.check_output([sys.executable, "-m", "dkalign", "demo"], text=True)
     without, *aligned = map(float, re.findall(r"([\d.]+)%", output))
     assert len(aligned) == 3 and min(aligned) > without + 20
+
+
+@pytest.mark.parametrize("arguments", [FIT, ("convert", "source.csv")])
+def test_a_store_is_not_named_as_another_format(arguments):
+    assert "out.zarr" in command(*arguments, "-o", "out.parquet", code=2).stderr
+    assert not Path("out.parquet").exists()
+
+
+def test_swapped_domains_are_pointed_out():
+    TARGET.drop(columns="label").to_csv("bare.csv", index=False)
+    result = command("fit", "bare.csv", "source.csv", "-o", "m.zarr", code=2)
+    assert "the labelled input comes first" in result.stderr
+
+
+@pytest.mark.parametrize("orient", ["columns", "index", "table"])
+def test_a_table_in_one_json_object_gets_the_remedy(model, orient):
+    SOURCE.to_json("t.json", orient=orient)
+    for arguments in (("fit", "t.json", "target.csv"), ("predict", model, "t.json")):
+        assert "orient='records'" in command(*arguments, "-o", "out.zarr", code=2).stderr
