@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from itertools import accumulate
+from typing import Any
 
 import numpy as np
 
@@ -16,9 +17,11 @@ from dkalign.alignment.survey import Survey, Table, survey
 from dkalign.alignment.tasks import Task
 from dkalign.blocks.engine import single_threaded_blas
 from dkalign.errors import InputError
+from dkalign.linalg.moments import Moments
 
 Trainer = Callable[[Problem, Alignment], Head | None]
 _KEPT_ROWS = 5000
+_OVERFLOW_MARGIN = 1e4
 
 
 @dataclass(frozen=True)
@@ -71,6 +74,7 @@ def fit_model(
 def _domain(table: Table, found: Survey, normalize: str | None, first_row: int) -> Domain:
     scaler, columns = Scaler(unit=normalize == "l2"), found.columns
     if columns is not None:
+        _refuse_overflow(table, columns, np.float64 if normalize else table.rows.dtype)
         round_off = np.finfo(np.float64).eps * 64 * np.abs(columns.mean)
         if np.all(np.sqrt(columns.covariance) <= round_off):
             raise InputError(
@@ -90,6 +94,15 @@ def _domain(table: Table, found: Survey, normalize: str | None, first_row: int) 
         scaler,
         first_row,
     )
+
+
+def _refuse_overflow(table: Table, columns: Moments, dtype: Any) -> None:
+    too_large = ~(columns.scatter < np.finfo(dtype).max / _OVERFLOW_MARGIN)
+    if too_large.any():
+        raise InputError(
+            f"Column {too_large.argmax()} of the {table.name} holds values so large that their "
+            "squares overflow. Remove any that stand for missing data, or rescale the column."
+        )
 
 
 def _memory(surveys: Sequence[Survey], task: Task, capacity: int, recipe: Recipe) -> Memory:

@@ -12,7 +12,7 @@ from dkalign.blocks.passes import blockwise, collect, pick
 from dkalign.blocks.rows import Rows
 from dkalign.blocks.sources import as_rows, is_lazy
 from dkalign.errors import InputError, warn
-from dkalign.estimators.inputs import Data, read_data
+from dkalign.estimators.inputs import Data, is_frame, read_data
 from dkalign.estimators.labels import Labels, read_labels
 from dkalign.linalg.arrays import Array, Block
 
@@ -51,6 +51,7 @@ def split_domains(X: Any, y: Any, Xt: Any, yt: Any, sample_domain: Any, objects:
         source_labels = {} if labels is None else {id: _chosen(labels, rows[id]) for id in rows}
         target = _part(data, "target", np.flatnonzero(ids < 0)) if np.any(ids < 0) else None
     if target is not None:
+        yt = _in_order_of(y, yt)
         target_labels = None if yt is None else read_labels(yt, "yt", len(target), "target")
         return Domains(sources, source_labels, target, target_labels)
     if yt is not None:
@@ -60,6 +61,12 @@ def split_domains(X: Any, y: Any, Xt: Any, yt: Any, sample_domain: Any, objects:
         "sample_domain with negative ids for the target's rows."
     )
     return Domains(sources, source_labels, None, None)
+
+
+def _in_order_of(y: Any, yt: Any) -> Any:
+    """Frames of the same outputs are matched by name."""
+    same = is_frame(y) and is_frame(yt) and {*y.columns} == {*yt.columns}
+    return yt[list(y.columns)] if same and y.columns.is_unique else yt
 
 
 def read_ids(sample_domain: Any, n_rows: int) -> Array:

@@ -69,7 +69,10 @@ def is_frame(value: Any) -> bool:
 def _from_frame(
     frame: Any, name: str, names: Sequence[str] | None
 ) -> tuple[Any, tuple[str, ...] | None]:
-    found = tuple(frame.columns) if all(isinstance(c, str) for c in frame.columns) else None
+    labels = list(frame.columns)
+    if all(isinstance(c, int) for c in labels) and sorted(labels) == list(range(len(labels))):
+        frame = frame if labels == sorted(labels) else frame[sorted(labels)]  # pandas' own names.
+    found = tuple(labels) if all(isinstance(c, str) for c in labels) else None
     if found and names and found != tuple(names):
         missing, extra = sorted({*names} - {*found}), sorted({*found} - {*names})
         if missing or extra or len({*found}) < len(found):

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import reduce
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -26,7 +27,7 @@ def read_labels(value: Any, name: str, n_rows: int, rows_name: str) -> Labels:
         value = value.to_dask_array(lengths=True)
     if sp.issparse(value):
         raise InputError(f"{name} is sparse, but labels must be dense. Is it the target? Use Xt=.")
-    labels = as_rows(value) if is_lazy(value) else _in_memory(value, name)
+    labels = as_rows(value) if is_lazy(value) else labels_in_memory(value, name)
     if labels.shape[:1] != (n_rows,):
         remedy = " Mark rows that have no label with None or NaN." if name == "yt" else ""
         if name == "y" and len(labels.shape) == 2:
@@ -38,7 +39,7 @@ def read_labels(value: Any, name: str, n_rows: int, rows_name: str) -> Labels:
     return labels
 
 
-def _in_memory(value: Any, name: str) -> Array:
+def labels_in_memory(value: Any, name: str) -> Array:
     if np.ma.is_masked(value):
         return np.where(value.mask, np.array(None), value.data)
     try:
@@ -170,7 +171,8 @@ def _class_weights(class_weight: Any, classes: Array, counts: Array) -> Array:
     unknown = [label for label in class_weight if label not in known]
     if unknown and any(label not in class_weight for label in known):
         raise InputError(f"class_weight names {unknown}, but the classes are {known[:20]}.")
-    weights = np.array([class_weight.get(label, 1) for label in known], float)
+    given = [class_weight.get(label, 1) for label in known]
+    weights = np.array([each if isinstance(each, Real) else np.nan for each in given], float)
     if not (np.isfinite(weights).all() and weights.min() >= 0 and weights.any()):
         raise InputError("class_weight must hold finite weights of 0 or more, not all of them 0.")
     return weights

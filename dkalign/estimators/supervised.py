@@ -25,7 +25,13 @@ from dkalign.estimators.base import ROW_REQUESTS, Aligner, DomainEstimator, Fact
 from dkalign.estimators.domains import Domains, read_ids, split_domains
 from dkalign.estimators.foreign import ForeignTrainer, foreign_finish
 from dkalign.estimators.kernel import KOT
-from dkalign.estimators.labels import Labels, classification, is_missing, regression
+from dkalign.estimators.labels import (
+    Labels,
+    classification,
+    is_missing,
+    labels_in_memory,
+    regression,
+)
 from dkalign.estimators.parameters import choice, is_auto, number, seed_of, whole_number
 from dkalign.linalg.arrays import Array
 from dkalign.linalg.linear_models import probabilities
@@ -125,7 +131,7 @@ class _AlignedModel(DomainEstimator):
         from sklearn.metrics import accuracy_score, r2_score
 
         predicted = np.asarray(self.predict(X, domain=domain, sample_domain=sample_domain))
-        y = np.asarray(y)
+        y = labels_in_memory(y, "y")
         if y.shape[:1] != predicted.shape[:1]:
             raise InputError(f"y has shape {y.shape}, but X has {len(predicted):,} rows.")
         kept = np.ones(len(y), bool)
@@ -328,8 +334,9 @@ def _masked(y: Array, in_target: Array, task: Task | None) -> Array:
     """Target rows without a label: None, NaN, or skada's -1 where that is not a real label."""
     masked = in_target & is_missing(y).reshape(len(y), -1).any(axis=1)
     if isinstance(task, Classification):
-        marked = in_target & (y.reshape(len(y)) == -1)
-        if -1 not in task.classes.tolist() or (marked[in_target].all() and not in_target.all()):
+        mark = "-1" if y.dtype.kind == "U" else -1  # NumPy spells it out among words.
+        marked = in_target & (y.reshape(len(y)) == mark)
+        if mark not in task.classes.tolist() or (marked[in_target].all() and not in_target.all()):
             masked |= marked
     return masked
 

@@ -49,6 +49,28 @@ def test_changed_class_shares_are_not_aligned_away():
     np.testing.assert_allclose(model.verdict_["target_shares"], [0.9, 0.05, 0.05], atol=0.04)
 
 
+@pytest.mark.filterwarnings("ignore::dkalign.AlignmentWarning")
+@pytest.mark.parametrize("digit", [3, 8])
+def test_a_target_of_one_class_is_left_as_that_class(digit):
+    digits, labels = load_digits(return_X_y=True)
+    Xt = digits[1::2][labels[1::2] == digit]
+    model = AlignedClassifier().fit(digits[:900:2], labels[:900:2], Xt)
+    assert np.mean(model.predict(Xt) == digit) > 0.95
+
+
+@pytest.mark.filterwarnings("ignore::dkalign.AlignmentWarning")
+def test_other_class_shares_are_not_taken_for_other_units():
+    (X, y), (Xt, truth) = blobs(0, shares=(0.94, 0.03, 0.03)), blobs(1)
+    X, Xt = X + 8 * np.eye(6)[y], Xt + 8 * np.eye(6)[truth]
+    assert AlignedClassifier().fit(X, y, Xt).score(Xt, truth) > 0.98
+
+
+def test_one_wild_cell_does_not_set_the_bandwidth():
+    (X, y), (Xt, truth) = blobs(0), blobs(1)
+    X[0, 0] = 99999
+    assert AlignedClassifier().fit(X, y, Xt).score(Xt, truth) > 0.98
+
+
 def test_the_targets_own_clusters_correct_a_turn():
     (X, y), (Xt, truth) = (make_moons(500, noise=0.07, random_state=seed) for seed in (0, 1))
     cosine, sine = np.cos(np.radians(35)), np.sin(np.radians(35))
@@ -102,7 +124,8 @@ def test_adapting_follows_a_target_that_moves_away():
     (X, y), (Xt, _) = blobs(0), blobs(1)
     model = AlignedClassifier().fit(X, y, Xt)
     batch, truth = blobs(9)
-    assert model.score(batch + [8, 0, 0, 8, 0, 0], truth) < 0.7
+    shift = np.array([8, 0, 0, 8, 0, 0])
+    assert model.score(batch + shift, truth) < 0.7
     for seed in range(2, 5):
-        model.adapt(blobs(seed, 300)[0] + [8, 0, 0, 8, 0, 0], half_life=50)
-    assert model.score(batch + [8, 0, 0, 8, 0, 0], truth) > 0.95
+        model.adapt(blobs(seed, 300)[0] + shift, half_life=50)
+    assert model.score(batch + shift, truth) > 0.95

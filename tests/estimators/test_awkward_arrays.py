@@ -250,3 +250,34 @@ def test_without_a_target_the_source_stands_in():
 def test_an_aligner_refuses_target_labels_that_it_cannot_use():
     with pytest.raises(InputError, match="cannot use yt"):
         KOT().fit(X, y, Xt, y[:100])
+
+
+@pytest.mark.filterwarnings("ignore::RuntimeWarning")
+@pytest.mark.parametrize("dtype, huge", [(np.float32, 9.97e36), (np.float64, 1e300)])
+def test_a_cell_whose_square_overflows_is_an_error(model, dtype, huge):
+    target = Xt.astype(dtype)
+    target[5, 1] = huge
+    with pytest.raises(InputError, match=r"Column 1 of the target .* overflow"):
+        model.fit(X.astype(dtype), y, target)
+
+
+def test_frames_with_numbered_columns_are_matched_by_number():
+    model = AlignedClassifier(KOT()).fit(pd.DataFrame(X), y, pd.DataFrame(Xt))
+    np.testing.assert_array_equal(model.predict(pd.DataFrame(Xt).iloc[:, ::-1]), model.predict(Xt))
+
+
+def test_frames_of_outputs_are_matched_by_name():
+    outputs, known = (pd.DataFrame({"u": rows[:, 0], "v": -rows[:, 0]}) for rows in (X, Xt))
+    straight, swapped = (
+        AlignedRegressor(KOT()).fit(X, outputs, Xt, yt).predict(Xt)
+        for yt in (known, known[["v", "u"]])
+    )
+    np.testing.assert_array_equal(swapped, straight)
+
+
+@pytest.mark.parametrize("mask", [np.nan, -1, None])
+def test_score_leaves_out_masks_in_a_list_of_words(mask):
+    words = np.array(["a", "b", "c"])[y].tolist()
+    model, ids = AlignedClassifier(KOT()).fit(X, words, Xt), np.repeat([1, -1], [120, 100])
+    found = model.score(np.r_[X, Xt], words + [mask] * 100, sample_domain=ids)
+    assert found == model.score(X, words, domain="source")

@@ -23,6 +23,8 @@ SHARES_BONUS = 0.2
 DISPLACED_BONUS = 0.2
 # The last model's, in a stream: where several labellings are clean, drift keeps to the same one.
 CONTINUITY_BONUS = 0.15
+# One class has no agreement to show. Where it looks right, only a cleaner split than this wins.
+_ONE_CLASS_MERIT = 0.88
 _LEAST_WEIGHT = 1e-3
 
 
@@ -39,6 +41,8 @@ def class_weights(
     for name, candidate in candidates.items():
         labels = soft_labels(candidate.scores)
         merit = target.graph.agreement(labels) + bonus.get(name, 0)
+        if name == "unadapted" and evidence.one_class:
+            merit = max(merit, _ONE_CLASS_MERIT * evidence.one_class)
         right = 0 if known is None else np.sum(labels[-len(known) :] * known)
         logits.append(merit / TEMPERATURE + right)
     return dict(zip(candidates, softmax(logits).tolist(), strict=True))

@@ -122,10 +122,10 @@ def _self_trained(
 ) -> tuple[Array, float]:
     """As strongly as neighbours can be trusted and the shift still needs undoing."""
     unresolved = evidence.departure * (1 - evidence.displaced * weights.get("transport", 0))
-    strength = min(habits.trust * unresolved, MAX_STRENGTH)
+    unadapted = weights.get("unadapted", 0)
+    strength = min(habits.trust * unresolved, MAX_STRENGTH) * (1 - evidence.one_class * unadapted)
     if not strength:
         return blend, 0.0
-    unadapted = weights.get("unadapted", 0)
     # A small change in the predicted shares is taken for bias, and a large one for real.
     change = soft_labels(blend).mean(axis=0) - habits.shares
     real = max(evidence.explained, unadapted * ramp(np.abs(change).sum() / 2, SHARES_CHANGE))

@@ -20,6 +20,8 @@ DISAGREEMENT_GROWTH = (2.0, 4.0)
 OUTSIDE_BEFORE = (0.35, 0.55)
 OUTSIDE_AFTER = (0.25, 0.1)
 EXTRAPOLATION = (0.2, 0.4)
+_ONE_CLASS = (0.6, 0.75)
+_NARROWED = (0.25, 0.5)
 REFERENCE_ROWS = 512
 _LEAST_DISAGREEMENT = 0.01
 _EPS = float(np.finfo(np.float32).eps)
@@ -32,13 +34,15 @@ class Evidence:
     `departure` is 0 where the source's model is at home on the target. `displaced` is 1 where the
     target lies outside the source, and transport brings it inside. `explained` is the part of the
     shift in mean that a change in the labels' distribution accounts for; `shares` are the class
-    shares that account for it best.
+    shares that account for it best. `one_class` is 1 where the target has both the mean and the
+    narrow spread of little more than one class.
     """
 
     departure: float
     displaced: float
     explained: float
     shares: Array | None = None
+    one_class: float = 0.0
 
 
 def weigh_evidence(
@@ -58,7 +62,18 @@ def weigh_evidence(
     class_means = source.centred.mean[:width, None] + cross / np.maximum(weighted_priors, _EPS)
     shares = _mixture(class_means, shift)
     departure = _departure(source.habits, target.scores(source.ridge), target)
-    return Evidence(departure, displaced, _explained(shift, shift - class_means @ shares), shares)
+    explained = _explained(shift, shift - class_means @ shares)
+    one_class = ramp(min(explained, shares.max()), _ONE_CLASS)
+    if one_class:  # A target that has slid onto one class has its mean too, but is no narrower.
+        expected = _between(class_means, weighted_priors) - _between(class_means, shares)
+        lost = source.eigenvalues.sum() - target.centred.var(axis=0).sum()
+        one_class *= ramp(lost / expected, _NARROWED) if expected > 0 else 0.0
+    return Evidence(departure, displaced, explained, shares, one_class)
+
+
+def _between(class_means: Array, shares: Array) -> float:
+    """The variance between the classes of a mixture."""
+    return float(np.sum(class_means**2 @ shares) - np.sum((class_means @ shares) ** 2))
 
 
 def _departure(habits: Habits, scores: Array, target: Target) -> float:

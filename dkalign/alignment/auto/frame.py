@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -12,16 +13,19 @@ from dkalign.alignment.auto.linear import Affine
 from dkalign.alignment.kernel import landmarks
 from dkalign.alignment.kernel.settings import DEFAULT_LANDMARKS
 from dkalign.alignment.kernel.space import FeatureSpace
+from dkalign.alignment.problem import Domain
 from dkalign.alignment.projection import KernelBasis, Projection
 from dkalign.alignment.samples import Sample
 from dkalign.linalg.arrays import Array, squared_norms
 from dkalign.linalg.draws import generator
 from dkalign.linalg.kernels import Kernel
+from dkalign.linalg.moments import Moments
 from dkalign.records import record
 
 # Beyond these ratios of squared distances, the source's bandwidth cannot resolve the target.
 _COMPARABLE_SPREADS = (1 / 50, 10)
 _SPREAD_ROWS = 512
+_OUTLYING_MEAN = 100
 
 
 @record("auto-frame")
@@ -75,19 +79,32 @@ class Frame:
         )
 
 
+def source_kernel(sources: Sequence[Domain], seed: int) -> Kernel:
+    """RBF, with gamma = 1 / the mean squared distance, or the median if outliers make the mean."""
+    columns = reduce(Moments.merge, [domain.columns for domain in sources if domain.columns])
+    mean = 2 * float(columns.covariance.sum())
+    median = float(_spreads(reduce(Sample.joined, [d.sample for d in sources]), seed)[-1])
+    return Kernel("rbf", 1 / (median if 0 < _OUTLYING_MEAN * median < mean else mean), {})
+
+
 def _times(sample: Sample, scale: float) -> Sample:
     return sample if scale == 1 else replace(sample, rows=sample.rows * scale)
 
 
 def _scale_between(sources: Sequence[Sample], target: Sample, seed: int) -> float:
-    *theirs, own = (_spread(sample, seed) for sample in (*sources, target))
-    ratio = own / np.mean(theirs) if own and np.mean(theirs) else 1.0
-    return 1.0 if _COMPARABLE_SPREADS[0] < ratio < _COMPARABLE_SPREADS[1] else float(ratio**-0.5)
+    """Other units change near and far distances alike; other class shares change only the far."""
+    *theirs, own = (_spreads(sample, seed) for sample in (*sources, target))
+    if not (own.all() and np.all(theirs)):
+        return 1.0
+    ratios = own / np.mean(theirs, axis=0)
+    plain = ratios.max() <= _COMPARABLE_SPREADS[0] or ratios.min() >= _COMPARABLE_SPREADS[1]
+    return float(ratios[-1] ** -0.5) if plain else 1.0
 
 
-def _spread(sample: Sample, seed: int) -> float:
-    """The median squared distance between random pairs of rows, which outliers cannot move."""
+def _spreads(sample: Sample, seed: int) -> Array:
+    """A small and the median squared distance between distinct rows. Outliers move neither."""
     pairs = generator(seed, "spread").choice(
         len(sample), (2, _SPREAD_ROWS), p=sample.weights / sample.weights.sum()
     )
-    return float(np.median(squared_norms(sample.rows[pairs[0]] - sample.rows[pairs[1]])))
+    distances = squared_norms(sample.rows[pairs[0]] - sample.rows[pairs[1]])
+    return np.quantile(distances[distances > 0] if distances.any() else distances, [0.02, 0.5])

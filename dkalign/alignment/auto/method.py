@@ -11,7 +11,7 @@ from typing import Any
 from dkalign.alignment.auto.candidates import source_model
 from dkalign.alignment.auto.decision import CANDIDATES, Decision, decide, following, gather
 from dkalign.alignment.auto.evidence import REFERENCE_ROWS, weigh_evidence
-from dkalign.alignment.auto.frame import Frame
+from dkalign.alignment.auto.frame import Frame, source_kernel
 from dkalign.alignment.auto.linear import Affine
 from dkalign.alignment.auto.source import Source, study_sources
 from dkalign.alignment.auto.sums import Coding, sums_of_domains, sums_of_sample
@@ -27,8 +27,6 @@ from dkalign.alignment.samples import Sample
 from dkalign.blocks.engine import side_by_side
 from dkalign.blocks.rows import Rows
 from dkalign.errors import warn
-from dkalign.linalg.kernels import Kernel
-from dkalign.linalg.moments import Moments
 from dkalign.records import record
 
 FIT_ROWS = 4096
@@ -63,7 +61,8 @@ class AutoMethod:
         pooled = reduce(Sample.joined, samples)
         assert task is not None and pooled.labels is not None
         uniform = [source.sample for source in problem.sources]
-        frame = Frame.drawn(_kernel(problem), uniform, domain.sample, problem.dtype, seed)
+        kernel = source_kernel(problem.sources, seed)
+        frame = Frame.drawn(kernel, uniform, domain.sample, problem.dtype, seed)
         coding = Coding.of(task, pooled.labels)
         sums = sums_of_domains(frame.space, coding, problem.sources)
         jobs = [
@@ -109,12 +108,6 @@ class AutoMethod:
         facts["verdict"] = verdict_on(decision, source, target, evidence)
         maps = _feature_maps(frame, source, target, decision.weights.get("unadapted", 0.0))
         return Alignment(*maps, facts, replace(statistics, predictor=head.target), head)
-
-
-def _kernel(problem: Problem) -> Kernel:
-    """RBF, with gamma = 1 / the mean squared distance between source rows."""
-    columns = reduce(Moments.merge, [d.columns for d in problem.sources if d.columns])
-    return Kernel("rbf", 1 / (2 * float(columns.covariance.sum())), {})
 
 
 def _target(frame: Frame, sample: Sample, labelled: Sample | None, count: int, seed: int) -> Target:

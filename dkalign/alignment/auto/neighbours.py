@@ -28,6 +28,8 @@ class Graph:
     def of(cls, rows: Block) -> Graph:
         """Distances are divided by both rows' local scales, or a few hubs would neighbour all."""
         distances, count = squared_distances(rows), rows.shape[0]
+        if count == 1:
+            return cls(sp.csr_array(np.ones((1, 1))))
         np.fill_diagonal(distances, np.inf)
         factors = 1 / np.sqrt(_local_scales(distances))
         nearest = np.empty((count, min(NEIGHBOURS, count - 1)), np.intp)
