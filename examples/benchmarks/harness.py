@@ -5,7 +5,6 @@ and returns a dict of figures. `measure` adds the peak resident memory.
 """
 
 import multiprocessing
-import os
 import time
 import traceback
 from contextlib import contextmanager, suppress
@@ -73,22 +72,10 @@ def _resident(pid):
 
 @contextmanager
 def local_cluster(workers=2, memory_limit="1GB"):
-    """A client of single-threaded worker processes on loopback, with the package imported."""
-    from distributed import Client, LocalCluster
+    """A client of the cluster that `dkalign --workers` starts, with the package imported."""
+    from dkalign.jobs.local_cluster import local_client
 
-    environment = dict(os.environ)
-    with (
-        LocalCluster(
-            n_workers=workers,
-            threads_per_worker=1,
-            memory_limit=memory_limit,
-            host="127.0.0.1",
-            dashboard_address="127.0.0.1:0",
-        ) as cluster,
-        Client(cluster) as client,
-    ):
-        os.environ.clear()
-        os.environ.update(environment)
+    with local_client(workers, memory_limit) as client:
         client.run(
             exec, "import zarr, dkalign.alignment.kernel.method, dkalign.estimators.applying"
         )
