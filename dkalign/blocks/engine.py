@@ -54,6 +54,11 @@ def _local_scheduler() -> Any:
     return dask.threaded.get if scheduler is None or _client_of(scheduler) else scheduler
 
 
+def tasks_share_memory() -> bool:
+    """Whether tasks run in this process, where they can write into the caller's arrays."""
+    return active_client() is None and _local_scheduler() in (dask.threaded.get, dask.get)
+
+
 def unique_name(prefix: str) -> str:
     """A task name that no earlier result can answer to, even if a store was rewritten since."""
     return f"{prefix.replace(' ', '-')}-{uuid.uuid4().hex}"

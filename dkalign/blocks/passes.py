@@ -14,7 +14,7 @@ import numpy as np
 import scipy.sparse as sp
 from dask.task_spec import TaskRef
 
-from dkalign.blocks.engine import Graph, add_task, execute, unique_name
+from dkalign.blocks.engine import Graph, add_task, execute, tasks_share_memory, unique_name
 from dkalign.blocks.fused import add_block_tasks
 from dkalign.blocks.plan import MAX_TASKS, Plan
 from dkalign.blocks.rows import Rows
@@ -134,6 +134,15 @@ def collect(name: str, rows: Rows) -> Block:
     return stack(run(name, Reduction(_listed, add, rows))[0])
 
 
+def collect_in_place(name: str, rows: Rows) -> Array:
+    """`collect` for dense rows of a known dtype. On threads it spares the second copy."""
+    if not tasks_share_memory():
+        return collect(name, rows)
+    results = np.empty((len(rows), *rows.tail), rows.dtype)
+    run(name, Reduction(partial(_store, results), add, rows), writes=True)
+    return results
+
+
 def take(name: str, rows: Rows, indices: Array) -> Block:
     """The rows at sorted `indices`, in this process."""
     return stack(run(name, Reduction(partial(pick, indices), add, rows))[0])
@@ -180,3 +189,8 @@ def _only(_start: int, block: Block) -> Block:
 
 def _listed(_start: int, block: Block) -> list[Block]:
     return [block]
+
+
+def _store(results: Array, start: int, block: Array) -> int:
+    results[start : start + len(block)] = block
+    return len(block)

@@ -13,7 +13,7 @@ from dkalign.alignment.model import Model
 from dkalign.alignment.problem import Alignment, Head
 from dkalign.alignment.projection import RowMap
 from dkalign.alignment.scaling import Scaler
-from dkalign.blocks.passes import collect, to_dask
+from dkalign.blocks.passes import collect, collect_in_place, to_dask
 from dkalign.blocks.rows import Rows
 from dkalign.errors import InputError
 from dkalign.estimators.domains import read_ids
@@ -47,7 +47,9 @@ def evaluate(
         check = BlockCheck(data.name, model.schema.kind, model.schema.dtype, data.names)
         return route(check(data.values, 0), 0)
     rows = _routed(model, data, route)
-    return to_dask(rows) if data.is_lazy else collect("apply", rows)
+    if data.is_lazy:
+        return to_dask(rows)
+    return collect("apply", rows) if finish else collect_in_place("apply", rows)
 
 
 def evaluate_lazily(model: Model, maps: Alignment | Head, data: Data, domain: Any = None) -> Rows:
