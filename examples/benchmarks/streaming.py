@@ -1,4 +1,4 @@
-"""The cost of following a stream: docs/streaming.md's table of speed and memory.
+"""The time and memory that it takes to follow a stream.
 
     python examples/benchmarks/streaming.py [refit] [flat] [row] [--method auto kot] [--quick]
 
