@@ -106,7 +106,7 @@ METHODS: dict[str, Callable[[Task], tuple]] = {
     "auto": ours,
     "auto without self-training": partial(ablated, refine=False),
     "its unadapted candidate": partial(ablated, candidates=("unadapted",), refine=False),
-    "plain projection": partial(ablated, candidates=("projection",), refine=False),
+    "plain projection": partial(ablated, candidates=("projection",), refine=False, detail=False),
     "KOT()": partial(ours, aligner=KOT()),
 }
 

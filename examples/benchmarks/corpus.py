@@ -1,10 +1,11 @@
 """Raw text to predictions: `dkalign fit` and `predict` against scikit-learn in memory.
 
-    python examples/benchmarks/corpus.py [--documents 1000000] [--kernels linear rbf]
+    python examples/benchmarks/corpus.py [--documents 1000000] [--kernels linear rbf auto]
 
 Half of the documents are the source and half the target. Each side starts from two CSV files and
 ends with a CSV of predictions; its time includes starting processes and importing. dkalign runs
 KOT with 10 components on two workers of 1.5 GB, on all of the documents and on a tenth of them.
+"auto" stands for the default method instead of KOT.
 scikit-learn hashes, weighs by TF-IDF and trains a `LinearSVC`, with no adaptation.
 """
 
@@ -67,6 +68,7 @@ def with_dkalign(folder, kernel):
 
     figures = {}
     method = ["--method", "kot", "--components", "10", "--kernel", kernel]
+    method = [] if kernel == "auto" else method
     with timed(figures):
         with timed(figures, "fit_seconds"):
             run("fit", "source.csv", "target.csv", "--text", "text", *method, "-o", "model.zarr")
@@ -113,7 +115,7 @@ def compare(documents, kernels, peer):
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--documents", type=int, default=1_000_000)
-    parser.add_argument("--kernels", nargs="+", default=["linear", "rbf"])
+    parser.add_argument("--kernels", nargs="+", default=["linear", "rbf", "auto"])
     arguments = parser.parse_args()
     tenth = compare(arguments.documents // 10, arguments.kernels, peer=False)
     full = compare(arguments.documents, arguments.kernels, peer=True)

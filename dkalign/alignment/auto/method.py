@@ -10,10 +10,12 @@ from typing import Any
 
 from dkalign.alignment.auto.candidates import source_model
 from dkalign.alignment.auto.decision import CANDIDATES, Decision, decide, following, gather
+from dkalign.alignment.auto.detail import with_detail
 from dkalign.alignment.auto.evidence import REFERENCE_ROWS, weigh_evidence
 from dkalign.alignment.auto.frame import Frame, source_kernel
 from dkalign.alignment.auto.linear import Affine
 from dkalign.alignment.auto.source import Source, study_sources
+from dkalign.alignment.auto.sparse_ridge import fit_sparse_ridge
 from dkalign.alignment.auto.sums import Coding, sums_of_domains, sums_of_sample
 from dkalign.alignment.auto.target import Target
 from dkalign.alignment.auto.transport import transported
@@ -22,7 +24,7 @@ from dkalign.alignment.kernel import landmarks
 from dkalign.alignment.kernel.landmarks import has_fallen
 from dkalign.alignment.kernel.settings import DEFAULT_LANDMARKS
 from dkalign.alignment.problem import Alignment, Head, Problem, Update
-from dkalign.alignment.projection import Projection
+from dkalign.alignment.projection import Projection, ProjectionSum, RowMap
 from dkalign.alignment.samples import Sample
 from dkalign.blocks.engine import side_by_side
 from dkalign.blocks.rows import Rows
@@ -36,7 +38,7 @@ _FEATURES = 30
 
 @record("auto-statistics")
 class Statistics:
-    """What `adapt` starts from. `predictor` maps target rows to the last model's scores."""
+    """What `adapt` starts from. `predictor` gives the last model's scores, less the detail."""
 
     frame: Frame
     source: Source
@@ -50,6 +52,7 @@ class AutoMethod:
 
     candidates: tuple[str, ...] = CANDIDATES
     refine: bool = True
+    detail: bool = True
 
     def require_memory(self, rows: Sequence[Rows]) -> None:
         count = min(DEFAULT_LANDMARKS, sum(map(len, rows)))
@@ -65,8 +68,9 @@ class AutoMethod:
         frame = Frame.drawn(kernel, uniform, domain.sample, problem.dtype, seed)
         coding = Coding.of(task, pooled.labels)
         sums = sums_of_domains(frame.space, coding, problem.sources)
+        linear = fit_sparse_ridge(problem.sources, coding) if self.detail else None
         jobs = [
-            lambda: study_sources(frame.space, coding, sums, samples, seed),
+            lambda: study_sources(frame.space, coding, sums, samples, seed, linear),
             lambda: _target(frame, domain.sample, domain.labelled, FIT_ROWS, seed),
         ]
         source, target = side_by_side(call, jobs)
@@ -102,12 +106,13 @@ class AutoMethod:
             previous = statistics.predictor(target.rows / frame.scale)
             candidates, evidence = following(previous, candidates, source, evidence)
         decision = decide(candidates, source, target, evidence, self.refine)
-        head = _head(frame, source, decision)
-        assert isinstance(head.target, Projection)
+        predictor = frame.on_target(decision.model)
+        decision, share = with_detail(decision, source, target)
+        head = _head(frame, source, decision, share)
         facts = _facts(statistics, target)
-        facts["verdict"] = verdict_on(decision, source, target, evidence)
+        facts["verdict"] = {**verdict_on(decision, source, target, evidence), "detail": share}
         maps = _feature_maps(frame, source, target, decision.weights.get("unadapted", 0.0))
-        return Alignment(*maps, facts, replace(statistics, predictor=head.target), head)
+        return Alignment(*maps, facts, replace(statistics, predictor=predictor), head)
 
 
 def _target(frame: Frame, sample: Sample, labelled: Sample | None, count: int, seed: int) -> Target:
@@ -121,18 +126,28 @@ def _renewed(old: Statistics, sources: Sequence[Sample], target: Sample, seed: i
     coding = old.source.coding
     sums = [sums_of_sample(frame.space, coding, sample) for sample in sources]
     source = study_sources(frame.space, coding, sums, sources, seed)
+    source = replace(source, linear=old.source.linear, linear_share=old.source.linear_share)
     return Statistics(frame, source, old.predictor, old.renewals + 1)
 
 
-def _head(frame: Frame, source: Source, decision: Decision) -> Head:
-    unit, centre = source.coding.unit, source.coding.centre
+def _head(frame: Frame, source: Source, decision: Decision, linear_share: float) -> Head:
     # One sharpness serves both domains, so the source's scores are scaled to keep their own.
-    sharpness = source.habits.sharpness if source.habits else 1.0
-    on_source = frame.on_source(
-        (source_model(source) * (unit * sharpness / decision.sharpness)).shifted(centre)
-    )
-    on_target = frame.on_target((decision.model * unit).shifted(centre))
+    factor = (source.habits.sharpness if source.habits else 1.0) / decision.sharpness
+    coarse = frame.on_source(source_model(source) * (factor * (1 - source.linear_share)))
+    on_source = _outputs(source, coarse, factor * source.linear_share, 1.0)
+    on_target = _outputs(source, frame.on_target(decision.model), linear_share, frame.scale)
     return Head((on_source,) * len(source.means), on_target, decision.sharpness, "kernel ridge")
+
+
+def _outputs(source: Source, coarse: Projection, share: float, scale: float) -> RowMap:
+    """`coarse` plus `share` of the linear model on rows times `scale`, in the labels' units."""
+    unit, linear = source.coding.unit, source.linear
+    offset = coarse.offset * unit + source.coding.centre
+    coarse = Projection(coarse.basis, coarse.weights * unit, offset)
+    if linear is None:
+        return coarse
+    weights = (linear.weights * (share * scale * unit)).astype(linear.weights.dtype)
+    return ProjectionSum((coarse, Projection(linear.basis, weights, linear.offset * share * unit)))
 
 
 def _feature_maps(

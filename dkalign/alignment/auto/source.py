@@ -11,9 +11,11 @@ import numpy as np
 from dkalign.alignment.auto.linear import Affine, RidgePath, widest_margin
 from dkalign.alignment.auto.neighbours import Graph
 from dkalign.alignment.auto.scores import hard_labels, margins, soft_labels
+from dkalign.alignment.auto.sparse_ridge import SparseRidge, is_held_out
 from dkalign.alignment.auto.sums import Coding, Sums, merged
 from dkalign.alignment.auto.transport import input_moments
 from dkalign.alignment.kernel.space import FeatureSpace
+from dkalign.alignment.projection import Projection
 from dkalign.alignment.samples import Sample
 from dkalign.alignment.tasks import Classification, Task
 from dkalign.blocks.engine import side_by_side
@@ -26,6 +28,7 @@ PENALTIES = (0.01, 0.03, 0.1, 0.3, 1.0, 3.0, 10.0, 30.0)
 _REGRESSION_PENALTIES = (1e-5, 1e-4, 1e-3, *PENALTIES)
 _HELD_OUT_ROWS = 2048
 _MARGIN_ROWS = 5000
+_LEAST_JUDGING_ROWS = 30
 
 
 @record("auto-habits")
@@ -51,7 +54,8 @@ class Source:
     `centred` holds the moments of [coordinates, coded label] with each source centred on its own
     mean, `centred_ridge` the model fitted to those, and `ridge` the one fitted to the rows as they
     are. `means` has a row of mean coordinates for each source, and `mean` is over them all.
-    `held_out` is the ridge model's accuracy or R².
+    Wide sparse rows may have a `linear` model on their columns, which deserves `linear_share` of
+    a blend with the ridge model. `held_out` is that blend's accuracy or R².
     """
 
     coding: Coding
@@ -67,10 +71,17 @@ class Source:
     inputs: tuple[Moments | None, ...]
     habits: Habits | None
     held_out: float
+    linear: Projection | None
+    linear_share: float
 
 
 def study_sources(
-    space: FeatureSpace, coding: Coding, sums: Sequence[Sums], samples: Sequence[Sample], seed: int
+    space: FeatureSpace,
+    coding: Coding,
+    sums: Sequence[Sums],
+    samples: Sequence[Sample],
+    seed: int,
+    linear: SparseRidge | None = None,
 ) -> Source:
     pooled, width = merged(sums), len(sums[0].total) - len(coding.unit)
     sample = reduce(Sample.joined, samples)
@@ -94,6 +105,7 @@ def study_sources(
             lambda: _habits(shown, y, class_weights, scores, label_mean),
         ]
         svm, habits = side_by_side(call, jobs)
+    share, quality = _blend(coding, linear, shown, y, scores)
     return Source(
         coding,
         penalty,
@@ -107,7 +119,9 @@ def study_sources(
         centred_path.values / centred.count,
         tuple(map(input_moments, samples)),
         habits,
-        _quality(coding, y, scores, shown.weights),
+        quality,
+        linear.whole if linear and share else None,
+        share,
     )
 
 
@@ -141,6 +155,19 @@ def _habits(shown: Sample, y: Array, class_weights: Array, scores: Array, priors
         priors,
         fit_sharpness(scores, shown.labels, shown.weights * class_weights),
     )
+
+
+def _blend(
+    coding: Coding, linear: SparseRidge | None, shown: Sample, y: Array, scores: Array
+) -> tuple[float, float]:
+    """The linear model's least-squares share, and the quality, on rows that neither model saw."""
+    if linear is None or (unseen := is_held_out(shown.rows)).sum() < _LEAST_JUDGING_ROWS:
+        return 0.0, _quality(coding, y, scores, shown.weights)
+    shown, y, scores = shown[unseen], y[unseen], scores[unseen]
+    gap = linear.twin(shown.rows) - scores
+    gain, size = (shown.weights @ np.sum(gap * other, axis=1) for other in (y - scores, gap))
+    share = float(np.clip(gain / (size or 1.0), 0, 1))
+    return share, _quality(coding, y, scores + share * gap, shown.weights)
 
 
 def _quality(coding: Coding, y: Array, scores: Array, weights: Array) -> float:
