@@ -38,13 +38,3 @@ def transport_map(source: Array, target: Array, eps: float = EPS) -> Array:
     kept = singular > scale * max(len(source) * EPS, 8 * eps)
     half = target_root @ (left[:, kept] / np.sqrt(singular[kept]))
     return half @ half.T
-
-
-def bures_wasserstein(
-    mean: Array, covariance: Array, other_mean: Array, other_covariance: Array
-) -> float:
-    """The 2-Wasserstein distance between two Gaussians."""
-    root = psd_power(covariance, 0.5)
-    overlap = np.sqrt(np.linalg.eigvalsh(root @ other_covariance @ root).clip(0)).sum()
-    spread = np.trace(covariance) + np.trace(other_covariance) - 2 * overlap
-    return float(np.sqrt(np.sum((mean - other_mean) ** 2) + max(spread, 0)))
