@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import reduce
 from typing import Any, Protocol, runtime_checkable
 
 import numpy as np
@@ -60,6 +61,11 @@ class Problem:
     @property
     def domains(self) -> tuple[Domain, ...]:
         return (*self.sources, self.target)
+
+    @property
+    def source_columns(self) -> Moments:
+        """Each column's moments over all of the sources together."""
+        return reduce(Moments.merge, [domain.columns for domain in self.sources if domain.columns])
 
     @property
     def dtype(self) -> np.dtype[Any]:

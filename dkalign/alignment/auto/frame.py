@@ -13,13 +13,12 @@ from dkalign.alignment.auto.linear import Affine
 from dkalign.alignment.kernel import landmarks
 from dkalign.alignment.kernel.settings import DEFAULT_LANDMARKS
 from dkalign.alignment.kernel.space import FeatureSpace
-from dkalign.alignment.problem import Domain
+from dkalign.alignment.problem import Problem
 from dkalign.alignment.projection import KernelBasis, Projection
 from dkalign.alignment.samples import Sample
 from dkalign.linalg.arrays import Array, squared_norms
 from dkalign.linalg.draws import generator
 from dkalign.linalg.kernels import Kernel
-from dkalign.linalg.moments import Moments
 from dkalign.records import record
 
 # Beyond these ratios of squared distances, the source's bandwidth cannot resolve the target.
@@ -79,11 +78,11 @@ class Frame:
         )
 
 
-def source_kernel(sources: Sequence[Domain], seed: int) -> Kernel:
+def source_kernel(problem: Problem) -> Kernel:
     """RBF, with gamma = 1 / the mean squared distance, or the median if outliers make the mean."""
-    columns = reduce(Moments.merge, [domain.columns for domain in sources if domain.columns])
-    mean = 2 * float(columns.covariance.sum())
-    median = float(_spreads(reduce(Sample.joined, [d.sample for d in sources]), seed)[-1])
+    mean = 2 * float(problem.source_columns.covariance.sum())
+    sample = reduce(Sample.joined, [domain.sample for domain in problem.sources])
+    median = float(_spreads(sample, problem.seed)[-1])
     return Kernel("rbf", 1 / (median if 0 < _OUTLYING_MEAN * median < mean else mean), {})
 
 

@@ -64,11 +64,10 @@ class AutoMethod:
         pooled = reduce(Sample.joined, samples)
         assert task is not None and pooled.labels is not None
         uniform = [source.sample for source in problem.sources]
-        kernel = source_kernel(problem.sources, seed)
-        frame = Frame.drawn(kernel, uniform, domain.sample, problem.dtype, seed)
+        frame = Frame.drawn(source_kernel(problem), uniform, domain.sample, problem.dtype, seed)
         coding = Coding.of(task, pooled.labels)
         sums = sums_of_domains(frame.space, coding, problem.sources)
-        linear = fit_sparse_ridge(problem.sources, coding) if self.detail else None
+        linear = fit_sparse_ridge(problem, coding) if self.detail else None
         jobs = [
             lambda: study_sources(frame.space, coding, sums, samples, seed, linear),
             lambda: _target(frame, domain.sample, domain.labelled, FIT_ROWS, seed),

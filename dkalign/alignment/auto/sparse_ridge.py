@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial, reduce
 from operator import add
@@ -13,11 +12,10 @@ from scipy.sparse.linalg import LinearOperator, cg
 
 from dkalign.alignment.auto.sums import Coding
 from dkalign.alignment.kernel.settings import DEFAULT_LANDMARKS
-from dkalign.alignment.problem import Domain
+from dkalign.alignment.problem import Problem
 from dkalign.alignment.projection import InputBasis, Projection
 from dkalign.blocks.passes import Reduction, run
-from dkalign.linalg.arrays import Array, Block, spans, with_values
-from dkalign.linalg.moments import Moments
+from dkalign.linalg.arrays import Array, Block, row_sums, spans
 
 _MAX_WEIGHTS = 2**20  # Of one model. Each pass ships twice as many to every worker, and back.
 _MAX_PASSES = 12
@@ -36,15 +34,15 @@ class SparseRidge:
 def is_held_out(rows: Block) -> Array:
     """A fifth of the rows, by which columns they fill, so that duplicates fall on one side."""
     hashes = rows.indices.astype(np.int64) * 2654435761 % 2**20 * (rows.data != 0)
-    return with_values(rows, hashes).sum(axis=1) % _FOLDS == 0
+    return row_sums(rows, hashes) % _FOLDS == 0
 
 
-def fit_sparse_ridge(sources: Sequence[Domain], coding: Coding) -> SparseRidge | None:
+def fit_sparse_ridge(problem: Problem, coding: Coding) -> SparseRidge | None:
     """None unless the rows are sparse, with more rows and columns than landmarks can span."""
+    sources = problem.sources
     if sources[0].rows.kind != "sparse":
         return None
-    moments = reduce(Moments.merge, [domain.columns for domain in sources if domain.columns])
-    width = len(coding.unit)
+    moments, width = problem.source_columns, len(coding.unit)
     count = min(int(np.count_nonzero(moments.scatter)), _MAX_WEIGHTS // width)
     if min(count, moments.count) <= DEFAULT_LANDMARKS:
         return None
@@ -94,13 +92,14 @@ class _Design:
         width = len(self.coding.unit)
         total = np.zeros((len(self.mean) + 1, 2 * width))
         for span in spans(len(labels), _MAX_WEIGHTS // width):
-            rows = self.basis.selected(block[span])
+            strip = block[span]
+            rows = self.basis.selected(strip)
             if weights is None:
                 scores = np.tile(self.coding(labels[span]), 2)
             else:
                 scores = rows @ weights[:-1] + self.offset(weights)
             scores *= self.coding.task.row_weights(labels[span])[:, None]
-            scores[is_held_out(block[span]), width:] = 0
+            scores[is_held_out(strip), width:] = 0
             total[:-1] += rows.T @ scores
             total[-1] += scores.sum(axis=0)
         total[:-1] -= np.outer(self.mean, total[-1])

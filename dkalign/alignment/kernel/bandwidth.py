@@ -1,7 +1,6 @@
 """Fit a kernel's scale to the source, and notice when the target is out of its reach."""
 
 from dataclasses import replace
-from functools import reduce
 
 import numpy as np
 
@@ -9,7 +8,6 @@ from dkalign.alignment.problem import Problem
 from dkalign.errors import warn
 from dkalign.linalg.arrays import stack
 from dkalign.linalg.kernels import Kernel, l1_distances
-from dkalign.linalg.moments import Moments
 from dkalign.linalg.tiles import gram
 
 _DISTANCE_ROWS = 1024
@@ -31,7 +29,7 @@ def _typical_size(name: str, problem: Problem) -> float:
         count = _DISTANCE_ROWS // len(problem.sources) + 1
         rows = stack([d.sample.evened(count, problem.seed, "gamma").rows for d in problem.sources])
         return float(l1_distances(rows, rows).mean()) or 1.0
-    columns = reduce(Moments.merge, [d.columns for d in problem.sources if d.columns])
+    columns = problem.source_columns
     variance = float(columns.covariance.sum())
     # The mean squared distance over all pairs of rows, or the mean squared norm.
     return 2 * variance if name == "rbf" else variance + float(columns.mean @ columns.mean)
