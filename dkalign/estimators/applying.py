@@ -9,10 +9,10 @@ from typing import Any
 
 import numpy as np
 
-from dkalign.alignment.model import Model
-from dkalign.alignment.problem import Alignment, Head
-from dkalign.alignment.projection import RowMap
-from dkalign.alignment.scaling import Scaler
+from dkalign.alignment.core.model import Model
+from dkalign.alignment.core.problem import Alignment, Head
+from dkalign.alignment.core.projection import RowMap
+from dkalign.alignment.features.scaling import Scaler
 from dkalign.blocks.passes import collect, collect_in_place, to_dask
 from dkalign.blocks.rows import Rows
 from dkalign.errors import InputError

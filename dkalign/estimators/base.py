@@ -10,12 +10,13 @@ import numpy as np
 from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.exceptions import NotFittedError
 
-from dkalign.alignment.adapting import adapt_model
-from dkalign.alignment.fitting import Recipe, fit_model
-from dkalign.alignment.model import Model, Schema
-from dkalign.alignment.problem import Method
-from dkalign.alignment.survey import Table
-from dkalign.alignment.tasks import Task
+from dkalign.alignment.core.adapting import adapt_model
+from dkalign.alignment.core.fitting import Recipe, fit_model
+from dkalign.alignment.core.model import Model, Schema
+from dkalign.alignment.core.naming import feature_names
+from dkalign.alignment.core.problem import Method
+from dkalign.alignment.core.survey import Table
+from dkalign.alignment.core.tasks import Task
 from dkalign.blocks.engine import locally
 from dkalign.errors import InputError
 from dkalign.estimators.applying import evaluate
@@ -24,6 +25,7 @@ from dkalign.estimators.inputs import Data, checked_rows, common_schema, is_fram
 from dkalign.estimators.labels import Labels, classification, encoded, read_labels
 from dkalign.estimators.parameters import number, seed_of
 from dkalign.estimators.summary import summarise
+from dkalign.estimators.weights import weighted
 
 ROW_REQUESTS = {"sample_domain": True, "allow_source": True}
 _LOCAL_BATCH_ROWS = 20_000
@@ -80,7 +82,7 @@ class DomainEstimator(BaseEstimator):
 
     def drift(self, Xt: Any) -> Any:
         """How far a batch lies from the target that the model knows. The model is not changed."""
-        from dkalign.alignment.drift import measure_drift
+        from dkalign.alignment.core.drift import measure_drift
 
         model, data = self._model, self._read(Xt, "batch")
         with nullcontext() if data.is_lazy else locally():
@@ -134,14 +136,17 @@ class DomainEstimator(BaseEstimator):
 
     def _fit(self, domains: Domains, schema: Schema, recipe: Recipe, task: Task | None) -> Self:
         sources = {
-            id: _table(data, schema, domains.labels.get(id), task, "y")
+            id: weighted(
+                _table(data, schema, domains.labels.get(id), task, "y"), domains.weights.get(id)
+            )
             for id, data in domains.sources.items()
         }
         if domains.target is None:
             target = Table("target", next(iter(sources.values())).rows)
         else:
             target = _table(domains.target, schema, domains.target_labels, task, "yt")
-        self.state_ = fit_model(recipe, schema, sources, target, task)
+        with feature_names(schema.names):
+            self.state_ = fit_model(recipe, schema, sources, target, task)
         self.__dict__.pop("encoding_", None)
         return self
 

@@ -14,6 +14,7 @@ from dkalign.blocks.sources import as_rows, is_lazy
 from dkalign.errors import InputError, warn
 from dkalign.estimators.inputs import Data, is_frame, read_data
 from dkalign.estimators.labels import Labels, read_labels
+from dkalign.estimators.weights import read_weights
 from dkalign.linalg.arrays import Array, Block
 
 ONLY_SOURCE = 1
@@ -22,20 +23,25 @@ ONLY_SOURCE = 1
 
 @dataclass(frozen=True)
 class Domains:
-    """`target` is None if none was given. Labels are as the user gave them."""
+    """`target` is None if none was given. Labels and weights are as the user gave them."""
 
     sources: dict[int, Data]
     labels: dict[int, Labels]
     target: Data | None
     target_labels: Labels | None
+    weights: dict[int, Labels]
 
 
-def split_domains(X: Any, y: Any, Xt: Any, yt: Any, sample_domain: Any, objects: bool) -> Domains:
+def split_domains(
+    X: Any, y: Any, Xt: Any, yt: Any, sample_domain: Any, objects: bool, sample_weight: Any = None
+) -> Domains:
     if sample_domain is not None and Xt is not None:
         raise InputError("Pass the target either as Xt or in X with sample_domain, not both.")
     data = read_data(X, "source" if sample_domain is None else "input X", objects)
     labels = None if y is None else read_labels(y, "y", len(data), data.name)
+    weights = None if sample_weight is None else read_weights(sample_weight, len(data), data.name)
     if sample_domain is None:
+        source_weights = {} if weights is None else {ONLY_SOURCE: weights}
         sources, source_labels = (
             {ONLY_SOURCE: data},
             {} if labels is None else {ONLY_SOURCE: labels},
@@ -49,18 +55,19 @@ def split_domains(X: Any, y: Any, Xt: Any, yt: Any, sample_domain: Any, objects:
         name = "source {}" if len(rows) > 1 else "source"
         sources = {id: _part(data, name.format(id), chosen) for id, chosen in rows.items()}
         source_labels = {} if labels is None else {id: _chosen(labels, rows[id]) for id in rows}
+        source_weights = {} if weights is None else {id: _chosen(weights, rows[id]) for id in rows}
         target = _part(data, "target", np.flatnonzero(ids < 0)) if np.any(ids < 0) else None
     if target is not None:
         yt = _in_order_of(y, yt)
         target_labels = None if yt is None else read_labels(yt, "yt", len(target), "target")
-        return Domains(sources, source_labels, target, target_labels)
+        return Domains(sources, source_labels, target, target_labels, source_weights)
     if yt is not None:
         raise InputError("yt labels the target's rows, but no target was given. Pass Xt too.")
     warn(
         "No target was given, so the source stands in for it and nothing is adapted. Pass Xt=, or "
         "sample_domain with negative ids for the target's rows."
     )
-    return Domains(sources, source_labels, None, None)
+    return Domains(sources, source_labels, None, None, source_weights)
 
 
 def _in_order_of(y: Any, yt: Any) -> Any:

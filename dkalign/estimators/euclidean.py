@@ -8,12 +8,12 @@ from typing import Any
 
 import numpy as np
 
-from dkalign.alignment.clusters.maps import ClusterMap
-from dkalign.alignment.clusters.method import ClusterMethod
-from dkalign.alignment.clusters.partition import Partition
-from dkalign.alignment.euclidean import EuclideanMethod
-from dkalign.alignment.model import Schema
-from dkalign.alignment.problem import Method
+from dkalign.alignment.core.model import Schema
+from dkalign.alignment.core.problem import Method
+from dkalign.alignment.euclidean.single.clustered import ClusterMethod
+from dkalign.alignment.euclidean.single.maps import ClusterMap
+from dkalign.alignment.euclidean.single.partition import Partition
+from dkalign.alignment.euclidean.single.single import EuclideanMethod
 from dkalign.errors import InputError
 from dkalign.estimators.applying import Finish, evaluate
 from dkalign.estimators.base import Aligner, Fact

@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 from sklearn.base import clone
 
-from dkalign.alignment.heads import source_features
-from dkalign.alignment.problem import Alignment, Problem
-from dkalign.alignment.tasks import Classification
+from dkalign.alignment.core.problem import Alignment, Problem
+from dkalign.alignment.core.tasks import Classification
+from dkalign.alignment.learners.heads import source_features
 from dkalign.blocks.passes import collect
 from dkalign.blocks.plan import Plan
 from dkalign.errors import InputError

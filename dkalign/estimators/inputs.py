@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 
-from dkalign.alignment.model import Schema
+from dkalign.alignment.core.model import Schema
 from dkalign.blocks.rows import Kind, Rows, kind_of
 from dkalign.blocks.sources import as_rows, is_lazy
 from dkalign.errors import InputError

@@ -9,10 +9,10 @@ from typing import Any, ClassVar
 
 import numpy as np
 
+from dkalign.alignment.core.model import Schema
 from dkalign.alignment.kernel.gram_blocks import centred_kernel, full_rank_source_kernel
 from dkalign.alignment.kernel.method import KernelMethod
 from dkalign.alignment.kernel.settings import Settings
-from dkalign.alignment.model import Schema
 from dkalign.blocks.passes import collect, to_dask
 from dkalign.errors import InputError
 from dkalign.estimators.applying import evaluate_lazily

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 
-from dkalign.alignment.tasks import Classification, Regression, Task
+from dkalign.alignment.core.tasks import Classification, Regression, Task
 from dkalign.blocks.passes import Reduction, run
 from dkalign.blocks.rows import Rows
 from dkalign.blocks.sources import as_rows, is_lazy

@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from dkalign.alignment.model import Model
-from dkalign.alignment.tasks import Classification
+from dkalign.alignment.core.model import Model
+from dkalign.alignment.core.tasks import Classification
 
 
 def summarise(estimator: str, model: Model) -> dict[str, Any]:

@@ -13,12 +13,12 @@ from sklearn.exceptions import DataConversionWarning
 from sklearn.utils.metaestimators import available_if
 
 from dkalign.alignment.auto import AutoMethod
-from dkalign.alignment.fitting import Recipe
-from dkalign.alignment.heads import train_on_all
-from dkalign.alignment.model import Schema
-from dkalign.alignment.problem import Method
-from dkalign.alignment.tasks import Classification, Regression, Task
-from dkalign.alignment.unadapted import Unadapted
+from dkalign.alignment.core.fitting import Recipe
+from dkalign.alignment.core.model import Schema
+from dkalign.alignment.core.problem import Method
+from dkalign.alignment.core.tasks import Classification, Regression, Task
+from dkalign.alignment.kernel.unadapted import Unadapted
+from dkalign.alignment.learners.heads import train_on_all
 from dkalign.errors import InputError
 from dkalign.estimators.applying import Finish, evaluate
 from dkalign.estimators.base import ROW_REQUESTS, Aligner, DomainEstimator, Fact, schema_of

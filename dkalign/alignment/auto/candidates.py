@@ -11,7 +11,7 @@ from dkalign.alignment.auto.evidence import Evidence
 from dkalign.alignment.auto.linear import Affine
 from dkalign.alignment.auto.source import Source
 from dkalign.alignment.auto.target import Target
-from dkalign.alignment.kernel.space import FeatureSpace
+from dkalign.alignment.features.space import FeatureSpace
 from dkalign.linalg.arrays import Array, Block
 
 _PROJECTION_PENALTY = 1e-3  # As a share of the variance: so few directions need little.

@@ -16,7 +16,7 @@ from dkalign.alignment.auto.refinement import refined
 from dkalign.alignment.auto.scores import confidence, sharpness_for, soft_labels
 from dkalign.alignment.auto.source import Habits, Source
 from dkalign.alignment.auto.target import Target
-from dkalign.alignment.kernel.space import FeatureSpace
+from dkalign.alignment.features.space import FeatureSpace
 from dkalign.linalg.arrays import Array, Block
 
 CANDIDATES = ("unadapted", "subspace", "transport")

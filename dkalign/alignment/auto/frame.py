@@ -10,12 +10,12 @@ from typing import Any
 import numpy as np
 
 from dkalign.alignment.auto.linear import Affine
-from dkalign.alignment.kernel import landmarks
+from dkalign.alignment.core.problem import Problem
+from dkalign.alignment.core.projection import KernelBasis, Projection
+from dkalign.alignment.core.samples import Sample
+from dkalign.alignment.features import landmarks
+from dkalign.alignment.features.space import FeatureSpace
 from dkalign.alignment.kernel.settings import DEFAULT_LANDMARKS
-from dkalign.alignment.kernel.space import FeatureSpace
-from dkalign.alignment.problem import Problem
-from dkalign.alignment.projection import KernelBasis, Projection
-from dkalign.alignment.samples import Sample
 from dkalign.linalg.arrays import Array, squared_norms
 from dkalign.linalg.draws import generator
 from dkalign.linalg.kernels import Kernel

@@ -20,12 +20,12 @@ from dkalign.alignment.auto.sums import Coding, sums_of_domains, sums_of_sample
 from dkalign.alignment.auto.target import Target
 from dkalign.alignment.auto.transport import transported
 from dkalign.alignment.auto.verdict import verdict_on
-from dkalign.alignment.kernel import landmarks
-from dkalign.alignment.kernel.landmarks import has_fallen
+from dkalign.alignment.core.problem import Alignment, Head, Problem, Update
+from dkalign.alignment.core.projection import Projection, ProjectionSum, RowMap
+from dkalign.alignment.core.samples import Sample
+from dkalign.alignment.features import landmarks
+from dkalign.alignment.features.landmarks import has_fallen
 from dkalign.alignment.kernel.settings import DEFAULT_LANDMARKS
-from dkalign.alignment.problem import Alignment, Head, Problem, Update
-from dkalign.alignment.projection import Projection, ProjectionSum, RowMap
-from dkalign.alignment.samples import Sample
 from dkalign.blocks.engine import side_by_side
 from dkalign.blocks.rows import Rows
 from dkalign.errors import warn

@@ -14,10 +14,10 @@ from dkalign.alignment.auto.scores import hard_labels, margins, soft_labels
 from dkalign.alignment.auto.sparse_ridge import SparseRidge, is_held_out
 from dkalign.alignment.auto.sums import Coding, Sums, merged
 from dkalign.alignment.auto.transport import input_moments
-from dkalign.alignment.kernel.space import FeatureSpace
-from dkalign.alignment.projection import Projection
-from dkalign.alignment.samples import Sample
-from dkalign.alignment.tasks import Classification, Task
+from dkalign.alignment.core.projection import Projection
+from dkalign.alignment.core.samples import Sample
+from dkalign.alignment.core.tasks import Classification, Task
+from dkalign.alignment.features.space import FeatureSpace
 from dkalign.blocks.engine import side_by_side
 from dkalign.linalg.arrays import Array
 from dkalign.linalg.linear_models import fit_sharpness

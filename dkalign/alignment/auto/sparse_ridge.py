@@ -11,9 +11,9 @@ import numpy as np
 from scipy.sparse.linalg import LinearOperator, cg
 
 from dkalign.alignment.auto.sums import Coding
+from dkalign.alignment.core.problem import Problem
+from dkalign.alignment.core.projection import InputBasis, Projection
 from dkalign.alignment.kernel.settings import DEFAULT_LANDMARKS
-from dkalign.alignment.problem import Problem
-from dkalign.alignment.projection import InputBasis, Projection
 from dkalign.blocks.passes import Reduction, run
 from dkalign.linalg.arrays import Array, Block, row_sums, spans
 

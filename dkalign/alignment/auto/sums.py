@@ -9,11 +9,11 @@ from functools import partial, reduce
 import numpy as np
 from scipy.linalg import block_diag
 
-from dkalign.alignment.kernel.space import FeatureSpace
-from dkalign.alignment.problem import Domain
-from dkalign.alignment.projection import KernelBasis
-from dkalign.alignment.samples import Sample
-from dkalign.alignment.tasks import Classification, Task
+from dkalign.alignment.core.problem import Domain
+from dkalign.alignment.core.projection import KernelBasis
+from dkalign.alignment.core.samples import Sample
+from dkalign.alignment.core.tasks import Classification, Task
+from dkalign.alignment.features.space import FeatureSpace
 from dkalign.blocks.passes import Reduction, run
 from dkalign.linalg.arrays import Array, Block, spans
 from dkalign.linalg.moments import Moments, ScatterSum

@@ -11,8 +11,8 @@ from scipy.linalg import blas, eigh, lu
 from dkalign.alignment.auto.linear import Affine, inverse_root
 from dkalign.alignment.auto.neighbours import Graph
 from dkalign.alignment.auto.transport import input_moments
-from dkalign.alignment.kernel.space import FeatureSpace
-from dkalign.alignment.samples import Sample
+from dkalign.alignment.core.samples import Sample
+from dkalign.alignment.features.space import FeatureSpace
 from dkalign.blocks.engine import side_by_side
 from dkalign.linalg.arrays import Array, Block, stack
 from dkalign.linalg.draws import generator

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 import numpy as np
 import scipy.sparse as sp
 
-from dkalign.alignment.samples import Sample
+from dkalign.alignment.core.samples import Sample
 from dkalign.linalg.arrays import Array, Block
 from dkalign.linalg.moments import Moments, column_moments, moments_of
 from dkalign.linalg.roots import transport_map

@@ -9,12 +9,12 @@ from typing import Any
 
 import numpy as np
 
-from dkalign.alignment.kernel import landmarks
+from dkalign.alignment.core.problem import Alignment, Domain, Problem
+from dkalign.alignment.core.projection import KernelBasis, Projection, ProjectionSum, RowMap, mapped
+from dkalign.alignment.features import landmarks
 from dkalign.alignment.kernel.gram_blocks import anchor_rows
 from dkalign.alignment.kernel.settings import Settings
 from dkalign.alignment.kernel.summaries import full_moments
-from dkalign.alignment.problem import Alignment, Domain, Problem
-from dkalign.alignment.projection import KernelBasis, Projection, ProjectionSum, RowMap, mapped
 from dkalign.blocks.passes import collect
 from dkalign.blocks.plan import Plan
 from dkalign.blocks.products import KernelMatrix

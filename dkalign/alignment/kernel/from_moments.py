@@ -10,13 +10,13 @@ from dataclasses import replace
 
 import numpy as np
 
-from dkalign.alignment.kernel import landmarks
+from dkalign.alignment.core.problem import Alignment, Problem, Update
+from dkalign.alignment.core.projection import InputBasis, KernelBasis
+from dkalign.alignment.features import landmarks
+from dkalign.alignment.features.space import FeatureSpace
 from dkalign.alignment.kernel.primal import Covariance, primal_alignment
 from dkalign.alignment.kernel.settings import DEFAULT_LANDMARKS, Settings
-from dkalign.alignment.kernel.space import FeatureSpace
 from dkalign.alignment.kernel.summaries import domain_moments, full_moments, sample_moments
-from dkalign.alignment.problem import Alignment, Problem, Update
-from dkalign.alignment.projection import InputBasis, KernelBasis
 from dkalign.blocks.engine import side_by_side
 from dkalign.blocks.rows import Rows
 from dkalign.linalg.arrays import Array

@@ -5,8 +5,9 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import replace
 
+from dkalign.alignment.core.problem import Alignment, Problem, Update
+from dkalign.alignment.features.bandwidth import fitted_kernel
 from dkalign.alignment.kernel import exact
-from dkalign.alignment.kernel.bandwidth import fitted_kernel
 from dkalign.alignment.kernel.from_moments import (
     fold_in,
     require_landmark_memory,
@@ -15,7 +16,6 @@ from dkalign.alignment.kernel.from_moments import (
 )
 from dkalign.alignment.kernel.settings import Settings
 from dkalign.alignment.kernel.wide import solve_wide
-from dkalign.alignment.problem import Alignment, Problem, Update
 from dkalign.blocks.plan import Plan
 from dkalign.blocks.rows import Rows
 from dkalign.errors import InputError, warn

@@ -8,9 +8,9 @@ from itertools import zip_longest
 
 import numpy as np
 
+from dkalign.alignment.core.problem import Alignment
+from dkalign.alignment.features.space import FeatureSpace
 from dkalign.alignment.kernel.settings import Settings
-from dkalign.alignment.kernel.space import FeatureSpace
-from dkalign.alignment.problem import Alignment
 from dkalign.blocks.plan import Plan
 from dkalign.linalg.arrays import Array
 from dkalign.linalg.draws import generator

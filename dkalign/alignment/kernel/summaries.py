@@ -14,10 +14,10 @@ from operator import add
 
 import numpy as np
 
-from dkalign.alignment.kernel.space import FeatureSpace
-from dkalign.alignment.problem import Domain
-from dkalign.alignment.projection import KernelBasis
-from dkalign.alignment.samples import Sample
+from dkalign.alignment.core.problem import Domain
+from dkalign.alignment.core.projection import KernelBasis
+from dkalign.alignment.core.samples import Sample
+from dkalign.alignment.features.space import FeatureSpace
 from dkalign.blocks.engine import side_by_side
 from dkalign.blocks.passes import Reduction, run
 from dkalign.blocks.rows import Rows

@@ -9,11 +9,11 @@ from operator import add
 import numpy as np
 import scipy.sparse as sp
 
+from dkalign.alignment.core.problem import Alignment, Domain, Problem
+from dkalign.alignment.core.projection import InputBasis
+from dkalign.alignment.features.space import FeatureSpace
 from dkalign.alignment.kernel.primal import Covariance, primal_alignment
 from dkalign.alignment.kernel.settings import Settings
-from dkalign.alignment.kernel.space import FeatureSpace
-from dkalign.alignment.problem import Alignment, Domain, Problem
-from dkalign.alignment.projection import InputBasis
 from dkalign.blocks.engine import side_by_side
 from dkalign.blocks.passes import Reduction, run
 from dkalign.blocks.plan import Plan

@@ -10,10 +10,10 @@ import numpy as np
 import scipy.linalg
 import scipy.sparse as sp
 
-from dkalign.alignment.drift import comparison_kernel
-from dkalign.alignment.model import Model
-from dkalign.alignment.samples import Sample
-from dkalign.alignment.tasks import Classification
+from dkalign.alignment.core.drift import comparison_kernel
+from dkalign.alignment.core.model import Model
+from dkalign.alignment.core.samples import Sample
+from dkalign.alignment.core.tasks import Classification
 from dkalign.blocks.passes import take
 from dkalign.errors import InputError
 from dkalign.estimators.inputs import checked_rows, read_like

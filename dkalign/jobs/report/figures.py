@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from dkalign.alignment.tasks import Classification
+from dkalign.alignment.core.tasks import Classification
 from dkalign.errors import InputError
 from dkalign.jobs.report.evidence import Evidence, NothingToPlotError
 from dkalign.jobs.stream.log import Entry

@@ -15,7 +15,7 @@ from typing import Any
 
 import numpy as np
 
-from dkalign.alignment.drift import NoReferenceError
+from dkalign.alignment.core.drift import NoReferenceError
 from dkalign.blocks.engine import active_client, locally
 from dkalign.blocks.scratch import scratch_folder
 from dkalign.blocks.sources import is_lazy

@@ -11,10 +11,10 @@ from typing import TypeVar
 
 import numpy as np
 
-from dkalign.alignment.problem import Alignment, Head, Problem
-from dkalign.alignment.projection import RowMap, followed_by, mapped
-from dkalign.alignment.samples import Sample
-from dkalign.alignment.tasks import Classification, Regression, Task
+from dkalign.alignment.core.problem import Alignment, Head, Problem
+from dkalign.alignment.core.projection import RowMap, followed_by, mapped
+from dkalign.alignment.core.samples import Sample
+from dkalign.alignment.core.tasks import Classification, Regression, Task
 from dkalign.blocks.engine import locally, single_threaded_blas
 from dkalign.blocks.passes import Reduction, collect, run, take
 from dkalign.blocks.rows import Rows

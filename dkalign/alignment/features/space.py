@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 
-from dkalign.alignment.projection import InputBasis, KernelBasis, Projection
+from dkalign.alignment.core.projection import InputBasis, KernelBasis, Projection
 from dkalign.linalg.arrays import Array, Block, spans
 from dkalign.linalg.kernels import Kernel
 from dkalign.linalg.moments import Moments, ScatterSum

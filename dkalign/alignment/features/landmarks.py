@@ -7,11 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from dkalign.alignment.kernel.space import FeatureSpace
-from dkalign.alignment.problem import Domain
-from dkalign.alignment.projection import KernelBasis
-from dkalign.alignment.samples import Sample
-from dkalign.alignment.survey import SAMPLE_ROWS
+from dkalign.alignment.core.problem import Domain
+from dkalign.alignment.core.projection import KernelBasis
+from dkalign.alignment.core.samples import Sample
+from dkalign.alignment.core.survey import SAMPLE_ROWS
+from dkalign.alignment.features.space import FeatureSpace
 from dkalign.blocks.passes import take
 from dkalign.blocks.plan import Plan
 from dkalign.linalg.arrays import Array, stack

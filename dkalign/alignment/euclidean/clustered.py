@@ -6,13 +6,18 @@ from typing import Any
 
 import numpy as np
 
-from dkalign.alignment.clusters.classes import discriminant, tally_classes
-from dkalign.alignment.clusters.maps import ClusterMap, cluster_maps
-from dkalign.alignment.clusters.pairing import Geometry, Pairs, pair_clusters
-from dkalign.alignment.clusters.partition import Partition
-from dkalign.alignment.euclidean import Matching, moments_of_rows, onto_target, require_memory
-from dkalign.alignment.problem import Alignment, Problem, Update
-from dkalign.alignment.tasks import Classification
+from dkalign.alignment.core.problem import Alignment, Problem, Update
+from dkalign.alignment.core.tasks import Classification
+from dkalign.alignment.euclidean.single.classes import discriminant, tally_classes
+from dkalign.alignment.euclidean.single.maps import ClusterMap, cluster_maps
+from dkalign.alignment.euclidean.single.pairing import Geometry, Pairs, pair_clusters
+from dkalign.alignment.euclidean.single.partition import Partition
+from dkalign.alignment.euclidean.single.single import (
+    Matching,
+    moments_of_rows,
+    onto_target,
+    require_memory,
+)
 from dkalign.errors import InputError
 from dkalign.linalg.moments import Moments
 from dkalign.records import record

@@ -10,8 +10,8 @@ import numpy as np
 import scipy.sparse as sp
 from scipy.linalg import lapack
 
-from dkalign.alignment.problem import Alignment, Problem, Update
-from dkalign.alignment.projection import InputBasis, Projection, RowMap
+from dkalign.alignment.core.problem import Alignment, Problem, Update
+from dkalign.alignment.core.projection import InputBasis, Projection, RowMap
 from dkalign.blocks.passes import Reduction, run
 from dkalign.blocks.plan import Plan
 from dkalign.blocks.rows import Rows

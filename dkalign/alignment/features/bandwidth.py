@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from dkalign.alignment.problem import Problem
+from dkalign.alignment.core.problem import Problem
 from dkalign.errors import warn
 from dkalign.linalg.arrays import stack
 from dkalign.linalg.kernels import Kernel, l1_distances

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from dkalign.alignment.problem import Alignment, Head, Method
-from dkalign.alignment.samples import Sample
-from dkalign.alignment.scaling import Scaler
-from dkalign.alignment.tasks import Task
+from dkalign.alignment.core.problem import Alignment, Head, Method
+from dkalign.alignment.core.samples import Sample
+from dkalign.alignment.core.tasks import Task
+from dkalign.alignment.features.scaling import Scaler
 from dkalign.blocks.rows import Kind
 from dkalign.linalg.moments import Moments
 from dkalign.records import record

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import numpy as np
 
-from dkalign.alignment.kernel import landmarks
-from dkalign.alignment.kernel.bandwidth import fitted_kernel
+from dkalign.alignment.core.problem import Alignment, Problem, Update
+from dkalign.alignment.features import landmarks
+from dkalign.alignment.features.bandwidth import fitted_kernel
 from dkalign.alignment.kernel.settings import DEFAULT_LANDMARKS
-from dkalign.alignment.problem import Alignment, Problem, Update
 from dkalign.errors import InputError
 from dkalign.linalg.kernels import Kernel
 from dkalign.records import record

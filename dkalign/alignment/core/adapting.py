@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from dkalign.alignment.heads import train_on_samples
-from dkalign.alignment.model import Memory, Model
-from dkalign.alignment.problem import Update
-from dkalign.alignment.samples import Sample
-from dkalign.alignment.scaling import Scaler
-from dkalign.alignment.survey import Table, survey
+from dkalign.alignment.core.model import Memory, Model
+from dkalign.alignment.core.problem import Update
+from dkalign.alignment.core.samples import Sample
+from dkalign.alignment.core.survey import Table, survey
+from dkalign.alignment.features.scaling import Scaler
+from dkalign.alignment.learners.heads import train_on_samples
 from dkalign.blocks.engine import single_threaded_blas
 
 

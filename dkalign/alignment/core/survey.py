@@ -10,8 +10,8 @@ from typing import Any
 
 import numpy as np
 
-from dkalign.alignment.samples import Sample, first_in_strata, quotas
-from dkalign.alignment.tasks import Task
+from dkalign.alignment.core.samples import Sample, first_in_strata, quotas
+from dkalign.alignment.core.tasks import Task
 from dkalign.blocks.passes import Reduction, collect, pick, run
 from dkalign.blocks.rows import Rows
 from dkalign.linalg.arrays import Array, Block, stack, unit_rows
@@ -25,11 +25,12 @@ _MIN_SAMPLE_ROWS = 64
 
 @dataclass(frozen=True)
 class Table:
-    """A domain as the user gave it: validated rows, and encoded labels if it has any."""
+    """A domain as the user gave it: validated rows, and any encoded labels and weights."""
 
     name: str
     rows: Rows
     labels: Rows | None = None
+    weights: Rows | None = None
 
     @property
     def capacity(self) -> int:

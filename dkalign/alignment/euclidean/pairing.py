@@ -6,16 +6,21 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from dkalign.alignment.clusters.frames import Frame, bregman_root, principal_axes, rotation_between
-from dkalign.alignment.clusters.kmeans import SETTLED, k_means, seed_centres
-from dkalign.alignment.clusters.partition import (
+from dkalign.alignment.core.problem import Domain
+from dkalign.alignment.euclidean.single.frames import (
+    Frame,
+    bregman_root,
+    principal_axes,
+    rotation_between,
+)
+from dkalign.alignment.euclidean.single.kmeans import SETTLED, k_means, seed_centres
+from dkalign.alignment.euclidean.single.partition import (
     Partition,
     Tally,
     shrunk_covariance,
     tally_clusters,
 )
-from dkalign.alignment.euclidean import float64_tiles
-from dkalign.alignment.problem import Domain
+from dkalign.alignment.euclidean.single.single import float64_tiles
 from dkalign.blocks.passes import run
 from dkalign.blocks.rows import Rows
 from dkalign.errors import warn

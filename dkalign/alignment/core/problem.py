@@ -9,10 +9,10 @@ from typing import Any, Protocol, runtime_checkable
 
 import numpy as np
 
-from dkalign.alignment.projection import RowMap
-from dkalign.alignment.samples import Sample
-from dkalign.alignment.scaling import Scaler
-from dkalign.alignment.tasks import Task
+from dkalign.alignment.core.projection import RowMap
+from dkalign.alignment.core.samples import Sample
+from dkalign.alignment.core.tasks import Task
+from dkalign.alignment.features.scaling import Scaler
 from dkalign.blocks.passes import take
 from dkalign.blocks.rows import Rows
 from dkalign.linalg.arrays import Array

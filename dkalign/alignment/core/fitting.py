@@ -9,12 +9,12 @@ from typing import Any
 
 import numpy as np
 
-from dkalign.alignment.model import Memory, Model, Schema
-from dkalign.alignment.problem import Alignment, Domain, Head, Method, Planned, Problem
-from dkalign.alignment.samples import Sample
-from dkalign.alignment.scaling import Scaler
-from dkalign.alignment.survey import Survey, Table, survey
-from dkalign.alignment.tasks import Task
+from dkalign.alignment.core.model import Memory, Model, Schema
+from dkalign.alignment.core.problem import Alignment, Domain, Head, Method, Planned, Problem
+from dkalign.alignment.core.samples import Sample
+from dkalign.alignment.core.survey import Survey, Table, survey
+from dkalign.alignment.core.tasks import Task
+from dkalign.alignment.features.scaling import Scaler
 from dkalign.blocks.engine import single_threaded_blas
 from dkalign.errors import InputError
 from dkalign.linalg.moments import Moments

@@ -13,9 +13,9 @@ from weakref import WeakKeyDictionary
 import numpy as np
 import scipy.sparse as sp
 
+from dkalign.alignment.core.model import Model
+from dkalign.alignment.features.scaling import Scaler
 from dkalign.alignment.kernel.method import KernelMethod
-from dkalign.alignment.model import Model
-from dkalign.alignment.scaling import Scaler
 from dkalign.blocks.engine import single_threaded_blas
 from dkalign.blocks.passes import take
 from dkalign.blocks.rows import Rows

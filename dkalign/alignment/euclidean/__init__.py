@@ -1,0 +1,1 @@
+"""CORAL, GMCV and C-GMCV: maps between covariances of the columns themselves."""

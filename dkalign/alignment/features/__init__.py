@@ -1,0 +1,1 @@
+"""From rows to the features that methods work on: scaling, the bandwidth, landmarks."""
