@@ -10,10 +10,10 @@ import numpy as np
 
 from dkalign.alignment.core.model import Schema
 from dkalign.alignment.core.problem import Method
-from dkalign.alignment.euclidean.single.clustered import ClusterMethod
-from dkalign.alignment.euclidean.single.maps import ClusterMap
-from dkalign.alignment.euclidean.single.partition import Partition
-from dkalign.alignment.euclidean.single.single import EuclideanMethod
+from dkalign.alignment.euclidean.clustered import ClusterMethod
+from dkalign.alignment.euclidean.maps import ClusterMap
+from dkalign.alignment.euclidean.partition import Partition
+from dkalign.alignment.euclidean.single import EuclideanMethod
 from dkalign.errors import InputError
 from dkalign.estimators.applying import Finish, evaluate
 from dkalign.estimators.base import Aligner, Fact

@@ -3,12 +3,12 @@
 from pathlib import Path
 
 import numpy as np
-from dkalign.alignment.euclidean.single.pairing import Geometry
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from scipy.spatial import KDTree
 
 from dkalign import CORAL, GMCV
+from dkalign.alignment.euclidean.pairing import Geometry
 from dkalign.linalg.moments import moments_of
 from papers.tables import markdown
 

@@ -4,8 +4,8 @@ from functools import partial
 
 import numpy as np
 
-from dkalign.alignment.euclidean.single.frames import Frame
-from dkalign.alignment.euclidean.single.partition import Partition, Tally, tally_labels
+from dkalign.alignment.euclidean.frames import Frame
+from dkalign.alignment.euclidean.partition import Partition, Tally, tally_labels
 from dkalign.blocks.passes import Reduction, run
 from dkalign.blocks.rows import Rows
 from dkalign.linalg.arrays import Array, Block

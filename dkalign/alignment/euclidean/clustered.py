@@ -8,11 +8,11 @@ import numpy as np
 
 from dkalign.alignment.core.problem import Alignment, Problem, Update
 from dkalign.alignment.core.tasks import Classification
-from dkalign.alignment.euclidean.single.classes import discriminant, tally_classes
-from dkalign.alignment.euclidean.single.maps import ClusterMap, cluster_maps
-from dkalign.alignment.euclidean.single.pairing import Geometry, Pairs, pair_clusters
-from dkalign.alignment.euclidean.single.partition import Partition
-from dkalign.alignment.euclidean.single.single import (
+from dkalign.alignment.euclidean.classes import discriminant, tally_classes
+from dkalign.alignment.euclidean.maps import ClusterMap, cluster_maps
+from dkalign.alignment.euclidean.pairing import Geometry, Pairs, pair_clusters
+from dkalign.alignment.euclidean.partition import Partition
+from dkalign.alignment.euclidean.single import (
     Matching,
     moments_of_rows,
     onto_target,

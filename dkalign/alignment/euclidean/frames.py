@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from dkalign.alignment.euclidean.single.partition import Partition, Tally
+from dkalign.alignment.euclidean.partition import Partition, Tally
 from dkalign.linalg.arrays import Array
 from dkalign.linalg.moments import Moments
 from dkalign.linalg.roots import eigenpairs, positive_eigenpairs

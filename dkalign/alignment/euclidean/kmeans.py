@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from dkalign.alignment.euclidean.single.frames import Frame
-from dkalign.alignment.euclidean.single.partition import Partition, Tally, tally_clusters
+from dkalign.alignment.euclidean.frames import Frame
+from dkalign.alignment.euclidean.partition import Partition, Tally, tally_clusters
 from dkalign.blocks.passes import run
 from dkalign.blocks.rows import Rows
 from dkalign.linalg.arrays import Array, squared_norms

@@ -5,8 +5,8 @@ from __future__ import annotations
 import numpy as np
 
 from dkalign.alignment.core.projection import Projection
-from dkalign.alignment.euclidean.single.partition import Partition, Tally, shrunk_covariance
-from dkalign.alignment.euclidean.single.single import Matching, affine_map
+from dkalign.alignment.euclidean.partition import Partition, Tally, shrunk_covariance
+from dkalign.alignment.euclidean.single import Matching, affine_map
 from dkalign.linalg.arrays import Array, Block
 from dkalign.linalg.moments import Moments
 from dkalign.records import record

@@ -7,20 +7,20 @@ from dataclasses import dataclass
 import numpy as np
 
 from dkalign.alignment.core.problem import Domain
-from dkalign.alignment.euclidean.single.frames import (
+from dkalign.alignment.euclidean.frames import (
     Frame,
     bregman_root,
     principal_axes,
     rotation_between,
 )
-from dkalign.alignment.euclidean.single.kmeans import SETTLED, k_means, seed_centres
-from dkalign.alignment.euclidean.single.partition import (
+from dkalign.alignment.euclidean.kmeans import SETTLED, k_means, seed_centres
+from dkalign.alignment.euclidean.partition import (
     Partition,
     Tally,
     shrunk_covariance,
     tally_clusters,
 )
-from dkalign.alignment.euclidean.single.single import float64_tiles
+from dkalign.alignment.euclidean.single import float64_tiles
 from dkalign.blocks.passes import run
 from dkalign.blocks.rows import Rows
 from dkalign.errors import warn

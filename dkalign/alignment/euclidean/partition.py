@@ -7,7 +7,7 @@ from functools import partial, reduce
 
 import numpy as np
 
-from dkalign.alignment.euclidean.single.single import float64_tiles, precise_moments
+from dkalign.alignment.euclidean.single import float64_tiles, precise_moments
 from dkalign.blocks.passes import Reduction
 from dkalign.blocks.rows import Rows
 from dkalign.linalg.arrays import Array, Block

@@ -9,7 +9,7 @@ from sklearn.cluster import KMeans
 from sklearn.svm import SVC
 
 from dkalign import GMCV, AlignedClassifier, AlignedRegressor, AlignmentWarning, InputError
-from dkalign.alignment.euclidean.single import pairing
+from dkalign.alignment.euclidean import pairing
 
 
 @pytest.mark.parametrize("rotate", [True, False])
