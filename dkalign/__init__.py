@@ -10,7 +10,7 @@ if TYPE_CHECKING:
     from dkalign.estimators.kernel import KOT, KWC
     from dkalign.estimators.supervised import AlignedClassifier, AlignedRegressor
     from dkalign.io.datasets import read_batch, read_domains
-    from dkalign.io.models import load
+    from dkalign.io.models.saving import load
 
 __version__ = "0.1.0"
 __all__ = [
@@ -35,7 +35,7 @@ _HOMES = {
     "KWC": "dkalign.estimators.kernel",
     "AlignedClassifier": "dkalign.estimators.supervised",
     "AlignedRegressor": "dkalign.estimators.supervised",
-    "load": "dkalign.io.models",
+    "load": "dkalign.io.models.saving",
     "read_batch": "dkalign.io.datasets",
     "read_domains": "dkalign.io.datasets",
 }

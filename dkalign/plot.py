@@ -9,7 +9,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
-from dkalign.io.locations import Location
+from dkalign.io.storage.locations import Location
 from dkalign.jobs.report import figures
 from dkalign.jobs.report.evidence import Evidence
 from dkalign.jobs.report.writing import stream_entries, write_report

@@ -2,7 +2,7 @@
 
     python tests/format_fixtures.py
 
-writes tests/storage/format-N/: a zip file for each kind of model, with its inputs and what it
+writes tests/io/models/format-N/: a zip file for each kind of model, with its inputs and what it
 gave for them, and the names of the records' fields. Once a format is released, its folder stays
 as it is.
 """
@@ -18,8 +18,8 @@ import pandas as pd
 import scipy.sparse as sp
 
 from dkalign import CORAL, GMCV, KOT, KWC, AlignedClassifier, AlignedRegressor, load
-from dkalign.io.codec import record_class
-from dkalign.io.models import FORMAT_VERSION
+from dkalign.io.models.codec import record_class
+from dkalign.io.models.saving import FORMAT_VERSION
 from dkalign.jobs.fit import FitJob
 from dkalign.jobs.predict import PredictJob
 from dkalign.records import RECORDS
@@ -103,7 +103,7 @@ def _fit(name, folder):
 
 
 def main():
-    home = Path(__file__).parent / "storage" / f"format-{FORMAT_VERSION}"
+    home = Path(__file__).parent / "io" / "models" / f"format-{FORMAT_VERSION}"
     home.mkdir(exist_ok=True)
     for name in [*ESTIMATORS, *FILE_JOBS]:
         with tempfile.TemporaryDirectory() as folder:

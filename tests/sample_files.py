@@ -13,9 +13,9 @@ from dkalign import AlignmentWarning
 from dkalign.blocks.passes import collect
 from dkalign.blocks.rows import Rows
 from dkalign.cli.main import cli
-from dkalign.io import workspace
-from dkalign.io.columns import Choices
 from dkalign.io.datasets import read_alone, reading_for
+from dkalign.io.features.roles import Choices
+from dkalign.io.storage import workspace
 
 SPECIES = np.array(["café", "oak", "pine"])
 TOPICS = {

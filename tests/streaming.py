@@ -11,7 +11,7 @@ from click.testing import CliRunner
 
 from dkalign import KOT, AlignedClassifier
 from dkalign.cli.main import cli, main
-from dkalign.io.models import fingerprint
+from dkalign.io.models.saving import fingerprint
 
 _IMPORTED = ["dkalign.estimators.supervised", "dkalign.jobs.stream.job", "distributed", "pytest"]
 

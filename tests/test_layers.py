@@ -7,7 +7,7 @@ import pytest
 
 PACKAGE = Path(__file__).parents[1] / "dkalign"
 LAYERS = ["linalg", "blocks", "alignment", "estimators", "io", "jobs", "cli"]
-ARROW_UP = ("estimators/base.py", "dkalign.io.models")  # `model.save`
+ARROW_UP = ("estimators/base.py", "dkalign.io.models.saving")  # `model.save`
 
 
 def imports(path):

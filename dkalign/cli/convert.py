@@ -26,7 +26,7 @@ def convert(
       dkalign convert 'books/*.jsonl.gz' --text review -o books.zarr
     """
     from dkalign.cli.progress import showing_progress
-    from dkalign.io.locations import absolute
+    from dkalign.io.storage.locations import absolute
     from dkalign.jobs.connect import connect
     from dkalign.jobs.convert import ConvertJob
     from dkalign.jobs.preflight import check_paths

@@ -14,8 +14,8 @@ _SHOWN_ITEMS = 12
 @click.option("--json", "as_json", is_flag=True, help="Print everything, as JSON.")
 def inspect(model: str, as_json: bool) -> None:
     """Show what MODEL reads, which method and solver ran, and what they found."""
-    from dkalign.io.discovery import check_exists
-    from dkalign.io.models import load
+    from dkalign.io.formats.discovery import check_exists
+    from dkalign.io.models.saving import load
 
     check_exists(model)
     estimator = load(model)

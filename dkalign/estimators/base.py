@@ -90,7 +90,7 @@ class DomainEstimator(BaseEstimator):
 
     def save(self, path: Any, *, overwrite: bool = False) -> None:
         """Write the fitted model to a Zarr store, at a path or URL. `dkalign.load` reads it."""
-        from dkalign.io.models import save
+        from dkalign.io.models.saving import save
 
         self._model  # noqa: B018  (refuses an unfitted model)
         save(self, path, overwrite=overwrite)

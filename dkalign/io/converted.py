@@ -7,12 +7,12 @@ from typing import Any
 import zarr
 
 from dkalign.errors import InputError
-from dkalign.io.columns import Columns
-from dkalign.io.discovery import File
-from dkalign.io.locations import filesystem
-from dkalign.io.parsed import Parsed
-from dkalign.io.slices import reading_store
-from dkalign.io.stores import create_group, write_arrays
+from dkalign.io.features.extracted import Parsed
+from dkalign.io.features.roles import Columns
+from dkalign.io.formats.discovery import File
+from dkalign.io.storage.locations import filesystem
+from dkalign.io.storage.row_sources import reading_store
+from dkalign.io.storage.zarr_writing import create_group, write_arrays
 from dkalign.records import field_values
 
 FORMAT_VERSION = 1

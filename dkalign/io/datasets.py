@@ -9,17 +9,17 @@ from functools import partial
 from typing import Any, TypeVar
 
 from dkalign.errors import InputError
-from dkalign.io.columns import Choices, find_label, is_index
-from dkalign.io.encoding import Encoding, encoding_of, fit_encoding, parse_like
-from dkalign.io.formats.pieces import Reading
-from dkalign.io.formats.plain import checked_encoding
+from dkalign.io.features.extracted import Parsed
+from dkalign.io.features.featurizers import Encoding, encoding_of, fit_encoding, parse_like
+from dkalign.io.features.labels import target_labels, warn_of_gap_classes
+from dkalign.io.features.roles import Choices, find_label, is_index
+from dkalign.io.formats.batches import Reading
+from dkalign.io.formats.column_names import listed
+from dkalign.io.formats.text.lines import checked_encoding
 from dkalign.io.inputs import Input, Tables, Wanted, open_input
-from dkalign.io.labels import target_labels, warn_of_gap_classes
-from dkalign.io.locations import Location
-from dkalign.io.names import listed
-from dkalign.io.parsed import Parsed
-from dkalign.io.slices import Data, mapped
-from dkalign.io.workspace import Scratch, scratch_space
+from dkalign.io.storage.locations import Location
+from dkalign.io.storage.row_sources import Data, mapped
+from dkalign.io.storage.workspace import Scratch, scratch_space
 
 Estimator = TypeVar("Estimator")
 

@@ -16,18 +16,20 @@ import scipy.sparse as sp
 
 from dkalign.blocks.plan import Plan
 from dkalign.errors import InputError, warn
-from dkalign.io.columns import SAMPLE_ROWS, Choices, Columns, choose_columns, find_id
-from dkalign.io.discovery import File, Listing, find_files
-from dkalign.io.formats import arrays, columnar, delimited
-from dkalign.io.formats.documents import Documents, runs_of
-from dkalign.io.formats.jsonlines import Objects
-from dkalign.io.formats.pieces import Piece, Reading
-from dkalign.io.formats.plain import HEAD_BYTES, Lines, head_of, lines_of, opened
-from dkalign.io.formats.svmlight import looks_like_svmlight
-from dkalign.io.names import Header, listed, name_key
-from dkalign.io.parsed import Parsed
-from dkalign.io.parsing import parse_svmlight, parse_tables
-from dkalign.io.workspace import Scratch, Workspace, is_small
+from dkalign.io.features.extracted import Parsed
+from dkalign.io.features.extraction import parse_svmlight, parse_tables
+from dkalign.io.features.roles import SAMPLE_ROWS, Choices, Columns, choose_columns, find_id
+from dkalign.io.formats.arrays import stored as arrays
+from dkalign.io.formats.batches import Piece, Reading
+from dkalign.io.formats.column_names import Header, listed, name_key
+from dkalign.io.formats.discovery import File, Listing, find_files
+from dkalign.io.formats.tables import parquet as columnar
+from dkalign.io.formats.text import delimited
+from dkalign.io.formats.text.documents import Documents, runs_of
+from dkalign.io.formats.text.jsonlines import Objects
+from dkalign.io.formats.text.lines import HEAD_BYTES, Lines, head_of, lines_of, opened
+from dkalign.io.formats.text.svmlight import looks_like_svmlight
+from dkalign.io.storage.workspace import Scratch, Workspace, is_small
 
 _SAMPLE_BYTES = 4 * 2**20
 _JSON_EXPANSION = 12  # Python's objects, against the text that they came from.

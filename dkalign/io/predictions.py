@@ -19,11 +19,11 @@ from dkalign.blocks.rows import Rows
 from dkalign.errors import InputError
 from dkalign.estimators.applying import evaluate_lazily
 from dkalign.estimators.inputs import read_like
-from dkalign.io.atomic import atomic_output, check_output
 from dkalign.io.datasets import Batch
-from dkalign.io.locations import Location, filesystem, reaching
-from dkalign.io.slices import Data
-from dkalign.io.workspace import scratch_space
+from dkalign.io.storage.atomic import atomic_output, check_output
+from dkalign.io.storage.locations import Location, filesystem, reaching
+from dkalign.io.storage.row_sources import Data
+from dkalign.io.storage.workspace import scratch_space
 from dkalign.linalg.arrays import Array
 from dkalign.linalg.linear_models import probabilities
 
@@ -121,7 +121,7 @@ def _column(values: Array) -> pa.Array:
 
 
 def _write_zarr(url: str, layout: _Layout, inputs: list[Data]) -> None:
-    from dkalign.io import stores
+    from dkalign.io.storage import zarr_writing as stores
 
     classes = {} if layout.classes is None else {"classes": _column(layout.classes).to_pylist()}
     stores.create_group(url, classes)

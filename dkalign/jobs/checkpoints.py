@@ -19,10 +19,17 @@ from dkalign import __version__
 from dkalign.blocks.engine import active_client
 from dkalign.blocks.passes import Observer, Stage, observed_by
 from dkalign.errors import InputError
-from dkalign.io.atomic import atomic_output, discard
-from dkalign.io.bundles import read_bundle, write_bundle
-from dkalign.io.codec import Decoder, Encoder, UnstorableError
-from dkalign.io.locations import Location, StorageError, absolute, entries, filesystem, reaching
+from dkalign.io.models.bundles import read_bundle, write_bundle
+from dkalign.io.models.codec import Decoder, Encoder, UnstorableError
+from dkalign.io.storage.atomic import atomic_output, discard
+from dkalign.io.storage.locations import (
+    Location,
+    StorageError,
+    absolute,
+    entries,
+    filesystem,
+    reaching,
+)
 from dkalign.jobs.fingerprints import digest_of_files, digest_of_value
 
 _IDENTITY = "job.json"

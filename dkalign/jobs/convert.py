@@ -5,12 +5,12 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import Any
 
-from dkalign.io.atomic import atomic_output, check_output
-from dkalign.io.columns import Choices
 from dkalign.io.converted import write_converted
 from dkalign.io.datasets import read_alone, reading_for
-from dkalign.io.discovery import check_apart, check_exists, check_store_name
-from dkalign.io.workspace import check_scratch, scratch_space
+from dkalign.io.features.roles import Choices
+from dkalign.io.formats.discovery import check_apart, check_exists, check_store_name
+from dkalign.io.storage.atomic import atomic_output, check_output
+from dkalign.io.storage.workspace import check_scratch, scratch_space
 
 
 @dataclass(frozen=True)

@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 
-from dkalign.io.locations import Location, filesystem, reaching
+from dkalign.io.storage.locations import Location, filesystem, reaching
 
 _VERSION_KEYS = ("size", "mtime", "ETag", "etag", "LastModified", "last_modified", "generation")
 

@@ -7,10 +7,10 @@ from typing import Any
 
 import dkalign
 from dkalign.errors import InputError
-from dkalign.io.atomic import check_output
-from dkalign.io.discovery import check_apart, check_exists, check_store_name
-from dkalign.io.locations import absolute
-from dkalign.io.workspace import check_scratch
+from dkalign.io.formats.discovery import check_apart, check_exists, check_store_name
+from dkalign.io.storage.atomic import check_output
+from dkalign.io.storage.locations import absolute
+from dkalign.io.storage.workspace import check_scratch
 
 _COLUMN_OPTIONS = ("label", "target_label", "id", "text", "numeric", "categorical", "ignore")
 _READING_OPTIONS = (*_COLUMN_OPTIONS, "regression", "encoding", "decimal", "scratch")

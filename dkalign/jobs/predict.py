@@ -6,11 +6,11 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from dkalign.io.datasets import read_batch
-from dkalign.io.discovery import check_apart, check_exists
-from dkalign.io.locations import absolute
-from dkalign.io.models import load
+from dkalign.io.formats.discovery import check_apart, check_exists
+from dkalign.io.models.saving import load
 from dkalign.io.predictions import check_destination, check_predicts, write_predictions
-from dkalign.io.workspace import check_scratch
+from dkalign.io.storage.locations import absolute
+from dkalign.io.storage.workspace import check_scratch
 
 
 @dataclass(frozen=True)

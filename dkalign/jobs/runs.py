@@ -7,8 +7,8 @@ from contextlib import contextmanager
 from dataclasses import asdict, replace
 from typing import Any
 
-from dkalign.io.atomic import discard, staging
-from dkalign.io.locations import entries, filesystem, is_url, reaching
+from dkalign.io.storage.atomic import discard, staging
+from dkalign.io.storage.locations import entries, filesystem, is_url, reaching
 from dkalign.jobs.checkpoints import Checkpoint, checkpoint_folder
 from dkalign.jobs.connect import connect
 from dkalign.jobs.fit import FitJob

@@ -197,7 +197,7 @@ def test_help_imports_nothing_heavy():
 
 def test_a_terminated_command_leaves_no_temporary_data(model):
     code = (
-        "import time; from dkalign.io import workspace; workspace.SMALL_BYTES = 0; "
+        "import time; from dkalign.io.storage import workspace; workspace.SMALL_BYTES = 0; "
         "from dkalign.jobs import predict; "
         "predict.write_predictions = lambda *_, **__: (print(flush=True), time.sleep(500)); "
         "from dkalign.cli.main import main; main()"

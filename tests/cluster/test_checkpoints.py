@@ -11,7 +11,7 @@ import pytest
 from dkalign import InputError
 from dkalign.blocks.passes import Observer, Reduction, observed_by, run
 from dkalign.blocks.sources import as_rows
-from dkalign.io.locations import StorageError
+from dkalign.io.storage.locations import StorageError
 from dkalign.jobs import checkpoints
 from dkalign.jobs.checkpoints import Checkpoint, checkpoint_folder
 

@@ -11,7 +11,7 @@ from dask_processes import Processes, eventually, kill
 from distributed import Client, Security
 from s3_server import s3_bucket
 
-from dkalign.io.locations import entries
+from dkalign.io.storage.locations import entries
 
 
 def certificates(folder):

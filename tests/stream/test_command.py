@@ -14,7 +14,7 @@ from dkalign import KOT, load
 from dkalign.blocks.engine import active_client
 from dkalign.blocks.passes import Observer, observed_by
 from dkalign.cli.main import cli
-from dkalign.io.models import fingerprint
+from dkalign.io.models.saving import fingerprint
 from dkalign.jobs.stream import batches
 
 ROWS = two_classes(2, 60, 0.5)[0]

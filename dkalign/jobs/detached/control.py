@@ -22,7 +22,7 @@ _POLL_SECONDS = 0.25
 def submit(client: Any, job: Job, *, restart: bool = False) -> str:
     """Check a job with absolute paths, hand it to the cluster and return its id."""
     # Imported here, so that asking for a status loads none of the numerical code.
-    from dkalign.io.atomic import discard
+    from dkalign.io.storage.atomic import discard
     from dkalign.jobs.checkpoints import checkpoint_folder
     from dkalign.jobs.detached.driver import drive
     from dkalign.jobs.fit import FitJob

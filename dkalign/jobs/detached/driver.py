@@ -15,7 +15,7 @@ from distributed import get_worker, worker_client
 
 from dkalign.blocks.passes import Observer, Stage, observed_by
 from dkalign.errors import AlignmentWarning, InputError
-from dkalign.io.atomic import discard
+from dkalign.io.storage.atomic import discard
 from dkalign.jobs.checkpoints import checkpoint_folder
 from dkalign.jobs.detached import ledger
 from dkalign.jobs.detached.ledger import Status

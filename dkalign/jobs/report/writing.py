@@ -7,9 +7,9 @@ from pathlib import Path
 from typing import Any
 
 from dkalign.errors import InputError, warn
-from dkalign.io.atomic import atomic_output, check_output
-from dkalign.io.locations import Location, absolute, filesystem, is_url, reaching
-from dkalign.io.models import fingerprint, load
+from dkalign.io.models.saving import fingerprint, load
+from dkalign.io.storage.atomic import atomic_output, check_output
+from dkalign.io.storage.locations import Location, absolute, filesystem, is_url, reaching
 from dkalign.jobs.report.evidence import Evidence
 from dkalign.jobs.report.page import render
 from dkalign.jobs.stream.checkpoint import Checkpoint

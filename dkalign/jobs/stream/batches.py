@@ -20,11 +20,11 @@ from dkalign.blocks.engine import active_client, locally
 from dkalign.blocks.scratch import scratch_folder
 from dkalign.blocks.sources import is_lazy
 from dkalign.errors import AlignmentWarning, InputError, warn
-from dkalign.io.columns import Choices
 from dkalign.io.datasets import read_batch, reading_for
-from dkalign.io.locations import is_full
+from dkalign.io.features.roles import Choices
 from dkalign.io.predictions import check_predicts, write_predictions
-from dkalign.io.workspace import is_small
+from dkalign.io.storage.locations import is_full
+from dkalign.io.storage.workspace import is_small
 from dkalign.jobs.preflight import check_cluster, check_paths
 from dkalign.jobs.stream.checkpoint import MODEL, PREDICTIONS, Checkpoint
 from dkalign.jobs.stream.inbox import Inbox, digest_of

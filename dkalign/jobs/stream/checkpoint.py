@@ -18,7 +18,7 @@ from typing import Any
 from filelock import FileLock, Timeout
 
 from dkalign.errors import InputError
-from dkalign.io.atomic import flush
+from dkalign.io.storage.atomic import flush
 from dkalign.jobs.stream.log import LOG, Entry, append_once
 
 FORMAT_VERSION = 1

@@ -11,8 +11,8 @@ from pathlib import Path
 from typing import Any
 
 from dkalign.errors import InputError, warn
-from dkalign.io.locations import absolute, is_url
-from dkalign.io.models import fingerprint, load
+from dkalign.io.models.saving import fingerprint, load
+from dkalign.io.storage.locations import absolute, is_url
 from dkalign.jobs.connect import connect
 from dkalign.jobs.preflight import check_paths
 from dkalign.jobs.stream.batches import Batches, BatchOptions, check_model

@@ -1,0 +1,1 @@
+"""Matrices of numbers, dense or sparse."""

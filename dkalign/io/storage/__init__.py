@@ -1,0 +1,1 @@
+"""Where bytes live: locations, atomic writes, Zarr stores and temporary folders."""

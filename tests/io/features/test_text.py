@@ -1,0 +1,127 @@
+"""Raw text to TF-IDF rows, against scikit-learn."""
+
+import numpy as np
+import pyarrow as pa
+import pytest
+import scipy.sparse as sp
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from sample_files import articles, held
+from sklearn.feature_extraction.text import CountVectorizer, TfidfVectorizer
+
+from dkalign import KOT, AlignedClassifier, AlignmentWarning, read_batch, read_domains
+from dkalign.io.features.words import HASHED_COLUMNS, count_words
+
+SOURCE, TARGET = articles(), articles(50, filler="le la un et avec", seed=1)
+
+
+def counts(*documents):
+    return count_words(pa.array(documents, pa.string()))
+
+
+def gram(rows):
+    return (rows @ rows.T).toarray()
+
+
+@settings(max_examples=50)
+@given(st.lists(st.text("abAB1_éÉж ,.-\n—'", max_size=40), min_size=1, max_size=8))
+def test_words_are_scikit_learns(documents):
+    documents = [*documents, "one word", "extraordinarily_long extraordinarily_lung"]
+    expected = CountVectorizer().fit_transform(documents)
+    np.testing.assert_array_equal(gram(counts(*documents)), gram(expected))
+
+
+def test_a_row_does_not_depend_on_its_neighbours():
+    documents = [f"w{index} w{index % 7} é{index % 3}" * (index % 4) for index in range(9000)]
+    documents[5000] = "long text " * 20_000
+    together = counts(*documents)
+    assert together.has_canonical_format
+    for index in (0, 1, 4094, 4095, 4097, 5000, 5001, 8999):
+        assert (together[[index]] != counts(documents[index])).nnz == 0
+
+
+def test_the_hash_never_changes():
+    words = ["of", "alignment", "transportation_problems", "été", "数据"]
+    assert [int(counts(word).indices[0]) for word in words] == [
+        761797,
+        662500,
+        1046208,
+        822489,
+        721387,
+    ]
+
+
+def test_similar_words_collide_no_more_than_chance():
+    n = 200_000
+    expected = HASHED_COLUMNS * (1 - np.exp(-n / HASHED_COLUMNS))
+    for form in ("w{}", "{}ings", "identifier_{:09d}"):
+        assert counts(" ".join(map(form.format, range(n)))).nnz == pytest.approx(expected, rel=0.01)
+
+
+@pytest.mark.parametrize(
+    ("text", "words"),
+    [
+        ("STRASSE ＡＢ cafe\u0301", "straße ab café"),
+        ("我喜欢猫。好", "我喜 喜欢 欢猫 好"),
+        ("हिन्दी, भाषा।", "हिन्दी भाषा"),
+    ],
+)
+def test_any_script(text, words):
+    assert (counts(text) != counts(words)).nnz == 0
+    assert counts(text).nnz == len(words.split())
+
+
+@pytest.mark.parametrize("form", ["csv", "jsonl", "parquet"])
+def test_rows_are_tf_idf_over_both_domains(form, tmp_path, either_way):
+    target = TARGET.assign(text=TARGET.text.mask(TARGET.index == 9))
+    paths = tmp_path / f"s.{form}", tmp_path / f"t.{form}"
+    for frame, path in zip((SOURCE, target), paths, strict=True):
+        if form == "jsonl":
+            frame.to_json(path, orient="records", lines=True)
+        else:
+            getattr(frame, f"to_{form}")(path, index=False)
+    with read_domains(*paths, text="text") as domains:
+        rows = sp.vstack([held(domains.X), held(domains.Xt)])
+    expected = TfidfVectorizer().fit_transform([*SOURCE.text, *target.text.fillna("")])
+    assert rows.shape == (130, HASHED_COLUMNS) and rows.dtype == np.float32
+    np.testing.assert_allclose(gram(rows), gram(expected), atol=1e-6)
+
+
+def test_several_text_columns_are_joined_and_others_named():
+    split = SOURCE.assign(title="breaking news", stars=np.arange(80) % 5)
+    joined = SOURCE.assign(text="breaking news " + SOURCE.text)
+    with (
+        pytest.warns(AlignmentWarning, match="only, not 'stars'"),
+        read_domains(split, split, text=["title", "text"]) as first,
+        read_domains(joined, joined) as second,
+    ):
+        assert (first.X != second.X).nnz == 0
+
+
+def test_a_single_column_needs_no_quotes(tmp_path):
+    (tmp_path / "t.csv").write_text('text\ngoal, match, team\n""\noven, flour, butter\n')
+    with read_domains(SOURCE, tmp_path / "t.csv") as domains:
+        assert list(np.diff(domains.Xt.indptr)) == [3, 0, 3]
+
+
+def test_a_folder_of_documents_is_labelled_by_its_sub_folders(tmp_path, either_way):
+    for row in SOURCE[:12].itertuples():
+        path = tmp_path / row.label / f"{row.id}.txt"
+        path.parent.mkdir(exist_ok=True)
+        path.write_text(row.text, "utf-16" if row.Index % 2 else "utf-8")
+    ordered = SOURCE[:12].sort_values(["label", "id"])
+    with read_domains(tmp_path, TARGET) as domains:
+        assert list(held(domains.y)) == list(ordered.label)
+        expected = domains.encoding.transform(list(ordered.text))
+        assert (held(domains.X) != expected).nnz == 0
+
+
+def test_a_text_model_takes_strings_and_single_documents(tmp_path):
+    with read_domains(SOURCE, list(TARGET.text)) as domains:
+        model = domains.fit(AlignedClassifier(KOT(3, kernel="linear")))
+    assert model.score(list(TARGET.text), TARGET.label) > 0.95
+    (tmp_path / "note.txt").write_text(
+        "Butter, flour, garlic.\nSimmer the onion, then the dough.\n"
+    )
+    with pytest.warns(match="one document"), read_batch(tmp_path / "note.txt", model) as batch:
+        assert list(model.predict(batch.X)) == ["food"]
