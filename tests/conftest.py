@@ -40,3 +40,25 @@ def client(cluster):
 
     with Client(cluster) as connected:
         yield connected
+
+
+@pytest.fixture(scope="session")
+def seaweed(tmp_path_factory):
+    from seaweed import Seaweed
+
+    with Seaweed(tmp_path_factory.mktemp("seaweed")) as server:
+        yield server
+
+
+@pytest.fixture
+def s3_folder(seaweed):
+    """The URL of an empty folder on a real S3 server, with keys for its bucket alone."""
+    with seaweed.folder() as url:
+        yield url
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if "seaweed" in getattr(item, "fixturenames", ()):
+            item.add_marker("s3")
