@@ -110,8 +110,8 @@ def wait(
 @_scheduler_option
 def cancel(job: str, scheduler: str | None) -> None:
     """Stop a submitted job, leaving its output path as it was."""
+    from dkalign.jobs.cluster.preflight import time_limit
     from dkalign.jobs.detached import control
-    from dkalign.jobs.preflight import time_limit
 
     with _attached(scheduler, job) as client:
         click.echo(_line(control.cancel(client, job, time_limit())))
@@ -131,7 +131,7 @@ def _submit(job: Job, scheduler: str | None, restart: bool) -> None:
 
 @contextmanager
 def _attached(scheduler: str | None, job_id: str | None) -> Iterator[Any]:
-    from dkalign.jobs.connect import attach
+    from dkalign.jobs.cluster.connect import attach
 
     if job_id == "":
         raise InputError("The job id is empty. Give the id that `dkalign submit` printed.")

@@ -9,11 +9,11 @@ from typing import Any
 
 from dkalign.io.storage.atomic import discard, staging
 from dkalign.io.storage.locations import entries, filesystem, is_url, reaching
-from dkalign.jobs.checkpoints import Checkpoint, checkpoint_folder
-from dkalign.jobs.connect import connect
+from dkalign.jobs.cluster.connect import connect
+from dkalign.jobs.cluster.preflight import check_paths, probe_beside
 from dkalign.jobs.fit import FitJob
 from dkalign.jobs.predict import PredictJob
-from dkalign.jobs.preflight import check_paths, probe_beside
+from dkalign.jobs.resuming.checkpoints import FinishedPasses, checkpoint_folder
 
 Job = FitJob | PredictJob
 
@@ -62,10 +62,10 @@ def run_on_shared_cluster(job: Job) -> dict[str, Any]:
                 raise
 
 
-def checkpoint_of(job: FitJob) -> Checkpoint:
+def checkpoint_of(job: FitJob) -> FinishedPasses:
     """Raises if the output has a checkpoint of another fit."""
     parameters = {key: value for key, value in asdict(job).items() if key not in _NOT_PARAMETERS}
-    return Checkpoint(job.output, job.inputs, parameters)
+    return FinishedPasses(job.output, job.inputs, parameters)
 
 
 def _run(job: Job) -> dict[str, Any]:

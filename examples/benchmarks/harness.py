@@ -73,7 +73,7 @@ def _resident(pid):
 @contextmanager
 def local_cluster(workers=2, memory_limit="1GB"):
     """A client of the cluster that `dkalign --workers` starts, with the package imported."""
-    from dkalign.jobs.local_cluster import local_client
+    from dkalign.jobs.cluster.local import local_client
 
     with local_client(workers, memory_limit) as client:
         client.run(

@@ -12,8 +12,8 @@ from dkalign import InputError
 from dkalign.blocks.passes import Observer, Reduction, observed_by, run
 from dkalign.blocks.sources import as_rows
 from dkalign.io.storage.locations import StorageError
-from dkalign.jobs import checkpoints
-from dkalign.jobs.checkpoints import Checkpoint, checkpoint_folder
+from dkalign.jobs.resuming import checkpoints
+from dkalign.jobs.resuming.checkpoints import FinishedPasses, checkpoint_folder
 
 ROWS = np.arange(12.0).reshape(6, 2)
 
@@ -39,7 +39,7 @@ def fit(tmp_path, monkeypatch):
     def fit(weights=(1, 2, 3), ending=None, seed=0, local_seconds=0):
         """One pass a weight, the second of which writes. Returns the names of those computed."""
         monkeypatch.setattr(checkpoints, "_LOCAL_SECONDS", local_seconds)
-        checkpoint = Checkpoint(tmp_path / "model", [tmp_path / "data"], {"seed": seed})
+        checkpoint = FinishedPasses(tmp_path / "model", [tmp_path / "data"], {"seed": seed})
         computed = Computed()
         with suppress(ending or ()), checkpoint.in_use(), observed_by(computed):
             for name, weight in zip("abc", weights, strict=False):
@@ -94,7 +94,7 @@ def test_bad_input_and_quick_passes_leave_no_checkpoint(fit, tmp_path, how):
 def test_digests_agree_between_processes():
     script = """
 import os, numpy as np, scipy.sparse as sp
-from dkalign.jobs.fingerprints import digest_of_value
+from dkalign.jobs.resuming.fingerprints import digest_of_value
 def closure(value): return lambda: value
 for value in (1, 2):
     print(digest_of_value([{"a", "b", "c"}, f"/tmp/{os.getpid()}", closure(np.full(3, value)[::2]),

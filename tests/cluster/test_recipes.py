@@ -9,7 +9,7 @@ import pytest
 import yaml
 from dask_processes import eventually, listening_hosts
 
-from dkalign.jobs.connect import connect
+from dkalign.jobs.cluster.connect import connect
 
 RECIPES = Path(__file__).parents[2] / "cluster"
 

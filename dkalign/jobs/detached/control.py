@@ -23,10 +23,10 @@ def submit(client: Any, job: Job, *, restart: bool = False) -> str:
     """Check a job with absolute paths, hand it to the cluster and return its id."""
     # Imported here, so that asking for a status loads none of the numerical code.
     from dkalign.io.storage.atomic import discard
-    from dkalign.jobs.checkpoints import checkpoint_folder
+    from dkalign.jobs.cluster.preflight import check_cluster
     from dkalign.jobs.detached.driver import drive
     from dkalign.jobs.fit import FitJob
-    from dkalign.jobs.preflight import check_cluster
+    from dkalign.jobs.resuming.checkpoints import checkpoint_folder
     from dkalign.jobs.runs import check_job_paths, checkpoint_of
 
     _refuse_second_writer(client, job.output)

@@ -16,10 +16,10 @@ from distributed import get_worker, worker_client
 from dkalign.blocks.passes import Observer, Stage, observed_by
 from dkalign.errors import AlignmentWarning, InputError
 from dkalign.io.storage.atomic import discard
-from dkalign.jobs.checkpoints import checkpoint_folder
+from dkalign.jobs.cluster.faults import explaining_faults
 from dkalign.jobs.detached import ledger
 from dkalign.jobs.detached.ledger import Status
-from dkalign.jobs.faults import explaining_faults
+from dkalign.jobs.resuming.checkpoints import checkpoint_folder
 from dkalign.jobs.runs import Job, run_on_shared_cluster, shared_scratch
 
 _REPORT_SECONDS = 0.5

@@ -30,7 +30,7 @@ from dkalign.io.storage.locations import (
     filesystem,
     reaching,
 )
-from dkalign.jobs.fingerprints import digest_of_files, digest_of_value
+from dkalign.jobs.resuming.fingerprints import digest_of_files, digest_of_value
 
 _IDENTITY = "job.json"
 _LOCAL_SECONDS = 2.0
@@ -41,7 +41,7 @@ def checkpoint_folder(output: Location) -> str:
     return f"{parent}/.{name}.checkpoint"
 
 
-class Checkpoint(Observer):
+class FinishedPasses(Observer):
     """The finished passes of one fit. Creating it refuses the checkpoint of another fit."""
 
     def __init__(

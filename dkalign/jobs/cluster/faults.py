@@ -10,7 +10,7 @@ from contextlib import contextmanager, suppress
 from typing import Any
 
 from dkalign.errors import InputError
-from dkalign.jobs.preflight import time_limit, workers_of
+from dkalign.jobs.cluster.preflight import time_limit, workers_of
 
 _POLL_SECONDS = 1.0
 _RESUME = "run the job again: a fit resumes from its last finished pass."

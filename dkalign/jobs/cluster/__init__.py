@@ -1,0 +1,1 @@
+"""Reach a cluster or start one, check it, and explain its faults."""

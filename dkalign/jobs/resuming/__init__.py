@@ -1,0 +1,1 @@
+"""Checkpoints of finished passes, from which an interrupted fit resumes."""
