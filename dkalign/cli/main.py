@@ -11,7 +11,8 @@ from typing import Any
 import click
 
 from dkalign import __version__
-from dkalign.errors import AlignmentWarning, InputError
+from dkalign.cli.messages import in_flags
+from dkalign.errors import AlignmentWarning, DiskFullError, InputError
 
 # Command -> the module of `dkalign.cli` that defines a click command of that name. These modules
 # import the rest of the package inside their functions, which keeps `--help` quick.
@@ -49,8 +50,10 @@ class _Commands(click.Group):
                 warnings.simplefilter("default", AlignmentWarning)
                 warnings.showwarning = _show_warning
                 return super().invoke(ctx)
+        except DiskFullError as error:
+            raise click.ClickException(in_flags(error)) from error
         except InputError as error:
-            raise _BadInput(str(error)) from error
+            raise _BadInput(in_flags(error)) from error
         except KeyboardInterrupt:
             click.echo("Interrupted.", err=True)
             ctx.exit(128 + signal.SIGINT)
@@ -59,7 +62,7 @@ class _Commands(click.Group):
         except BrokenPipeError:
             raise  # Click ends quietly when the reader of our output has gone.
         except OSError as error:
-            raise click.ClickException(str(error)) from error
+            raise click.ClickException(in_flags(error)) from error
 
 
 @click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
@@ -76,8 +79,8 @@ def cli() -> None:
 def main() -> None:
     # Leave by an exception, so that temporary stores and local workers are cleaned up.
     signal.signal(signal.SIGTERM, lambda number, _frame: sys.exit(128 + number))
-    cli(prog_name="dkalign")
+    cli(prog_name="dkalign", windows_expand_args=False)  # A quoted glob is ours to expand.
 
 
 def _show_warning(message: Warning | str, *_: Any, **__: Any) -> None:
-    click.echo(f"Warning: {message}", file=sys.stderr)
+    click.echo(f"Warning: {in_flags(message)}", file=sys.stderr)

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import nullcontext
+from numbers import Integral
 from typing import Any, ClassVar, Self
 
+import narwhals.stable.v2 as nw
 import numpy as np
 from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.exceptions import NotFittedError
@@ -21,7 +23,14 @@ from dkalign.blocks.engine import locally
 from dkalign.errors import InputError
 from dkalign.estimators.applying import evaluate
 from dkalign.estimators.domains import Domains, split_domains
-from dkalign.estimators.inputs import Data, checked_rows, common_schema, is_frame, read_like
+from dkalign.estimators.inputs import (
+    Data,
+    RowFeaturizer,
+    checked_rows,
+    common_schema,
+    is_frame,
+    read_like,
+)
 from dkalign.estimators.labels import Labels, classification, encoded, read_labels
 from dkalign.estimators.parameters import number, seed_of
 from dkalign.estimators.summary import summarise
@@ -55,6 +64,7 @@ class DomainEstimator(BaseEstimator):
     __metadata_request__fit: ClassVar = {"sample_domain": True, "Xt": True, "yt": True}
 
     state_: Model
+    encoding_: RowFeaturizer
     method_ = Fact()
 
     def adapt(self, Xt: Any, yt: Any = None, *, half_life: float | None = None) -> Self:
@@ -128,10 +138,13 @@ class DomainEstimator(BaseEstimator):
     def _check_adaptable(self) -> None:
         """Raise `InputError` if the estimator's own parameters rule `adapt` out."""
 
-    def _read(self, X: Any, name: str = "input") -> Data:
-        schema, encoding = self._model.schema, vars(self).get("encoding_")
-        if encoding is not None and (is_frame(X) or _is_text(X)):
-            X = encoding.transform(X)
+    def _read(
+        self, X: Any, name: str = "input", domain: Any = None, sample_domain: Any = None
+    ) -> Data:
+        """New rows, raw or as features, which are the target's unless a domain is given."""
+        schema = self._model.schema
+        if "encoding_" in vars(self) and (_is_text(X := _listed(X)) or is_frame(X)):
+            X = self.encoding_.transform(X, source=_in_source(domain, sample_domain))
         return read_like(schema, X, name, type(self).__name__)
 
     def _fit(self, domains: Domains, schema: Schema, recipe: Recipe, task: Task | None) -> Self:
@@ -191,7 +204,8 @@ class Aligner(ClassNamePrefixFeaturesOutMixin, TransformerMixin, DomainEstimator
 
         `sample_domain` gives each row's domain instead. `allow_source` is accepted for skada.
         """
-        return evaluate(self._model, self._model.alignment, self._read(X), domain, sample_domain)
+        data = self._read(X, "input", domain, sample_domain)
+        return evaluate(self._model, self._model.alignment, data, domain, sample_domain)
 
     def fit_transform(
         self, X: Any, y: Any = None, Xt: Any = None, yt: Any = None, *, sample_domain: Any = None
@@ -242,8 +256,19 @@ def _table(
     return Table(data.name, checked_rows(data, schema), codes)
 
 
+def _listed(X: Any) -> Any:
+    return list(X) if isinstance(X, Iterator) else X
+
+
+def _in_source(domain: Any, sample_domain: Any) -> Any:
+    if sample_domain is not None:
+        return np.asarray(sample_domain) >= 0
+    return domain == "source" or (isinstance(domain, Integral) and int(domain) >= 0)
+
+
 def _is_text(X: Any) -> bool:
-    one_column = isinstance(X, Sequence) or getattr(X, "ndim", 0) == 1
+    X = nw.from_native(X, series_only=True, pass_through=True) if hasattr(X, "type") else X
+    one_column = isinstance(X, Sequence) or len(getattr(X, "shape", ())) == 1
     return one_column and isinstance(next(iter(X), None), str)
 
 

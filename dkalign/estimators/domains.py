@@ -2,23 +2,30 @@
 
 from __future__ import annotations
 
+import re
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
+import dask
 import numpy as np
+from dask.task_spec import TaskRef
+from dask.utils import key_split
 
-from dkalign.blocks.passes import blockwise, collect, pick
+from dkalign.blocks.engine import Graph, unique_name
+from dkalign.blocks.fused import add_block_tasks
+from dkalign.blocks.passes import collect, pick
 from dkalign.blocks.rows import Rows
 from dkalign.blocks.sources import as_rows, is_lazy
 from dkalign.errors import InputError, warn
-from dkalign.estimators.inputs import Data, is_frame, read_data
+from dkalign.estimators.inputs import Data, as_pandas, is_frame, read_data
 from dkalign.estimators.labels import Labels, read_labels
 from dkalign.estimators.weights import read_weights
 from dkalign.linalg.arrays import Array, Block
 
 ONLY_SOURCE = 1
 """The id of a source that came without `sample_domain`, as skada numbers it."""
+_REORDERING = re.compile("shuffle|merge|join|p2p", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -37,6 +44,8 @@ def split_domains(
 ) -> Domains:
     if sample_domain is not None and Xt is not None:
         raise InputError("Pass the target either as Xt or in X with sample_domain, not both.")
+    X, y, sample_weight, sample_domain = computed_once(X, y, sample_weight, sample_domain)
+    Xt, yt = computed_once(Xt, yt)
     data = read_data(X, "source" if sample_domain is None else "input X", objects)
     labels = None if y is None else read_labels(y, "y", len(data), data.name)
     weights = None if sample_weight is None else read_weights(sample_weight, len(data), data.name)
@@ -72,8 +81,24 @@ def split_domains(
 
 def _in_order_of(y: Any, yt: Any) -> Any:
     """Frames of the same outputs are matched by name."""
-    same = is_frame(y) and is_frame(yt) and {*y.columns} == {*yt.columns}
+    if not (is_frame(y) and is_frame(yt)):
+        return yt
+    y, yt = as_pandas(y), as_pandas(yt)
+    same = {*y.columns} == {*yt.columns}
     return yt[list(y.columns)] if same and y.columns.is_unique else yt
+
+
+def computed_once(*values: Any) -> list[Any]:
+    """Persist Dask frames and series together, if they come from a merge or a shuffle.
+
+    Their rows come in another order each time that they are computed, so rows and labels from two
+    computations would be paired wrongly.
+    """
+    lazy = {at: value for at, value in enumerate(values) if hasattr(value, "to_dask_array")}
+    graphs = (value.optimize(fuse=False).__dask_graph__() for value in lazy.values())
+    if len(lazy) > 1 and any(_REORDERING.search(key_split(key)) for each in graphs for key in each):
+        lazy = dict(zip(lazy, dask.persist(*lazy.values()), strict=True))
+    return [lazy.get(at, value) for at, value in enumerate(values)]
 
 
 def read_ids(sample_domain: Any, n_rows: int) -> Array:
@@ -96,10 +121,12 @@ def _chosen(values: Block | Rows, chosen: Array) -> Block | Rows:
     if not isinstance(values, Rows):
         return values[chosen]
     lengths = np.diff(np.searchsorted(chosen, values.bounds)).tolist()
-    sparse = values.kind == "sparse"
-    return as_rows(
-        blockwise(partial(_picked, chosen), [values], values.tail, values.dtype, lengths, sparse)
-    )
+    graph: Graph = {}
+    name = unique_name("domain")
+    keys = [(name, index) for index in range(len(lengths))]
+    add_block_tasks(graph, keys, partial(_picked, chosen), [values])
+    layout = (values.tail, values.dtype, values.kind, values.row_bytes)
+    return Rows.of([TaskRef(key) for key in keys], lengths, *layout, graph)
 
 
 def _picked(chosen: Array, start: int, block: Block) -> Block:

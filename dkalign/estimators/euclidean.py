@@ -112,7 +112,7 @@ class GMCV(Aligner):
             target=_ClusterNumbers(model.alignment.statistics[0] if len(maps) == 1 else None),
         )
         finish = Finish(_whole_numbers, (), np.dtype(np.intp))
-        return evaluate(model, numbering, self._read(X), domain, None, finish)
+        return evaluate(model, numbering, self._read(X, "input", domain), domain, None, finish)
 
     @property
     def _uses_classes(self) -> bool:

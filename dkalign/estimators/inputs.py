@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-import sys
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Protocol
 
+import narwhals.stable.v2 as nw
 import numpy as np
 import scipy.sparse as sp
 
@@ -14,7 +14,7 @@ from dkalign.alignment.core.model import Schema
 from dkalign.blocks.rows import Kind, Rows, kind_of
 from dkalign.blocks.sources import as_rows, is_lazy
 from dkalign.errors import InputError
-from dkalign.linalg.arrays import Block
+from dkalign.linalg.arrays import Array, Block
 
 
 @dataclass(frozen=True)
@@ -42,13 +42,20 @@ class Data:
         return np.dtype(np.float32 if dtype.kind == "f" and dtype.itemsize <= 4 else np.float64)
 
 
+class RowFeaturizer(Protocol):
+    """What a model may carry as `encoding_`, to take raw rows in place of features."""
+
+    def transform(self, rows: Any, *, source: bool | Array = False) -> Block:
+        """The features of a data frame or of strings. `source` may be a mask of rows."""
+
+
 def read_data(
     value: Any, name: str, objects: bool = False, names: Sequence[str] | None = None
 ) -> Data:
     """`objects` allows rows that are not vectors. A frame's columns are put in `names`' order."""
     found = None
     if is_frame(value):
-        value, found = _from_frame(value, name, names)
+        value, found = _from_frame(as_pandas(value), name, names)
     if is_lazy(value):
         values = as_rows(value)
     elif sp.issparse(value):
@@ -62,17 +69,28 @@ def read_data(
 
 
 def is_frame(value: Any) -> bool:
-    modules = (sys.modules.get(module) for module in ("pandas", "dask.dataframe"))
-    return any(isinstance(value, getattr(module, "DataFrame", ())) for module in modules)
+    """Whether this is a table with named columns: pandas, Dask, Polars, Arrow and the like."""
+    if isinstance(value, np.ndarray | list | Rows) or sp.issparse(value):
+        return False
+    if hasattr(value, "loc"):
+        return bool(value.ndim == 2)
+    return isinstance(nw.from_native(value, pass_through=True), nw.DataFrame | nw.LazyFrame)
+
+
+def as_pandas(frame: Any) -> Any:
+    """A frame with pandas' interface. A Dask frame has it, and stays lazy."""
+    if hasattr(frame, "iloc"):
+        return frame
+    return nw.from_native(frame).lazy().collect().to_pandas()
 
 
 def _from_frame(
     frame: Any, name: str, names: Sequence[str] | None
 ) -> tuple[Any, tuple[str, ...] | None]:
     labels = list(frame.columns)
-    if all(isinstance(c, int) for c in labels) and sorted(labels) == list(range(len(labels))):
-        frame = frame if labels == sorted(labels) else frame[sorted(labels)]  # pandas' own names.
-    found = tuple(labels) if all(isinstance(c, str) for c in labels) else None
+    found: tuple[str, ...] | None = tuple(map(str, labels))
+    if set(labels) == set(range(len(labels))):  # pandas' own names are positions.
+        frame, found = frame if labels == sorted(labels) else frame[sorted(labels)], None
     if found and names and found != tuple(names):
         missing, extra = sorted({*names} - {*found}), sorted({*found} - {*names})
         if missing or extra or len({*found}) < len(found):
@@ -80,7 +98,8 @@ def _from_frame(
                 f"The {name}'s columns are not the source's: it lacks {missing[:5]} and adds "
                 f"{extra[:5]}. Pass the same columns, each once, in any order."
             )
-        frame, found = frame[list(names)], tuple(names)
+        label_of = dict(zip(found, labels, strict=True))
+        frame, found = frame[[label_of[each] for each in names]], tuple(names)
     dtypes = [getattr(d, "numpy_dtype", getattr(d, "subtype", d)) for d in frame.dtypes]
     for column, dtype in zip(frame.columns, dtypes, strict=True):
         if dtype != np.dtype(object) and dtype.kind not in "fiub":
@@ -108,6 +127,7 @@ def _in_memory(value: Any, name: str, objects: bool) -> Block:
             f"The {name} must be an array, not a path. Open it with zarr.open_array, or read files "
             "with dkalign.read_domains."
         )
+    value = list(value) if isinstance(value, Iterator) else value
     try:
         # Rows that are not sequences of numbers, such as graphs, must not be unpacked by NumPy.
         vectors = not objects or hasattr(value, "__array__") or all(map(_is_vector, value))

@@ -119,7 +119,7 @@ class _KernelAligner(Aligner):
         assert isinstance(model.method, KernelMethod)
         settings, facts = model.method.settings, model.alignment.facts
         kernel = replace(settings.kernel, gamma=facts["gamma"])
-        data = self._read(X, "source"), self._read(Xt, "target")
+        data = self._read(X, "source", "source"), self._read(Xt, "target")
         source, target = (
             to_dask(evaluate_lazily(model, model.alignment, each, domain))
             for each, domain in zip(data, ("source", "target"), strict=True)

@@ -16,6 +16,7 @@ import sys
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from pathlib import Path
 from typing import Literal
 
 import psutil
@@ -23,7 +24,6 @@ import psutil
 from dkalign.errors import InputError
 from dkalign.io.storage.locations import (
     Location,
-    StorageError,
     absolute,
     entries,
     filesystem,
@@ -114,10 +114,8 @@ def staging(location: Location) -> Iterator[str]:
     except OSError as error:
         if not is_full(error):
             raise
-        raise StorageError(
-            f"The disk is full ({os.strerror(error.errno or 0)}), so {location} was not written; "
-            "any earlier version is unchanged. Free some space or write elsewhere."
-        ) from error
+        with reaching(location):
+            raise
     finally:
         discard(staged)
 
@@ -180,9 +178,7 @@ def _is_model(metadata: bytes, names: list[str]) -> bool:
 
 
 def _check_parent(path: str) -> None:
-    parent = os.path.dirname(path)
-    while not os.path.exists(parent):
-        parent = os.path.dirname(parent)
+    parent = next(filter(os.path.exists, Path(path).parents), Path(path).anchor)
     if not os.path.isdir(parent) or not os.access(parent, os.W_OK | os.X_OK):
         raise InputError(f"Cannot write {path}: {parent} is not a writable folder.")
 

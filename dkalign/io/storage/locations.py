@@ -2,26 +2,22 @@
 
 from __future__ import annotations
 
-import errno
 import os
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
 from typing import Any
 
 import fsspec
 from fsspec.core import split_protocol
 
 from dkalign.errors import InputError
+from dkalign.errors import StorageError as StorageError
+from dkalign.errors import is_full as is_full
+from dkalign.errors import reaching as reaching
 
 Location = str | os.PathLike[str]
 
-_NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 _REQUESTS_AT_ONCE = 10
-
-
-class StorageError(InputError):
-    """Storage is full or out of reach. The same input may succeed later."""
 
 
 def is_url(location: Location) -> bool:
@@ -68,27 +64,3 @@ def for_each(request: Callable[..., Any], *arguments: Iterable[str]) -> None:
     """Many requests at once. The bulk calls of fsspec would take a name with [ ] for a pattern."""
     with ThreadPoolExecutor(_REQUESTS_AT_ONCE) as pool:
         list(pool.map(request, *arguments))
-
-
-@contextmanager
-def reaching(location: Location) -> Iterator[None]:
-    """Report a failure to reach storage as bad input. Each fsspec backend has its own errors."""
-    try:
-        yield
-    except InputError:
-        raise
-    except Exception as error:
-        if not is_url(location) and not isinstance(error, OSError):
-            raise
-        reason = str(getattr(error, "strerror", None) or error).rstrip(".")
-        if is_full(error):
-            remedy = "Free some space or write elsewhere"
-        elif is_url(location):
-            remedy = "Check the address, the endpoint and the credentials"
-        else:
-            remedy = "Check the path and its permissions"
-        raise StorageError(f"Cannot use {location}: {reason}. {remedy}.") from error
-
-
-def is_full(error: BaseException) -> bool:
-    return isinstance(error, OSError) and error.errno in _NO_ROOM
