@@ -1,4 +1,9 @@
-"""Run a task graph on whatever Dask scheduler is active."""
+"""Run a task graph on whatever Dask scheduler is active.
+
+Inside a worker's task, graphs run on that task's own thread. To wait there for other tasks would
+hang once every thread waits, and to give the thread up each time would have the worker load all
+of its queued blocks at once.
+"""
 
 from __future__ import annotations
 
@@ -7,7 +12,7 @@ import sys
 import threading
 import uuid
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager, nullcontext, suppress
 from contextvars import ContextVar
 from functools import cache, partial
 from typing import Any
@@ -27,6 +32,7 @@ PIECE_BYTES = 4 * 2**20
 """Data travels to a cluster in pieces of this size, well under Dask's large-graph limit."""
 _INLINE_BYTES = 2**16
 _staying_local: ContextVar[bool] = ContextVar("staying_local", default=False)
+_has_seceded: ContextVar[bool] = ContextVar("has_seceded", default=False)
 
 
 @contextmanager
@@ -41,7 +47,30 @@ def locally() -> Iterator[None]:
 
 def active_client() -> Any:
     """The `distributed.Client` that Dask would compute on, or None."""
-    return None if _staying_local.get() else _client_of(get_scheduler())
+    return None if _staying_local.get() or holds_task_thread() else _client_of(get_scheduler())
+
+
+def own_worker() -> Any:
+    """The `distributed.Worker` whose task this is, or None."""
+    if distributed := sys.modules.get("distributed"):
+        with suppress(ValueError):
+            return distributed.get_worker()
+    return None
+
+
+def holds_task_thread() -> bool:
+    """Whether this is a task on one of a worker's few threads."""
+    return not _has_seceded.get() and own_worker() is not None
+
+
+def leave_task_thread() -> None:
+    """Have the rest of this task, if it is one, free its worker's thread and use the cluster."""
+    if holds_task_thread():
+        from distributed import secede
+
+        with suppress(KeyError):  # The caller has seceded already.
+            secede()
+        _has_seceded.set(True)  # Each task has a context of its own.
 
 
 def _client_of(scheduler: Any) -> Any:
@@ -50,6 +79,8 @@ def _client_of(scheduler: Any) -> Any:
 
 
 def _local_scheduler() -> Any:
+    if holds_task_thread():
+        return dask.get
     scheduler = get_scheduler()
     return dask.threaded.get if scheduler is None or _client_of(scheduler) else scheduler
 
@@ -144,8 +175,8 @@ def _execute_on_cluster(
 
 def side_by_side(function: Callable[[Any], Any], items: Sequence[Any]) -> list[Any]:
     """`function` of each item, on threads of this process, for work too small to ship."""
-    if len(items) == 1:
-        return [function(items[0])]
+    if len(items) == 1 or holds_task_thread():
+        return [function(item) for item in items]
     name = unique_name("local")
     graph: Graph = {}
     keys = [add_task(graph, (name, i), partial(function, item)).key for i, item in enumerate(items)]

@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from math import inf
 
 import dask
 import psutil
 from dask.system import CPU_COUNT
 from dask.utils import format_bytes
 
-from dkalign.blocks.engine import active_client
+from dkalign.blocks.engine import active_client, holds_task_thread, own_worker
 from dkalign.errors import InputError
 
 MAX_TASKS = 10_000
@@ -41,7 +40,12 @@ class Plan:
         from distributed.system import MEMORY_LIMIT
 
         available = min(psutil.virtual_memory().available, MEMORY_LIMIT)
-        client_bytes = int(min(available * 0.8, _own_worker_limit() * _SPILL_SHARE))
+        client_bytes = int(available * 0.8)
+        if (own := own_worker()) is not None:
+            limit = own.memory_manager.memory_limit or available
+            client_bytes = min(client_bytes, int(limit * _SPILL_SHARE))
+            if holds_task_thread():
+                return cls(1, _usable(limit) // own.state.nthreads, client_bytes)
         client = active_client()
         workers = list(client.scheduler_info(n_workers=-1)["workers"].values()) if client else []
         if not workers:
@@ -85,13 +89,3 @@ class Plan:
 
 def _usable(limit: int) -> int:
     return int(max(limit * _SPILL_SHARE - _INTERPRETER_BYTES, limit * 0.1))
-
-
-def _own_worker_limit() -> float:
-    """The memory limit of this process, if it is a worker that drives a detached job."""
-    from distributed import get_worker
-
-    try:
-        return get_worker().memory_manager.memory_limit or inf
-    except ValueError:
-        return inf

@@ -10,7 +10,15 @@ import scipy.sparse as sp
 from dask.task_spec import TaskRef
 from dask.utils import ensure_dict
 
-from dkalign.blocks.engine import PIECE_BYTES, Graph, active_client, add_task, execute, unique_name
+from dkalign.blocks.engine import (
+    PIECE_BYTES,
+    Graph,
+    active_client,
+    add_task,
+    execute,
+    leave_task_thread,
+    unique_name,
+)
 from dkalign.blocks.plan import Plan
 from dkalign.blocks.rows import Rows, kind_of
 from dkalign.errors import InputError
@@ -55,12 +63,15 @@ def _from_memory(block: Block) -> Rows:
 
 
 def _from_zarr(array: Any) -> Rows:
+    from dkalign.blocks.zarr_reading import guarded
+
+    leave_task_thread()
     if not array.shape:
         raise InputError("A Zarr array with no dimensions holds no rows.")
     plan, chunk = Plan.current(), np.minimum(array.chunks, array.shape)
     needed = 2 * np.prod(chunk, dtype=float) * array.dtype.itemsize
     plan.require_task(needed, "Decoding one Zarr chunk", "Store the array in smaller chunks")
-    rows = Rows.of([array], array.shape[:1], array.shape[1:], array.dtype)
+    rows = Rows.of([guarded(array)], array.shape[:1], array.shape[1:], array.dtype)
     # Each block decodes the whole of the chunks that it touches, so tall chunks want tall blocks.
     tall = min(-(-int(chunk[0]) // _MAX_DECODES), plan.most_rows(rows.row_bytes))
     return rows.cut(tall) if tall > plan.block_rows(len(rows), rows.row_bytes) else rows
@@ -69,6 +80,11 @@ def _from_zarr(array: Any) -> Rows:
 def _from_dask(array: Any) -> Rows:
     import dask
 
+    leave_task_thread()
+    if "zarr" in sys.modules and active_client() is not None:
+        from dkalign.blocks.zarr_reading import with_guards
+
+        array = with_guards(array)
     if any(np.isnan(size) for size in array.shape):
         array = array.copy().compute_chunk_sizes()
     if any(count > 1 for count in array.numblocks[1:]):
