@@ -7,11 +7,12 @@ from operator import add
 
 import numpy as np
 import pytest
+from s3_server import s3_bucket
 
 from dkalign import InputError
 from dkalign.blocks.passes import Observer, Reduction, observed_by, run
 from dkalign.blocks.sources import as_rows
-from dkalign.io.storage.locations import StorageError
+from dkalign.io.storage.locations import StorageError, filesystem
 from dkalign.jobs.resuming import checkpoints
 from dkalign.jobs.resuming.checkpoints import FinishedPasses, checkpoint_folder
 
@@ -89,6 +90,23 @@ def test_a_damaged_pass_is_computed_again(fit, tmp_path):
 def test_bad_input_and_quick_passes_leave_no_checkpoint(fit, tmp_path, how):
     fit(**how)
     assert not os.path.exists(checkpoint_folder(tmp_path / "model"))
+
+
+def test_an_objects_digest_does_not_depend_on_the_time_zone():
+    script = """
+import sys
+from dkalign.jobs.resuming.fingerprints import digest_of_files
+print(digest_of_files(sys.argv[1]), digest_of_files(sys.argv[1] + "/rows.csv"))
+"""
+
+    def digests(zone):
+        command = [sys.executable, "-c", script, bucket]
+        return subprocess.check_output(command, env={**os.environ, "TZ": zone})
+
+    with s3_bucket() as bucket:
+        system, path = filesystem(f"{bucket}/rows.csv")
+        system.pipe_file(path, b"1")
+        assert digests("UTC0") == digests("JST-9")
 
 
 def test_digests_agree_between_processes():

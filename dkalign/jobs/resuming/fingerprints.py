@@ -6,6 +6,7 @@ import glob
 import hashlib
 import pickle
 import zlib
+from datetime import datetime
 from pathlib import PurePath
 from types import FunctionType, SimpleNamespace
 from typing import Any
@@ -30,7 +31,8 @@ def digest_of_files(location: Location) -> str:
                 if not _is_hidden(name.removeprefix(root)):
                     # A listing describes a link, and `info` what it points to.
                     info = system.info(name) if info is None or info.get("islink") else info
-                    digest.update(ascii([name, *map(info.get, _VERSION_KEYS)]).encode())
+                    version = [_in_any_zone(info.get(key)) for key in _VERSION_KEYS]
+                    digest.update(ascii([name, *version]).encode())
     return digest.hexdigest()
 
 
@@ -41,6 +43,11 @@ def digest_of_value(value: Any) -> str:
     pickler.fast = True  # No memo, which would tell equal values from identical ones.
     pickler.dump(value)
     return digest.hexdigest()[:32]
+
+
+def _in_any_zone(value: Any) -> Any:
+    """The same moment prints differently by the machine's time zone."""
+    return int(value.timestamp()) if isinstance(value, datetime) else value
 
 
 def _is_hidden(name: str) -> bool:
