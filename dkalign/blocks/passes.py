@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from functools import partial, reduce
 from operator import add
 from typing import Any
@@ -15,6 +15,7 @@ import scipy.sparse as sp
 from dask.task_spec import TaskRef
 
 from dkalign.blocks.engine import Graph, add_task, execute, tasks_share_memory, unique_name
+from dkalign.blocks.forecast import Forecast, begin_pass
 from dkalign.blocks.fused import add_block_tasks
 from dkalign.blocks.plan import MAX_TASKS, Plan
 from dkalign.blocks.rows import Rows
@@ -37,6 +38,7 @@ class Stage:
     tasks: int
     inputs: Any
     writes: bool = False
+    forecast: Forecast = field(default_factory=Forecast)
 
 
 class Observer:
@@ -68,6 +70,7 @@ def run_stage(
 ) -> list[Any]:
     """Run the `(graph, result keys, leaf keys)` that `build` gives, under the observers."""
     observers = _observers.get()
+    stage = replace(stage, forecast=begin_pass(stage.name))
 
     def advance() -> None:
         for observer in observers:

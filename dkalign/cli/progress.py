@@ -11,6 +11,7 @@ from rich import progress
 from rich.console import Console
 
 from dkalign.blocks.passes import Observer, Stage, observed_by
+from dkalign.blocks.progress import Tracker
 
 _LOG_SECONDS = 10
 
@@ -26,8 +27,9 @@ def showing_progress(quiet: bool = False) -> Iterator[None]:
             progress.SpinnerColumn(),
             progress.TextColumn("{task.description}", markup=False),
             progress.BarColumn(),
-            progress.MofNCompleteColumn(),
+            progress.TaskProgressColumn(),
             progress.TimeElapsedColumn(),
+            progress.TextColumn("{task.fields[left]}"),
         )
         bars = progress.Progress(*columns, console=console, transient=True, redirect_stdout=False)
         with bars, observed_by(_Bars(bars)):
@@ -39,38 +41,51 @@ def showing_progress(quiet: bool = False) -> Iterator[None]:
 
 class _Bars(Observer):
     def __init__(self, bars: progress.Progress) -> None:
-        self._bars = bars
-        self._task = bars.add_task("starting", total=None)
+        self._bars, self._tracker = bars, Tracker()
+        self._task = bars.add_task("starting", total=None, left="")
 
     def around(self, stage: Stage, compute: Callable[[], list[Any]]) -> list[Any]:
-        self._bars.reset(self._task, total=stage.tasks, description=stage.name)
+        self._tracker.begin(stage)
+        self._show()
         return compute()
 
     def advance(self, stage: Stage) -> None:
-        self._bars.advance(self._task)
+        self._tracker.advance()
+        self._show()
+
+    def _show(self) -> None:
+        at = self._tracker.position()
+        self._bars.update(
+            self._task,
+            description=f"{at.which_pass}: {at.activity}",
+            total=1,
+            completed=at.share_done,
+            left="" if at.remaining_seconds is None else at.time_left,
+        )
 
 
 class _Log(Observer):
     """Names each kind of pass when it first starts, and keeps reporting long ones."""
 
     def __init__(self, console: Console) -> None:
-        self._console = console
-        self._started = self._reported = time.monotonic()
+        self._console, self._tracker = console, Tracker()
+        self._reported = time.monotonic()
         self._named: set[str] = set()
-        self._done = 0
 
     def around(self, stage: Stage, compute: Callable[[], list[Any]]) -> list[Any]:
+        self._tracker.begin(stage)
         if stage.name not in self._named:
-            self._report(stage.name)
+            at = self._tracker.position()
+            self._report(f"[{at.elapsed_seconds:6.1f} s] {at.which_pass}: {at.activity}")
         self._named.add(stage.name)
-        self._done = 0
         return compute()
 
     def advance(self, stage: Stage) -> None:
-        self._done += 1
+        self._tracker.advance()
         if time.monotonic() - self._reported > _LOG_SECONDS:
-            self._report(f"{stage.name} {self._done}/{stage.tasks}")
+            at = self._tracker.position()
+            self._report(f"[{at.elapsed_seconds:6.1f} s] {at.describe()}")
 
     def _report(self, text: str) -> None:
         self._reported = time.monotonic()
-        self._console.print(f"[{self._reported - self._started:6.1f} s] {text}", markup=False)
+        self._console.print(text, markup=False)

@@ -1,23 +1,49 @@
-"""Run a fit or a prediction: connect, check the cluster, and checkpoint what can resume."""
+"""Run a job on files: connect, check the cluster, and checkpoint what can resume."""
 
 from __future__ import annotations
 
+import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import asdict, replace
-from typing import Any
+from typing import Any, ClassVar, Protocol, Self
 
+from dkalign.blocks.forecast import expecting
 from dkalign.io.storage.atomic import discard, staging
-from dkalign.io.storage.locations import entries, filesystem, is_url, reaching
+from dkalign.io.storage.locations import entries, is_url, reaching
 from dkalign.jobs.cluster.connect import connect
 from dkalign.jobs.cluster.preflight import check_paths, probe_beside
 from dkalign.jobs.fit import FitJob
-from dkalign.jobs.predict import PredictJob
 from dkalign.jobs.resuming.checkpoints import FinishedPasses, checkpoint_folder
 
-Job = FitJob | PredictJob
-
 _NOT_PARAMETERS = ("output", "scratch", "overwrite")
+# The passes that a command makes whatever its input. A method announces its own as it starts.
+_SURE_PASSES = {"fit": ("survey",), "predict": ("predicting",), "convert": ("writing",)}
+
+
+class Job(Protocol):
+    """A command's arguments, in a frozen dataclass named after it, that also has `overwrite`."""
+
+    __dataclass_fields__: ClassVar[dict[str, Any]]
+
+    @property
+    def inputs(self) -> tuple[str, ...]: ...
+
+    @property
+    def output(self) -> str: ...
+
+    @property
+    def scratch(self) -> str | None: ...
+
+    def absolute(self) -> Self: ...
+
+    def check(self) -> None: ...
+
+    def run(self) -> dict[str, Any]: ...
+
+
+def command_of(job: Job) -> str:
+    return type(job).__name__.removesuffix("Job").lower()
 
 
 def run_job(
@@ -69,8 +95,12 @@ def checkpoint_of(job: FitJob) -> FinishedPasses:
 
 
 def _run(job: Job) -> dict[str, Any]:
-    if not isinstance(job, FitJob):
-        return job.run()
+    command = command_of(job)
+    with expecting(*_SURE_PASSES.get(command, ()), or_more=command == "fit"):
+        return _run_resuming(job) if isinstance(job, FitJob) else job.run()
+
+
+def _run_resuming(job: FitJob) -> dict[str, Any]:
     checkpoint = checkpoint_of(job)
     with checkpoint.in_use():
         result = job.run()
@@ -83,7 +113,7 @@ def _run(job: Job) -> dict[str, Any]:
 def shared_scratch(job: Job) -> Iterator[str]:
     """Other machines do not see our temporary folder, but they do see the output's."""
     with staging(f"{job.scratch}/scratch" if job.scratch else job.output) as folder:
-        system, path = filesystem(folder)
-        with reaching(folder):
-            system.makedirs(path, exist_ok=True)
+        if not is_url(folder):  # There it would mean making the bucket, which few keys may do.
+            with reaching(folder):
+                os.mkdir(folder)
         yield folder

@@ -1,5 +1,6 @@
 import json
 import os
+import re
 import shutil
 
 import numpy as np
@@ -20,14 +21,20 @@ def test_a_submitted_job_outlives_its_client(gated, gates, fit, local_model, tmp
     stage = eventually(gates.held)
     running = status(job)
     assert (running["state"], running["stage"].replace(" ", "-")) == ("running", stage)
-    assert f"/{running['tasks']} tasks" in run("status", job, "--scheduler", gated.address).stdout
+    assert 1 == running["pass_number"] <= running["pass_count"] and running["ended"] is None
+    line = rf"{job} running: pass 1 of \d+.* 0/{running['tasks']} tasks.* 0% done.*elapsed.*left"
+    for asking in ([job, "--scheduler", gated.address], [job], []):
+        assert re.match(line, run("status", *asking).stdout)
     assert wait_briefly(job) == "running"
     again = run("submit", *fit, "-o", "model.zarr", "--scheduler", gated.address, code=2)
     assert f"{job} is already writing" in again.stderr
     assert not os.path.exists("model.zarr")
 
     gates.open()
-    assert wait(job)["state"] == "done"
+    done = wait(job)
+    assert (done["state"], done["share_done"], done["pass_count"]) == ("done", 1, done["passes"])
+    assert done["submitted"] <= done["started"] == running["started"] < done["ended"]
+    assert done["elapsed_seconds"] > running["elapsed_seconds"]
     assert_same_model("model.zarr", local_model)
 
     predicting = submit(gated, "predict", "model.zarr", fit[2], "-o", "remote.csv")

@@ -8,7 +8,7 @@ import logging
 import re
 import time
 import warnings
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -19,6 +19,8 @@ from dkalign.errors import InputError
 from dkalign.jobs.cluster.faults import explaining_faults, needing_workers
 from dkalign.jobs.cluster.local import local_client
 from dkalign.jobs.cluster.preflight import check_cluster, time_limit
+
+_GLANCE_SECONDS = 3.0
 
 
 @contextmanager
@@ -39,7 +41,7 @@ def connect(
     if local:
         with _quiet(), local_client(workers, memory_limit) as client, explaining_faults(client):
             yield client
-    elif scheduler or _configured_scheduler():
+    elif scheduler or configured_scheduler():
         with attach(scheduler) as client:
             check_cluster(client)
             with needing_workers(client):
@@ -51,14 +53,30 @@ def connect(
 @contextmanager
 def attach(scheduler: str | None) -> Iterator[Any]:
     """A client of a running scheduler, whatever the state of its workers."""
-    scheduler = scheduler or _configured_scheduler()
+    scheduler = scheduler or configured_scheduler()
     if not scheduler:
         raise InputError("No scheduler is named. Pass --scheduler ADDR or a scheduler file.")
     with _quiet(), _client_of(_address_of(scheduler)) as client, explaining_faults(client):
         yield client
 
 
-def _configured_scheduler() -> str | None:
+def answering(addresses: Collection[str]) -> list[str]:
+    """Those of the schedulers that answer at once. All are asked together, as most may be gone."""
+    if not addresses:
+        return []
+    from distributed import Security
+
+    async def ask_all() -> list[Any]:
+        arguments = Security().get_connection_args("client")
+        greetings = (_greet(address, arguments, _GLANCE_SECONDS) for address in addresses)
+        return await asyncio.gather(*greetings, return_exceptions=True)
+
+    with _quiet():
+        failures = asyncio.run(ask_all())
+    return [address for address, failure in zip(addresses, failures, strict=True) if not failure]
+
+
+def configured_scheduler() -> str | None:
     configured: str | None = dask.config.get("scheduler-address", None)
     return configured or dask.config.get("scheduler-file", None)
 
@@ -91,8 +109,7 @@ def _client_of(address: str) -> Any:
                 f"The scheduler at {address} needs a certificate. Set distributed.comm.tls.ca-file "
                 "and distributed.comm.tls.client.cert and .key in Dask's configuration."
             )
-        greeting = _greet(address, security.get_connection_args("client"))
-        asyncio.run(asyncio.wait_for(greeting, time_limit() + 1))
+        asyncio.run(_greet(address, security.get_connection_args("client"), time_limit()))
         return Client(address, timeout=time_limit(), security=security)
     except InputError:
         raise
@@ -105,12 +122,13 @@ def _client_of(address: str) -> Any:
         ) from error
 
 
-async def _greet(address: str, connection_args: dict[str, Any]) -> None:
+async def _greet(address: str, connection_args: dict[str, Any], seconds: float) -> None:
     """A `Client` waits for ever on a port that accepts a connection and then says nothing."""
     from distributed import comm
 
-    connection = await comm.connect(address, timeout=time_limit(), **connection_args)
-    await connection.close()
+    async with asyncio.timeout(seconds + 1):
+        connection = await comm.connect(address, timeout=seconds, **connection_args)
+        await connection.close()
 
 
 @contextmanager

@@ -6,12 +6,12 @@ import secrets
 import time
 from collections.abc import Iterator
 from dataclasses import replace
-from datetime import UTC, datetime
 from typing import TYPE_CHECKING, Any
 
 from dkalign.errors import InputError
 from dkalign.jobs.detached import ledger
 from dkalign.jobs.detached.ledger import Status
+from dkalign.jobs.detached.remembered import note_status, remember
 
 if TYPE_CHECKING:
     from dkalign.jobs.runs import Job
@@ -27,7 +27,7 @@ def submit(client: Any, job: Job, *, restart: bool = False) -> str:
     from dkalign.jobs.detached.driver import drive
     from dkalign.jobs.fit import FitJob
     from dkalign.jobs.resuming.checkpoints import checkpoint_folder
-    from dkalign.jobs.runs import check_job_paths, checkpoint_of
+    from dkalign.jobs.runs import check_job_paths, checkpoint_of, command_of
 
     _refuse_second_writer(client, job.output)
     check_cluster(client)
@@ -37,12 +37,14 @@ def submit(client: Any, job: Job, *, restart: bool = False) -> str:
     if isinstance(job, FitJob):
         checkpoint_of(job)
 
-    command = "fit" if isinstance(job, FitJob) else "predict"
+    command = command_of(job)
     job_id = f"{command}-{secrets.token_hex(4)}"
-    now = datetime.now(UTC).isoformat(timespec="seconds")
-    ledger.write_status(client, Status(job_id, command, job.output, now))
+    status = Status(job_id, command, job.output, ledger.timestamp())
+    ledger.write_status(client, status)
     key = ledger.task_key(job_id)
     client.publish_dataset(client.submit(drive, job_id, job, key=key), name=key)
+    remember(job_id, client.scheduler.address)
+    note_status(status)
     return job_id
 
 
@@ -58,11 +60,16 @@ def status_of(client: Any, job_id: str) -> Status:
     status = _entry(client, job_id)  # It may have ended while we were asking.
     if status.has_ended:
         return status
-    if ledger.cancel_requested(client, job_id):
-        return replace(status, state="cancelling" if is_driven else "cancelled")
-    if failure:
-        return replace(status, state="failed", error=failure)
-    return status if is_driven else replace(status, state="queued", worker=None)
+    if when := ledger.cancel_requested(client, job_id):
+        if not is_driven:
+            return status.ending("cancelled", when)
+        status = replace(status, state="cancelling")
+    elif failure:
+        status = status.ending("failed", error=failure)
+        ledger.write_status(client, status)  # No driver is left to note the time.
+    elif not is_driven:
+        status = replace(status, state="queued", worker=None)
+    return status.as_of_now()
 
 
 def all_statuses(client: Any) -> list[Status]:
@@ -85,6 +92,7 @@ def cancel(client: Any, job_id: str, timeout: float) -> Status:
     if not status_of(client, job_id).has_ended:
         ledger.request_cancel(client, job_id)
     *_, status = follow(client, job_id, timeout)
+    note_status(status)
     if status.state == "cancelled":  # If it was still queued, no driver need ever start.
         client.unpublish_dataset(ledger.task_key(job_id))
     return status

@@ -4,32 +4,31 @@ from __future__ import annotations
 
 import time
 import traceback
-import warnings
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from contextvars import ContextVar
-from dataclasses import replace
+from collections.abc import Callable
+from dataclasses import asdict, replace
 from typing import Any
 
 from distributed import get_worker, worker_client
 
+from dkalign.blocks.engine import leave_task_thread
 from dkalign.blocks.passes import Observer, Stage, observed_by
-from dkalign.errors import AlignmentWarning, InputError
+from dkalign.blocks.progress import Tracker
+from dkalign.errors import InputError
 from dkalign.io.storage.atomic import discard
 from dkalign.jobs.cluster.faults import explaining_faults
 from dkalign.jobs.detached import ledger
 from dkalign.jobs.detached.ledger import Status
 from dkalign.jobs.resuming.checkpoints import checkpoint_folder
 from dkalign.jobs.runs import Job, run_on_shared_cluster, shared_scratch
+from dkalign.jobs.warned import collecting_warnings
 
 _REPORT_SECONDS = 0.5
-_warned: ContextVar[list[str]] = ContextVar("warned")
-_log_warning = warnings.showwarning
 
 
 def drive(job_id: str, job: Job) -> None:
     """Dask runs this again when its worker dies, even after it has finished."""
     with worker_client() as client:
+        leave_task_thread()
         status = ledger.read_status(client, job_id)
         if status is not None and not status.has_ended:
             ledger.write_status(client, _attempt(client, status, job))
@@ -44,7 +43,7 @@ def _attempt(client: Any, status: Status, job: Job) -> Status:
     reporter = _Reporter(client, status)
     try:
         with (
-            _relayed_warnings() as warned,
+            collecting_warnings() as warned,
             explaining_faults(client),
             observed_by(reporter),
             shared_scratch(job) as scratch,
@@ -54,41 +53,30 @@ def _attempt(client: Any, status: Status, job: Job) -> Status:
                 worker=get_worker().address,
                 attempts=status.attempts + 1,
                 scratch=scratch,
+                started=status.started or ledger.timestamp(),
                 passes=0,
                 warnings=warned,
             )
             result = run_on_shared_cluster(replace(job, scratch=scratch))
     except _Cancelled:
         discard(checkpoint_folder(job.output))
-        return replace(reporter.status, state="cancelled")
-    except InputError as error:
-        return replace(reporter.status, state="failed", error=str(error))
+        return reporter.status.ending("cancelled")
     except Exception as error:
-        if _is_leaving():
+        if _is_leaving():  # The job has not failed: another worker takes it over.
             raise
+        if isinstance(error, InputError):
+            return reporter.status.ending("failed", error=str(error))
         summary = f"{type(error).__name__}: {error}"
-        return replace(
-            reporter.status, state="failed", error=summary, traceback=traceback.format_exc()
-        )
-    return replace(reporter.status, state="done", stage=None, result=result)
-
-
-@contextmanager
-def _relayed_warnings() -> Iterator[list[str]]:
-    """Gather this thread's warnings. `catch_warnings` would take those of other jobs as well."""
-    warnings.simplefilter("always", AlignmentWarning)
-    warnings.showwarning = _show_warning
-    token = _warned.set([])
-    try:
-        yield _warned.get()
-    finally:
-        _warned.reset(token)
-
-
-def _show_warning(message: Warning | str, *details: Any, **named: Any) -> None:
-    if isinstance(message, AlignmentWarning):
-        _warned.get([]).append(str(message))
-    _log_warning(message, *details, **named)
+        return reporter.status.ending("failed", error=summary, traceback=traceback.format_exc())
+    return reporter.status.ending(
+        "done",
+        result=result,
+        stage=None,
+        activity=None,
+        pass_count=reporter.status.pass_number,
+        more_passes=False,
+        share_done=1.0,
+    )
 
 
 def _is_leaving() -> bool:
@@ -108,22 +96,26 @@ class _Reporter(Observer):
     def __init__(self, client: Any, status: Status) -> None:
         self.status, self._client, self._reported = status, client, 0.0
         self._last_driver_reached = status.passes if status.attempts else None
+        self._tracker = Tracker()
 
     def around(self, stage: Stage, compute: Callable[[], list[Any]]) -> list[Any]:
-        self.report(stage=stage.name, tasks_done=0, tasks=stage.tasks)
+        self._tracker.begin(stage)
+        self.report()
         results = compute()
-        self.report(passes=self.status.passes + 1, tasks_done=stage.tasks)
+        self.report(passes=self.status.passes + 1)
         if self.status.passes - 1 == self._last_driver_reached:
             self._client.run_on_scheduler(_forgive_deaths, ledger.task_key(self.status.id))
         return results
 
     def advance(self, stage: Stage) -> None:
-        self.status = replace(self.status, tasks_done=self.status.tasks_done + 1)
+        self._tracker.advance()
         if time.monotonic() - self._reported > _REPORT_SECONDS:
             self.report()
 
     def report(self, **changes: Any) -> None:
         if ledger.cancel_requested(self._client, self.status.id):
             raise _Cancelled
-        self.status, self._reported = replace(self.status, **changes), time.monotonic()
+        changes |= asdict(self._tracker.position())
+        self.status = replace(self.status, **changes, updated=ledger.timestamp())
+        self._reported = time.monotonic()
         ledger.write_status(self._client, self.status)
