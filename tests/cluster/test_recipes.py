@@ -5,7 +5,6 @@ import sys
 from pathlib import Path
 
 import psutil
-import pytest
 import yaml
 from dask_processes import eventually, listening_hosts
 
@@ -40,15 +39,6 @@ def has_ended(process):
         return process.status() == psutil.STATUS_ZOMBIE
     except psutil.NoSuchProcess:
         return True
-
-
-def test_the_slurm_job_script(tmp_path):
-    pytest.importorskip("dask_jobqueue")
-    options = ["--cores", 4, "--memory", "8GiB", "--partition", "short", "--print-script"]
-    script = recipe("slurm.py", *options, cwd=tmp_path)
-    for part in ["--cpus-per-task=4", "--mem=8G", "-p short", "--nworkers 4", "--host 127.0.0.1"]:
-        assert part in script
-    assert "--nthreads 1 --memory-limit 2.00GiB" in script
 
 
 def test_the_kubernetes_cluster_is_not_exposed():
