@@ -11,6 +11,7 @@ import click
 
 from dkalign.blocks.progress import duration
 from dkalign.cli.fit import fit
+from dkalign.cli.messages import in_flags, shown
 from dkalign.cli.options import quiet_option
 from dkalign.cli.predict import predict
 
@@ -96,14 +97,14 @@ def wait(
     """
     from dkalign.jobs.detached.lookup import watch
 
-    shown, shown_at = None, 0.0
+    told, told_at = None, 0.0
     for latest in watch(job, scheduler, timeout):
         step, now = (latest.state, latest.stage), time.monotonic()
-        if not (quiet or latest.has_ended) and (step != shown or now - shown_at > _LOG_SECONDS):
+        if not (quiet or latest.has_ended) and (step != told or now - told_at > _LOG_SECONDS):
             click.echo(_line(latest), err=True)
-            shown, shown_at = step, now
+            told, told_at = step, now
     for warning in dict.fromkeys(latest.warnings):
-        click.echo(f"Warning: {warning}", err=True)
+        click.echo(f"Warning: {in_flags(warning)}", err=True)
     if as_json:
         click.echo(json.dumps(asdict(latest), indent=2))
     else:
@@ -138,12 +139,12 @@ def _line(status: Status) -> str:
         took = f" Took {duration(status.elapsed_seconds)}." if status.elapsed_seconds else ""
         detail = status.result["message"] + took
     elif status.error:
-        detail = status.error
+        detail = in_flags(status.error)
     elif status.state == "running":
         detail = status.describe()
     else:
         detail = "waiting for a worker" if status.state == "queued" else status.output
-    return f"{status.id} {status.state}: {detail}"
+    return shown(f"{status.id} {status.state}: {detail}")
 
 
 def _exit_code(status: Status) -> int:

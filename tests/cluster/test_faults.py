@@ -90,9 +90,9 @@ def test_a_full_disk_leaves_the_earlier_model(fit, local_model, tmp_path):
             arguments = [*fit, "--seed", 1, "-o", disk / "model.zarr", "--overwrite"]
             there = ["--scheduler", processes.address]
             job = start("submit", *arguments, *there, prefix=inside).communicate()[0].strip()
-            assert "Free some space" in wait(job, code=2)["error"]
+            assert "Free some space" in wait(job, code=1)["error"]
             attached = start(*arguments, *there, prefix=inside)
             errors = attached.communicate()[1]
-        assert attached.returncode == 2 and "Traceback" not in errors
+        assert attached.returncode == 1 and "Traceback" not in errors
         assert "No space left" in errors and str(disk) in errors
         assert_same_model(from_outside / "model.zarr", local_model)

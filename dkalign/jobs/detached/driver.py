@@ -13,7 +13,7 @@ from distributed import get_worker, worker_client
 from dkalign.blocks.engine import leave_task_thread
 from dkalign.blocks.passes import Observer, Stage, observed_by
 from dkalign.blocks.progress import Tracker
-from dkalign.errors import InputError
+from dkalign.errors import DiskFullError, InputError
 from dkalign.io.storage.atomic import discard
 from dkalign.jobs.cluster.faults import explaining_faults
 from dkalign.jobs.detached import ledger
@@ -64,9 +64,11 @@ def _attempt(client: Any, status: Status, job: Job) -> Status:
     except Exception as error:
         if _is_leaving():  # The job has not failed: another worker takes it over.
             raise
-        if isinstance(error, InputError):
+        if isinstance(error, InputError) and not isinstance(error, DiskFullError):
             return reporter.status.ending("failed", error=str(error))
-        summary = f"{type(error).__name__}: {error}"
+        summary = (
+            str(error) if isinstance(error, InputError) else f"{type(error).__name__}: {error}"
+        )
         return reporter.status.ending("failed", error=summary, traceback=traceback.format_exc())
     return reporter.status.ending(
         "done",
