@@ -114,7 +114,9 @@ def _route(
             f"Source {unknown[0]} was not seen in fit, where the source ids were "
             f"{list(model.source_ids)}. A negative id marks the target."
         )
-    return _Route({id: paths[id] for id in used}, ids, maps.target.width, data.float_dtype, finish)
+    precise = finish is not None and finish.dtype == np.float64
+    dtype = np.dtype(np.float64) if precise else data.float_dtype
+    return _Route({id: paths[id] for id in used}, ids, maps.target.width, dtype, finish)
 
 
 def _domain_id(model: Model, domain: Any) -> int:

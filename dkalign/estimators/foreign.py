@@ -9,8 +9,9 @@ import numpy as np
 from sklearn.base import clone
 
 from dkalign.alignment.core.problem import Alignment, Problem
-from dkalign.alignment.core.tasks import Classification
+from dkalign.alignment.core.samples import Sample
 from dkalign.alignment.learners.heads import source_features
+from dkalign.alignment.learners.own import fit_estimator
 from dkalign.blocks.passes import collect
 from dkalign.blocks.plan import Plan
 from dkalign.errors import InputError
@@ -41,13 +42,17 @@ class ForeignTrainer:
             collect("source features", rows) for rows in source_features(problem, alignment)
         ]
         labels = [collect("source labels", d.labels) for d in problem.sources if d.labels]
+        weights = [
+            np.ones(len(d)) if d.weights is None else collect("source weights", d.weights)
+            for d in problem.sources
+        ]
         if (extra := problem.target.labelled) is not None:
             features.append(alignment.target(extra.rows).astype(problem.dtype))
-            labels.append(extra.labels)
-        task, y = problem.task, np.concatenate(labels)
-        assert task is not None
-        y = task.classes[y] if isinstance(task, Classification) else task.predictions(y)
-        self.fitted.fit(np.concatenate(features), y)
+            labels.append(extra.y)
+            weights.append(np.full(len(extra), np.concatenate(weights).mean()))
+        rows, y, weight = map(np.concatenate, (features, labels, weights))
+        sample = Sample(rows, weight, np.arange(len(y)), y)
+        self.fitted = fit_estimator(self.fitted, problem.task, sample, weight)
 
 
 def foreign_finish(estimator: Any, response: str, width: int, dtype: Any) -> Finish:

@@ -12,7 +12,7 @@ from sklearn.base import ClassifierMixin, RegressorMixin, clone
 from sklearn.exceptions import DataConversionWarning
 from sklearn.utils.metaestimators import available_if
 
-from dkalign.alignment.auto import AutoMethod
+from dkalign.alignment.auto import Auto, Tuning, own_estimator
 from dkalign.alignment.core.fitting import Recipe
 from dkalign.alignment.core.model import Schema
 from dkalign.alignment.core.problem import Method
@@ -24,7 +24,6 @@ from dkalign.estimators.applying import Finish, evaluate
 from dkalign.estimators.base import ROW_REQUESTS, Aligner, DomainEstimator, Fact, schema_of
 from dkalign.estimators.domains import Domains, read_ids, split_domains
 from dkalign.estimators.foreign import ForeignTrainer, foreign_finish
-from dkalign.estimators.kernel import KOT
 from dkalign.estimators.labels import (
     Labels,
     classification,
@@ -32,9 +31,10 @@ from dkalign.estimators.labels import (
     labels_in_memory,
     regression,
 )
+from dkalign.estimators.misuse import warn_of_source_rows
 from dkalign.estimators.parameters import choice, is_auto, number, seed_of, whole_number
 from dkalign.linalg.arrays import Array
-from dkalign.linalg.linear_models import probabilities
+from dkalign.linalg.scores import probabilities
 
 _SHARED_PARAMETERS = """
     aligner : "auto", KOT, KWC, CORAL, GMCV or None
@@ -66,7 +66,14 @@ class _AlignedModel(DomainEstimator):
     verdict_ = Fact()
 
     def fit(
-        self, X: Any, y: Any, Xt: Any = None, yt: Any = None, *, sample_domain: Any = None
+        self,
+        X: Any,
+        y: Any,
+        Xt: Any = None,
+        yt: Any = None,
+        *,
+        sample_domain: Any = None,
+        sample_weight: Any = None,
     ) -> Self:
         """Learn from the source `X`, labelled by `y`, to predict the target `Xt`.
 
@@ -82,7 +89,7 @@ class _AlignedModel(DomainEstimator):
         keep_rows = whole_number("keep_rows", self.keep_rows, least=0)
         aligner = self._aligner
         domains = split_domains(
-            X, y, Xt, yt, sample_domain, bool(aligner and aligner._takes_objects)
+            X, y, Xt, yt, sample_domain, bool(aligner and aligner._takes_objects), sample_weight
         )
         schema = schema_of(domains)
         if normalize and (
@@ -103,8 +110,11 @@ class _AlignedModel(DomainEstimator):
             self._method(schema, domains), foreign or train_on_all, normalize, keep_rows, seed
         )
         self._fit(domains, schema, recipe, task)
+        self.state_ = replace(self.state_, aligner=aligner and clone(aligner))
         self.__dict__.pop("estimator_", None)
-        if foreign:
+        if foreign and self._is_auto:
+            self.estimator_ = own_estimator(self.state_.alignment)
+        elif foreign:
             self.estimator_ = foreign.fitted
         return self
 
@@ -147,10 +157,10 @@ class _AlignedModel(DomainEstimator):
     @property
     def aligner_(self) -> Aligner | None:
         """The fitted aligner, which takes raw rows. None for "auto" and None."""
-        model, aligner = self._model, self._aligner
-        if aligner is None:
+        model = self._model
+        if model.alignment.facts["method"] in ("auto", "none"):
             return None
-        fitted = clone(aligner)
+        fitted = clone(model.aligner or self._aligner)  # The first models did not record it.
         fitted.state_ = replace(model, head=None, memory=None)
         return fitted  # type: ignore[no-any-return]
 
@@ -161,9 +171,13 @@ class _AlignedModel(DomainEstimator):
         raise NotImplementedError
 
     @property
+    def _is_auto(self) -> bool:
+        return is_auto(self.aligner) or isinstance(self.aligner, Tuning)
+
+    @property
     def _aligner(self) -> Aligner | None:
-        if is_auto(self.aligner):
-            return None if self.estimator is None else KOT()
+        if self._is_auto:
+            return None
         if self.aligner is None or isinstance(self.aligner, Aligner):
             return self.aligner
         raise InputError(
@@ -173,7 +187,12 @@ class _AlignedModel(DomainEstimator):
     def _method(self, schema: Schema, domains: Domains) -> Method:
         if (aligner := self._aligner) is not None:
             return aligner._method(schema, domains)
-        return Unadapted() if self.aligner is None else AutoMethod()
+        if self.aligner is None:
+            return Unadapted()
+        return Auto(
+            None if self.estimator is None else clone(self.estimator),
+            None if is_auto(self.aligner) else self.aligner,
+        )
 
     def _check_adaptable(self) -> None:
         if self._model.head is None:
@@ -191,7 +210,9 @@ class _AlignedModel(DomainEstimator):
             )
 
     def _respond(self, response: str, X: Any, domain: Any, sample_domain: Any) -> Any:
-        model, data = self._model, self._read(X)
+        model, data = self._model, self._read(X, "input", domain, sample_domain)
+        if domain is None and sample_domain is None:
+            warn_of_source_rows(model, data)
         if model.head is None:
             finish = foreign_finish(
                 self.estimator_, response, model.alignment.target.width, data.float_dtype
@@ -202,14 +223,16 @@ class _AlignedModel(DomainEstimator):
 
     def _refuse_with_estimator(self, **given: Any) -> None:
         names = [name for name, value in given.items() if value is not None]
-        if names and self.estimator is not None:
+        if names and self.estimator is not None and not self._is_auto:
             raise InputError(
                 f"{names[0]} is for the built-in linear model. Set it on your estimator."
             )
 
 
 def _offers(response: str) -> Any:
-    return available_if(lambda self: self.estimator is None or hasattr(self.estimator, response))
+    return available_if(
+        lambda self: self.estimator is None or self._is_auto or hasattr(self.estimator, response)
+    )
 
 
 class AlignedClassifier(ClassifierMixin, _AlignedModel):
@@ -327,7 +350,7 @@ class AlignedRegressor(RegressorMixin, _AlignedModel):
     def _finish(self, response: str, dtype: Any) -> Finish:
         task = self._model.task
         assert isinstance(task, Regression)
-        return Finish(task.predictions, () if task.flat else (task.n_outputs,), dtype)
+        return Finish(task.predictions, () if task.flat else (task.n_outputs,), np.float64)
 
 
 def _masked(y: Array, in_target: Array, task: Task | None) -> Array:

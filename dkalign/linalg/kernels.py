@@ -37,7 +37,7 @@ class Kernel:
         return self.name not in ("callable", "precomputed") and self.params.get("coef0", 0) >= 0
 
 
-class Frame(Protocol):
+class BoundKernel(Protocol):
     """A kernel bound to anchors, which are split into panels."""
 
     dtype: np.dtype[Any]
@@ -49,14 +49,14 @@ class Frame(Protocol):
         """Write k(rows, the panel's anchors) into `out`."""
 
 
-def frame_of(kernel: Kernel, anchors: Block, panels: list[slice], dtype: Any) -> Frame:
-    frames: dict[str, Callable[..., Frame]] = {
+def bound_kernel(kernel: Kernel, anchors: Block, panels: list[slice], dtype: Any) -> BoundKernel:
+    kinds: dict[str, Callable[..., BoundKernel]] = {
         "rbf": _Gaussian,
         "laplacian": _Laplacian,
         "callable": _Called,
         "precomputed": _Precomputed,
     }
-    return frames.get(kernel.name, _Polynomial)(kernel, anchors, panels, np.dtype(dtype))
+    return kinds.get(kernel.name, _Polynomial)(kernel, anchors, panels, np.dtype(dtype))
 
 
 class _Gaussian:

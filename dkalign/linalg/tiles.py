@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from dkalign.linalg.arrays import Array, Block, spans
-from dkalign.linalg.kernels import Kernel, frame_of
+from dkalign.linalg.kernels import Kernel, bound_kernel
 
 TILE_ROWS = 512
 TILE_COLUMNS = 512
@@ -20,8 +20,8 @@ class KernelTiles:
     def __init__(self, kernel: Kernel, anchors: Block, dtype: Any) -> None:
         self.width = anchors.shape[0]
         self._panels = list(spans(self.width, TILE_COLUMNS))
-        self._frame = frame_of(kernel, anchors, self._panels, dtype)
-        self.dtype = self._frame.dtype
+        self._kernel = bound_kernel(kernel, anchors, self._panels, dtype)
+        self.dtype = self._kernel.dtype
 
     def tiles(self, block: Block, upper: bool = False) -> Iterator[tuple[slice, slice, Array]]:
         """`(rows, columns, tile)` in one reused buffer; with `upper`, none below the diagonal."""
@@ -33,7 +33,7 @@ class KernelTiles:
                     continue
                 height, width = rows.stop - rows.start, columns.stop - columns.start
                 tile = buffer[: height * width].reshape(height, width)
-                self._frame.fill(prepared, panel, tile)
+                self._kernel.fill(prepared, panel, tile)
                 yield rows, columns, tile
 
     def strips(self, block: Block, height: int = TILE_ROWS) -> Iterator[tuple[slice, Array]]:
@@ -42,7 +42,7 @@ class KernelTiles:
         for rows, prepared in self._prepared(block, height):
             strip = buffer[: rows.stop - rows.start]
             for panel, columns in enumerate(self._panels):
-                self._frame.fill(prepared, panel, strip[:, columns])
+                self._kernel.fill(prepared, panel, strip[:, columns])
             yield rows, strip
 
     def matrix(self, block: Block) -> Array:
@@ -80,7 +80,7 @@ class KernelTiles:
     def _prepared(self, block: Block, height: int = TILE_ROWS) -> Iterator[tuple[slice, Any]]:
         count = block.shape[0]
         for rows in spans(count, height):
-            yield rows, self._frame.prepare(block if count <= height else block[rows])
+            yield rows, self._kernel.prepare(block if count <= height else block[rows])
 
 
 def gram(kernel: Kernel, rows: Block, anchors: Block) -> Array:

@@ -143,7 +143,7 @@ def test_any_estimator_is_trained_on_the_aligned_features():
     assert np.array_equal(
         model.predict(da.from_array(Xt, 70)).compute(), peer.predict(aligner.transform(Xt))
     )
-    assert not hasattr(AlignedClassifier(estimator=LinearSVC()), "predict_proba")
+    assert not hasattr(AlignedClassifier(KOT(), estimator=LinearSVC()), "predict_proba")
     with pytest.raises(InputError, match="Set it on your estimator"):
         model.set_params(C=2).fit(X, y, Xt)
 

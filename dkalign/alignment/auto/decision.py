@@ -1,149 +1,103 @@
-"""From the sources and a sample of the target to one affine model: weigh, blend, refine, distil."""
+"""From the candidates to one model: weigh, blend, correct, self-train, distil."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Mapping
+from dataclasses import dataclass
 
 import numpy as np
+from scipy.special import softmax
 
-from dkalign.alignment.auto import candidates as make
-from dkalign.alignment.auto.candidates import Candidate
-from dkalign.alignment.auto.choice import class_weights, corrected, regression_weights
-from dkalign.alignment.auto.evidence import Evidence, ramp
-from dkalign.alignment.auto.linear import Affine
-from dkalign.alignment.auto.refinement import refined
-from dkalign.alignment.auto.scores import confidence, sharpness_for, soft_labels
-from dkalign.alignment.auto.source import Habits, Source
-from dkalign.alignment.auto.target import Target
-from dkalign.alignment.features.space import FeatureSpace
-from dkalign.linalg.arrays import Array, Block
+from dkalign.alignment.auto.candidates import CANDIDATES
+from dkalign.alignment.auto.candidates.proposal import Proposal
+from dkalign.alignment.auto.candidates.unadapted import unadapted
+from dkalign.alignment.auto.refining.correction import corrected
+from dkalign.alignment.auto.refining.self_training import self_trained
+from dkalign.alignment.auto.shift import Shift
+from dkalign.alignment.core.blends import Blend, blend
+from dkalign.linalg.arrays import Array
+from dkalign.linalg.scores import confidence, sharpness_for, soft_labels
 
-CANDIDATES = ("unadapted", "subspace", "transport")
-MAX_STRENGTH = 0.9
-SHARES_CHANGE = (0.2, 0.35)
-_NOISY_SHORTFALL = (0.0, 0.12)
-_FOLLOWING_TRUST = 0.5
-_FOLLOWING_DISSENT = (0.05, 0.15)
-# Fewer rows than this, or than two a class, say too little about a domain to align it.
-_MIN_TARGET_ROWS = 20
+_LEAST_WEIGHT = 0.05  # A candidate with less is not worth its cost in every prediction.
 
 
 @dataclass(frozen=True)
 class Decision:
-    """`weights` are the candidates', and `strength` is how far self-training could overrule them.
+    """`scores` are the model's on the target's sample, and `sharpness` calibrates them.
 
-    `scores` are the model's on the target's sample.
+    `weights` are the proposals', and `strength` is how far self-training could overrule them.
     """
 
-    model: Affine
+    model: Blend
     scores: Array
     sharpness: float
-    candidates: Mapping[str, Candidate]
+    proposals: Mapping[str, Proposal]
     weights: Mapping[str, float]
     strength: float
 
-
-def can_align(source: Source, target: Target) -> bool:
-    classes = len(source.label_mean) if source.coding.has_classes else 0
-    return len(target) >= max(_MIN_TARGET_ROWS, 2 * classes)
-
-
-def gather(
-    names: tuple[str, ...],
-    space: FeatureSpace,
-    source: Source,
-    target: Target,
-    moved: Sequence[Block],
-    evidence: Evidence,
-) -> dict[str, Candidate]:
-    """Those of the named candidates that apply to these rows."""
-    makers: dict[str, Callable[[], Candidate | None]] = {
-        "unadapted": lambda: make.unadapted(source, target, evidence),
-        "subspace": lambda: make.subspace(source, target),
-        "projection": lambda: make.projection(source, target),
-        "transport": lambda: make.transport(space, source, moved) if moved else None,
-    }
-    found = {name: makers[name]() for name in names} if can_align(source, target) else {}
-    applying = {name: candidate for name, candidate in found.items() if candidate is not None}
-    return applying or {"unadapted": Candidate.of(make.source_model(source), target)}
+    @property
+    def chosen(self) -> str:
+        return max(self.weights, key=self.weights.__getitem__)
 
 
-def following(
-    previous: Array, candidates: dict[str, Candidate], source: Source, evidence: Evidence
-) -> tuple[dict[str, Candidate], Evidence]:
-    """Let a stream's last model compete, once the target has moved away from the source's.
-
-    Self-training on its own results is stable only where neighbours mostly share a class.
-    """
-    if source.habits is None or source.habits.trust < _FOLLOWING_TRUST or len(candidates) == 1:
-        return candidates, evidence
-    dissent = np.mean(previous.argmax(axis=1) != candidates["unadapted"].scores.argmax(axis=1))
-    departure = max(evidence.departure, ramp(dissent, _FOLLOWING_DISSENT))
-    if not departure:
-        return candidates, evidence
-    return {**candidates, "previous": Candidate(previous)}, replace(evidence, departure=departure)
-
-
-def decide(
-    candidates: dict[str, Candidate],
-    source: Source,
-    target: Target,
-    evidence: Evidence,
-    refine: bool,
-) -> Decision:
-    habits = source.habits
-    known = None if target.labels is None else source.coding(target.labels)
+def decide(shift: Shift) -> Decision:
+    proposals, teacher, tuning = _proposals(shift), shift.teacher, shift.tuning
+    weights = dict(zip(proposals, _weights(shift, proposals).tolist(), strict=True))
+    scores = first = np.sum([weights[n] * each.scores for n, each in proposals.items()], axis=0)
+    if shift.target.known is not None:
+        scores = first = corrected(shift, first)
     strength = 0.0
-    if len(candidates) == 1:
-        weights = dict.fromkeys(candidates, 1.0)
-    elif habits is None:
-        weights = regression_weights(candidates, evidence, known)
-    else:
-        weights = class_weights(candidates, target, evidence, known)
-    blend = np.sum([weights[name] * each.scores for name, each in candidates.items()], axis=0)
-    scores = blend = blend if known is None else corrected(blend, target, known)
-    if habits is not None and refine and can_align(source, target):
-        scores, strength = _self_trained(blend, weights, habits, target, evidence, known)
-    model = _distilled(scores, candidates, weights, target)
-    scores = target.scores(model)
-    # Self-training sharpens scores without making them surer, so the blend's confidence is kept.
-    sharpness = sharpness_for(scores, confidence(blend, habits.sharpness)) if habits else 1.0
-    return Decision(model, scores, sharpness, candidates, weights, strength)
+    if teacher.coding.has_classes and shift.can_align and "self-training" not in tuning.without:
+        unaligned = sum(weights[name] for name, each in proposals.items() if not each.aligns)
+        moves = shift.positions.scaling, shift.positions.transport
+        moved = max((move.need for move in moves if move), default=0) * (1 - unaligned)
+        unresolved = max(shift.departure * (1 - moved), weights.get("previous", 0))
+        unresolved *= 1 - weights.get("frozen", 0) * (1 - shift.drifted)
+        scores, strength = self_trained(shift, first, unaligned, unresolved)
+    model, scores = _distilled(shift, scores, proposals, weights)
+    sharpness = teacher.sharpness
+    if strength:  # Self-training sharpens scores without making them surer.
+        sharpness = sharpness_for(scores, confidence(first, sharpness))
+    return Decision(model, scores, sharpness, proposals, weights, strength)
 
 
-def _self_trained(
-    blend: Array,
-    weights: Mapping[str, float],
-    habits: Habits,
-    target: Target,
-    evidence: Evidence,
-    known: Array | None,
-) -> tuple[Array, float]:
-    """As strongly as neighbours can be trusted and the shift still needs undoing."""
-    unresolved = evidence.departure * (1 - evidence.displaced * weights.get("transport", 0))
-    unadapted = weights.get("unadapted", 0)
-    strength = min(habits.trust * unresolved, MAX_STRENGTH) * (1 - evidence.one_class * unadapted)
-    if not strength:
-        return blend, 0.0
-    # A small change in the predicted shares is taken for bias, and a large one for real.
-    change = soft_labels(blend).mean(axis=0) - habits.shares
-    real = max(evidence.explained, unadapted * ramp(np.abs(change).sum() / 2, SHARES_CHANGE))
-    anchor = (1 - strength) ** (2 - unadapted)
-    scores = refined(blend, target, strength, anchor, habits.shares + real * change, known)
-    # If even these scores disagree between neighbours, the target is noisier than was trusted.
-    kept = 1 - ramp(strength - target.graph.agreement(soft_labels(scores)), _NOISY_SHORTFALL)
-    return kept * scores + (1 - kept) * blend, kept * strength
+def _proposals(shift: Shift) -> dict[str, Proposal]:
+    names = [name for name in CANDIDATES if name not in shift.tuning.without]
+    if not shift.can_align:
+        names = ["frozen"]
+    found = {name: proposal for name in names if (proposal := CANDIDATES[name](shift))}
+    return found or {"unadapted": unadapted(shift)}
+
+
+def _weights(shift: Shift, proposals: Mapping[str, Proposal]) -> Array:
+    """A good classifier gives neighbours the same class, without giving all rows the same one."""
+    known, logits = shift.target.known, []
+    for proposal in proposals.values():
+        merit, fit = proposal.head_start, 0.0
+        if shift.teacher.coding.has_classes:
+            labels = soft_labels(proposal.scores)
+            merit += shift.reliance * shift.target.graph.agreement(labels)
+            fit = 0 if known is None else np.sum(labels[-len(known) :] * known)
+        elif known is not None:
+            error = np.mean((proposal.scores[-len(known) :] - known) ** 2)
+            fit = -len(known) / 2 * np.log(error + np.finfo(np.float64).tiny)
+        logits.append(max(merit, proposal.least_merit) / shift.tuning.temperature + fit)
+    weights = softmax(logits)
+    weights[weights < _LEAST_WEIGHT] = 0
+    return weights / weights.sum()
 
 
 def _distilled(
-    scores: Array, candidates: Mapping[str, Candidate], weights: Mapping[str, float], target: Target
-) -> Affine:
-    """Affine candidates carry over exactly, so only what was added to them rests on the sample."""
-    model = Affine(np.zeros((len(target.mean), scores.shape[1])), np.zeros(scores.shape[1]))
-    for name, candidate in candidates.items():
-        if candidate.model is not None:
-            model += candidate.model * weights[name]
-    for _ in range(3):  # Each pass recovers most of what the ridge penalty shrank away.
-        model += target.fitted(scores - target.scores(model))
-    return model
+    shift: Shift, scores: Array, proposals: Mapping[str, Proposal], weights: Mapping[str, float]
+) -> tuple[Blend, Array]:
+    """Proposals carry over exactly, so only what was added to them rests on the sample."""
+    target = shift.target
+    exact = [(each, weights[name]) for name, each in proposals.items() if each.model is not None]
+    terms = [(each.model, weight) for each, weight in exact if each.model is not None]
+    missing = scores - np.sum([each.scores * weight for each, weight in exact], axis=0)
+    if not missing.any():
+        return blend(terms), scores
+    rest = target.student.fitted(missing)
+    for _ in range(2):  # Each pass recovers most of what the ridge penalty shrank away.
+        rest += target.student.fitted(missing - target.scores(rest))
+    return blend([*terms, (target.on_rows(rest), 1.0)]), scores - missing + target.scores(rest)

@@ -1,180 +1,133 @@
-"""Fit and adapt: which rows each step sees, and what is kept between batches."""
+"""Fit and adapt: which rows each step sees."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import reduce
-from operator import call
+from functools import partial
 from typing import Any
 
-from dkalign.alignment.auto.candidates import source_model
-from dkalign.alignment.auto.decision import CANDIDATES, Decision, decide, following, gather
-from dkalign.alignment.auto.detail import with_detail
-from dkalign.alignment.auto.evidence import REFERENCE_ROWS, weigh_evidence
-from dkalign.alignment.auto.frame import Frame, source_kernel
-from dkalign.alignment.auto.linear import Affine
-from dkalign.alignment.auto.source import Source, study_sources
-from dkalign.alignment.auto.sparse_ridge import fit_sparse_ridge
-from dkalign.alignment.auto.sums import Coding, sums_of_domains, sums_of_sample
+import numpy as np
+
+from dkalign.alignment.auto.outcome import AutoState, outcome
+from dkalign.alignment.auto.positions import Positions, shared_placement
+from dkalign.alignment.auto.shift import Shift
+from dkalign.alignment.auto.source import LEARNERS, Span, Teacher
 from dkalign.alignment.auto.target import Target
-from dkalign.alignment.auto.transport import transported
-from dkalign.alignment.auto.verdict import verdict_on
-from dkalign.alignment.core.problem import Alignment, Head, Problem, Update
-from dkalign.alignment.core.projection import Projection, ProjectionSum, RowMap
+from dkalign.alignment.auto.tuning import Tuning, ramp
+from dkalign.alignment.core.problem import Alignment, Problem, Update
+from dkalign.alignment.core.repeats import RowKeys
 from dkalign.alignment.core.samples import Sample
 from dkalign.alignment.features import landmarks
-from dkalign.alignment.features.landmarks import has_fallen
+from dkalign.alignment.features.neighbours import share_outside
+from dkalign.alignment.features.placement import Profile
 from dkalign.alignment.kernel.settings import DEFAULT_LANDMARKS
-from dkalign.blocks.engine import side_by_side
+from dkalign.alignment.learners.lesson import Lesson
+from dkalign.alignment.learners.own import own
+from dkalign.blocks.forecast import expecting
 from dkalign.blocks.rows import Rows
 from dkalign.errors import warn
+from dkalign.linalg.arrays import stack
 from dkalign.records import record
 
-FIT_ROWS = 4096
-ADAPT_ROWS = 1280
-_FEATURES = 30
 
+@record("auto")
+class Auto:
+    """`estimator` is the user's own learner. Only benchmarks give `tuned` constants."""
 
-@record("auto-statistics")
-class Statistics:
-    """What `adapt` starts from. `predictor` gives the last model's scores, less the detail."""
+    estimator: Any = None
+    tuned: Tuning | None = None
 
-    frame: Frame
-    source: Source
-    predictor: Projection | None = None
-    renewals: int = 0
-
-
-@record("auto-method")
-class AutoMethod:
-    """The fields switch parts off, to measure what each is worth. The estimators set neither."""
-
-    candidates: tuple[str, ...] = CANDIDATES
-    refine: bool = True
-    detail: bool = True
+    @property
+    def tuning(self) -> Tuning:
+        return self.tuned or Tuning()
 
     def require_memory(self, rows: Sequence[Rows]) -> None:
         count = min(DEFAULT_LANDMARKS, sum(map(len, rows)))
         landmarks.require_memory(count, rows[-1].row_bytes, len(rows))
 
     def align(self, problem: Problem) -> Alignment:
-        task, seed, domain = problem.task, problem.seed, problem.target
-        samples = [source.labelled for source in problem.sources if source.labelled]
-        pooled = reduce(Sample.joined, samples)
-        assert task is not None and pooled.labels is not None
-        uniform = [source.sample for source in problem.sources]
-        frame = Frame.drawn(source_kernel(problem), uniform, domain.sample, problem.dtype, seed)
-        coding = Coding.of(task, pooled.labels)
-        sums = sums_of_domains(frame.space, coding, problem.sources)
-        linear = fit_sparse_ridge(problem, coding) if self.detail else None
-        jobs = [
-            lambda: study_sources(frame.space, coding, sums, samples, seed, linear),
-            lambda: _target(frame, domain.sample, domain.labelled, FIT_ROWS, seed),
-        ]
-        source, target = side_by_side(call, jobs)
-        alignment = self._alignment(Statistics(frame, source), samples, target, seed)
+        tuning, seed = self.tuning, problem.seed
+        source = Sample.pooled([domain.numbered_sample for domain in problem.sources])
+        target = problem.target.sample if problem.has_target else replace(source, labels=None)
+        keys = RowKeys.between(source.rows, target.rows)
+        source, target = keys.merged(source), keys.distinct(target)
+        profile = Profile.of(source, seed)
+        shared = shared_placement(profile, target, seed)
+        lesson = Lesson.of(problem, keys.merged(source.mapped(shared)), shared, keys, profile)
+        sample = target.evened(tuning.fit_rows, seed, "auto")
+        positions = Positions.of(profile, shared, lesson.sample, sample, tuning, seed)
+        with expecting("moments", "repeated rows", *lesson.likely_passes):
+            span, rbf = Span.of(lesson, target.mapped(positions.home.placement), tuning)
+            learners = {"rbf": lambda _: rbf, **LEARNERS}
+            if self.estimator is not None:
+                learners["own"] = partial(own, self.estimator)
+            wanted = (item for item in learners.items() if item[0] not in tuning.without)
+            learnt = {name: found for name, learn in wanted if (found := learn(lesson))}
+        teacher = Teacher.of(lesson, profile, positions, learnt or {"rbf": rbf}, sample, tuning)
+        state = AutoState.first(teacher, span, target, seed)
+        shift = self._shift(state, positions, sample, problem.target.labelled, seed)
+        alignment = outcome(state, replace(shift, can_align=shift.can_align and problem.has_target))
         if message := alignment.facts["verdict"]["warning"]:
             warn(message)
         return alignment
 
     def adapt(self, alignment: Alignment, update: Update) -> Alignment:
-        """Decide afresh on the reservoir. With forgetting, the last model competes as well."""
-        statistics, reservoir, seed = alignment.statistics, update.target, update.seed
-        assert reservoir is not None
-        covered = statistics.frame.target_coverage(reservoir, seed)
-        if has_fallen(covered, statistics.frame.coverage[-1]):
-            statistics = _renewed(statistics, update.sources, reservoir, seed)
-            covered = statistics.frame.coverage[-1]
-        if update.kept_share == 1:
-            statistics = replace(statistics, predictor=None)
-        target = _target(statistics.frame, reservoir, update.labelled_target, ADAPT_ROWS, seed)
-        alignment = self._alignment(statistics, update.sources, target, seed)
+        """Decide afresh on the reservoir, with the earlier decisions among the candidates."""
+        state: AutoState = alignment.statistics
+        tuning, seed, teacher, shared = (
+            self.tuning,
+            update.seed,
+            state.teacher,
+            state.teacher.shared,
+        )
+        assert update.target is not None
+        source = Sample.pooled(update.sources).mapped(shared)
+        sample = update.target.evened(tuning.adapt_rows, seed, "auto")
+        sample = RowKeys.between(source.rows, shared(sample.rows)).distinct(sample)
+        positions = Positions.of(teacher.profile, shared, source, sample, tuning, seed)
+        placed = update.target.mapped(positions.home.placement)
+        covered = state.span.landmarks.target_coverage(placed, seed)
+        if landmarks.has_fallen(covered, state.span.landmarks.coverage[1]):
+            span = teacher.restudied(update, placed, tuning)
+            state = replace(state, span=span, renewals=state.renewals + 1)
+            covered = span.landmarks.coverage[1]
+        then, now = map(shared.unclipped(), (state.fitted_rows, sample.rows))
+        shift = replace(
+            self._shift(state, positions, sample, update.labelled_target, seed),
+            frozen=state.frozen,
+            drifted=ramp(share_outside(then, now), tuning.drifted),
+            previous=state.previous if update.kept_share < 1 else None,
+        )
+        alignment = outcome(state, shift)
         alignment.facts["coverage"]["target"] = covered
         return alignment
 
-    def _alignment(
-        self, statistics: Statistics, samples: Sequence[Sample], target: Target, seed: int
-    ) -> Alignment:
-        frame, source = statistics.frame, statistics.source
-        reference = reduce(Sample.joined, samples).thinned(REFERENCE_ROWS, seed, "reference")
-        moved = transported(target.rows, target.inputs, source.inputs)
-        evidence = weigh_evidence(source, reference.rows, target, moved)
-        candidates = gather(self.candidates, frame.space, source, target, moved, evidence)
-        if statistics.predictor is not None:
-            previous = statistics.predictor(target.rows / frame.scale)
-            candidates, evidence = following(previous, candidates, source, evidence)
-        decision = decide(candidates, source, target, evidence, self.refine)
-        predictor = frame.on_target(decision.model)
-        decision, share = with_detail(decision, source, target)
-        head = _head(frame, source, decision, share)
-        facts = _facts(statistics, target)
-        facts["verdict"] = {**verdict_on(decision, source, target, evidence), "detail": share}
-        maps = _feature_maps(frame, source, target, decision.weights.get("unadapted", 0.0))
-        return Alignment(*maps, facts, replace(statistics, predictor=predictor), head)
+    def has_jumped(self, alignment: Alignment, known: Sample, batch: Sample) -> bool:
+        place, least = alignment.statistics.teacher.shared.unclipped(), self.tuning.fewest_rows
+        known = known.evened(self.tuning.adapt_rows, 0, "known")
+        if min(len(known), len(batch)) < 2 * least:
+            return False
+        return share_outside(place(known.rows), place(batch.rows)) > self.tuning.jump
+
+    def _shift(
+        self,
+        state: AutoState,
+        positions: Positions,
+        sample: Sample,
+        labelled: Sample | None,
+        seed: int,
+    ) -> Shift:
+        coding, tuning, rows, known = state.teacher.coding, self.tuning, sample.rows, None
+        if labelled is not None:
+            labelled = labelled.thinned(tuning.labelled_rows, seed, "labelled")
+            others = np.flatnonzero(~np.isin(sample.positions, labelled.positions))
+            rows, known = stack([rows[others], labelled.rows]), coding(labelled.y)
+        target = Target.of(rows, known, positions.home.placement, state.span.space, tuning)
+        can_align = len(target) >= max(tuning.fewest_rows, 2 * coding.width * coding.has_classes)
+        return Shift(state.teacher, state.span, positions, target, tuning, can_align)
 
 
-def _target(frame: Frame, sample: Sample, labelled: Sample | None, count: int, seed: int) -> Target:
-    labelled = labelled and frame.scaled(labelled)
-    return Target.of(frame.space, frame.scaled(sample), labelled, count, seed)
-
-
-def _renewed(old: Statistics, sources: Sequence[Sample], target: Sample, seed: int) -> Statistics:
-    """New landmarks, on which the sources are summed up again from their kept samples."""
-    frame = Frame.drawn(old.frame.basis.kernel, sources, target, target.rows.dtype, seed)
-    coding = old.source.coding
-    sums = [sums_of_sample(frame.space, coding, sample) for sample in sources]
-    source = study_sources(frame.space, coding, sums, sources, seed)
-    source = replace(source, linear=old.source.linear, linear_share=old.source.linear_share)
-    return Statistics(frame, source, old.predictor, old.renewals + 1)
-
-
-def _head(frame: Frame, source: Source, decision: Decision, linear_share: float) -> Head:
-    # One sharpness serves both domains, so the source's scores are scaled to keep their own.
-    factor = (source.habits.sharpness if source.habits else 1.0) / decision.sharpness
-    coarse = frame.on_source(source_model(source) * (factor * (1 - source.linear_share)))
-    on_source = _outputs(source, coarse, factor * source.linear_share, 1.0)
-    on_target = _outputs(source, frame.on_target(decision.model), linear_share, frame.scale)
-    return Head((on_source,) * len(source.means), on_target, decision.sharpness, "kernel ridge")
-
-
-def _outputs(source: Source, coarse: Projection, share: float, scale: float) -> RowMap:
-    """`coarse` plus `share` of the linear model on rows times `scale`, in the labels' units."""
-    unit, linear = source.coding.unit, source.linear
-    offset = coarse.offset * unit + source.coding.centre
-    coarse = Projection(coarse.basis, coarse.weights * unit, offset)
-    if linear is None:
-        return coarse
-    weights = (linear.weights * (share * scale * unit)).astype(linear.weights.dtype)
-    return ProjectionSum((coarse, Projection(linear.basis, weights, linear.offset * share * unit)))
-
-
-def _feature_maps(
-    frame: Frame, source: Source, target: Target, unadapted: float
-) -> tuple[tuple[Projection, ...], Projection]:
-    """Both domains along the target's leading directions, as far apart as the model left them."""
-    directions = target.directions[:, :_FEATURES]
-    on_target = frame.on_target(Affine(directions, -target.mean @ directions))
-    origins = (1 - unadapted) * source.means + unadapted * target.mean
-    maps = (
-        replace(on_target, basis=frame.basis, offset=-origin @ directions) for origin in origins
-    )
-    return tuple(maps), on_target
-
-
-def _facts(statistics: Statistics, target: Target) -> dict[str, Any]:
-    frame, count = statistics.frame, min(_FEATURES, len(target.eigenvalues))
-    return {
-        "method": "auto",
-        "solver": "landmarks",
-        "kernel": "rbf",
-        "gamma": frame.basis.kernel.gamma,
-        "penalty": statistics.source.penalty,
-        "target_scale": frame.scale,
-        "n_components": count,
-        "n_landmarks": frame.basis.anchors.shape[0],
-        "landmark_renewals": statistics.renewals,
-        "coverage": {"source": min(frame.coverage[:-1]), "target": frame.coverage[-1]},
-        "source_eigenvalues": statistics.source.eigenvalues[:count],
-        "target_eigenvalues": target.eigenvalues[:count],
-    }
+def own_estimator(alignment: Alignment) -> Any:
+    """The fitted copy of the user's estimator."""
+    return alignment.statistics.teacher.members["own"].model.estimator

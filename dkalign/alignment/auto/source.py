@@ -1,39 +1,54 @@
-"""What the sources teach, and how their own model behaves on rows that it was not shown."""
+"""What the sources teach: the learners' mean, and the sources' place among the landmarks."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from functools import reduce
-from operator import call
+from collections.abc import Mapping
+from functools import cached_property, reduce
 
 import numpy as np
 
-from dkalign.alignment.auto.linear import Affine, RidgePath, widest_margin
-from dkalign.alignment.auto.neighbours import Graph
-from dkalign.alignment.auto.scores import hard_labels, margins, soft_labels
-from dkalign.alignment.auto.sparse_ridge import SparseRidge, is_held_out
-from dkalign.alignment.auto.sums import Coding, Sums, merged
-from dkalign.alignment.auto.transport import input_moments
-from dkalign.alignment.core.projection import Projection
+from dkalign.alignment.auto.positions import Positions
+from dkalign.alignment.auto.tuning import Tuning
+from dkalign.alignment.core.blends import Blend
+from dkalign.alignment.core.problem import Update
 from dkalign.alignment.core.samples import Sample
-from dkalign.alignment.core.tasks import Classification, Task
+from dkalign.alignment.features.landmarks import Landmarks
+from dkalign.alignment.features.neighbours import Graph
+from dkalign.alignment.features.placement import Placement, Profile
 from dkalign.alignment.features.space import FeatureSpace
-from dkalign.blocks.engine import side_by_side
+from dkalign.alignment.kernel.settings import DEFAULT_LANDMARKS
+from dkalign.alignment.learners.ensemble import (
+    Member,
+    averaged,
+    common_scale,
+    continued,
+    for_target,
+    quality,
+    weigh,
+)
+from dkalign.alignment.learners.lesson import Coding, Learner, Learnt, Lesson
+from dkalign.alignment.learners.linear import linear
+from dkalign.alignment.learners.logistic import logistic
+from dkalign.alignment.learners.ridge import Affine, RidgePath, learn_ridge, sums_of
+from dkalign.alignment.learners.trees import random_trees, trees
+from dkalign.blocks.engine import locally
 from dkalign.linalg.arrays import Array
-from dkalign.linalg.linear_models import fit_sharpness
 from dkalign.linalg.moments import Moments
+from dkalign.linalg.scores import fit_sharpness, hard_labels, margins, soft_labels
 from dkalign.records import record
 
-PENALTIES = (0.01, 0.03, 0.1, 0.3, 1.0, 3.0, 10.0, 30.0)
-_REGRESSION_PENALTIES = (1e-5, 1e-4, 1e-3, *PENALTIES)
-_HELD_OUT_ROWS = 2048
-_MARGIN_ROWS = 5000
-_LEAST_JUDGING_ROWS = 30
+LEARNERS: dict[str, Learner] = {
+    "linear": linear,
+    "logistic": logistic,
+    "trees": trees,
+    "random trees": random_trees,
+}
+"""Beside "rbf", which is always fitted because the candidates work in its features."""
 
 
 @record("auto-habits")
-class Habits:
-    """A classifier on held-out source rows: the yardstick for what it does on the target.
+class Yardstick:
+    """The RBF classifier on held-out source rows, to compare with what it does on the target.
 
     `agreement` is that of its predictions between neighbours, and `trust` that of the true labels.
     `shares` are of its predictions, and `priors` of the true labels.
@@ -47,130 +62,139 @@ class Habits:
     sharpness: float
 
 
-@record("auto-source")
-class Source:
-    """All that is needed of the sources. A regression has no `svm` and no `habits`.
+@record("auto-span")
+class Span:
+    """The sources in the coordinates of the landmarks' span.
 
     `centred` holds the moments of [coordinates, coded label] with each source centred on its own
-    mean, `centred_ridge` the model fitted to those, and `ridge` the one fitted to the rows as they
-    are. `means` has a row of mean coordinates for each source, and `mean` is over them all.
-    Wide sparse rows may have a `linear` model on their columns, which deserves `linear_share` of
-    a blend with the ridge model. `held_out` is that blend's accuracy or R².
+    mean, `values` and `vectors` the coordinates' eigenpairs, and `centred_ridge` the model fitted
+    to them. `ridge` is fitted to the rows as they are. `means` has a row for each source, and
+    `mean` is over them all. Scores times `factor` plus `offset` are on the learners' scale.
     """
 
-    coding: Coding
-    penalty: float
+    landmarks: Landmarks
+    penalty: Array
     ridge: Affine
     centred_ridge: Affine
-    svm: Affine | None
+    factor: float
+    offset: Array
     centred: Moments
+    values: Array
+    vectors: Array
     mean: Array
     means: Array
     label_mean: Array
-    eigenvalues: Array
-    inputs: tuple[Moments | None, ...]
-    habits: Habits | None
-    held_out: float
-    linear: Projection | None
-    linear_share: float
+    yardstick: Yardstick | None
+
+    @classmethod
+    def of(cls, lesson: Lesson, target: Sample, tuning: Tuning) -> tuple[Span, Learnt]:
+        """On landmarks from the lesson and the placed `target`. Also gives the RBF learner."""
+        landmarks = Landmarks.drawn(lesson.sample, target, DEFAULT_LANDMARKS, lesson.seed)
+        space = landmarks.space
+        sums, width = sums_of(space, lesson, "moments"), space.width
+        path = RidgePath.pooled(sums, width)
+        learnt = learn_ridge(lesson, space, path)
+        assert learnt.penalty is not None
+        pooled = sum(each.total for each in sums) / sum(each.count for each in sums)
+        mean, label_mean = np.split(pooled, [width])
+        centred = reduce(Moments.merge, [each.centred() for each in sums])
+        own = path if len(sums) == 1 else RidgePath.of(centred, width)
+        own = RidgePath(centred, own.values, own.vectors)
+        factor, offset = common_scale(lesson, learnt.held_out)
+        span = cls(
+            landmarks,
+            learnt.penalty,
+            path.model(learnt.penalty),
+            own.model(learnt.penalty).shifted(label_mean),
+            factor,
+            offset,
+            Moments(centred.count, centred.mean, centred.scatter.astype(np.float32)),
+            own.values / centred.count,
+            own.vectors[:, : tuning.directions].astype(np.float32),
+            mean,
+            np.array([each.mean[:width] for each in sums]),
+            label_mean,
+            _yardstick(lesson, learnt.held_out, label_mean, factor, tuning),
+        )
+        return span, learnt
+
+    @property
+    def space(self) -> FeatureSpace:
+        return self.landmarks.space
+
+    @property
+    def cross(self) -> Array:
+        """The scatter of the coordinates with the coded labels."""
+        return self.centred.scatter[: len(self.mean), len(self.mean) :].astype(np.float64)
+
+    def scatter_times(self, vectors: Array) -> Array:
+        scatter = self.centred.scatter[: len(self.mean), : len(self.mean)]
+        return (scatter @ vectors.astype(np.float32)).astype(np.float64)
 
 
-def study_sources(
-    space: FeatureSpace,
-    coding: Coding,
-    sums: Sequence[Sums],
-    samples: Sequence[Sample],
-    seed: int,
-    linear: SparseRidge | None = None,
-) -> Source:
-    pooled, width = merged(sums), len(sums[0].total) - len(coding.unit)
-    sample = reduce(Sample.joined, samples)
-    path = RidgePath.of(pooled.joint, width)
-    shown = sample.thinned(_HELD_OUT_ROWS, seed, "held out")
-    assert shown.labels is not None
-    y, class_weights = coding(shown.labels), coding.task.row_weights(shown.labels)
-    coordinates = space.coordinates(shown.rows)
-    penalties = _penalties(coding.task, pooled.count * float(np.finfo(space.dtype).eps))
-    penalty, scores = path.best_held_out(
-        coordinates, y, shown.weights * class_weights, class_weights, penalties
-    )
-    mean, label_mean = np.split(pooled.total / pooled.count, [width])
-    centred = merged([each.centred() for each in sums]).joint
-    centred_path = path if len(sums) == 1 else RidgePath.of(centred, width)
-    centred_ridge = RidgePath(centred, centred_path.values, centred_path.vectors).model(penalty)
-    svm, habits = None, None
-    if coding.has_classes:
-        jobs = [
-            lambda: _svm(space, coding, sample, penalty, seed),
-            lambda: _habits(shown, y, class_weights, scores, label_mean),
-        ]
-        svm, habits = side_by_side(call, jobs)
-    share, quality = _blend(coding, linear, shown, y, scores)
-    return Source(
-        coding,
-        penalty,
-        path.model(penalty),
-        centred_ridge.shifted(label_mean),
-        svm,
-        centred,
-        mean,
-        np.array([each.total[:width] / each.count for each in sums]),
-        label_mean,
-        centred_path.values / centred.count,
-        tuple(map(input_moments, samples)),
-        habits,
-        quality,
-        linear.whole if linear and share else None,
-        share,
-    )
+@record("auto-teacher")
+class Teacher:
+    """The model of the source alone, which takes rows that `shared` has placed.
+
+    `score` is its held-out accuracy or R², and `sharpness` calibrates its probabilities.
+    """
+
+    coding: Coding
+    profile: Profile | None
+    shared: Placement
+    members: dict[str, Member]
+    score: float
+    sharpness: float
+    is_table: bool
+
+    @classmethod
+    def of(
+        cls,
+        lesson: Lesson,
+        profile: Profile | None,
+        positions: Positions,
+        learnt: Mapping[str, Learnt],
+        target: Sample,
+        tuning: Tuning,
+    ) -> Teacher:
+        """Some `target` rows show which of a table's learners go astray there."""
+        coding, judged, sharpness, home = lesson.coding, lesson.judged, 1.0, positions.home
+        if not coding.has_classes and profile is not None:
+            learnt = continued(learnt, lesson.sample.rows)
+        members, scores = weigh(lesson, learnt, tuning.evenness * lesson.is_table)
+        outside = positions.outside * (1 - home.need) * lesson.is_table
+        here, there = (each.thinned(512, 0, "dissent").rows for each in (judged, target))
+        linear_share = tuning.linear_outside * outside
+        members = for_target(members, here, home.placement(there), tuning.dissent, linear_share)
+        held_out = np.einsum("anc,ac->nc", scores, [each.weight for each in members.values()])
+        if coding.has_classes:
+            sharpness = fit_sharpness(held_out, judged.y, coding.weights(judged))
+        score = quality(lesson, held_out)
+        return cls(coding, profile, positions.shared, members, score, sharpness, lesson.is_table)
+
+    @cached_property
+    def model(self) -> Blend:
+        return averaged(self.members)
+
+    def restudied(self, update: Update, target: Sample, tuning: Tuning) -> Span:
+        """On new landmarks, from the sources' kept samples."""
+        sources = [sample.mapped(self.shared) for sample in update.sources]
+        with locally():
+            lesson = Lesson.of_samples(self.coding, sources, self.is_table, update.seed)
+            return Span.of(lesson, target, tuning)[0]
 
 
-def _penalties(task: Task, round_off: float) -> Sequence[float]:
-    """The user's, or those to choose from; none so small that the scatter's round-off shows."""
-    if isinstance(task, Classification):
-        wanted: Sequence[float] = PENALTIES if task.C is None else [1 / (2 * task.C)]
-    else:
-        wanted = _REGRESSION_PENALTIES if task.alpha is None else [task.alpha]
-    return sorted({max(penalty, round_off) for penalty in wanted})
-
-
-def _svm(space: FeatureSpace, coding: Coding, sample: Sample, penalty: float, seed: int) -> Affine:
-    assert sample.labels is not None
-    sample = sample.stratified(sample.labels, _MARGIN_ROWS, seed)
-    assert sample.labels is not None
-    weights = sample.weights * coding.task.row_weights(sample.labels)
-    # A row that stands for many must not be fitted as tightly as that many rows would be.
-    weights = weights / sample.weights.mean()
-    return widest_margin(space.coordinates(sample.rows), coding(sample.labels), weights, penalty)
-
-
-def _habits(shown: Sample, y: Array, class_weights: Array, scores: Array, priors: Array) -> Habits:
-    assert shown.labels is not None
-    graph, predicted = Graph.of(shown.rows), soft_labels(scores)
-    return Habits(
-        float(np.average(margins(scores), weights=shown.weights)),
+def _yardstick(
+    lesson: Lesson, scores: Array, priors: Array, factor: float, tuning: Tuning
+) -> Yardstick | None:
+    if not lesson.coding.has_classes:
+        return None
+    judged, graph = lesson.judged, Graph.of(lesson.judged.rows, tuning.neighbours)
+    return Yardstick(
+        float(np.average(margins(scores), weights=judged.weights)),
         graph.agreement(hard_labels(scores)),
-        max(graph.agreement(y), 0.0),
-        np.average(predicted, axis=0, weights=shown.weights),
+        max(graph.agreement(lesson.coding(judged.y)), 0.0),
+        np.average(soft_labels(scores), axis=0, weights=judged.weights),
         priors,
-        fit_sharpness(scores, shown.labels, shown.weights * class_weights),
+        factor,
     )
-
-
-def _blend(
-    coding: Coding, linear: SparseRidge | None, shown: Sample, y: Array, scores: Array
-) -> tuple[float, float]:
-    """The linear model's least-squares share, and the quality, on rows that neither model saw."""
-    if linear is None or (unseen := is_held_out(shown.rows)).sum() < _LEAST_JUDGING_ROWS:
-        return 0.0, _quality(coding, y, scores, shown.weights)
-    shown, y, scores = shown[unseen], y[unseen], scores[unseen]
-    gap = linear.twin(shown.rows) - scores
-    gain, size = (shown.weights @ np.sum(gap * other, axis=1) for other in (y - scores, gap))
-    share = float(np.clip(gain / (size or 1.0), 0, 1))
-    return share, _quality(coding, y, scores + share * gap, shown.weights)
-
-
-def _quality(coding: Coding, y: Array, scores: Array, weights: Array) -> float:
-    if coding.has_classes:
-        return float(np.average(scores.argmax(axis=1) == y.argmax(axis=1), weights=weights))
-    return float(1 - np.average(np.mean((y - scores) ** 2, axis=1), weights=weights))

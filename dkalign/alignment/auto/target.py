@@ -6,85 +6,73 @@ from dataclasses import dataclass
 from operator import call
 
 import numpy as np
-from scipy.linalg import blas, eigh, lu
+from scipy.linalg import eigh
 
-from dkalign.alignment.auto.linear import Affine, inverse_root
-from dkalign.alignment.auto.neighbours import Graph
-from dkalign.alignment.auto.transport import input_moments
-from dkalign.alignment.core.samples import Sample
+from dkalign.alignment.auto.tuning import Tuning
+from dkalign.alignment.core.blends import Composed
+from dkalign.alignment.features.neighbours import Graph
+from dkalign.alignment.features.placement import Placement
 from dkalign.alignment.features.space import FeatureSpace
+from dkalign.alignment.learners.ridge import Affine, Smoother
 from dkalign.blocks.engine import side_by_side
-from dkalign.linalg.arrays import Array, Block, stack
-from dkalign.linalg.draws import generator
-from dkalign.linalg.moments import Moments
+from dkalign.linalg.arrays import Array, Block
 
-MAX_DIRECTIONS = 160
-PENALTY = 0.2
-_LABELLED_ROWS = 2048
-_POWER_STEPS = 3
 _SMALLEST_EIGENVALUE = 1e-5  # As a share of the largest; float32 is noise below it.
 
 
 @dataclass(frozen=True)
 class Target:
-    """`rows` end with those that the user labelled, whose `labels` are given.
+    """`rows` end with those that the user labelled, whose coded labels are `known`.
 
-    `centred` are their landmark coordinates less the `mean`, and `directions` the leading
-    eigenvectors of their covariance. `root` and `leverage` belong to ridge regression on them.
+    `centred` are their landmark coordinates under `placement`, less the `mean`, and `directions`
+    the leading eigenvectors of those. `student` is ridge regression on them.
     """
 
     rows: Block
-    labels: Array | None
-    inputs: Moments | None
+    known: Array | None
+    placement: Placement
+    space: FeatureSpace
     graph: Graph
     centred: Array
     mean: Array
     eigenvalues: Array
     directions: Array
-    root: Array
-    leverage: Array
+    student: Smoother
 
     @classmethod
     def of(
-        cls, space: FeatureSpace, whole: Sample, labelled: Sample | None, count: int, seed: int
+        cls,
+        rows: Block,
+        known: Array | None,
+        placement: Placement,
+        space: FeatureSpace,
+        tuning: Tuning,
     ) -> Target:
-        """From `count` rows of the `whole` sample, and the labelled ones."""
-        sample = whole.evened(count, seed, "auto")
-        rows, labels = sample.rows, None
-        if labelled is not None:
-            labelled = labelled.thinned(_LABELLED_ROWS, seed, "labelled")
-            others = np.flatnonzero(~np.isin(sample.positions, labelled.positions))
-            rows, labels = stack([rows[others], labelled.rows]), labelled.labels
-        (centred, mean, scatter), (graph, inputs) = side_by_side(
-            call, [lambda: _centred(space, rows), lambda: (Graph.of(rows), input_moments(whole))]
-        )
-        leading, ridge = side_by_side(
-            call, [lambda: _leading(scatter / len(centred), seed), lambda: _ridge(centred, scatter)]
-        )
-        return cls(rows, labels, inputs, graph, centred, mean, *leading, *ridge)
+        placed = placement(rows)
+        jobs = [lambda: _centred(space, placed), lambda: Graph.of(placed, tuning.neighbours)]
+        (centred, mean, scatter), graph = side_by_side(call, jobs)
+        jobs = [
+            lambda: _leading(scatter / len(centred), tuning.directions),
+            lambda: Smoother.of(centred, scatter, tuning.student_penalty),
+        ]
+        (values, vectors), student = side_by_side(call, jobs)
+        return cls(rows, known, placement, space, graph, centred, mean, values, vectors, student)
 
     def __len__(self) -> int:
         return len(self.centred)
 
     def scores(self, model: Affine) -> Array:
-        return self.centred @ model.weights.astype(np.float32) + model(self.mean)
+        """Of a model of the centred coordinates."""
+        return model(self.centred)
 
-    def fitted(self, scores: Array) -> Affine:
-        """Ridge regression from the coordinates to `scores`."""
-        offset = scores.mean(axis=0)
-        cross = self.centred.T @ (scores - offset).astype(np.float32)
-        weights = (self.root @ (self.root.T @ cross)).astype(np.float64)
-        return Affine(weights, offset - self.mean @ weights)
+    def on_rows(self, model: Affine) -> Composed:
+        """A model of the centred coordinates, as a function of the target's rows."""
+        return Composed(self.placement, model.shifted(-self.mean @ model.weights).on(self.space))
 
-    def held_out(self, scores: Array) -> Array:
-        """What ridge regression on all of the other rows' `scores` says of each row."""
-        residual = scores - self.scores(self.fitted(scores))
-        return scores - residual / (1 - self.leverage[:, None])
-
-    def dimensions(self, first: int) -> list[int]:
-        """`first` and its doublings, as far as there are directions."""
-        count = max(int(np.log2(MAX_DIRECTIONS / first)), 0) + 1
-        return sorted({min(first * 2**step, len(self.eigenvalues)) for step in range(count)})
+    def dimensions(self, first: int, most: int) -> list[int]:
+        """`first` and its doublings up to `most`, as far as there are directions."""
+        steps = range(max(int(np.log2(most / first)), 0) + 1)
+        return sorted({min(first * 2**step, len(self.eigenvalues)) for step in steps})
 
 
 def _centred(space: FeatureSpace, rows: Block) -> tuple[Array, Array, Array]:
@@ -95,21 +83,10 @@ def _centred(space: FeatureSpace, rows: Block) -> tuple[Array, Array, Array]:
     return centred, mean, centred.T @ centred
 
 
-def _ridge(centred: Array, scatter: Array) -> tuple[Array, Array]:
-    root = inverse_root(scatter, PENALTY * float(np.trace(scatter)) / len(centred))
-    whitened = blas.strmm(1.0, root, centred.T, trans_a=True)
-    leverage = np.einsum("ij,ij->j", whitened, whitened) + 1 / len(centred)
-    return root, np.minimum(leverage, 1 - PENALTY / len(centred))
-
-
-def _leading(covariance: Array, seed: int) -> tuple[Array, Array]:
-    """By subspace iteration: an average over many dimensions does not need the last ones exact."""
-    shape = len(covariance), min(MAX_DIRECTIONS, len(covariance))
-    basis = generator(seed, "directions").standard_normal(shape, np.float32)
-    for _ in range(_POWER_STEPS):  # LU keeps the columns apart at a fraction of QR's cost.
-        basis = lu(covariance @ basis, permute_l=True, check_finite=False)[0]
-    image, basis = (covariance @ basis).astype(np.float64), basis.astype(np.float64)
-    values, vectors = eigh(basis.T @ image, basis.T @ basis)
-    values, vectors = values[::-1].clip(0), vectors[:, ::-1]
-    count = max(np.count_nonzero(values > _SMALLEST_EIGENVALUE * values[0]), 1)
-    return values[:count], basis @ vectors[:, :count]
+def _leading(covariance: Array, count: int) -> tuple[Array, Array]:
+    size = len(covariance)
+    values, vectors = eigh(covariance, subset_by_index=[max(size - count, 0), size - 1])
+    values, vectors = values[::-1].clip(0).astype(np.float64), vectors[:, ::-1].astype(np.float64)
+    count = max(int(np.sum(values > _SMALLEST_EIGENVALUE * values[0])), 1)
+    signs = np.sign(vectors[np.abs(vectors).argmax(axis=0), np.arange(len(values))])
+    return values[:count], (vectors * signs)[:, :count]

@@ -6,57 +6,49 @@ from typing import Any
 
 import numpy as np
 
-from dkalign.alignment.auto.decision import Decision, can_align
-from dkalign.alignment.auto.evidence import Evidence
-from dkalign.alignment.auto.scores import confidence
-from dkalign.alignment.auto.source import Source
-from dkalign.alignment.auto.target import Target
+from dkalign.alignment.auto.decision import Decision
+from dkalign.alignment.auto.shift import Shift
 from dkalign.linalg.arrays import Array
+from dkalign.linalg.scores import confidence, hard_labels
 
 _CLEAR_WEIGHT = 0.8
 _NOTABLE_DISSENT = 0.1
-_NOTABLE_LABEL_SHIFT = 0.3
+_NOTABLE_LABEL_SHIFT = 0.5
 _SURENESS = {"high": 0.9, "medium": 0.75, "low": -np.inf}
-_DESCRIPTIONS = {
-    "unadapted": "Kept the source's model without alignment",
-    "subspace": "Aligned the domains along the target's leading kernel directions",
-    "projection": "Projected the source on the target's leading kernel directions",
-    "transport": "Moved the target to the source's mean and covariance",
-    "previous": "Followed the drift from the previous model",
-}
 
 
-def verdict_on(
-    decision: Decision, source: Source, target: Target, evidence: Evidence
-) -> dict[str, Any]:
+def verdict_on(decision: Decision, shift: Shift) -> dict[str, Any]:
     """Plain values; `docs/auto.md` explains each."""
-    weights, classes = decision.weights, source.habits is not None
-    chosen = max(weights, key=weights.__getitem__)
-    dissent = {
-        name: _dissent(candidate.scores, decision.scores, classes)
-        for name, candidate in decision.candidates.items()
-    }
-    consensus = 1 - float(np.mean(list(dissent.values())))
+    teacher, chosen = shift.teacher, decision.chosen
+    classes = teacher.coding.has_classes
+    dissent = [_dissent(p.scores, decision.scores, classes) for p in decision.proposals.values()]
+    consensus = 1 - float(np.mean(dissent))
     sureness = next(word for word, least in _SURENESS.items() if consensus >= least)
+    learners = {name: float(member.weight.mean()) for name, member in teacher.members.items()}
     verdict = {
         "chosen": chosen,
-        "weights": dict(weights),
-        "sureness": sureness if can_align(source, target) else "low",
+        "weights": dict(decision.weights),
+        "learners": learners,
+        "sureness": sureness if shift.can_align else "low",
         "consensus": consensus,
-        "departure": evidence.departure,
-        "label_shift": evidence.explained,
+        "departure": shift.departure,
+        "label_shift": shift.explained,
         "self_training": decision.strength,
-        "source_score": source.held_out,
-        "warning": _warning(decision, dissent, evidence, classes),
+        "detail": learners.get("linear", 0.0),
+        "source_score": teacher.score,
+        "warning": _warning(decision, shift),
     }
-    if source.habits is not None:
-        predicted = np.bincount(decision.scores.argmax(axis=1), minlength=len(source.label_mean))
+    if shift.span.yardstick is not None:
         verdict["expected_accuracy"] = confidence(decision.scores, decision.sharpness)
-        verdict["source_shares"] = source.habits.priors
-        verdict["target_shares"] = predicted / len(target)
-    text = f"{_DESCRIPTIONS[chosen]} (weight {weights[chosen]:.2f})"
-    if not can_align(source, target):
-        text = f"{_DESCRIPTIONS[chosen]}, as {len(target)} target rows are too few to align"
+        verdict["source_shares"] = shift.span.yardstick.priors
+        verdict["target_shares"] = hard_labels(decision.scores).mean(axis=0)
+    text = decision.proposals[chosen].statement
+    if shift.can_align:
+        text += f" (weight {decision.weights[chosen]:.2f})"
+    else:
+        text += ", as there are too few distinct target rows to align"
+    if shift.target.known is not None:
+        text += f", corrected it with {len(shift.target.known):,} target labels"
     if decision.strength:
         text += ", then self-trained on the target"
     return {"statement": f"{text}. Sureness: {verdict['sureness']}.", **verdict}
@@ -69,21 +61,20 @@ def _dissent(scores: Array, final: Array, classes: bool) -> float:
     return min(float(np.mean((scores - final) ** 2)), 1.0)
 
 
-def _warning(
-    decision: Decision, dissent: dict[str, float], evidence: Evidence, classes: bool
-) -> str | None:
+def _warning(decision: Decision, shift: Shift) -> str | None:
     """Only where the choice matters: alignment was rejected, and would have changed much."""
-    unadapted = decision.candidates.get("unadapted")
-    if unadapted is None or len(dissent) == 1 or decision.weights["unadapted"] < _CLEAR_WEIGHT:
+    classes = shift.teacher.coding.has_classes
+    aligning = {name: each for name, each in decision.proposals.items() if each.aligns}
+    if not aligning or shift.explained < _NOTABLE_LABEL_SHIFT:
         return None
-    others = (each for name, each in decision.candidates.items() if name != "unadapted")
-    if min(_dissent(each.scores, unadapted.scores, classes) for each in others) < _NOTABLE_DISSENT:
+    if sum(decision.weights[name] for name in aligning) > 1 - _CLEAR_WEIGHT:
         return None
-    if not classes and evidence.explained < _NOTABLE_LABEL_SHIFT:
-        return None  # A regression has no other sign that alignment would be worse.
+    dissent = [_dissent(each.scores, decision.scores, classes) for each in aligning.values()]
+    if np.median(dissent) < _NOTABLE_DISSENT:
+        return None
     labels = "class proportions" if classes else "distribution of the outputs"
     return (
         "Alignment is expected to hurt on this target, so the model leaves it out. A change in "
-        f"the {labels} explains {evidence.explained:.0%} of the shift. To align regardless, pass "
-        "aligner=KOT(); a few target labels in yt would settle it."
+        f"the {labels} explains {shift.explained:.0%} of the shift. To align regardless, choose "
+        "the method KOT; a few target labels would settle it."
     )

@@ -5,19 +5,25 @@ from __future__ import annotations
 from dataclasses import replace
 
 from dkalign.alignment.core.model import Memory, Model
-from dkalign.alignment.core.problem import Update
+from dkalign.alignment.core.problem import Forgetful, Update
 from dkalign.alignment.core.samples import Sample
-from dkalign.alignment.core.survey import Table, survey
+from dkalign.alignment.core.survey import Survey, Table, survey
 from dkalign.alignment.features.scaling import Scaler
 from dkalign.alignment.learners.heads import train_on_samples
 from dkalign.blocks.engine import single_threaded_blas
+
+_AFTER_A_JUMP = 1e-9
 
 
 def adapt_model(model: Model, batch: Table, half_life: float | None) -> Model:
     """A new model; the old one is untouched. A batch's rows weigh alike, whatever their order."""
     kept_share = 1.0 if half_life is None else 0.5 ** (len(batch.rows) / half_life)
     step = model.batches + 1
-    memory = model.memory and _remembering(model, model.memory, batch, kept_share, step)
+    memory = model.memory
+    if memory is not None:
+        (found,) = survey([batch], model.task, False, memory.capacity, model.seed + step)
+        share = _AFTER_A_JUMP if _has_jumped(model, memory.target, found.sample) else kept_share
+        memory = _remembering(model, memory, found, min(share, kept_share), step)
     scaler = _target_scaler(model, memory)
     sources = zip(memory.sources, model.source_scalers, strict=True) if memory else ()
     update = Update(
@@ -30,6 +36,8 @@ def adapt_model(model: Model, batch: Table, half_life: float | None) -> Model:
         model.task,
         model.seed,
         step,
+        model.target_rows,
+        model.head,
     )
     with single_threaded_blas():
         alignment = model.method.adapt(model.alignment, update)
@@ -47,11 +55,16 @@ def adapt_model(model: Model, batch: Table, half_life: float | None) -> Model:
     )
 
 
-def _remembering(
-    model: Model, memory: Memory, batch: Table, kept_share: float, step: int
-) -> Memory:
-    (found,) = survey([batch], model.task, False, memory.capacity, model.seed + step)
+def _has_jumped(model: Model, known: Sample, batch: Sample) -> bool:
+    if not isinstance(model.method, Forgetful):
+        return False
+    known, batch = (sample.mapped(model.target_scaler) for sample in (known, batch))
+    return model.method.has_jumped(model.alignment, known, batch)
 
+
+def _remembering(
+    model: Model, memory: Memory, found: Survey, kept_share: float, step: int
+) -> Memory:
     def folded(old: Sample | None, new: Sample | None) -> Sample | None:
         old = old and old.scaled(kept_share)
         new = new and replace(new, positions=new.positions + model.target_rows)

@@ -14,6 +14,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from dkalign.alignment.core.model import Model
+from dkalign.alignment.features.bandwidth import rbf_kernel
 from dkalign.alignment.features.scaling import Scaler
 from dkalign.alignment.kernel.method import KernelMethod
 from dkalign.blocks.engine import single_threaded_blas
@@ -175,12 +176,7 @@ def comparison_kernel(model: Model, rows: Block) -> Kernel:
     if model.schema.kind == "object":
         assert isinstance(model.method, KernelMethod)
         return model.method.settings.kernel
-    centred = rows if sp.issparse(rows) else rows - rows.mean(axis=0, dtype=np.float64)
-    products = gram(Kernel("linear", None, {}), centred, centred)
-    squares = np.add.outer(products.diagonal(), products.diagonal()) - 2 * products
-    apart = squares[squares > np.finfo(np.float64).eps * 64 * np.median(products.diagonal())]
-    # The median, so that a few wild rows do not make all the others look alike.
-    return Kernel("rbf", 1 / float(np.median(apart)) if len(apart) else 1.0, {})
+    return rbf_kernel(rows, model.seed)
 
 
 def _principal_axes(similarities: Array) -> Array:

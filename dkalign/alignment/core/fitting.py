@@ -13,9 +13,10 @@ from dkalign.alignment.core.model import Memory, Model, Schema
 from dkalign.alignment.core.problem import Alignment, Domain, Head, Method, Planned, Problem
 from dkalign.alignment.core.samples import Sample
 from dkalign.alignment.core.survey import Survey, Table, survey
-from dkalign.alignment.core.tasks import Task
+from dkalign.alignment.core.tasks import Classification, Task
 from dkalign.alignment.features.scaling import Scaler
 from dkalign.blocks.engine import single_threaded_blas
+from dkalign.blocks.forecast import expecting
 from dkalign.errors import InputError
 from dkalign.linalg.moments import Moments
 
@@ -41,7 +42,9 @@ def fit_model(
     tables = [*sources.values(), target]
     if isinstance(recipe.method, Planned):
         recipe.method.require_memory([table.rows for table in tables])
-    surveys = survey(tables, task, recipe.normalize == "l2", recipe.keep_rows or 0, recipe.seed)
+    labels = [f"{table.name} labels" for table in tables if table.labels is not None]
+    with expecting(*labels, "survey", "moments", or_more=True):
+        surveys = survey(tables, task, recipe.normalize == "l2", recipe.keep_rows or 0, recipe.seed)
     first_rows = accumulate((len(table.rows) for table in sources.values()), initial=0)
     *source_domains, target_domain = (
         _domain(table, found, recipe.normalize, first_row)
@@ -49,6 +52,8 @@ def fit_model(
     )
     if target.rows is tables[0].rows:  # The source stands in for a missing target.
         target_domain = replace(target_domain, first_row=0)
+    if task is not None:
+        _require_two_classes(task, source_domains)
     problem = Problem(tuple(source_domains), target_domain, task, recipe.seed)
     # Between passes the work is small matrices, which BLAS threads slow down.
     with single_threaded_blas():
@@ -93,7 +98,14 @@ def _domain(table: Table, found: Survey, normalize: str | None, first_row: int) 
         found.labelled and found.labelled.mapped(scaler),
         scaler,
         first_row,
+        table.weights,
     )
+
+
+def _require_two_classes(task: Task, sources: Sequence[Domain]) -> None:
+    labels = [d.labelled.labels for d in sources if d.labelled and d.labelled.labels is not None]
+    if isinstance(task, Classification) and len(np.unique(np.concatenate(labels))) < 2:
+        raise InputError("The weights leave 1 class only. A classifier needs at least 2.")
 
 
 def _refuse_overflow(table: Table, columns: Moments, dtype: Any) -> None:

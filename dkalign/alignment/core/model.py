@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 from dkalign.alignment.core.problem import Alignment, Head, Method
 from dkalign.alignment.core.samples import Sample
 from dkalign.alignment.core.tasks import Task
@@ -38,7 +40,10 @@ class Memory:
 
 @record("model")
 class Model:
-    """Per-source tuples follow `source_ids`. Rows pass through a scaler, then a map."""
+    """Per-source tuples follow `source_ids`. Rows pass through a scaler, then a map.
+
+    `aligner` is an unfitted copy of the one that a classifier or regressor was fitted with.
+    """
 
     schema: Schema
     source_ids: tuple[int, ...]
@@ -53,3 +58,4 @@ class Model:
     source_rows: tuple[int, ...]
     target_rows: int
     batches: int = 0
+    aligner: Any = None

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import reduce
-from typing import Any, Protocol, runtime_checkable
+from typing import Any, Protocol, TypedDict, runtime_checkable
 
 import numpy as np
 
@@ -27,7 +27,8 @@ class Domain:
 
     `columns` holds each column's moments (None for objects). `sample` is uniform, and `labelled`
     is stratified by class: for the target, it holds the rows that the user labelled, if any.
-    `first_row` counts the rows of the domains before this one.
+    `first_row` counts the rows of the domains before this one. The user's `weights` are in
+    `labelled`, and not in `columns` or `sample`.
     """
 
     name: str
@@ -38,9 +39,20 @@ class Domain:
     labelled: Sample | None
     scaler: Scaler
     first_row: int
+    weights: Rows | None = None
 
     def __len__(self) -> int:
         return len(self.rows)
+
+    @property
+    def labels_and_weights(self) -> list[Rows]:
+        return [rows for rows in (self.labels, self.weights) if rows is not None]
+
+    @property
+    def numbered_sample(self) -> Sample:
+        """A source's labelled sample, with positions that run on through all of the sources."""
+        assert self.labelled is not None
+        return replace(self.labelled, positions=self.labelled.positions + self.first_row)
 
     def draw(self, count: int, seed: int, purpose: str) -> Sample:
         """`count` rows by seed (or all), from the sample unless it is too small."""
@@ -63,6 +75,11 @@ class Problem:
         return (*self.sources, self.target)
 
     @property
+    def has_target(self) -> bool:
+        """False where the source stands in for a target that was not given."""
+        return self.target.first_row > 0
+
+    @property
     def source_columns(self) -> Moments:
         """Each column's moments over all of the sources together."""
         return reduce(Moments.merge, [domain.columns for domain in self.sources if domain.columns])
@@ -79,7 +96,8 @@ class Update:
 
     Earlier rows now weigh `kept_share` of what they did. `target` is the reservoir, with the batch
     already in it. If the target was `rescaled`, statistics of earlier rows no longer apply. An
-    aligner on its own keeps no samples. `step` counts the batches, this one included.
+    aligner on its own keeps no samples. `step` counts the batches, this one included, and
+    `first_position` the target's rows before it. `head` is the model's so far.
     """
 
     batch: Rows
@@ -91,6 +109,8 @@ class Update:
     task: Task | None
     seed: int
     step: int
+    first_position: int
+    head: Head | None
 
 
 @record("head")
@@ -106,6 +126,35 @@ class Head:
     kind: str
 
 
+class Facts(TypedDict, total=False):
+    """What ran and what it found. `summary()` shows these, and fitted attributes read them."""
+
+    method: str
+    solver: str
+    kernel: str
+    gamma: float | None
+    covariance: str
+    n_components: int
+    rho: float
+    reg: float
+    tol: float
+    penalty: Array | float
+    target_scale: float
+    source_eigenvalues: Array
+    target_eigenvalues: Array
+    residuals: Array
+    passes: dict[str, int]
+    n_landmarks: int
+    landmark_renewals: int
+    coverage: dict[str, float]
+    n_clusters: Any
+    cluster_mapping: Any
+    source_cluster_sizes: Any
+    target_cluster_sizes: Any
+    history: Any
+    verdict: dict[str, Any]
+
+
 @record("alignment")
 class Alignment:
     """Maps from each domain's rows to aligned features.
@@ -118,7 +167,7 @@ class Alignment:
 
     sources: tuple[RowMap, ...]
     target: RowMap
-    facts: dict[str, Any]
+    facts: Facts
     statistics: Any = None
     head: Head | None = None
     fitted_sources: tuple[Array, ...] | None = None
@@ -131,6 +180,13 @@ class Method(Protocol):
     def align(self, problem: Problem) -> Alignment: ...
 
     def adapt(self, alignment: Alignment, update: Update) -> Alignment: ...
+
+
+@runtime_checkable
+class Forgetful(Protocol):
+    """A method that lets go of the earlier target rows when a batch has jumped away from them."""
+
+    def has_jumped(self, alignment: Alignment, known: Sample, batch: Sample) -> bool: ...
 
 
 @runtime_checkable

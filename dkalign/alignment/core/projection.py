@@ -129,27 +129,9 @@ class ProjectionSum:
         return ProjectionSum(tuple(term.then(weights, share) for term in self.terms))
 
 
-@record("chained-map")
-class ChainedMap:
-    """first(row) @ weights + offset."""
-
-    first: RowMap
-    weights: Array
-    offset: Array
-
-    @property
-    def width(self) -> int:
-        return len(self.offset)
-
-    def __call__(self, block: Block) -> Array:
-        return self.first(block) @ self.weights + self.offset
-
-
 def followed_by(row_map: RowMap, weights: Array, offset: Array) -> RowMap:
-    """row_map(row) @ weights + offset, folded into one product where the map is affine."""
-    if hasattr(row_map, "then"):
-        return row_map.then(weights, offset)
-    return ChainedMap(row_map, weights, offset)
+    """row_map(row) @ weights + offset, folded into one product."""
+    return row_map.then(weights, offset)  # type: ignore[attr-defined, no-any-return]
 
 
 def mapped(rows: Rows, row_map: RowMap, dtype: Any = None) -> Rows:

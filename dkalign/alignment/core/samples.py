@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 import numpy as np
+import scipy.sparse as sp
 
 from dkalign.linalg.arrays import Array, Block, stack
 from dkalign.linalg.draws import draw_weighted, generator, threshold_for
+from dkalign.linalg.moments import Moments
 from dkalign.records import record
 
 
@@ -27,9 +29,24 @@ class Sample:
     def __len__(self) -> int:
         return len(self.weights)
 
-    def __getitem__(self, chosen: Array) -> Sample:
+    def __getitem__(self, chosen: Array | slice) -> Sample:
         labels = None if self.labels is None else self.labels[chosen]
         return Sample(self.rows[chosen], self.weights[chosen], self.positions[chosen], labels)
+
+    @property
+    def y(self) -> Array:
+        """The labels of a sample that has them."""
+        assert self.labels is not None
+        return self.labels
+
+    def column_moments(self) -> Moments:
+        """Each column's, under the weights."""
+        shares, rows = self.weights / self.weights.sum(), self.rows
+        if not sp.issparse(rows):
+            rows = rows - rows[0]
+        mean = shares @ rows
+        variance = np.maximum(shares @ (rows * rows) - mean**2, 0)
+        return Moments(1.0, shares @ self.rows, variance)
 
     def mapped(self, function: Callable[[Block], Block]) -> Sample:
         return replace(self, rows=function(self.rows))
@@ -39,11 +56,15 @@ class Sample:
         return replace(self, weights=np.maximum(self.weights * factor, 1e-100))
 
     def joined(self, later: Sample) -> Sample:
+        return Sample.pooled([self, later])
+
+    @staticmethod
+    def pooled(samples: Sequence[Sample]) -> Sample:
         return Sample(
-            stack([self.rows, later.rows]),
-            np.r_[self.weights, later.weights],
-            np.r_[self.positions, later.positions],
-            None if self.labels is None else np.concatenate([self.labels, later.labels]),
+            stack([sample.rows for sample in samples]),
+            stack([sample.weights for sample in samples]),
+            stack([sample.positions for sample in samples]),
+            None if samples[0].labels is None else stack([sample.y for sample in samples]),
         )
 
     def thinned(self, count: int, seed: int, purpose: str) -> Sample:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from operator import add
 from typing import Any
@@ -12,8 +12,9 @@ import numpy as np
 
 from dkalign.alignment.core.samples import Sample, first_in_strata, quotas
 from dkalign.alignment.core.tasks import Task
-from dkalign.blocks.passes import Reduction, collect, pick, run
+from dkalign.blocks.passes import Reduction, collect, pick, run, take
 from dkalign.blocks.rows import Rows
+from dkalign.errors import InputError
 from dkalign.linalg.arrays import Array, Block, stack, unit_rows
 from dkalign.linalg.draws import draw_indices, row_uniforms
 from dkalign.linalg.moments import Moments, column_moments
@@ -72,10 +73,22 @@ def survey(
             surveys.append(Survey(columns, sample, None))
         else:
             positions, weights, labels = labelled
-            surveys.append(
-                Survey(columns, sample, Sample(rows(positions), weights, positions, labels))
-            )
+            found = Sample(rows(positions), weights, positions, labels)
+            surveys.append(Survey(columns, sample, _weighted(found, table)))
     return surveys
+
+
+def _weighted(sample: Sample, table: Table) -> Sample:
+    """The sample under the user's weights, less the rows that weigh nothing."""
+    if table.weights is None:
+        return sample
+    weights = sample.weights * take(f"{table.name} weights", table.weights, sample.positions)
+    if not weights.any():
+        raise InputError(
+            f"The weights are zero for all {len(sample):,} rows sampled from the {table.name}. "
+            "Give more rows a weight above zero, or drop those that have none."
+        )
+    return replace(sample, weights=weights)[np.flatnonzero(weights)]
 
 
 def _rows_at(picked: Block, held: Array, positions: Array) -> Block:

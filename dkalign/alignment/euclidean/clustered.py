@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from dkalign.alignment.core.problem import Alignment, Problem, Update
+from dkalign.alignment.core.problem import Alignment, Facts, Problem, Update
 from dkalign.alignment.core.tasks import Classification
 from dkalign.alignment.euclidean.classes import discriminant, tally_classes
 from dkalign.alignment.euclidean.maps import ClusterMap, cluster_maps
@@ -53,7 +53,7 @@ class ClusterMethod:
                 for domain, own in zip(problem.sources, sources, strict=True)
             ]
         maps = [_source_map(pairs, target, matching) for pairs in paired]
-        facts = {"method": "c-gmcv", "reg": matching.reg, **_facts(paired)}
+        facts: Facts = {"method": "c-gmcv", "reg": matching.reg, **_facts(paired)}
         return onto_target(maps, target, facts, tuple(map(_target_partition, paired)))
 
     def adapt(self, alignment: Alignment, update: Update) -> Alignment:
@@ -92,7 +92,7 @@ def _target_partition(pairs: Pairs) -> Partition | None:
     return pairs.target_partition and pairs.target_partition.only(pairs.paired)
 
 
-def _facts(paired: list[Pairs]) -> dict[str, Any]:
+def _facts(paired: list[Pairs]) -> Any:
     """Each fact by itself for one source, and as a list for several."""
     each = [
         {

@@ -10,7 +10,7 @@ import numpy as np
 import scipy.sparse as sp
 from scipy.linalg import lapack
 
-from dkalign.alignment.core.problem import Alignment, Problem, Update
+from dkalign.alignment.core.problem import Alignment, Facts, Problem, Update
 from dkalign.alignment.core.projection import InputBasis, Projection, RowMap
 from dkalign.blocks.passes import Reduction, run
 from dkalign.blocks.plan import Plan
@@ -150,15 +150,15 @@ class EuclideanMethod:
     def _from_moments(self, moments: DomainMoments) -> Alignment:
         matching = Matching.resolved(self.kind, self.reg, [*moments.sources, moments.target])
         maps = [matching.projection(source, moments.target) for source in moments.sources]
-        facts = {"method": self.kind, "reg": matching.reg}
+        facts: Facts = {"method": self.kind, "reg": matching.reg}
         return onto_target(maps, moments.target, facts, moments)
 
 
 def onto_target(
-    maps: Sequence[RowMap], target: Moments, facts: dict[str, Any], statistics: Any
+    maps: Sequence[RowMap], target: Moments, facts: Facts, statistics: Any
 ) -> Alignment:
     """An alignment whose features are the target's own columns."""
-    facts = facts | {"solver": "exact"}
+    facts = {**facts, "solver": "exact"}
     return Alignment(tuple(maps), Unchanged(target.mean), facts, statistics, centre=target.mean)
 
 

@@ -6,18 +6,41 @@ import numpy as np
 
 from dkalign.alignment.core.problem import Problem
 from dkalign.errors import warn
-from dkalign.linalg.arrays import stack
+from dkalign.linalg.arrays import Array, Block, squared_norms, stack
+from dkalign.linalg.draws import generator
 from dkalign.linalg.kernels import Kernel, l1_distances
+from dkalign.linalg.moments import Moments, column_moments
 from dkalign.linalg.tiles import gram
 
 _DISTANCE_ROWS = 1024
 _REACH_ROWS = 128
 _UNDERFLOW = 1e-6
+_OUTLYING_MEAN = 100
+
+
+def rbf_kernel(rows: Block, seed: int, columns: Moments | None = None) -> Kernel:
+    """gamma = 1 / the mean squared distance, or the median if a few wild rows make the mean.
+
+    `rows` are a sample of those whose `columns` may be known.
+    """
+    mean = 2 * float((columns or column_moments(rows)).covariance.sum())
+    median = float(np.median(pair_distances(rows, seed)))
+    return Kernel("rbf", 1 / (median if 0 < _OUTLYING_MEAN * median < mean else mean or 1.0), {})
+
+
+def pair_distances(rows: Block, seed: int) -> Array:
+    """Squared distances in random pairs of rows that differ, or a zero if none do."""
+    pairs = generator(seed, "spread").integers(rows.shape[0], size=(2, _DISTANCE_ROWS // 2))
+    distances = squared_norms(rows[pairs[0]] - rows[pairs[1]])
+    return distances[distances > 0] if distances.any() else distances[:1]
 
 
 def fitted_kernel(kernel: Kernel, problem: Problem) -> Kernel:
     """The kernel with `gamma` resolved."""
-    if kernel.gamma is None and kernel.name in ("rbf", "laplacian", "poly"):
+    if kernel.gamma is None and kernel.name == "rbf":
+        rows = stack([domain.sample.rows for domain in problem.sources])
+        kernel = replace(kernel, gamma=rbf_kernel(rows, problem.seed, problem.source_columns).gamma)
+    elif kernel.gamma is None and kernel.name in ("laplacian", "poly"):
         kernel = replace(kernel, gamma=1 / _typical_size(kernel.name, problem))
     if kernel.name in ("rbf", "laplacian"):
         _warn_if_out_of_reach(kernel, problem)
@@ -30,9 +53,7 @@ def _typical_size(name: str, problem: Problem) -> float:
         rows = stack([d.sample.evened(count, problem.seed, "gamma").rows for d in problem.sources])
         return float(l1_distances(rows, rows).mean()) or 1.0
     columns = problem.source_columns
-    variance = float(columns.covariance.sum())
-    # The mean squared distance over all pairs of rows, or the mean squared norm.
-    return 2 * variance if name == "rbf" else variance + float(columns.mean @ columns.mean)
+    return float(columns.covariance.sum() + columns.mean @ columns.mean)  # The mean squared norm.
 
 
 def _warn_if_out_of_reach(kernel: Kernel, problem: Problem) -> None:

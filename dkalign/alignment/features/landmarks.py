@@ -11,6 +11,7 @@ from dkalign.alignment.core.problem import Domain
 from dkalign.alignment.core.projection import KernelBasis
 from dkalign.alignment.core.samples import Sample
 from dkalign.alignment.core.survey import SAMPLE_ROWS
+from dkalign.alignment.features.bandwidth import rbf_kernel
 from dkalign.alignment.features.space import FeatureSpace
 from dkalign.blocks.passes import take
 from dkalign.blocks.plan import Plan
@@ -18,9 +19,32 @@ from dkalign.linalg.arrays import Array, stack
 from dkalign.linalg.draws import draw_indices
 from dkalign.linalg.kernels import Kernel
 from dkalign.linalg.tiles import KernelTiles, gram
+from dkalign.records import record
 
 _COVERAGE_ROWS = 256
 _MIN_COVERAGE_ROWS = 16
+
+
+@record("landmarks")
+class Landmarks:
+    """Their span, its `coverage` of the source and the target, and the target's `positions`."""
+
+    space: FeatureSpace
+    coverage: tuple[float, float]
+    positions: Array
+
+    @classmethod
+    def drawn(cls, source: Sample, target: Sample, count: int, seed: int) -> Landmarks:
+        """Half from each, under the source's RBF kernel."""
+        kernel = rbf_kernel(source.rows, seed, source.column_moments())
+        space, (theirs, own) = sampled_space(
+            kernel, [source, target], count, source.rows.dtype, seed
+        )
+        covered = coverage(space, source, theirs, seed), coverage(space, target, own, seed)
+        return cls(space, covered, own)
+
+    def target_coverage(self, target: Sample, seed: int) -> float:
+        return coverage(self.space, target, self.positions, seed)
 
 
 def shares(sizes: Sequence[int], total: int) -> list[int]:

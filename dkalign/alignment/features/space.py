@@ -52,6 +52,23 @@ class FeatureSpace:
             self.basis.tiles.dtype if isinstance(self.basis, KernelBasis) else np.dtype(np.float64)
         )
 
+    @property
+    def kernel(self) -> Kernel:
+        assert isinstance(self.basis, KernelBasis)
+        return self.basis.kernel
+
+    @property
+    def basis_width(self) -> int:
+        basis = self.basis
+        if isinstance(basis, KernelBasis):
+            return int(basis.anchors.shape[0])
+        return basis.n_columns if basis.columns is None else len(basis.columns)
+
+    @property
+    def width(self) -> int:
+        """Coordinates a row."""
+        return self.basis_width if self.whitening is None else self.whitening.shape[1]
+
     def projection(self, weights: Array, mean: Array) -> Projection:
         """The map from a row to (its coordinates - mean) @ weights."""
         on_basis = weights if self.whitening is None else self.whitening @ weights
@@ -74,8 +91,7 @@ class FeatureSpace:
 
     def partial_moments(self, block: Block, weights: Array | None, whiten: bool) -> Moments:
         total = None
-        for rows, strip in self._strips(block):
-            tile = self._whitened(strip) if whiten else strip
+        for rows, tile in self.strips(block, whiten):
             total = total or ScatterSum(tile.shape[1])
             total.add(tile, None if weights is None else weights[rows])
         assert total is not None
@@ -83,6 +99,11 @@ class FeatureSpace:
 
     def whitened(self, moments: Moments) -> Moments:
         return moments if self.whitening is None else moments.mapped(self.whitening)
+
+    def strips(self, block: Block, whiten: bool) -> Iterator[tuple[slice, Array]]:
+        """A few rows at a time: their coordinates, or their features on the basis."""
+        for rows, strip in self._strips(block):
+            yield rows, self._whitened(strip) if whiten else strip
 
     def _strips(self, block: Block) -> Iterator[tuple[slice, Array]]:
         if isinstance(self.basis, KernelBasis):

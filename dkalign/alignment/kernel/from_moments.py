@@ -31,7 +31,7 @@ _NO_POSITIONS = np.empty(0, np.intp)
 
 
 @record("space-statistics")
-class Statistics:
+class SpaceMoments:
     """Every domain's moments and coverage, the target's last, and the eigenpairs last solved.
 
     `coverage` is as it was when the landmarks were drawn. `landmark_positions` are the target's.
@@ -70,7 +70,7 @@ def solve_landmarks(settings: Settings, problem: Problem) -> Alignment:
         landmarks.coverage(space, domain.sample, chosen, seed, domain.first_row)
         for domain, chosen in zip(domains, positions, strict=True)
     ]
-    statistics = Statistics(space, tuple(moments), tuple(coverage), positions[-1])
+    statistics = SpaceMoments(space, tuple(moments), tuple(coverage), positions[-1])
     return _alignment(settings, statistics, _TOL[problem.dtype.name], seed)
 
 
@@ -80,11 +80,11 @@ def solve_narrow(settings: Settings, problem: Problem) -> Alignment:
     centre = None if unit or problem.target.rows.kind == "sparse" else columns.mean
     space = FeatureSpace(InputBasis(len(columns.mean), centre, None, unit))
     moments = full_moments(space, [domain.rows for domain in problem.domains])
-    statistics = Statistics(space, tuple(moments), (1.0,) * len(moments), _NO_POSITIONS)
+    statistics = SpaceMoments(space, tuple(moments), (1.0,) * len(moments), _NO_POSITIONS)
     return _alignment(settings, statistics, _TOL["float64"], problem.seed)
 
 
-def fold_in(settings: Settings, statistics: Statistics | None, update: Update) -> Alignment:
+def fold_in(settings: Settings, statistics: SpaceMoments | None, update: Update) -> Alignment:
     """The alignment after a batch. Without statistics, they are made from the kept samples."""
     fixed = settings.landmarks is not None
     covered = None if statistics is None else _target_coverage(statistics, update)
@@ -104,21 +104,21 @@ def fold_in(settings: Settings, statistics: Statistics | None, update: Update) -
     return alignment
 
 
-def _target_coverage(statistics: Statistics, update: Update) -> float:
+def _target_coverage(statistics: SpaceMoments, update: Update) -> float:
     if update.target is None:
         return statistics.coverage[-1]
     space, positions = statistics.space, statistics.landmark_positions
     return landmarks.coverage(space, update.target, positions, update.seed)
 
 
-def _target_moments(statistics: Statistics, update: Update) -> Moments:
+def _target_moments(statistics: SpaceMoments, update: Update) -> Moments:
     if update.rescaled and update.target is not None:
         return statistics.space.moments(update.target.rows, update.target.weights)
     (batch,) = full_moments(statistics.space, [update.batch])
     return statistics.moments[-1].scaled(update.kept_share).merge(batch)
 
 
-def _from_samples(settings: Settings, update: Update, renewals: int) -> Statistics:
+def _from_samples(settings: Settings, update: Update, renewals: int) -> SpaceMoments:
     assert update.target is not None
     samples, seed = [*update.sources, update.target], update.seed
     dtype = np.float32 if update.batch.dtype == np.float32 else np.float64
@@ -128,11 +128,11 @@ def _from_samples(settings: Settings, update: Update, renewals: int) -> Statisti
         landmarks.coverage(space, *pair, seed) for pair in zip(samples, positions, strict=True)
     ]
     moments = sample_moments(space, samples)
-    return Statistics(space, tuple(moments), tuple(coverage), positions[-1], (), renewals)
+    return SpaceMoments(space, tuple(moments), tuple(coverage), positions[-1], (), renewals)
 
 
 def _alignment(
-    settings: Settings, statistics: Statistics, tol: float, seed: int, quiet: bool = False
+    settings: Settings, statistics: SpaceMoments, tol: float, seed: int, quiet: bool = False
 ) -> Alignment:
     covariances = [Covariance.of(each, min(tol, settings.tolerance)) for each in statistics.moments]
     if statistics.solved:  # Only the target has changed, and not by much.

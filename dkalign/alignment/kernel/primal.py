@@ -78,17 +78,26 @@ def primal_alignment(
     return Alignment(tuple(maps), space.projection(target_pairs.vectors, target.mean), facts)
 
 
+def cee_weights(
+    name: str, values: Array, vectors: Array, target_values: Array, directions: Array, rho: float
+) -> Array:
+    """The map "kot" or "kwc" of the source's centred coordinates, from both domains' pairs."""
+    cosines = directions.T @ vectors
+    spectra = Spectra(target_values, None, values, cosines)
+    if name == "kot":
+        return directions @ transport_matrix(spectra, rho)
+    correction = vectors @ (cosines * cee_correction(values, rho)).T
+    return (directions / np.sqrt(rho) + correction) * colouring(spectra, rho)
+
+
 def _source_weights(
     settings: Settings, source: Covariance, pairs: Eigenpairs | None, target: Eigenpairs, rho: float
 ) -> Array:
     directions = target.vectors
     if pairs is not None:
-        cosines = directions.T @ pairs.vectors
-        spectra = Spectra(target.values, None, pairs.values, cosines)
-        if settings.map == "kot":
-            return directions @ transport_matrix(spectra, rho)
-        correction = pairs.vectors @ (cosines * cee_correction(pairs.values, rho)).T
-        return (directions / np.sqrt(rho) + correction) * colouring(spectra, rho)
+        return cee_weights(
+            settings.map, pairs.values, pairs.vectors, target.values, directions, rho
+        )
     if settings.map == "kot":
         spectra = Spectra(target.values, directions.T @ source.product(directions))
         return directions @ transport_matrix(spectra, rho)

@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 
+from dkalign.alignment.core.problem import Facts
 from dkalign.errors import InputError, warn
 from dkalign.linalg.arrays import Block
 from dkalign.linalg.kernels import Kernel
@@ -83,9 +83,9 @@ class Settings:
 
     def facts(
         self, solver: str, rho: float, sources: Sequence[Eigenpairs], target: Eigenpairs
-    ) -> dict[str, Any]:
+    ) -> Facts:
         """What every solver reports."""
-        facts = {
+        facts: Facts = {
             "method": self.map,
             "covariance": self.covariance,
             "kernel": self.kernel.name,

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from dkalign.alignment.core.problem import Alignment, Problem, Update
+from dkalign.alignment.core.problem import Alignment, Facts, Problem, Update
 from dkalign.alignment.features import landmarks
 from dkalign.alignment.features.bandwidth import fitted_kernel
 from dkalign.alignment.kernel.settings import DEFAULT_LANDMARKS
@@ -26,7 +26,7 @@ class Unadapted:
         rows = sources[0].draw(count, seed, "centre").rows
         mean = space.coordinates(rows).mean(axis=0, dtype=np.float64)
         features = space.projection(np.eye(len(mean)), mean)
-        facts = {
+        facts: Facts = {
             "method": "none",
             "kernel": "rbf",
             "gamma": kernel.gamma,

@@ -11,10 +11,13 @@ from typing import TypeVar
 
 import numpy as np
 
+from dkalign.alignment.core.blends import blend
 from dkalign.alignment.core.problem import Alignment, Head, Problem
 from dkalign.alignment.core.projection import RowMap, followed_by, mapped
 from dkalign.alignment.core.samples import Sample
 from dkalign.alignment.core.tasks import Classification, Regression, Task
+from dkalign.alignment.learners.ridge import ridge
+from dkalign.alignment.learners.svm import HingeSums, hinge_sums, minimise_hinge, signs_of
 from dkalign.blocks.engine import locally, single_threaded_blas
 from dkalign.blocks.passes import Reduction, collect, run, take
 from dkalign.blocks.rows import Rows
@@ -22,15 +25,8 @@ from dkalign.blocks.scratch import stored
 from dkalign.blocks.sources import as_rows
 from dkalign.errors import warn
 from dkalign.linalg.arrays import Array
-from dkalign.linalg.linear_models import (
-    HingeSums,
-    fit_sharpness,
-    hinge_sums,
-    minimise_hinge,
-    ridge,
-    signs_of,
-)
 from dkalign.linalg.moments import Moments, moments_of
+from dkalign.linalg.scores import fit_sharpness
 
 T = TypeVar("T")
 Summed = Callable[[Task, Array, Array, Array], T]
@@ -54,16 +50,17 @@ def train_on_samples(
     pairs = zip(sources, alignment.sources, strict=True)
     features = [_featured(sample, row_map) for sample, row_map in pairs]
     trainer = _Trainer(task, alignment, features, labelled_target)
-    return trainer.head(trainer.on_samples())
+    complete = all(np.all(sample.weights == 1) for sample in sources)
+    return trainer.head(trainer.on_samples(_TOL if complete else _SAMPLED_TOL))
 
 
 def train_on_all(problem: Problem, alignment: Alignment) -> Head:
     """A head from every source row, across the workers."""
     alignment, task, extra = _centred(alignment), problem.task, problem.target.labelled
     samples = [domain.labelled for domain in problem.sources if domain.labelled]
-    labels = [domain.labels for domain in problem.sources if domain.labels]
+    labels = [domain.labels_and_weights for domain in problem.sources]
     assert task is not None
-    complete = sum(map(len, samples)) == sum(map(len, labels))
+    complete = sum(map(len, samples)) == sum(map(len, problem.sources))
     with single_threaded_blas(), ExitStack() as stack:
         if alignment.fitted_sources is not None:
             fitted = zip(samples, alignment.fitted_sources, strict=True)
@@ -84,7 +81,9 @@ def train_on_all(problem: Problem, alignment: Alignment) -> Head:
                 for sample, rows in zip(samples, features, strict=True)
             ]
         trainer = _Trainer(task, alignment, samples, extra)
-        return trainer.head(trainer.on_samples() if complete else trainer.on_rows(features, labels))
+        return trainer.head(
+            trainer.on_samples(_TOL) if complete else trainer.on_rows(features, labels)
+        )
 
 
 _SAMPLED = (
@@ -148,36 +147,32 @@ class _Trainer:
             totals = self.sample.weights.sum(), target.weights.sum()
             weight = target_label_weight(*totals, task.n_strata)
             self.extra = [_featured(target, alignment.target).scaled(weight)]
-        self.is_complete = bool(np.all(self.sample.weights == 1))
         if isinstance(task, Regression):
             self.penalty = DEFAULT_ALPHA if task.alpha is None else task.alpha
         else:
             self.penalty = 1 / (2 * (task.C or DEFAULT_C))
 
-    def on_samples(self) -> Array:
+    def on_samples(self, tol: float) -> Array:
         sample = reduce(Sample.joined, self.extra, self.sample)
         start = ridge(self._sums(_joint_moments, sample), self.width, self.penalty)
         if not _uses_hinge(self.task, self.width):
             return start
         return minimise_hinge(
-            lambda at: self._sums(partial(_hinge, at), sample),
-            start,
-            self.penalty,
-            _TOL if self.is_complete else _SAMPLED_TOL,
+            lambda at: self._sums(partial(_hinge, at), sample), start, self.penalty, tol
         )
 
-    def on_rows(self, features: Sequence[Rows], labels: Sequence[Rows]) -> Array:
+    def on_rows(self, features: Sequence[Rows], labels: Sequence[Sequence[Rows]]) -> Array:
         def total(summed: Summed[T], merge: Callable[[T, T], T]) -> T:
             each = partial(_block_sums, summed, self.task, self.scale)
             sets = zip(features, labels, strict=True)
-            parts = run("linear model", *(Reduction(each, merge, *pair) for pair in sets))
+            parts = run("linear model", *(Reduction(each, merge, z, *y) for z, y in sets))
             return reduce(merge, [*parts, *(self._sums(summed, extra) for extra in self.extra)])
 
         if not _uses_hinge(self.task, self.width):
             return ridge(total(_joint_moments, Moments.merge), self.width, self.penalty)
         return minimise_hinge(
             lambda at: total(partial(_hinge, at), add),
-            self.on_samples(),
+            self.on_samples(_SAMPLED_TOL),
             self.penalty,
             _SAMPLED_TOL,
         )
@@ -192,7 +187,10 @@ class _Trainer:
             row_weights = sample.weights * self.task.row_weights(sample.labels)
             sharpness = fit_sharpness(sample.rows @ weights + offset, sample.labels, row_weights)
         maps = [*self.alignment.sources, self.alignment.target]
-        *sources, target = (followed_by(row_map, weights, offset) for row_map in maps)
+        # The offset is added in double precision, which large outputs need.
+        *sources, target = (
+            blend([(followed_by(row_map, weights, 0 * offset), 1.0)], offset) for row_map in maps
+        )
         return Head(tuple(sources), target, sharpness, kind)
 
     def _sums(self, summed: Summed[T], sample: Sample) -> T:
@@ -202,9 +200,15 @@ class _Trainer:
 
 
 def _block_sums(
-    summed: Summed[T], task: Task, scale: float, _start: int, features: Array, labels: Array
+    summed: Summed[T],
+    task: Task,
+    scale: float,
+    _start: int,
+    features: Array,
+    labels: Array,
+    weights: Array | float = 1.0,
 ) -> T:
-    return summed(task, features / scale, labels, task.row_weights(labels))
+    return summed(task, features / scale, labels, weights * task.row_weights(labels))
 
 
 def _joint_moments(task: Task, features: Array, labels: Array, weights: Array) -> Moments:

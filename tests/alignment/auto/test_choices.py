@@ -102,7 +102,7 @@ def test_too_few_target_rows_are_not_aligned():
     assert verdict["weights"] == {"unadapted": 1.0} and "too few" in verdict["statement"]
 
 
-@pytest.mark.parametrize("offset, chosen", [(0, "unadapted"), (8, "transport")])
+@pytest.mark.parametrize("offset, chosen", [(0, "unadapted"), (8, "scaling")])
 def test_the_regressor_aligns_only_when_it_would_extrapolate(offset, chosen):
     (X, y), (Xt, truth) = curve(0), curve(1)
     model = AlignedRegressor().fit(X, y, Xt + offset)

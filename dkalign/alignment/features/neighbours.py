@@ -7,14 +7,14 @@ from dataclasses import dataclass
 import numpy as np
 import scipy.sparse as sp
 
-from dkalign.linalg.arrays import Array, Block, spans, squared_norms
+from dkalign.linalg.arrays import Array, Block, spans, squared_norms, stack
 from dkalign.linalg.kernels import Kernel
 from dkalign.linalg.tiles import KernelTiles
 
-NEIGHBOURS = 4
 _SCALE_NEIGHBOURS = 10
 _SPREAD_STEPS = 15
 _STRIP_ROWS = 128
+_COMPARED_ROWS = 512
 _EPS = float(np.finfo(np.float32).eps)
 
 
@@ -25,14 +25,14 @@ class Graph:
     walk: sp.csr_array
 
     @classmethod
-    def of(cls, rows: Block) -> Graph:
+    def of(cls, rows: Block, neighbours: int) -> Graph:
         """Distances are divided by both rows' local scales, or a few hubs would neighbour all."""
         distances, count = squared_distances(rows), rows.shape[0]
         if count == 1:
             return cls(sp.csr_array(np.ones((1, 1))))
         np.fill_diagonal(distances, np.inf)
         factors = 1 / np.sqrt(_local_scales(distances))
-        nearest = np.empty((count, min(NEIGHBOURS, count - 1)), np.intp)
+        nearest = np.empty((count, min(neighbours, count - 1)), np.intp)
         for span in spans(count, _STRIP_ROWS):
             strip = distances[span] * factors
             for column in nearest[span].T:  # For so few, this is much faster than a partition.
@@ -79,6 +79,16 @@ def squared_distances(rows: Block) -> Array:
     distances += norms.astype(np.float32)
     distances += norms.astype(np.float32)[:, None]
     return distances
+
+
+def share_outside(known: Block, rows: Block) -> float:
+    """The share of `rows` that are farther from the `known` ones than 95% of those are."""
+    known, rows = (each[:: -(-each.shape[0] // _COMPARED_ROWS)] for each in (known, rows))
+    count = known.shape[0]
+    distances = squared_distances(stack([known, rows]))[:, :count]
+    np.fill_diagonal(distances, np.inf)
+    nearest = distances.min(axis=1)
+    return float(np.mean(nearest[count:] > np.quantile(nearest[:count], 0.95) + 8 * _EPS))
 
 
 def _local_scales(distances: Array) -> Array:

@@ -1,0 +1,1 @@
+"""Steps that improve the blended scores: with labels, with neighbours, with new words."""

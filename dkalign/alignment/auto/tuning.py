@@ -1,0 +1,67 @@
+"""The default method's constants. `examples/constants.py` measures what each is worth."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+Ramp = tuple[float, float]
+"""A measure counts for nothing at the first figure, and in full at the second."""
+
+
+@dataclass(frozen=True)
+class Tuning:
+    # Learners, candidates and steps to leave out, by name.
+    without: tuple[str, ...] = ()
+
+    # Sizes. With fewer target rows than `fewest_rows`, or than two a class, nothing is aligned.
+    fit_rows: int = 4096
+    adapt_rows: int = 1280
+    labelled_rows: int = 2048
+    fewest_rows: int = 20
+    directions: int = 160
+    neighbours: int = 4
+
+    # A table's learners: the pull to equal weights, the price of dissent on the target, and the
+    # share that goes to linear models where the whole target is outside the source.
+    evenness: float = 0.5
+    dissent: float = 0.3
+    linear_outside: float = 0.25
+
+    # Evidence. "Outside" is the share of target rows that are far from every source row.
+    outside_before: Ramp = (0.35, 0.55)
+    outside_after: Ramp = (0.25, 0.1)
+    columns_moved: Ramp = (0.5, 0.8)
+    extrapolation: Ramp = (0.2, 0.4)
+    margin_kept: Ramp = (0.97, 0.82)
+    disagreement_growth: Ramp = (2.0, 4.0)
+    table_trust: Ramp = (0.65, 0.85)
+    shares_explain: Ramp = (0.75, 0.95)
+    one_class: Ramp = (0.6, 0.75)
+    narrowed: Ramp = (0.25, 0.5)
+
+    # In units of agreement between neighbours, in which `temperature` multiplies a weight by e.
+    temperature: float = 0.02
+    home_start: float = 0.05
+    table_start: float = 0.1
+    shares_start: float = 0.2
+    displaced_start: float = 0.2
+    continuity_start: float = 0.15
+    kernel_map_handicap: float = 0.4
+    one_class_merit: float = 0.88
+
+    # Self-training.
+    rounds: int = 8
+    student_penalty: float = 0.2
+    balance: float = 0.7
+    max_strength: float = 0.9
+    shares_change: Ramp = (0.2, 0.35)
+    noisy_shortfall: Ramp = (0.0, 0.12)
+
+    # Streams: the share of rows outside the fit's target, or of a batch outside the known rows.
+    drifted: Ramp = (0.1, 0.25)
+    jump: float = 0.55
+    drift_dissent: Ramp = (0.05, 0.15)
+
+
+def ramp(value: float, ends: Ramp) -> float:
+    return float(np.clip((value - ends[0]) / (ends[1] - ends[0]), 0, 1))

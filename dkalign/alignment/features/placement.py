@@ -1,0 +1,109 @@
+"""Put rows on the scale that learners see, in a way that no single cell can upset."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+import numpy as np
+import scipy.sparse as sp
+
+from dkalign.alignment.core.samples import Sample
+from dkalign.linalg.arrays import Array, Block
+from dkalign.records import record
+
+FENCE = 6.0
+"""A table's cells are clipped at this many deviations."""
+NARROW_COLUMNS = 256
+"""Sparse rows no wider than this are treated as dense ones."""
+_TAIL = 0.01
+_PROFILED_CELLS = 2**20
+# Pixels, spectra and embeddings come in more columns than this, and in like units.
+_TABLE_COLUMNS = 48
+_UNLIKE_UNITS = 10
+
+
+@record("placement")
+class Placement:
+    """clip((row - shift) * factor, low, high) @ matrix + offset.
+
+    Without a `shift`, rows are only scaled, and sparse ones stay sparse.
+    """
+
+    shift: Array | None = None
+    factor: Array | float = 1.0
+    low: Array | float = -np.inf
+    high: Array | float = np.inf
+    matrix: Array | None = None
+    offset: Array | None = None
+
+    def __call__(self, block: Block) -> Block:
+        if self.shift is None:
+            return block if self.factor == 1 else block * self.factor
+        placed = (block.toarray() if sp.issparse(block) else block) - self.shift
+        placed *= self.factor
+        placed.clip(self.low, self.high, out=placed)
+        if self.matrix is not None:
+            placed = placed @ self.matrix + self.offset
+        return placed.astype(block.dtype, copy=False)
+
+    def unclipped(self) -> Placement:
+        return replace(self, low=-np.inf, high=np.inf)
+
+
+@record("column-profile")
+class Profile:
+    """Each column of a domain, with its outer hundredths pulled in to `low` and `high`.
+
+    `step` is how far a cell typically lies from the median when it differs from it at all, which
+    gives a scale to columns that are nearly constant. A `flag` has at most two values.
+    """
+
+    mean: Array
+    deviation: Array
+    low: Array
+    high: Array
+    step: Array
+    flag: Array
+    rows: int
+
+    @classmethod
+    def of(cls, sample: Sample, seed: int) -> Profile | None:
+        """None for wide sparse rows."""
+        width = sample.rows.shape[1]
+        if sp.issparse(sample.rows) and width > NARROW_COLUMNS:
+            return None
+        sample = sample.thinned(max(_PROFILED_CELLS // width, 256), seed, "profile")
+        rows = sample.rows.toarray() if sp.issparse(sample.rows) else sample.rows
+        ordered = np.sort(rows.T, axis=1).astype(np.float64)
+        count = len(sample)
+        tail = min(max(int(_TAIL * count), 1), (count - 1) // 4)
+        low, median, high = ordered[:, [tail, count // 2, -1 - tail]].T
+        pulled = rows.clip(low, high) - median
+        mean = np.average(pulled, axis=0, weights=sample.weights)
+        variance = np.average((pulled - mean) ** 2, axis=0, weights=sample.weights)
+        gaps = np.sort(np.abs(ordered - median[:, None]), axis=1)
+        step = gaps[np.arange(width), count - 1 - np.count_nonzero(gaps, axis=1) // 2]
+        flag = np.count_nonzero(np.diff(ordered, axis=1), axis=1) < 2
+        return cls(median + mean, np.sqrt(variance), low, high, step, flag, count)
+
+    @property
+    def scale(self) -> Array:
+        """Zero for a constant column."""
+        return np.maximum(self.deviation, self.step / 2)
+
+    @property
+    def is_table(self) -> bool:
+        """Whether each column is a quantity of its own, rather than one of many alike."""
+        scales = self.scale[~self.flag]
+        if len(scales) <= _TABLE_COLUMNS:
+            return len(self.flag) <= NARROW_COLUMNS or len(scales) > 0
+        low, median, high, largest = np.quantile(scales, [0.1, 0.5, 0.9, 1])
+        return bool(max(high / low, largest / median) > _UNLIKE_UNITS)
+
+    def shared(self, neutral: Array) -> Placement:
+        """The one scaling for both domains, which zeroes a table's `neutral` columns."""
+        if self.is_table:
+            used = (self.scale > 0) & ~neutral
+            return Placement(self.mean, used / np.where(used, self.scale, 1), -FENCE, FENCE)
+        reach = FENCE * float(np.max(np.maximum(self.high - self.low, self.step)))
+        return Placement(self.mean, 1.0, -reach, reach)

@@ -1,0 +1,148 @@
+"""Put learners on one scale and average them, each as far as its held-out scores warrant."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import replace
+
+import numpy as np
+
+from dkalign.alignment.core.blends import Blend, Composed, blend
+from dkalign.alignment.core.projection import InputBasis, Projection, RowMap
+from dkalign.alignment.features.placement import Placement
+from dkalign.alignment.learners.lesson import Learnt, Lesson
+from dkalign.alignment.learners.trees import Trees
+from dkalign.linalg.arrays import Array, Block
+from dkalign.linalg.scores import calibration, probabilities
+from dkalign.records import record
+
+_LEAST_WEIGHT = 0.03  # A trace is not worth its cost in every prediction.
+_PRIOR_ROWS = 30  # Equal weights count for as much as this many held-out rows.
+
+
+@record("ensemble-member")
+class Member:
+    """model(row) * factor + offset is on the common scale: log-odds, or coded outputs.
+
+    `weight` has an entry for each output. `score` is the held-out accuracy or R².
+    """
+
+    model: RowMap
+    factor: float
+    offset: Array
+    weight: Array
+    score: float
+
+    @property
+    def calibrated(self) -> Blend:
+        return blend([(self.model, self.factor)], self.offset)
+
+
+def weigh(
+    lesson: Lesson, learnt: Mapping[str, Learnt], evenness: float
+) -> tuple[dict[str, Member], Array]:
+    """The members, and each one's held-out scores.
+
+    The weights minimise the held-out squared error, drawn towards equal ones by `evenness`:
+    learners that are about as good on the source differ in how they fail elsewhere.
+    """
+    coding, judged = lesson.coding, lesson.judged
+    y, weights = coding(judged.y), coding.weights(judged)
+    scales = [common_scale(lesson, each.held_out) for each in learnt.values()]
+    scores = np.array(
+        [each.held_out * a + b for each, (a, b) in zip(learnt.values(), scales, strict=True)]
+    )
+    errors = np.array([probabilities(each) for each in scores]) if coding.has_classes else scores
+    errors = (errors - y) * np.sqrt(weights)[:, None]
+    products = np.einsum("anc,bnc->cab", errors, errors)
+    if coding.has_classes:
+        products = products.sum(axis=0, keepdims=True)
+    pull = evenness + _PRIOR_ROWS / len(judged)
+    shares = np.array([_on_simplex(each, pull) for each in products]).T * np.ones(coding.width)
+    members = {
+        name: Member(each.model, *scale, share, quality(lesson, own))
+        for (name, each), scale, share, own in zip(
+            learnt.items(), scales, shares, scores, strict=True
+        )
+    }
+    return members, scores
+
+
+def for_target(
+    members: Mapping[str, Member], source: Block, target: Block, price: float, linear_share: float
+) -> dict[str, Member]:
+    """Lower the weight of a learner that leaves the others on the target more than at home.
+
+    Then `linear_share` goes to the linear ones, which carry a trend on past the source's rows.
+    """
+    weights = np.array([member.weight for member in members.values()])
+    if len(members) > 2:
+        home, away = (_dissent(members, rows) for rows in (source, target))
+        usual = home.mean(axis=0)
+        weights = weights / (1 + price * np.maximum(away - home, 0) / np.where(usual, usual, 1))
+        weights /= weights.sum(axis=0)
+    linear = np.array([[_is_linear(member.model)] for member in members.values()])
+    if linear.any():
+        weights = (1 - linear_share) * weights + linear_share * linear / linear.sum()
+    weights[weights < _LEAST_WEIGHT] = 0
+    weights /= weights.sum(axis=0)
+    return {n: replace(members[n], weight=w) for n, w in zip(members, weights, strict=True)}
+
+
+def continued(learnt: Mapping[str, Learnt], rows: Array) -> dict[str, Learnt]:
+    """Trees are flat beyond the source's `rows`. These go on with the linear model's slope."""
+    line = next((each.model for each in learnt.values() if _is_linear(each.model)), None)
+    if line is None:
+        return dict(learnt)
+    inside = Placement(np.zeros(rows.shape[1]), 1.0, rows.min(axis=0), rows.max(axis=0))
+    beyond = [(line, 1.0), (Composed(inside, line), -1.0)]
+    return {
+        name: replace(each, model=blend([(each.model, 1.0), *beyond]))
+        if isinstance(each.model, Trees)
+        else each
+        for name, each in learnt.items()
+    }
+
+
+def _is_linear(model: RowMap) -> bool:
+    return isinstance(model, Projection) and isinstance(model.basis, InputBasis)
+
+
+def _dissent(members: Mapping[str, Member], rows: Block) -> Array:
+    """For each learner and output, the mean squared gap to the learners' median."""
+    scores = np.array([member.calibrated(rows) for member in members.values()])
+    gaps = np.square(scores - np.median(scores, axis=0)).mean(axis=1)
+    weights = np.array([member.weight for member in members.values()])
+    # Classes share their weights, so that the scores still add up to zero.
+    return gaps if np.ptp(weights, axis=1).any() else gaps.mean(axis=1, keepdims=True)
+
+
+def averaged(members: Mapping[str, Member]) -> Blend:
+    return blend((member.calibrated, member.weight) for member in members.values())
+
+
+def quality(lesson: Lesson, held_out: Array) -> float:
+    """Accuracy or R² on the judged rows."""
+    judged, y = lesson.judged, lesson.coding(lesson.judged.y)
+    if lesson.coding.has_classes:
+        return float(np.average(held_out.argmax(axis=1) == judged.y, weights=judged.weights))
+    return float(1 - np.average(np.mean((y - held_out) ** 2, axis=1), weights=judged.weights))
+
+
+def common_scale(lesson: Lesson, held_out: Array) -> tuple[float, Array]:
+    coding, judged = lesson.coding, lesson.judged
+    if not coding.has_classes:
+        return 1.0, np.zeros(coding.width)
+    return calibration(held_out, coding(judged.y), coding.weights(judged))
+
+
+def _on_simplex(products: Array, pull: float) -> Array:
+    """Shares w that minimise wᵀ products w / the best learner's error + pull |w|²."""
+    from scipy.optimize import nnls
+
+    diagonal = products.diagonal()
+    best = max(diagonal.min(), 1e-9 * diagonal.max()) or 1.0
+    root = np.linalg.cholesky(products / best + pull * np.eye(len(products))).T
+    # Without the constraint that they add up to one, only their scale differs.
+    shares = nnls(np.r_[root, np.ones((1, len(root)))], np.r_[np.zeros(len(root)), 1])[0]
+    return shares / shares.sum()

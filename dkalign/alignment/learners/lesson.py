@@ -1,0 +1,225 @@
+"""What a learner is given, and what it gives back."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property, partial, reduce
+from itertools import accumulate
+from operator import add
+from typing import Any, Protocol, TypeVar
+
+import numpy as np
+
+from dkalign.alignment.core.problem import Problem
+from dkalign.alignment.core.projection import RowMap
+from dkalign.alignment.core.repeats import RowKeys
+from dkalign.alignment.core.samples import Sample
+from dkalign.alignment.core.tasks import Classification, Task
+from dkalign.alignment.features.placement import Placement, Profile
+from dkalign.blocks.passes import Reduction, run
+from dkalign.blocks.rows import Rows
+from dkalign.blocks.sources import as_rows
+from dkalign.linalg.arrays import Array, Block
+from dkalign.linalg.draws import generator
+from dkalign.records import record
+
+T = TypeVar("T")
+JUDGED_ROWS = 2048
+FEWEST_ROWS = 30
+"""With fewer distinct rows, folds say nothing."""
+_FOLDS = 4
+MOMENT_COLUMNS = 1024
+"""Above this, the columns' scatter costs more than conjugate gradients do."""
+WIDE_STEPS = 12
+
+
+@record("auto-coding")
+class Coding:
+    """Labels as columns of about unit size: one-hot classes, or (outputs - centre) / unit."""
+
+    task: Task
+    centre: Array
+    unit: Array
+
+    @classmethod
+    def of(cls, task: Task, sample: Sample) -> Coding:
+        if isinstance(task, Classification):
+            return cls(task, np.zeros(task.n_strata), np.ones(task.n_strata))
+        centre = np.average(sample.y, axis=0, weights=sample.weights)
+        deviation = np.sqrt(np.average((sample.y - centre) ** 2, axis=0, weights=sample.weights))
+        return cls(task, centre, np.where(deviation, deviation, 1))
+
+    @property
+    def has_classes(self) -> bool:
+        return isinstance(self.task, Classification)
+
+    @property
+    def width(self) -> int:
+        return len(self.unit)
+
+    def __call__(self, labels: Array) -> Array:
+        if self.has_classes:
+            return (labels[:, None] == np.arange(self.width)).astype(np.float64)
+        return (labels - self.centre) / self.unit
+
+    def weights(self, sample: Sample) -> Array:
+        """The sample's weights times its classes'."""
+        return sample.weights * self.task.row_weights(sample.y)
+
+
+@dataclass(frozen=True)
+class Learnt:
+    """A model of the coded labels, and its scores for the judged rows had it not seen them.
+
+    Class scores may be on any scale, but have the same sum in every row.
+    """
+
+    model: RowMap
+    held_out: Array
+    penalty: Array | None = None
+
+
+class Learner(Protocol):
+    """Fits weighted rows and scores rows. Gives None for a lesson that does not suit it."""
+
+    def __call__(self, lesson: Lesson) -> Learnt | None: ...
+
+
+@dataclass(frozen=True)
+class Lesson:
+    """The sources: all rows lazily, and a bounded `sample` in which repeats are merged.
+
+    Each of `sources` is the index of its first row among them all, then its rows, its labels and
+    perhaps its weights. Rows with the same `keys` are held out together.
+    """
+
+    coding: Coding
+    sources: tuple[tuple[int, Sequence[Rows]], ...]
+    sample: Sample
+    keys: RowKeys
+    is_table: bool
+    seed: int
+
+    @classmethod
+    def of(
+        cls,
+        problem: Problem,
+        sample: Sample,
+        place: Placement,
+        keys: RowKeys,
+        profile: Profile | None,
+    ) -> Lesson:
+        """From the problem's sources, as `place` gives their rows."""
+        assert problem.task is not None
+        sources = tuple(
+            (domain.first_row, [domain.rows.map(place), *domain.labels_and_weights])
+            for domain in problem.sources
+        )
+        coding, is_table = Coding.of(problem.task, sample), bool(profile and profile.is_table)
+        return cls(coding, sources, sample, keys, is_table, problem.seed)
+
+    @classmethod
+    def of_samples(
+        cls, coding: Coding, samples: Sequence[Sample], is_table: bool, seed: int
+    ) -> Lesson:
+        firsts = accumulate(map(len, samples), initial=0)
+        sources = tuple(
+            (first, [as_rows(part) for part in (each.rows, each.y, each.weights)])
+            for first, each in zip(firsts, samples, strict=False)
+        )
+        pooled = Sample.pooled(samples)
+        pooled = replace(pooled, positions=np.arange(len(pooled)))
+        keys = RowKeys.between(pooled.rows, pooled.rows)
+        return cls(coding, sources, keys.merged(pooled), keys, is_table, seed)
+
+    def __len__(self) -> int:
+        return sum(len(rows[0]) for _, rows in self.sources)
+
+    @property
+    def likely_passes(self) -> list[str]:
+        """Those that the learners will probably make, for showing progress."""
+        if self.sample.rows.shape[1] > MOMENT_COLUMNS:
+            return ["columns", *["all columns"] * (WIDE_STEPS + 1)]
+        return ["linear model", *["trees"] * 2 * self.is_table]
+
+    @cached_property
+    def folds(self) -> Array:
+        """The fold that holds each row of the sample out, or -1 for none."""
+        _, first, group = np.unique(self.keys(self.sample), return_index=True, return_inverse=True)
+        # By order of appearance, which unlike the keys does not depend on the rows' units.
+        ranks = generator(self.seed, "folds").permutation(len(first))[first.argsort().argsort()]
+        judged = min(len(first), JUDGED_ROWS)
+        count = max(round(_FOLDS * judged / len(first)), 1)
+        return np.where(ranks < judged, ranks % count, -1)[group]
+
+    @cached_property
+    def judged(self) -> Sample:
+        return self.sample[np.flatnonzero(self.folds >= 0)]
+
+    @property
+    def judged_folds(self) -> Array:
+        return self.folds[self.folds >= 0]
+
+    @property
+    def fold_keys(self) -> list[Array]:
+        keys = self.keys(self.judged)
+        return [keys[self.judged_folds == fold] for fold in range(self.folds.max() + 1)]
+
+    @cached_property
+    def repeats(self) -> tuple[Array, Array]:
+        """For each judged row, the weight in all and the mean coded label of it and its copies."""
+        keys, group = np.unique(self.keys(self.judged), return_inverse=True)
+        tally = partial(_tally, self.coding, self.keys, keys)
+        totals = reduce(add, self.summed("repeated rows", tally, add))[group]
+        return totals[:, 0], totals[:, 1:] / np.where(totals[:, :1], totals[:, :1], 1)
+
+    @cached_property
+    def row_weight(self) -> float:
+        """What a distinct row weighs. Penalties in this unit ignore the weights' scale."""
+        weights = self.coding.weights(self.judged)
+        return float(np.mean(self.repeats[0][weights > 0])) or 1.0
+
+    def reductions(
+        self, function: Callable[[Sample], T], merge: Callable[[T, T], T]
+    ) -> list[Reduction]:
+        return [
+            Reduction(partial(_on_block, function, first), merge, *rows)
+            for first, rows in self.sources
+        ]
+
+    def summed(
+        self, name: str, function: Callable[[Sample], T], merge: Callable[[T, T], T]
+    ) -> list[T]:
+        """One pass: `function` of each block, merged for each source."""
+        return run(name, *self.reductions(function, merge))
+
+    def cross_fitted(self, fit: Callable[[Sample], Any]) -> Array:
+        """Held-out scores from `fit`, which takes part of the sample and gives a row map."""
+        scores = np.empty((len(self.judged), self.coding.width))
+        for fold in range(self.folds.max() + 1):
+            chosen = np.flatnonzero(self.judged_folds == fold)
+            model = fit(self.sample[np.flatnonzero(self.folds != fold)])
+            scores[chosen] = model(self.judged.rows[chosen])
+        return scores
+
+
+def _on_block(
+    function: Callable[[Sample], T],
+    first: int,
+    start: int,
+    rows: Block,
+    labels: Array,
+    weights: Array | None = None,
+) -> T:
+    weights = np.ones(len(labels)) if weights is None else weights
+    return function(Sample(rows, weights, first + start + np.arange(len(labels)), labels))
+
+
+def _tally(coding: Coding, keys: RowKeys, wanted: Array, block: Sample) -> Array:
+    found = keys(block)
+    hits = np.flatnonzero(np.isin(found, wanted))
+    totals, block = np.zeros((len(wanted), 1 + coding.width)), block[hits]
+    values = np.c_[np.ones(len(hits)), coding(block.y)] * coding.weights(block)[:, None]
+    np.add.at(totals, np.searchsorted(wanted, found[hits]), values)
+    return totals
