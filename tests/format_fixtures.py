@@ -18,7 +18,7 @@ import pandas as pd
 import scipy.sparse as sp
 
 from dkalign import CORAL, GMCV, KOT, KWC, AlignedClassifier, AlignedRegressor, load
-from dkalign.io.models.codec import record_class
+from dkalign.io.models.codec import record_class, record_modules
 from dkalign.io.models.saving import FORMAT_VERSION
 from dkalign.jobs.fit import FitJob
 from dkalign.jobs.predict import PredictJob
@@ -63,7 +63,8 @@ def outputs(folder):
 
 
 def record_fields():
-    record_class("")  # The search for an unknown tag imports every module with records.
+    for tag in record_modules():
+        record_class(tag)
     return {tag: [field.name for field in fields(RECORDS[tag])] for tag in sorted(RECORDS)}
 
 

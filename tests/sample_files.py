@@ -12,6 +12,7 @@ from click.testing import CliRunner
 from dkalign import AlignmentWarning
 from dkalign.blocks.passes import collect
 from dkalign.blocks.rows import Rows
+from dkalign.blocks.scratch import Scratch
 from dkalign.cli.main import cli
 from dkalign.io.datasets import read_alone, reading_for
 from dkalign.io.features.roles import Choices
@@ -69,11 +70,13 @@ def dense(data):
     return data.toarray() if sp.issparse(data) else data
 
 
-def parsed_frame(path, encoding=None, decimal=None, regression=False, **roles):
+def parsed_frame(
+    path, encoding=None, decimal=None, regression=False, header=True, sheet=None, **roles
+):
     """What the reader makes of a table: its features, labels and ids by role."""
     choices = Choices(**roles)
-    with workspace.scratch_space() as space:
-        reading = reading_for(choices, encoding, decimal)
+    with Scratch() as space:
+        reading = reading_for(choices, encoding, decimal, header, sheet)
         parsed = read_alone(path, choices, regression, reading, space)
         frame = pd.DataFrame(dense(parsed.values), columns=parsed.columns.features)
         for name, levels in zip(parsed.columns.categorical, parsed.levels, strict=True):

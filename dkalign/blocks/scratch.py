@@ -1,20 +1,31 @@
-"""Keep computed rows for repeated passes: in memory if they are few, else on shared storage."""
+"""Temporary folders that every worker can reach, and the rows that are kept in them."""
 
 from __future__ import annotations
 
+import json
+import math
+import os
+import re
+import secrets
+import socket
 import tempfile
-import uuid
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+import zlib
+from collections.abc import Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager, suppress
 from contextvars import ContextVar
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 from operator import add
+from pathlib import Path
 from typing import Any
 
+import dask
 import numpy as np
+import psutil
 from dask.task_spec import TaskRef
 from fsspec.core import url_to_fs
+from fsspec.implementations.local import LocalFileSystem
 
 from dkalign.blocks.engine import Graph, active_client, add_task, unique_name
 from dkalign.blocks.fused import add_block_tasks
@@ -22,46 +33,185 @@ from dkalign.blocks.passes import Reduction, Stage, collect, run, run_stage
 from dkalign.blocks.plan import Plan
 from dkalign.blocks.rows import Rows
 from dkalign.blocks.sources import as_rows
+from dkalign.errors import InputError, reaching
 from dkalign.linalg.arrays import Array
 
 _FEW_BYTES = 2**25
-_folder: ContextVar[str | None] = ContextVar("scratch_folder", default=None)
+_REQUESTS_AT_ONCE = 10
+_PREFIX = ".dkalign-scratch."
+_location: ContextVar[str | None] = ContextVar("scratch_folder", default=None)
+
+
+def _process_table() -> str:
+    """Names the set of processes that this one can see. Containers often share a host name."""
+    names = [socket.gethostname()]
+    with suppress(OSError):
+        names += [Path("/proc/sys/kernel/random/boot_id").read_text()]
+        names += [os.readlink("/proc/self/ns/pid")]
+    return f"{zlib.crc32(' '.join(names).encode()):08x}"
+
+
+_TABLE = _process_table()
+
+
+def stamp() -> str:
+    """A unique name that tells which process made it."""
+    return f"{_TABLE}-{os.getpid()}-{secrets.token_hex(4)}"
+
+
+def abandoned(names: Iterable[str], prefix: str) -> list[str]:
+    """The `names` that are `prefix` and the stamp of a process that is known to have ended."""
+    pattern = re.compile(rf"{re.escape(prefix)}{_TABLE}-(\d+)-[0-9a-f]{{8}}")
+    return [name for name in names if (found := pattern.match(name)) and _has_ended(int(found[1]))]
+
+
+def _has_ended(pid: int) -> bool:
+    try:
+        return bool(psutil.Process(pid).status() == psutil.STATUS_ZOMBIE)
+    except psutil.Error as error:
+        return isinstance(error, psutil.NoSuchProcess)
 
 
 @contextmanager
 def scratch_folder(path: Any) -> Iterator[None]:
     """Put temporary data under `path`, a folder or URL that every worker can reach."""
-    token = _folder.set(None if path is None else str(path))
+    token = _location.set(None if path is None else str(path))
     try:
         yield
     finally:
-        _folder.reset(token)
+        _location.reset(token)
 
 
 def scratch_root() -> str:
     """The folder in force: `scratch_folder`'s, Dask's `temporary-directory`, or the system's."""
-    import dask
+    return _location.get() or dask.config.get("temporary-directory", None) or tempfile.gettempdir()
 
-    return _folder.get() or dask.config.get("temporary-directory", None) or tempfile.gettempdir()
+
+@dataclass(frozen=True)
+class KeptArray:
+    """An array in a temporary file: its bytes, or JSON for strings. Slicing reads rows."""
+
+    url: str
+    shape: tuple[int, ...]
+    dtype: np.dtype[Any]
+
+    def __len__(self) -> int:
+        return self.shape[0]
+
+    def __getitem__(self, rows: slice) -> Array:
+        size, shape = self.dtype.itemsize * math.prod(self.shape[1:]), self.shape[1:]
+        if rows.start == rows.stop or not size:
+            return np.empty((rows.stop - rows.start, *shape), self.dtype)
+        with reaching(self.url):
+            system, path = url_to_fs(self.url)
+            if self.dtype.hasobject:
+                return np.array(json.loads(system.cat_file(path))[rows], object)
+            data = system.cat_file(path, rows.start * size, rows.stop * size)
+        return np.frombuffer(data, self.dtype).reshape(rows.stop - rows.start, *shape)
+
+
+@dataclass(frozen=True)
+class TemporaryFolder:
+    url: str
+
+    def new_file(self) -> str:
+        """An unused name, so that a task which runs twice does not meet its own half-made file."""
+        return f"{self.url}/{secrets.token_hex(8)}"
+
+    def write(self, data: bytes) -> str:
+        url = self.new_file()
+        with reaching(url):
+            system, path = url_to_fs(url)
+            system.pipe_file(path, data)
+        return url
+
+    def keep(self, array: Array) -> KeptArray:
+        data = json.dumps(array.tolist()).encode() if array.dtype.hasobject else array.tobytes()
+        return KeptArray(self.write(data), array.shape, array.dtype)
+
+
+class Scratch(ExitStack):
+    """A temporary folder, made when first needed and deleted on leaving the `with` block.
+
+    It lies in `location`; else in `scratch_root()`; else, if workers lack that, beside `beside`.
+    """
+
+    def __init__(self, location: Any = None, beside: Any = None) -> None:
+        super().__init__()
+        self._parents = [os.fspath(location or scratch_root())]
+        if beside and not location:
+            self._parents.append(os.path.dirname(os.fspath(beside).rstrip("/")) or ".")
+
+    @cached_property
+    def folder(self) -> TemporaryFolder | None:
+        """None if some worker cannot write to it."""
+        client = active_client()
+        for parent in self._parents:
+            folder = self._new_folder(parent)
+            probe = folder.write(b"")
+            if client is None or all(client.run(_can_write, probe, on_error="ignore").values()):
+                return folder
+        return None
+
+    @property
+    def shared(self) -> TemporaryFolder:
+        if self.folder is None:
+            raise InputError(
+                f"A worker cannot write to {self._parents[-1]}, where temporary data is kept. Name "
+                "a folder or URL that all machines share with --scratch (scratch= in Python)."
+            )
+        return self.folder
+
+    def _new_folder(self, parent: str) -> TemporaryFolder:
+        with reaching(parent):
+            system, root = url_to_fs(parent)
+            name = f"{_PREFIX}{stamp()}.tmp"
+            url, path = f"{parent.rstrip('/')}/{name}", f"{root.rstrip('/')}/{name}"
+            self.callback(_delete, system, path)
+            # An object store has no folders: asked for one, it tries to create the bucket.
+            if isinstance(system, LocalFileSystem):
+                os.makedirs(url := path, 0o700 if parent == tempfile.gettempdir() else 0o777)
+            with suppress(OSError):
+                found = system.ls(root, detail=False)
+                for left in abandoned([each.rpartition("/")[2] for each in found], _PREFIX):
+                    _delete(system, f"{root}/{left}")
+        return TemporaryFolder(url)
+
+
+def _delete(system: Any, path: str) -> None:
+    with suppress(InputError), reaching(system.unstrip_protocol(path)):
+        system.invalidate_cache()  # The workers have added files.
+        if isinstance(system, LocalFileSystem):
+            system.rm(path, recursive=True)
+        else:  # Keys that are limited to a prefix may not delete in bulk.
+            with ThreadPoolExecutor(_REQUESTS_AT_ONCE) as pool:
+                list(pool.map(system.rm_file, system.find(path)))
+
+
+def _can_write(probe: str) -> bool:
+    with suppress(InputError), reaching(probe):
+        system, path = url_to_fs(probe)
+        system.cat_file(path)
+        return bool(TemporaryFolder(probe.rpartition("/")[0]).write(b""))
+    return False
 
 
 @contextmanager
 def stored(name: str, rows: Rows) -> Iterator[Rows | None]:
     """Dense `rows`, computed once. None if there is neither shared storage nor room in memory."""
     size = len(rows) * rows.dtype.itemsize * float(np.prod(rows.tail))
-    client = active_client()
-    if size <= _FEW_BYTES:
-        yield _persisted(name, rows) if client else as_rows(collect(name, rows))
-        return
-    with _shared_folder(client) as folder:
-        if folder is not None:
-            yield _written(name, rows, folder)
-            return
-    plan = Plan.current()
-    if size > plan.threads * plan.task_bytes / 2:
-        yield None
-    else:
-        yield _persisted(name, rows) if client else as_rows(collect(name, rows))
+    with Scratch() as scratch:
+        if size > _FEW_BYTES and scratch.folder is not None:
+            (files,) = run(name, Reduction(partial(_keep, scratch.folder), add, rows), writes=True)
+            yield Rows.of(files, list(map(len, files)), rows.tail, rows.dtype)
+        elif size > _FEW_BYTES and size > (plan := Plan.current()).threads * plan.task_bytes / 2:
+            yield None
+        else:
+            yield _persisted(name, rows) if active_client() else as_rows(collect(name, rows))
+
+
+def _keep(folder: TemporaryFolder, _start: int, block: Array) -> list[KeptArray]:
+    return [folder.keep(block)]
 
 
 def _persisted(name: str, rows: Rows) -> Rows:
@@ -81,59 +231,6 @@ def _persisted(name: str, rows: Rows) -> Rows:
 
     lengths = run_stage(Stage(name, len(keys), rows.steps, writes=True), build)
     return Rows.of([TaskRef(key) for key in keys], lengths, rows.tail, rows.dtype, graph=futures)
-
-
-@dataclass(frozen=True)
-class _Folder:
-    filesystem: Any
-    path: str
-
-    def file(self, name: object) -> str:
-        return f"{self.path}/{name}"
-
-
-@contextmanager
-def _shared_folder(client: Any) -> Iterator[_Folder | None]:
-    filesystem, root = url_to_fs(scratch_root())
-    folder = _Folder(filesystem, f"{root.rstrip('/')}/dkalign-{uuid.uuid4().hex}")
-    try:
-        filesystem.makedirs(folder.path, exist_ok=True)
-        filesystem.pipe_file(folder.file("probe"), b"")
-        seen = client is None or all(client.run(_sees, folder, on_error="ignore").values())
-        yield folder if seen else None
-    finally:
-        with suppress(OSError):
-            filesystem.rm(folder.path, recursive=True)
-
-
-def _sees(folder: _Folder) -> bool:
-    return bool(folder.filesystem.exists(folder.file("probe")))
-
-
-def _written(name: str, rows: Rows, folder: _Folder) -> Rows:
-    run(name, Reduction(partial(_write, folder), add, rows), writes=True)
-    files = [_BlockFile(folder, start, rows.tail, rows.dtype) for start, _ in rows.blocks]
-    return Rows.of(files, np.diff(rows.bounds).tolist(), rows.tail, rows.dtype)
-
-
-def _write(folder: _Folder, start: int, block: Array) -> int:
-    # A file a block: no two tasks share one, and a repeated task writes the same bytes.
-    folder.filesystem.pipe_file(folder.file(start), block.tobytes())
-    return len(block)
-
-
-@dataclass(frozen=True)
-class _BlockFile:
-    folder: _Folder
-    name: int
-    tail: tuple[int, ...]
-    dtype: np.dtype[Any]
-
-    def __getitem__(self, rows: slice) -> Array:
-        size = self.dtype.itemsize * int(np.prod(self.tail))
-        path = self.folder.file(self.name)
-        raw = self.folder.filesystem.cat_file(path, rows.start * size, rows.stop * size)
-        return np.frombuffer(raw, self.dtype).reshape(rows.stop - rows.start, *self.tail)
 
 
 def _unchanged(_start: int, block: Array) -> Array:

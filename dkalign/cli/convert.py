@@ -5,6 +5,7 @@ from typing import Any
 import click
 
 from dkalign.cli import options
+from dkalign.cli.messages import shown
 
 
 @click.command()
@@ -26,15 +27,9 @@ def convert(
       dkalign convert 'books/*.jsonl.gz' --text review -o books.zarr
     """
     from dkalign.cli.progress import showing_progress
-    from dkalign.io.storage.locations import absolute
-    from dkalign.jobs.connect import connect
     from dkalign.jobs.convert import ConvertJob
-    from dkalign.jobs.preflight import check_paths
+    from dkalign.jobs.runs import run_job
 
-    job = ConvertJob(**fields)
-    job.check()
-    with showing_progress(quiet), connect(scheduler, workers, memory_limit) as client:
-        if client is not None and client.cluster is None:
-            check_paths(client, [absolute(job.input)], [absolute(job.output)])
-        result = job.run()
-    click.echo(result["message"])
+    with showing_progress(quiet):
+        result = run_job(ConvertJob(**fields), scheduler, workers, memory_limit)
+    click.echo(shown(result["message"]))

@@ -4,6 +4,7 @@ from typing import Any
 
 import click
 
+from dkalign.cli.messages import in_flags
 from dkalign.cli.options import cluster_options, fit_options, quiet_option, restart_option
 
 
@@ -22,8 +23,9 @@ def fit(
 ) -> None:
     """Fit a model on a labelled SOURCE and an unlabelled TARGET.
 
-    Each is a file, a folder, a glob in quotes or a URL: CSV, TSV, JSON Lines, Parquet, svmlight,
-    .npz, .npy, Zarr, or a folder of text files with one sub-folder a class.
+    Each is a file, a folder, a glob in quotes or a URL: CSV, TSV, Excel, JSON Lines, Parquet,
+    Arrow, ARFF, svmlight, .npz, .npy, .mat, .h5ad, Zarr, or a folder of text files with one
+    sub-folder a class.
 
     \b
       dkalign fit lab.csv field.csv --label species -o model.zarr
@@ -35,4 +37,4 @@ def fit(
 
     with showing_progress(quiet):
         result = run_job(FitJob(**fields), scheduler, workers, memory_limit, restart=restart)
-    click.echo(result["message"])
+    click.echo(in_flags(result["message"]))

@@ -44,7 +44,17 @@ cluster_options = combined(
 
 reading_options = combined(
     click.option("--id", "id", metavar="COL", help="Column that names the rows; never a feature."),
-    click.option("--encoding", metavar="NAME", help="Text encoding.  [default: detected]"),
+    click.option(
+        "--no-header",
+        "header",
+        flag_value=False,
+        default=True,
+        help="The first line is data; the columns are 'column 1', 'column 2' ...",
+    ),
+    click.option("--sheet", metavar="NAME", help="Sheet of a workbook.  [default: the first]"),
+    click.option(
+        "--encoding", metavar="NAME", help="Text encoding.  [default: Unicode or Windows-1252]"
+    ),
     click.option(
         "--decimal", type=click.Choice([".", ","]), help="Decimal mark.  [default: detected]"
     ),
@@ -62,6 +72,9 @@ column_options = combined(
         "--categorical", metavar="COL", multiple=True, help="Read this column as categories."
     ),
     click.option("--ignore", metavar="COL", multiple=True, help="Leave this column out."),
+    click.option(
+        "--weight", metavar="COL", help="Column of source rows' weights; never a feature."
+    ),
     click.option("--regression", is_flag=True, help="Labels are quantities, not classes."),
     reading_options,
 )
@@ -73,6 +86,11 @@ fit_options = combined(
     column_options,
     click.option(
         "--target-label", metavar="COL", help="Also learn from the target's labels in this column."
+    ),
+    click.option(
+        "--class-weight",
+        type=click.Choice(["balanced"]),
+        help="Give every class the same total weight.",
     ),
     click.option(
         "--method",
@@ -104,7 +122,7 @@ fit_options = combined(
     click.option(
         "--normalize",
         type=click.Choice(["none", "l2", "zscore"], case_sensitive=False),
-        help="Scaling of each domain.  [default: zscore for tables, otherwise none]",
+        help="Scaling of each domain.  [default: auto decides; other methods z-score tables]",
     ),
     click.option(
         "--seed",
@@ -121,7 +139,7 @@ fit_options = combined(
 predict_options = combined(
     click.argument("model"),
     click.argument("input"),
-    output_option("OUT", "Predictions: .csv, .tsv, .parquet or .zarr."),
+    output_option("OUT", "Predictions: .csv, .tsv, .parquet, .zarr, or - for CSV on stdout."),
     proba_option,
     reading_options,
     scratch_option,

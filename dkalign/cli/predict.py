@@ -1,9 +1,12 @@
 """`dkalign predict`."""
 
+import shutil
+import sys
 from typing import Any
 
 import click
 
+from dkalign.cli.messages import shown
 from dkalign.cli.options import cluster_options, predict_options, quiet_option
 
 
@@ -17,15 +20,36 @@ def predict(
     """Write MODEL's prediction for each target row of INPUT.
 
     The model knows which columns to read and how. The output has the rows in input order, with
-    their ids and a column "prediction".
+    their ids and a column "prediction". INPUT and OUT may be -, for standard input and output.
 
     \b
       dkalign predict model.zarr field.csv -o predictions.csv
     """
+    from dkalign.blocks.scratch import Scratch
     from dkalign.cli.progress import showing_progress
     from dkalign.jobs.predict import PredictJob
     from dkalign.jobs.runs import run_job
 
-    with showing_progress(quiet):
-        result = run_job(PredictJob(**fields), scheduler, workers, memory_limit)
-    click.echo(result["message"])
+    piped = fields["output"] == "-"
+    with Scratch(fields["scratch"]) as scratch:
+        if fields["input"] == "-":  # Readers seek, which a pipe cannot.
+            fields["input"] = f"{scratch.shared.url}/standard input"
+            _copy(fields["input"], "wb")
+        if piped:
+            fields["output"] = f"{scratch.shared.url}/predictions.csv"
+        with showing_progress(quiet):
+            result = run_job(PredictJob(**fields), scheduler, workers, memory_limit)
+        if piped:
+            _copy(fields["output"], "rb")
+        else:
+            click.echo(shown(result["message"]))
+
+
+def _copy(url: str, mode: str) -> None:
+    """Fill a temporary file from standard input, or empty it into standard output."""
+    import fsspec
+
+    with fsspec.open(url, mode) as file:
+        shutil.copyfileobj(
+            *((sys.stdin.buffer, file) if mode == "wb" else (file, sys.stdout.buffer))
+        )

@@ -3,6 +3,7 @@
 import click
 
 from dkalign.cli import options
+from dkalign.cli.messages import shown
 
 
 @click.command()
@@ -17,4 +18,4 @@ def report(model: str, output: str, overwrite: bool) -> None:
     from dkalign.jobs.report.writing import write_report
 
     write_report(model, output, overwrite=overwrite)
-    click.echo(f"Wrote {output}.")
+    click.echo(shown(f"Wrote {output}."))

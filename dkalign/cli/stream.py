@@ -59,6 +59,7 @@ def stream(
         from dkalign.jobs.stream.batches import BatchOptions
         from dkalign.jobs.stream.job import StreamJob
 
+        del batch_options["header"], batch_options["sheet"]  # The model's own are used.
         job = StreamJob(model, inbox, output, BatchOptions(**batch_options), once, settle)
         cluster = {"scheduler": scheduler, "workers": workers, "memory_limit": memory_limit}
         counts = {"done": 0, "skipped": 0}

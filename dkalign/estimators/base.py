@@ -32,6 +32,7 @@ from dkalign.estimators.inputs import (
     read_like,
 )
 from dkalign.estimators.labels import Labels, classification, encoded, read_labels
+from dkalign.estimators.misuse import warn_of_masked_labels
 from dkalign.estimators.parameters import number, seed_of
 from dkalign.estimators.summary import summarise
 from dkalign.estimators.weights import weighted
@@ -49,7 +50,7 @@ class Fact:
     def __get__(self, estimator: DomainEstimator | None, owner: type) -> Any:
         if estimator is None:
             return self
-        facts = estimator._model.alignment.facts
+        facts: dict[str, Any] = dict(estimator._model.alignment.facts)
         if self.name[:-1] not in facts:
             raise AttributeError(
                 f"This {owner.__name__} has no {self.name}: its fit did not compute it."
@@ -164,7 +165,18 @@ class DomainEstimator(BaseEstimator):
         return self
 
 
-class Aligner(ClassNamePrefixFeaturesOutMixin, TransformerMixin, DomainEstimator):
+class Transformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin):
+    """scikit-learn's transformer, whose choice of `set_output` is saved with the model."""
+
+    def set_output(self, *, transform: str | None = None) -> Self:
+        """Have `transform` give arrays ("default") or data frames ("pandas", "polars")."""
+        super().set_output(transform=transform)
+        if transform is not None:
+            self._output = transform
+        return self
+
+
+class Aligner(Transformer, DomainEstimator):
     """A transformer that maps each domain's rows to common features."""
 
     __metadata_request__transform: ClassVar = ROW_REQUESTS
@@ -213,6 +225,7 @@ class Aligner(ClassNamePrefixFeaturesOutMixin, TransformerMixin, DomainEstimator
         """Fit, and return the aligned source; with `sample_domain`, all rows in their order."""
         self.fit(X, y, Xt, yt, sample_domain=sample_domain)
         if sample_domain is not None:
+            warn_of_masked_labels(y, sample_domain)
             return self.transform(X, sample_domain=sample_domain)
         return self.transform(X, domain="target" if Xt is None else "source")
 

@@ -12,7 +12,7 @@ import numpy as np
 from dask.task_spec import TaskRef
 from dask.utils import key_split
 
-from dkalign.blocks.engine import Graph, unique_name
+from dkalign.blocks.engine import Graph, leave_task_thread, unique_name
 from dkalign.blocks.fused import add_block_tasks
 from dkalign.blocks.passes import collect, pick
 from dkalign.blocks.rows import Rows
@@ -97,6 +97,7 @@ def computed_once(*values: Any) -> list[Any]:
     lazy = {at: value for at, value in enumerate(values) if hasattr(value, "to_dask_array")}
     graphs = (value.optimize(fuse=False).__dask_graph__() for value in lazy.values())
     if len(lazy) > 1 and any(_REORDERING.search(key_split(key)) for each in graphs for key in each):
+        leave_task_thread()
         lazy = dict(zip(lazy, dask.persist(*lazy.values()), strict=True))
     return [lazy.get(at, value) for at, value in enumerate(values)]
 

@@ -1,54 +1,78 @@
 """Read files for fitting and for predicting."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, TypeVar
 
+import numpy as np
+
+from dkalign.alignment.core.naming import feature_names
+from dkalign.blocks.passes import collect
+from dkalign.blocks.rows import Rows
+from dkalign.blocks.scratch import Scratch
 from dkalign.errors import InputError
-from dkalign.io.features.extracted import Parsed
-from dkalign.io.features.featurizers import Encoding, encoding_of, fit_encoding, parse_like
+from dkalign.io.features.extracted import Extracted, Wanted
+from dkalign.io.features.featurizers import Featurizer, encoding_of, fit_featurizer
 from dkalign.io.features.labels import target_labels, warn_of_gap_classes
-from dkalign.io.features.roles import Choices, find_label, is_index
+from dkalign.io.features.roles import Choices, Columns, as_names, find_id, find_label, is_index
 from dkalign.io.formats.batches import Reading
-from dkalign.io.formats.column_names import listed
-from dkalign.io.formats.text.lines import checked_encoding
-from dkalign.io.inputs import Input, Tables, Wanted, open_input
+from dkalign.io.formats.column_names import MissingNameError, listed
+from dkalign.io.formats.opening import Input, Tables, open_input
+from dkalign.io.inputs import extract, extract_like
 from dkalign.io.storage.locations import Location
-from dkalign.io.storage.row_sources import Data, mapped
-from dkalign.io.storage.workspace import Scratch, scratch_space
+from dkalign.io.storage.row_sources import RowData, mapped
+from dkalign.linalg.arrays import Array
 
 Estimator = TypeVar("Estimator")
 
 
 @dataclass(frozen=True)
 class Domains:
-    """The arguments of any estimator's `fit`, and the `encoding` that made them from the files."""
+    """What `read_domains` gives: the arguments of any estimator's `fit`.
 
-    X: Data
-    y: Data
-    Xt: Data
-    yt: Data
-    encoding: Encoding
+    Attributes
+    ----------
+    X, Xt : features of shape (n_source, n_features) and (n_target, n_features).
+    y, yt, sample_weight : one for each row of `X`, `Xt` and `X`; None if there are none.
+    encoding : the steps that made the features from the files.
+    """
+
+    X: RowData
+    y: RowData | None
+    Xt: RowData
+    yt: RowData | None
+    encoding: Featurizer
+    sample_weight: RowData | None = None
 
     def fit(self, estimator: Estimator) -> Estimator:
-        """Fit `estimator` and give it the encoding, with which it reads files and is saved."""
+        """Fit and return `estimator`, which then also takes files, data frames and raw text."""
         fitted: Any = estimator
-        fitted.fit(self.X, self.y, self.Xt, self.yt)
+        weights = {} if self.sample_weight is None else {"sample_weight": self.sample_weight}
+        if weights and not hasattr(fitted, "predict"):
+            raise InputError(f"A bare {type(fitted).__name__} takes no weights. Leave out weight=.")
+        with feature_names(self.encoding.feature_names):
+            fitted.fit(self.X, self.y, self.Xt, self.yt, **weights)
         fitted.encoding_ = self.encoding
         return estimator
 
 
 @dataclass(frozen=True)
 class Batch:
-    """A model's features `X` for the rows of one input, and their `ids` if it has any."""
+    """What `read_batch` gives.
 
-    X: Data
-    ids: Data = None
+    Attributes
+    ----------
+    X : the model's features, of shape (n_rows, n_features).
+    ids, labels : one for each row; None if there are none. An unlabelled row has None or NaN.
+    id_name : the name of the ids' column.
+    """
+
+    X: RowData
+    ids: RowData | None = None
     id_name: str = "id"
+    labels: RowData | None = None
 
     def __len__(self) -> int:
         return int(self.X.shape[0])
@@ -62,19 +86,22 @@ def read_domains(
     label: str | None = None,
     target_label: str | None = None,
     id: str | None = None,
+    weight: str | None = None,
     text: str | Sequence[str] = (),
     numeric: str | Sequence[str] = (),
     categorical: str | Sequence[str] = (),
     ignore: str | Sequence[str] = (),
     regression: bool = False,
+    header: bool = True,
+    sheet: str | None = None,
     encoding: str | None = None,
     decimal: str | None = None,
     scratch: Location | None = None,
 ) -> Iterator[Domains]:
-    """Read a labelled source and a target, as `dkalign fit` does.
+    """Read a labelled source and a target as `Domains`, as `dkalign fit` does.
 
-    Small inputs become arrays in memory. Large ones are parsed by Dask into a temporary store that
-    lasts as long as the `with` block, and become lazy rows that every estimator accepts.
+    Small inputs become arrays in memory. Large ones are parsed by Dask into temporary files that
+    last as long as the `with` block, and become lazy rows that every estimator accepts.
 
     Parameters
     ----------
@@ -83,36 +110,44 @@ def read_domains(
     label, target_label : str, optional
         The source's column of labels, found by name if not given; and the target's, which is
         used only if given.
-    id, text, numeric, categorical, ignore : str or list of str, optional
+    id, weight, text, numeric, categorical, ignore : str or list of str, optional
         Columns' roles. The others are inferred from the source's first rows.
     regression : bool
         Whether labels are quantities rather than classes.
-    encoding, decimal : str, optional
-        The text encoding and the decimal mark, if they are not to be detected.
+    header : bool
+        False if the first line is data. The columns are then "column 1", "column 2" ...
+    sheet, encoding, decimal : str, optional
+        A workbook's sheet, the text encoding and the decimal mark, if not the ones found.
     scratch : path or URL, optional
-        Where to keep the temporary store. Every worker must see it.
+        Where to keep the temporary files. Every worker must see it.
 
     Examples
     --------
     >>> with read_domains("books.csv", "kitchen.csv", text="review") as domains:  # doctest: +SKIP
     ...     model = domains.fit(AlignedClassifier())
     """
-    choices = Choices(label, id, *map(_names, (text, numeric, categorical, ignore)))
-    with scratch_space(scratch) as space:
-        reading = reading_for(choices, encoding, decimal)
-        first = open_input(source, "source", reading, choices.text, space)
+    choices = Choices(label, id, *map(as_names, (text, numeric, categorical, ignore)), weight)
+    reading = reading_for(choices, encoding, decimal, header, sheet)
+    with Scratch(scratch) as space:
+        first = open_input(source, "source", reading, space)
         if isinstance(first, Tables) and first.layout_advice:
             raise InputError(f"{first.name} has too few rows. {first.layout_advice}")
-        names = first.header.names if first.header else ()
-        reading = replace(reading, expected=(*names, *_names(target_label)))
-        second = open_input(target, "target", reading, choices.text, space)
+        names = (*(first.header.names if first.header else ()), *as_names(target_label))
+        second = open_input(target, "target", replace(reading, expected=names), space)
         choices = _with_label(choices, first, second, target_label)
-        parsed = _with_rows(first.parse(Wanted(choices, labels=True, regression=regression)))
-        if parsed.unlabelled and parsed.labels is not None:
-            raise InputError(f"{parsed.unlabelled} has no label. Label or remove such source rows.")
-        warn_of_gap_classes(parsed.classes or (), parsed.name)
+        found = _read_whole(first, Wanted(choices, labels=True, regression=regression), reading)
+        if found.unlabelled and found.labels is not None:
+            raise InputError(f"{found.unlabelled} has no label. Label or remove such source rows.")
+        warn_of_gap_classes(found.classes or (), found.name)
         wanted = Wanted(Choices(target_label), labels=bool(target_label), regression=regression)
-        yield _domains(parsed, _with_rows(parse_like(second, parsed.columns, wanted)), wanted)
+        if not len(other := extract_like(second, found.columns, wanted)):
+            raise InputError(f"{other.name} has no rows of data.")
+        if target_label and other.labels is None:
+            raise InputError(f"{other.name} holds no labels. Leave out --target-label.")
+        steps = fit_featurizer(found, other)
+        yt = other.labels if other.classes is None else _spelled(other, found.classes or ())
+        X, Xt = steps.encode(found, source=True), steps.encode(other)
+        yield Domains(X, found.labels, Xt, yt, steps, found.weights)
 
 
 @contextmanager
@@ -121,83 +156,125 @@ def read_batch(
     model: Any,
     *,
     id: str | None = None,
+    target_label: str | None = None,
+    header: bool | None = None,
+    sheet: str | None = None,
     encoding: str | None = None,
     decimal: str | None = None,
     scratch: Location | None = None,
 ) -> Iterator[Batch]:
-    """Read target rows for a fitted model, as `dkalign predict` does.
+    """Read target rows for a fitted model as a `Batch`, as `dkalign predict` does.
 
-    The model supplies the columns and the steps. The other parameters, and the lifetime of what is
-    read, are those of `read_domains`.
+    Parameters
+    ----------
+    data : path, folder, glob, URL, data frame or list of str
+    model : a fitted estimator
+        It supplies the columns, the steps, and the defaults of `header` and `sheet`.
+    target_label : str, optional
+        A column of labels, which `data` may lack.
+    id, header, sheet, encoding, decimal, scratch : as in `read_domains`.
 
     Examples
     --------
     >>> with read_batch("new.csv", model) as batch:  # doctest: +SKIP
     ...     predictions = np.asarray(model.predict(batch.X))
     """
-    steps = encoding_of(model)
-    columns = steps.columns
-    expected = (*columns.features, *_names(id), *_names(columns.id))
-    reading = replace(reading_for(Choices(), encoding, decimal), expected=expected)
-    with scratch_space(scratch) as space:
-        opened = open_input(data, "data", reading, columns.text, space)
-        parsed = parse_like(opened, columns, Wanted(Choices(id=id), ids=True))
-        name = parsed.columns.id
-        yield Batch(steps.encode(parsed), parsed.ids, "id" if not name or is_index(name) else name)
+    columns = (steps := encoding_of(model)).columns
+    expected = (*columns.features, *as_names(id), *as_names(columns.id))
+    header = columns.header if header is None else header
+    reading = Reading(encoding, decimal, header, sheet or columns.sheet, expected, columns.text)
+    with Scratch(scratch) as space:
+        opened = open_input(data, "data", reading, space)
+        try:
+            found = extract_like(opened, columns, _new_rows(model, id, target_label))
+        except MissingNameError as error:
+            if error.name != target_label:
+                raise
+            found = extract_like(opened, columns, _new_rows(model, id, None))
+        name = "id" if is_index(found.columns.id or "index") else str(found.columns.id)
+        yield Batch(steps.encode(found), found.ids, name, _labels_for(model, found))
+
+
+def read_labels(
+    data: Any, model: Any, *, id: str | None = None, label: str | None = None, **options: Any
+) -> tuple[Array, Array]:
+    """The ids and labels of a table, in memory. `options` are `scratch` and those of `Reading`."""
+    known = encoding_of(model).columns
+    expected = tuple(filter(None, (id, label, known.id, known.label)))
+    with Scratch(options.pop("scratch", None)) as space:
+        opened = open_input(data, "labels", Reading(**options, expected=expected), space)
+        if (header := opened.header) is None or not (id := id or find_id(header, known)):
+            raise InputError(f"{opened.name} must be a table with a column of ids. Pass --id.")
+        others = [name for at, name in enumerate(header.names) if at != header.require(id)]
+        named = [name for name in (label, known.label) if name and header.find(name) is not None]
+        label = (*named, find_label(header, None) or (None if others[1:] else "".join(others)))[0]
+        if not label:
+            raise InputError(f"{opened.name} has no column 'label'. It has {listed(header.names)}.")
+        found = extract(opened, replace(_new_rows(model, id, label), columns=Columns()))
+        both: Any = (found.ids, _labels_for(model, found))
+        ids, labels = (collect("labels", each) if isinstance(each, Rows) else each for each in both)
+        return ids, labels
 
 
 def read_alone(
-    data: Any, choices: Choices, regression: bool, reading: Reading, space: Scratch
-) -> Parsed:
-    """Parse one input with its labels, if it has any, and its ids."""
-    opened = open_input(data, "data", reading, choices.text, space)
+    data: Any, choices: Choices, regression: bool, reading: Reading, scratch: Scratch
+) -> Extracted:
+    """Read one input with its labels, if it has any, and its ids."""
+    opened = open_input(data, "data", reading, scratch)
     if choices.label is None and opened.header:
-        choices = replace(choices, label=find_label(opened.header, None))
-    return _with_rows(opened.parse(Wanted(choices, labels=True, ids=True, regression=regression)))
+        choices = replace(choices, label=find_label(opened.header, None, reading.expected))
+    wanted = Wanted(choices, labels=True, ids=True, regression=regression)
+    return _read_whole(opened, wanted, reading)
 
 
-def reading_for(choices: Choices, encoding: str | None, decimal: str | None) -> Reading:
-    if decimal not in (None, ".", ","):
-        raise InputError(f"decimal must be '.' or ',', not {decimal!r}.")
-    return Reading(checked_encoding(encoding), decimal, tuple(name for _, name in choices.roles))
+def reading_for(
+    choices: Choices,
+    encoding: str | None,
+    decimal: str | None,
+    header: bool = True,
+    sheet: str | None = None,
+) -> Reading:
+    expected = tuple(name for _, name in choices.roles)
+    return Reading(encoding, decimal, header, sheet, expected, choices.text)
 
 
-def _names(names: str | Sequence[str] | None) -> tuple[str, ...]:
-    return (names,) if isinstance(names, str) else tuple(names or ())
+def _read_whole(opened: Input, wanted: Wanted, reading: Reading) -> Extracted:
+    if not len(found := extract(opened, wanted)):
+        raise InputError(f"{found.name} has no rows of data.")
+    header, sheet = found.columns.header and reading.header, reading.sheet or found.columns.sheet
+    return replace(found, columns=replace(found.columns, header=header, sheet=sheet))
 
 
-def _with_label(
-    choices: Choices, source: Input, target: Input, target_label: str | None
-) -> Choices:
-    header = source.header
-    if header is None:
+def _with_label(choices: Choices, source: Input, target: Input, theirs: str | None) -> Choices:
+    if not isinstance(source, Tables) or (header := source.header) is None:
         return choices
-    label = choices.label or find_label(header, target.header)
+    taken = (*(name for _, name in choices.roles), *source.first.index)
+    label = choices.label or find_label(header, target.header, taken)
     if label is None and len(header.names) > max(len(choices.text), 1):
-        theirs = find_label(target.header, header) if target.header else None
-        swapped = f" Only {target.name} has {theirs!r}; the labelled input comes first."
+        hint = " If its first line is data, pass --no-header." * ("column 1" in header.names)
+        swapped = target.header and find_label(target.header, header)
+        if swapped and header.find(swapped) is None:
+            hint = f" Only {target.name} has {swapped!r}; the labelled input comes first."
         raise InputError(
             f"Which column of {source.name} holds the labels? Name it with --label. It has "
-            f"{listed(header.names)}.{swapped if theirs else ''}"
+            f"{listed(header.names)}.{hint}"
         )
-    position = header.find(target_label) if target_label else None
+    position = header.find(theirs) if theirs else None
     if position is not None and position != (label and header.find(label)):
         choices = replace(choices, ignore=(*choices.ignore, header.names[position]))
     return replace(choices, label=label)
 
 
-def _with_rows(parsed: Parsed) -> Parsed:
-    if not len(parsed):
-        raise InputError(f"{parsed.name} has no rows of data.")
-    return parsed
+def _new_rows(model: Any, id: str | None, label: str | None) -> Wanted:
+    regression = not hasattr(model, "classes_")
+    return Wanted(Choices(label, id), None, bool(label), True, regression, complete=False)
 
 
-def _domains(source: Parsed, target: Parsed, wanted: Wanted) -> Domains:
-    encoding, yt = fit_encoding(source, target), target.labels
-    if wanted.labels and yt is None:
-        raise InputError(f"{target.name} holds no labels. Leave out --target-label.")
-    if yt is not None and target.classes is not None:
-        spelled = partial(target_labels, source.classes or ())
-        yt = mapped(yt, spelled, dtype=object, kind="object")
-    features = encoding.encode(source, source=True), encoding.encode(target)
-    return Domains(features[0], source.labels, features[1], yt, encoding)
+def _labels_for(model: Any, found: Extracted) -> RowData | None:
+    if found.labels is None or not hasattr(model, "classes_"):
+        return found.labels
+    return _spelled(found, np.asarray(model.classes_).tolist())
+
+
+def _spelled(found: Extracted, classes: Sequence[Any]) -> RowData:
+    return mapped(found.labels, partial(target_labels, classes), dtype=object, kind="object")

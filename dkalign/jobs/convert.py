@@ -2,15 +2,14 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, fields, replace
 from typing import Any
 
-from dkalign.io.converted import write_converted
-from dkalign.io.datasets import read_alone, reading_for
-from dkalign.io.features.roles import Choices
 from dkalign.io.formats.discovery import check_apart, check_exists, check_store_name
 from dkalign.io.storage.atomic import atomic_output, check_output
-from dkalign.io.storage.workspace import check_scratch, scratch_space
+from dkalign.io.storage.locations import absolute
+from dkalign.io.storage.workspace import check_scratch
+from dkalign.jobs.fit import label_files
 
 
 @dataclass(frozen=True)
@@ -30,25 +29,42 @@ class ConvertJob:
     decimal: str | None = None
     scratch: str | None = None
     overwrite: bool = False
+    weight: str | None = None
+    header: bool = True
+    sheet: str | None = None
+
+    @property
+    def inputs(self) -> tuple[str, ...]:
+        return (self.input, *label_files(self, "label").values())
+
+    def absolute(self) -> ConvertJob:
+        """The same job, for a process with another working directory."""
+        paths = {"input": self.input, "output": self.output, **label_files(self, "label")}
+        changes: dict[str, Any] = {name: absolute(path) for name, path in paths.items()}
+        return replace(self, **changes, scratch=self.scratch and absolute(self.scratch))
 
     def check(self) -> None:
         """Refuse what can be refused without reading data."""
-        check_exists(self.input)
+        for path in self.inputs:
+            check_exists(path)
         check_scratch(self.scratch)
-        check_apart(self.output, [self.input])
+        check_apart(self.output, self.inputs)
         check_output(self.output, "store", overwrite=self.overwrite)
         check_store_name(self.output)
 
     def run(self) -> dict[str, Any]:
+        from dkalign.blocks.scratch import Scratch
+        from dkalign.io.converted import write_converted
+        from dkalign.io.datasets import read_alone, reading_for
+        from dkalign.io.features.roles import Choices
+
         self.check()
-        choices = Choices(
-            self.label, self.id, self.text, self.numeric, self.categorical, self.ignore
-        )
-        reading = reading_for(choices, self.encoding, self.decimal)
-        with scratch_space(self.scratch, beside=self.output) as space:
-            parsed = read_alone(self.input, choices, self.regression, reading, space)
+        choices = Choices(*(getattr(self, role.name) for role in fields(Choices)))
+        reading = reading_for(choices, self.encoding, self.decimal, self.header, self.sheet)
+        with Scratch(self.scratch, beside=absolute(self.output)) as space:
+            found = read_alone(self.input, choices, self.regression, reading, space)
             with atomic_output(self.output, "store", overwrite=self.overwrite) as url:
-                write_converted(parsed, url)
-        labelled = "unlabelled" if parsed.labels is None else "labelled"
-        message = f"Wrote {len(parsed):,} {labelled} rows to {self.output}."
-        return {"output": self.output, "rows": len(parsed), "message": message}
+                write_converted(found, url)
+        labelled = "unlabelled" if found.labels is None else "labelled"
+        message = f"Wrote {len(found):,} {labelled} rows to {self.output}."
+        return {"output": self.output, "rows": len(found), "message": message}

@@ -13,7 +13,16 @@ from dkalign.io.storage.locations import absolute
 from dkalign.io.storage.workspace import check_scratch
 
 _COLUMN_OPTIONS = ("label", "target_label", "id", "text", "numeric", "categorical", "ignore")
-_READING_OPTIONS = (*_COLUMN_OPTIONS, "regression", "encoding", "decimal", "scratch")
+_READING_OPTIONS = (
+    *_COLUMN_OPTIONS,
+    "regression",
+    "weight",
+    "header",
+    "sheet",
+    "encoding",
+    "decimal",
+    "scratch",
+)
 # Option -> the aligner's parameter, and the methods that have it.
 _METHOD_OPTIONS = {
     "components": ("n_components", ("kot", "kwc")),
@@ -53,6 +62,10 @@ class FitJob:
     seed: int = 0
     scratch: str | None = None
     overwrite: bool = False
+    weight: str | None = None
+    class_weight: str | None = None
+    header: bool = True
+    sheet: str | None = None
 
     @property
     def inputs(self) -> tuple[str, ...]:
@@ -68,6 +81,8 @@ class FitJob:
     def check(self) -> None:
         """Refuse what can be refused without reading data."""
         self._method()
+        if self.class_weight and self.regression:
+            raise InputError("--class-weight is for classes. Leave it out, or use --weight.")
         for path in self.inputs:
             check_exists(path)
         check_scratch(self.scratch)
@@ -103,12 +118,15 @@ class FitJob:
         return {"output": self.output, **rows, "message": message}
 
     def _estimator(self, kind: str) -> Any:
-        normalize = self.normalize or ("zscore" if kind == "table" else "none")
+        scaled = kind == "table" and self._method()[0] != "auto"  # "auto" scales tables itself.
+        normalize = self.normalize or ("zscore" if scaled else "none")
+        weighing = {} if self.regression else {"class_weight": self.class_weight}
         estimator = dkalign.AlignedRegressor if self.regression else dkalign.AlignedClassifier
         return estimator(
             self._aligner(),
             normalize=None if normalize == "none" else normalize,
             random_state=self.seed,
+            **weighing,
         )
 
     def _aligner(self) -> Any:

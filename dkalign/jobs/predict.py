@@ -26,6 +26,8 @@ class PredictJob:
     decimal: str | None = None
     scratch: str | None = None
     overwrite: bool = False
+    header: bool = True
+    sheet: str | None = None
 
     @property
     def inputs(self) -> tuple[str, ...]:
@@ -51,6 +53,8 @@ class PredictJob:
         check_predicts(model, self.proba)
         reading: dict[str, Any] = {
             "id": self.id,
+            "header": None if self.header else False,
+            "sheet": self.sheet,
             "encoding": self.encoding,
             "decimal": self.decimal,
         }

@@ -1,6 +1,7 @@
 """The commands, as a user runs them."""
 
 import csv
+import errno
 import json
 import re
 import signal
@@ -13,9 +14,11 @@ import numpy as np
 import pandas as pd
 import pytest
 import zarr
+from click.testing import CliRunner
 from sample_files import articles, command, in_pieces, plants
 
 import dkalign
+from dkalign.cli.main import cli
 from dkalign.io import predictions
 
 SOURCE, TARGET = plants(), plants(60, shift=3, seed=1)
@@ -205,7 +208,7 @@ def test_a_terminated_command_leaves_no_temporary_data(model):
     arguments = ["predict", model, "target.csv", "-o", "out.csv", "--scratch", "scratch"]
     with subprocess.Popen([sys.executable, "-c", code, *arguments], stdout=subprocess.PIPE) as run:
         run.stdout.readline()
-        stored = list(Path("scratch").rglob("zarr.json"))
+        stored = list(Path("scratch").glob("*/*"))
         run.terminate()
     assert stored and run.returncode == 128 + signal.SIGTERM
     assert not list(Path("scratch").iterdir())
@@ -234,3 +237,57 @@ def test_a_table_in_one_json_object_gets_the_remedy(model, orient):
     SOURCE.to_json("t.json", orient=orient)
     for arguments in (("fit", "t.json", "target.csv"), ("predict", model, "t.json")):
         assert "orient='records'" in command(*arguments, "-o", "out.zarr", code=2).stderr
+
+
+def test_a_dash_is_standard_input_or_output(model):
+    arguments = ["predict", str(model), "-", "-o", "-"]
+    expected = predicted(model).to_csv(index=False)
+    for data in (TARGET.to_csv(), TARGET.to_json(orient="records"), TARGET.to_parquet()):
+        assert CliRunner().invoke(cli, arguments, input=data).stdout == expected
+    refusal = CliRunner().invoke(cli, arguments, input="a,b\n1,2\n")
+    assert refusal.exit_code == 2 and "Error: standard input has no column" in refusal.stderr
+
+
+def test_weights_reach_the_model():
+    wrong = SOURCE.assign(label=np.roll(SOURCE.label, 1), w=0)
+    pd.concat([SOURCE.assign(w=1), wrong, wrong]).to_csv("source.csv", index=False)
+    command("convert", "source.csv", "--weight", "w", "-o", "s.zarr")
+    options = ("--weight", "w", "--class-weight", "balanced", "--method", "coral", "--overwrite")
+    for source in ("source.csv", "s.zarr"):
+        command("fit", source, "target.csv", "-o", "m.zarr", *options)
+        assert predicted("m.zarr", "target.csv", "--proba").iloc[:, 2:].max(axis=1).mean() > 0.8
+    assert dkalign.load("m.zarr").class_weight == "balanced"
+
+
+def test_a_frame_in_python_and_its_file_give_the_same_default_model():
+    columns = ["leaf length", "mass"]
+    command(*FIT, "--ignore", "site", "-o", "m.zarr")
+    model = dkalign.AlignedClassifier().fit(SOURCE[columns], SOURCE.label, TARGET[columns])
+    found = dkalign.load("m.zarr").predict_proba(TARGET)
+    np.testing.assert_allclose(found, model.predict_proba(TARGET[columns]), atol=1e-9)
+
+
+def test_messages_speak_of_flags_and_escape_control_characters(model):
+    assert "--components 500" in command(*FIT, "-o", "m.zarr", "--components", 500).stderr
+    assert "Python" not in command(*FIT, "-o", "m.zarr", code=2).stderr
+    assert "'sample_weight'" in command(*FIT, "-o", "n", "--weight", "sample_weight", code=2).stderr
+    assert r"\x1b]0;x" in command("predict", model, "\x1b]0;x.csv", "-o", "p.csv", code=2).stderr
+
+
+def test_a_full_disk_exits_1_and_names_the_output(model, monkeypatch):
+    def fail(*_):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    monkeypatch.setattr(predictions, "chain", fail)
+    message = command("predict", model, "target.csv", "-o", "out.parquet", code=1).stderr
+    assert "disk is full" in message and "/out.parquet was not" in message and ".tmp" not in message
+
+
+def test_predicting_a_small_file_imports_only_what_it_needs(model):
+    code = (
+        "import sys; from dkalign.cli.main import cli; cli(sys.argv[1:], standalone_mode=False); "
+        "print(*sys.modules)"
+    )
+    arguments = ["predict", model, "target.csv", "-o", "out.csv"]
+    modules = subprocess.check_output([sys.executable, "-c", code, *arguments], text=True).split()
+    assert not {"dask.array", "pyarrow.parquet", "h5py", "matplotlib"} & set(modules)

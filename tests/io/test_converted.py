@@ -115,7 +115,7 @@ def test_a_large_input_is_parsed_once_and_its_store_removed(table, tmp_path):
         read_domains(table, table, scratch=scratch) as domains,
     ):
         np.testing.assert_array_equal(held(domains.X), held(domains.X))
-        assert list(scratch.rglob("zarr.json"))
+        assert len(list(scratch.glob("*/*"))) > 4
         raise KeyboardInterrupt
     assert names.count("parsing") == 2
     assert not list(scratch.iterdir())

@@ -1,12 +1,13 @@
-"""A part is the parsed form of one sheet, in memory or in a temporary Zarr store."""
+"""From one batch of cells to arrays, with the counts that the whole input will need."""
 
 from __future__ import annotations
 
-import secrets
+import hashlib
 import unicodedata
-from collections.abc import Callable
-from dataclasses import dataclass, field, replace
-from typing import Any, NamedTuple
+from collections import Counter
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -15,113 +16,142 @@ import pyarrow.compute as pc
 from dkalign.io.features.labels import too_many_classes
 from dkalign.io.features.roles import Columns
 from dkalign.io.features.words import HASHED_COLUMNS, count_words
-from dkalign.io.formats.batches import Sheet
+from dkalign.io.formats.batches import Cells
 from dkalign.io.formats.column_names import Header
-from dkalign.io.formats.limits import MAX_CLASSES, MAX_LEVELS
+from dkalign.io.formats.limits import MAX_CLASSES, MAX_LABEL_CHARACTERS
 from dkalign.io.formats.numbers import CellError, is_missing_word, to_numbers, to_text
-from dkalign.io.storage.locations import reaching
-from dkalign.io.storage.row_sources import ZarrArray
-from dkalign.linalg.arrays import Array, Block
+from dkalign.linalg.arrays import Array
 
-_CHUNK_BYTES = 8 * 2**20
-_NOT_NUMERIC = "Correct the cell, or pass the column to --categorical or --ignore when fitting"
-
-
-class Occurrences(NamedTuple):
-    first_row: int
-    rows: int
+_NOT_NUMERIC = (
+    "Correct the cell, remove the row if it holds units, or pass the column to --categorical or "
+    "--ignore when fitting"
+)
 
 
-@dataclass(frozen=True)
-class Part:
-    """Categories and classes are numbered within the part."""
+@dataclass
+class Tally:
+    """What consecutive batches gave. Rows are numbered from the first of them.
 
-    file: str
-    shape: tuple[int, int]
-    arrays: dict[str, Any]
-    levels: tuple[tuple[str, ...], ...] = ()
-    classes: dict[str, Occurrences] = field(default_factory=dict)
+    `parts` are each batch's arrays, in which a category or class is its `key_of`. `levels` counts
+    (column, category) pairs. `gaps` has the first row of each label that may stand for none, and
+    `fault` the row and reason of the first bad cell, after which nothing is added.
+    """
 
-    def stored_in(self, folder: str) -> Part:
-        prefix = f"{folder}/{secrets.token_hex(8)}"  # A task that runs twice must not collide.
-        with reaching(folder):
-            arrays = {key: _stored(array, f"{prefix}/{key}") for key, array in self.arrays.items()}
-        return replace(self, arrays=arrays)
+    parts: list[dict[str, Any]] = field(default_factory=list)
+    files: list[tuple[str, int]] = field(default_factory=list)
+    width: int = 0
+    totals: Any = 0
+    levels: Counter[tuple[int, str]] = field(default_factory=Counter)
+    classes: Counter[str] = field(default_factory=Counter)
+    gaps: dict[str, int] = field(default_factory=dict)
+    notes: set[str] = field(default_factory=set)
+    fault: tuple[int, str] | None = None
+
+    def __add__(self, later: Tally) -> Tally:
+        start = sum(rows for _, rows in self.files)
+        return (
+            self
+            if self.fault
+            else Tally(
+                self.parts + later.parts,
+                self.files + later.files,
+                max(self.width, later.width),
+                self.totals + later.totals,
+                self.levels + later.levels,
+                self.classes + later.classes,
+                {name: start + row for name, row in later.gaps.items()} | self.gaps,
+                self.notes | later.notes,
+                later.fault and (start + later.fault[0], later.fault[1]),
+            )
+        )
+
+    def place(self, row: int) -> str:
+        before: Counter[str] = Counter()
+        for file, rows in self.files:
+            if row < rows:
+                break
+            row, before[file] = row - rows, before[file] + rows
+        return f"{file}, data row {before[file] + row + 1:,}"
 
 
-def sheet_part(sheet: Sheet, file: str, columns: Columns, regression: bool) -> tuple[Part, Array]:
-    """The sheet's part, and its share of the totals."""
-    header = Header(sheet.table.column_names, file)
+def key_of(name: str) -> int:
+    """A number for a name that every task agrees on, and that a float holds exactly."""
+    return int.from_bytes(hashlib.blake2b(name.encode(), digest_size=6).digest())
 
-    def cells(name: str) -> Any:
-        position = header.find(name) if sheet.keyed else header.require(name)
-        return pa.nulls(len(sheet.table)) if position is None else sheet.table.column(position)
 
+def tally_of(cells: Cells, columns: Columns, regression: bool) -> Tally:
+    header, table = Header(cells.table.column_names, cells.file), cells.table
+
+    def column(name: str) -> Any:
+        position = header.find(name) if cells.keyed else header.require(name)
+        return pa.nulls(len(table)) if position is None else table.column(position)
+
+    tally, rows = Tally([part := dict[str, Any]()]), cells.matrix
     if columns.text:
-        part, totals = _text_part(file, [to_text(cells(name)) for name in columns.text])
-    else:
-        part, totals = _table_part(file, cells, columns, sheet.decimal)
+        texts = [to_text(column(name)) for name in columns.text]
+        rows = count_words(pc.binary_join_element_wise(*texts, " ") if texts[1:] else texts[0])
+        tally.totals = np.bincount(rows.indices, minlength=HASHED_COLUMNS)
+    if rows is not None:
+        part |= {"data": rows.data, "indices": rows.indices, "indptr": rows.indptr}
+        tally.width = rows.shape[1]
+    elif columns.features:
+        part["values"] = _table_values(column, columns, cells, tally)
     if columns.id is not None:
-        part.arrays["ids"] = _ids(cells(columns.id))
-    if columns.label is None:
-        return part, totals
-    if regression:
+        part["ids"] = _ids(column(columns.id))
+    if (name := columns.weight) is not None:
+        (part["weights"],) = to_numbers([column(name)], [name], cells.decimal, "Correct it").astype(
+            float
+        )
+        for row in np.flatnonzero(~(part["weights"] >= 0))[:1].tolist():
+            raise CellError(row, f"the weight {name!r} is empty or negative. Give 0 or more")
+    if (name := columns.label) is not None and regression:
         remedy = "Correct it, or leave out --regression if the labels are classes"
-        values = to_numbers(cells(columns.label), sheet.decimal, columns.label, remedy)
-        return with_quantities(part, values), totals
-    return with_classes(part, cells(columns.label), repr(columns.label)), totals
+        (part["labels"],) = to_numbers([column(name)], [name], cells.decimal, remedy).astype(float)
+        tally.gaps = {"": int(gaps.argmax())} if (gaps := np.isnan(part["labels"])).any() else {}
+    elif name is not None:
+        part["labels"] = _class_keys(column(name), name, tally)
+    return tally
 
 
-def sparse_part(file: str, rows: Block) -> Part:
-    arrays = {"data": rows.data, "indices": rows.indices, "indptr": rows.indptr}
-    return Part(file, rows.shape, arrays)
+def _table_values(
+    column: Callable[[str], Any], columns: Columns, cells: Cells, tally: Tally
+) -> Array:
+    numbers = np.empty((0, len(cells.table)))
+    if names := columns.numeric:
+        numbers = to_numbers(list(map(column, names)), names, cells.decimal, _NOT_NUMERIC)
+    present, keys = ~np.isnan(numbers), []
+    tally.totals = np.array([numbers.sum(1, np.float64, where=present), present.sum(1)])
+    for at, name in enumerate(columns.categorical):
+        codes, spellings = _coded(column(name))
+        levels = list(map(_level, spellings))
+        for level, count in zip(levels, np.bincount(codes).tolist(), strict=True):
+            tally.levels[at, level] += count
+        keys.append(_keys(levels)[codes])
+    return np.ascontiguousarray((np.vstack([numbers, *keys]) if keys else numbers).T)
 
 
-def with_quantities(part: Part, labels: Array) -> Part:
-    gaps = np.flatnonzero(np.isnan(labels))
-    arrays = {**part.arrays, "labels": labels.astype(np.float64)}
-    return replace(
-        part, arrays=arrays, classes={"": Occurrences(int(gaps[0]), len(gaps))} if len(gaps) else {}
-    )
+def _class_keys(cells: Any, column: str, tally: Tally) -> Array:
+    codes, names = _coded(cells)
+    _, rows, counts = (each.tolist() for each in np.unique(codes, True, return_counts=True))
+    if len(names) > MAX_CLASSES:
+        raise CellError(rows[MAX_CLASSES], too_many_classes(repr(column)))
+    for name, row, count in zip(names, rows, counts, strict=True):
+        if len(name) > MAX_LABEL_CHARACTERS:
+            reason = f"a label of over {MAX_LABEL_CHARACTERS:,} characters. Check its quotes"
+            raise CellError(row, f"{column!r} holds {reason}")
+        tally.classes[name] = count
+        tally.gaps |= {name: row} if is_missing_word(name) else {}
+    return _keys(names)[codes]
 
 
-def with_classes(part: Part, cells: Any, column: str) -> Part:
-    codes, names = _coded(cells, MAX_CLASSES, too_many_classes(column))
-    _, first_rows, counts = np.unique(codes, return_index=True, return_counts=True)
-    classes = dict(zip(names, map(Occurrences, first_rows.tolist(), counts.tolist()), strict=True))
-    return replace(part, arrays={**part.arrays, "labels": codes}, classes=classes)
-
-
-def too_many_levels(column: str) -> str:
-    return f"{column!r} has more than {MAX_LEVELS:,} categories. Merge them, or pass it to --ignore"
-
-
-def _text_part(file: str, texts: list[Any]) -> tuple[Part, Array]:
-    counts = count_words(pc.binary_join_element_wise(*texts, " ") if texts[1:] else texts[0])
-    return sparse_part(file, counts), np.bincount(counts.indices, minlength=HASHED_COLUMNS)
-
-
-def _table_part(
-    file: str, cells: Callable[[str], Any], columns: Columns, decimal: str | None
-) -> tuple[Part, Array]:
-    numbers = [to_numbers(cells(name), decimal, name, _NOT_NUMERIC) for name in columns.numeric]
-    coded = [_coded(cells(name), MAX_LEVELS, too_many_levels(name)) for name in columns.categorical]
-    single = numbers and all(column.dtype == np.float32 for column in numbers)
-    stacked = np.array([*numbers, *(codes for codes, _ in coded)], np.float32 if single else float)
-    present = ~np.isnan(stacked[: len(numbers)])
-    sums = np.sum(stacked[: len(numbers)], axis=1, where=present, dtype=np.float64)
-    levels = tuple(tuple(map(_level, names)) for _, names in coded)
-    values = np.ascontiguousarray(stacked.T)
-    return Part(file, values.shape, {"values": values}, levels), np.array([sums, present.sum(1)])
-
-
-def _coded(cells: Any, limit: int, complaint: str) -> tuple[Array, list[str]]:
+def _coded(cells: Any) -> tuple[Array, list[str]]:
     """Codes in order of first appearance, and the trimmed values that they stand for."""
     coded = pc.dictionary_encode(pc.utf8_trim_whitespace(to_text(cells)))
-    codes = coded.indices.to_numpy()
-    if len(coded.dictionary) > limit:
-        raise CellError(int(np.argmax(codes == limit)), complaint)
-    return codes, coded.dictionary.to_pylist()
+    return coded.indices.to_numpy(), coded.dictionary.to_pylist()
+
+
+def _keys(names: Iterable[str]) -> Array:
+    return np.array(list(map(key_of, names)), np.float64)
 
 
 def _level(cell: str) -> str:
@@ -134,21 +164,5 @@ def _level(cell: str) -> str:
 
 def _ids(cells: Any) -> Array:
     if pa.types.is_signed_integer(cells.type) and not cells.null_count:
-        return cells.cast(pa.int64()).to_numpy()
+        return np.asarray(cells.cast(pa.int64()))
     return pc.utf8_trim_whitespace(to_text(cells)).to_numpy(zero_copy_only=False)
-
-
-def _stored(array: Array, url: str) -> ZarrArray:
-    import zarr
-
-    rows = min(max(len(array), 1), max(_CHUNK_BYTES // max(array[:1].nbytes, 1), 1))
-    stored = zarr.create_array(
-        url,
-        shape=array.shape,
-        dtype=str if array.dtype == object else array.dtype,
-        chunks=(rows, *array.shape[1:]),
-        compressors=None,
-        config={"write_empty_chunks": True},
-    )
-    stored[...] = array
-    return ZarrArray.of(stored, url, "Temporary data")

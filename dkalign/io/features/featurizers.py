@@ -1,221 +1,268 @@
-"""The fitted steps from a file's rows to a model's features. A model keeps them as `encoding_`."""
-
-from __future__ import annotations
+"""The fitted steps from an input's rows to a model's features. A model has one as `encoding_`."""
 
 from dataclasses import dataclass, replace
 from functools import partial
+from operator import itemgetter
 from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
 
+from dkalign.blocks.passes import collect, take
+from dkalign.blocks.rows import Rows
+from dkalign.blocks.scratch import Scratch
+from dkalign.blocks.sources import as_rows
 from dkalign.errors import InputError, warn
-from dkalign.io.features.extracted import Parsed
-from dkalign.io.features.roles import Choices, Columns, find_label
-from dkalign.io.features.words import HASHED_COLUMNS, inverse_frequencies, tf_idf
+from dkalign.io.features.extracted import Extracted, Wanted
+from dkalign.io.features.labels import flag_key
+from dkalign.io.features.roles import Choices, Columns
+from dkalign.io.features.words import HASHED_COLUMNS, count_words, inverse_frequencies, tf_idf
 from dkalign.io.formats.batches import Reading
 from dkalign.io.formats.column_names import Header, listed
-from dkalign.io.inputs import Input, Wanted, open_input
-from dkalign.io.storage.row_sources import Data, mapped
-from dkalign.io.storage.workspace import scratch_space
+from dkalign.io.formats.numbers import spelled_number, to_text
+from dkalign.io.formats.opening import open_input
+from dkalign.io.formats.tables.frames import strings
+from dkalign.io.inputs import extract_like
+from dkalign.io.storage.row_sources import RowData, mapped
+from dkalign.io.storage.workspace import is_small
 from dkalign.linalg.arrays import Array, Block
+from dkalign.linalg.draws import draw_indices
 from dkalign.records import record
 
+MAX_LEVELS = 1_000
+"""A categorical column has a feature for so many of its values. Rarer ones are pooled."""
+_SAMPLE_CELLS, _SAMPLE_ROWS = 2**22, 20_000
 _HOLDS = {"array": "an array", "svmlight": "sparse rows", "table": "a table", "text": "text"}
 
 
-class Encoding:
+class Featurizer:
     columns: Columns
 
-    def encode(self, parsed: Parsed, source: bool = False) -> Data:
-        """The features of parsed rows, which are the target's unless `source`."""
+    def encode(self, found: Extracted, source: bool | Array = False) -> RowData:
+        """The features of extracted rows, which are the target's unless `source`."""
         raise NotImplementedError
 
     def summary(self) -> dict[str, Any]:
         raise NotImplementedError
 
-    def transform(self, rows: Any, *, source: bool = False) -> Block:
+    @property
+    def feature_names(self) -> tuple[str, ...] | None:
+        return self.columns.numeric or None
+
+    def transform(self, rows: Any, *, source: bool | Array = False) -> Block:
         """The features of a data frame, or of a list of strings if the model reads text."""
         if isinstance(rows, str):
             raise InputError("Pass a list of strings, even for one; read_batch reads files.")
-        with scratch_space() as scratch:
-            opened = open_input(rows, "X", Reading(), self.columns.text, scratch)
-            return self.encode(parse_like(opened, self.columns, Wanted(Choices())), source)
+        with Scratch() as scratch:
+            opened = open_input(rows, "X", Reading(text=self.columns.text), scratch)
+            features = self.encode(extract_like(opened, self.columns, Wanted(Choices())), source)
+            return collect("features", features) if isinstance(features, Rows) else features
 
 
 @record("io.array-encoding")
-class ArrayEncoding(Encoding):
+class ArrayFeaturizer(Featurizer):
     """Rows as they are. svmlight files do not declare a width, so there it is `open_ended`."""
 
     columns: Columns
     width: int
     open_ended: bool = False
 
-    def encode(self, parsed: Parsed, source: bool = False) -> Data:
-        if parsed.kind == "text" or parsed.columns.categorical:
-            raise _mismatch(parsed, "arrays of numbers")
-        if parsed.kind == "svmlight" and (parsed.width <= self.width or self.open_ended):
-            if parsed.width > self.width:
-                warn(f"{parsed.name}: indices above {self.width - 1} are new, and were left out.")
-            return mapped(parsed.values, partial(_resized, self.width), tail=(self.width,))
-        return _by_position(parsed, self.width)
+    def encode(self, found: Extracted, source: bool | Array = False) -> RowData:
+        if found.kind == "text" or found.columns.categorical:
+            raise _mismatch(found, "arrays of numbers")
+        if found.kind == "svmlight" and (found.width <= self.width or self.open_ended):
+            if found.width > self.width:
+                warn(f"{found.name}: indices above {self.width - 1} are new, and were left out.")
+            return mapped(found.values, partial(_resized, self.width), tail=(self.width,))
+        return _as_array(found, self.columns.numeric, self.width)
 
     def summary(self) -> dict[str, Any]:
         return {"kind": "array", "columns": self.width}
 
 
 @record("io.text-encoding")
-class TextEncoding(Encoding):
+class TextFeaturizer(Featurizer):
     """Hashed word counts times `idf`, in rows of length one."""
 
     columns: Columns
     idf: Array
 
-    def encode(self, parsed: Parsed, source: bool = False) -> Data:
-        if parsed.kind != "text":
-            raise _mismatch(parsed, "text")
-        return mapped(parsed.values, partial(tf_idf, self.idf))
+    def encode(self, found: Extracted, source: bool | Array = False) -> RowData:
+        if found.kind != "text":
+            raise _mismatch(found, "text")
+        return mapped(found.values, partial(tf_idf, self.idf))
+
+    def transform(self, rows: Any, *, source: bool | Array = False) -> Block:
+        if isinstance(rows, list):  # The short way, for one document must be quick.
+            return tf_idf(self.idf, count_words(to_text(strings(rows, "X"))))
+        return super().transform(rows)
 
     def summary(self) -> dict[str, Any]:
         return {"kind": "text", "text": list(self.columns.text), "hashed_columns": HASHED_COLUMNS}
 
 
 @record("io.table-encoding")
-class TableEncoding(Encoding):
-    """Numbers, with gaps filled by their domain's mean; then the source's `levels`, one-hot."""
+class TableFeaturizer(Featurizer):
+    """Numbers, with gaps filled; then the source's `levels`, one-hot.
+
+    A fit gives both domains the same means. A model of version 0.1 has each domain's own.
+    """
 
     columns: Columns
     levels: tuple[tuple[str, ...], ...]
     source_means: Array
     target_means: Array
 
-    def encode(self, parsed: Parsed, source: bool = False) -> Data:
-        if parsed.kind == "array" and not self.levels:
-            return _by_position(parsed, len(self.columns.numeric))
-        if parsed.kind != "table":
-            raise _mismatch(parsed, f"a table of {listed(self.columns.features)}")
-        numeric, categorical = _positions(parsed, self.columns)
-        _warn_of_gaps(parsed, numeric)
-        width, slots = len(numeric), []
-        for position, known in zip(categorical, self.levels, strict=True):
-            slots.append(_slots(parsed, position, known, width))
-            width += len(known)
-        means = self.source_means if source else self.target_means
-        step = _TableStep(numeric, means, list(zip(categorical, slots, strict=True)), width)
-        row_bytes = parsed.values.dtype.itemsize * max(width, parsed.width)
-        return mapped(parsed.values, step, tail=(width,), row_bytes=row_bytes)
+    def encode(self, found: Extracted, source: bool | Array = False) -> RowData:
+        if found.kind == "array" and not self.levels:
+            return _as_array(found, self.columns.numeric, len(self.columns.numeric))
+        if found.kind != "table":
+            raise _mismatch(found, f"a table of {listed(self.columns.features)}")
+        found, count = _in_order(found, self.columns), len(self.columns.numeric)
+        if (gaps := len(found) - found.totals[1]).any():
+            names = listed(self.columns.numeric[at] for at in np.flatnonzero(gaps))
+            warn(f"{found.name}: filled {gaps.sum():,.0f} empty cell(s) in {names} with the mean.")
+        starts = np.cumsum([count, *map(len, self.levels)]).tolist()
+        slots = [_slots(found, at, known, starts[at]) for at, known in enumerate(self.levels)]
+        means = np.where(np.reshape(source, (-1, 1)), self.source_means, self.target_means)
+        values, row_bytes = found.values, 8 * starts[-1]
+        if isinstance(values, Rows) or (
+            len(means) == 1 and not is_small(len(found) * row_bytes / 16)
+        ):
+            values = as_rows(values).weighing(row_bytes)  # One-hot rows are large.
+        return mapped(values, _TableStep(means, slots, starts[-1]), tail=(starts[-1],))
+
+    @property
+    def feature_names(self) -> tuple[str, ...]:
+        pairs = zip(self.columns.categorical, self.levels, strict=True)
+        return (
+            *self.columns.numeric,
+            *(f"{name}={each}" for name, known in pairs for each in known),
+        )
 
     def summary(self) -> dict[str, Any]:
         numeric, categorical = list(self.columns.numeric), list(self.columns.categorical)
         return {"kind": "table", "numeric": numeric, "categorical": categorical}
 
 
-def fit_encoding(source: Parsed, target: Parsed) -> Encoding:
+def fit_featurizer(source: Extracted, target: Extracted) -> Featurizer:
     if source.kind == "text":
         if target.kind != "text":
             raise _mismatch(target, "text")
-        frequencies = source.totals + target.totals
-        return TextEncoding(
-            source.columns, inverse_frequencies(frequencies, len(source) + len(target))
-        )
+        idf = inverse_frequencies(source.totals + target.totals, len(source) + len(target))
+        return TextFeaturizer(source.columns, idf)
     if source.kind != "table":
         open_ended = source.kind == target.kind == "svmlight"
         width = max(source.width, target.width) if open_ended else source.width
-        return ArrayEncoding(source.columns, width, open_ended)
-    source_means = target_means = _means(source, slice(None), 0.0)
-    if target.kind == "table":
-        target_means = _means(target, _positions(target, source.columns)[0], source_means)
-    return TableEncoding(source.columns, source.levels, source_means, target_means)
+        return ArrayFeaturizer(source.columns, width, open_ended)
+    levels, means = list(source.levels), _robust_means(source)
+    for at, name in enumerate(source.columns.categorical):
+        if len(levels[at]) > MAX_LEVELS:
+            warn(f"{source.name}: pooled all but the {MAX_LEVELS:,} commonest values of {name!r}.")
+            common = np.argsort(np.negative(source.level_counts[at]), stable=True)[:MAX_LEVELS]
+            levels[at] = itemgetter(*sorted(common))(levels[at])
+    return TableFeaturizer(source.columns, tuple(levels), means, means)
 
 
-def encoding_of(model: Any) -> Encoding:
+def encoding_of(model: Any) -> Featurizer:
     """A model that was fitted on arrays reads tables by its feature names, if it has any."""
-    if (encoding := getattr(model, "encoding_", None)) is not None:
-        return encoding
+    if (featurizer := getattr(model, "encoding_", None)) is not None:
+        return featurizer
     names = getattr(model, "feature_names_in_", ())
-    return ArrayEncoding(Columns(numeric=tuple(map(str, names))), model.n_features_in_)
+    return ArrayFeaturizer(Columns(numeric=tuple(map(str, names))), model.n_features_in_)
 
 
-def parse_like(opened: Input, columns: Columns, wanted: Wanted) -> Parsed:
-    """Parse the features `columns`. If they have no names, a table gives all of its numbers."""
-    if columns.features:
-        return opened.parse(replace(wanted, columns=columns))
-    if opened.header is not None and wanted.choices.label is None:
-        label = find_label(opened.header, None)
-        wanted = replace(wanted, choices=replace(wanted.choices, label=label))
-    return opened.parse(wanted)
+def _robust_means(source: Extracted) -> Array:
+    """Means of a sample whose lowest and highest hundredth is clipped, against wild cells."""
+    (sums, counts), values = source.totals, source.values
+    size = min(_SAMPLE_ROWS, _SAMPLE_CELLS // source.width)
+    rows = draw_indices(len(source), size, 0, "gaps")
+    sample = take("sampling numbers", values, rows) if isinstance(values, Rows) else values[rows]
+    ordered = np.sort(sample[:, : len(sums)].astype(np.float64), axis=0)  # Gaps come last.
+    seen, columns = np.sum(~np.isnan(ordered), axis=0), np.arange(len(sums))
+    cut = np.minimum(-(-seen // 100), np.maximum(seen - 1, 0) // 2)
+    clipped = np.clip(ordered, ordered[cut, columns], ordered[seen - 1 - cut, columns])
+    return np.where(
+        seen > 0, np.nansum(clipped, 0) / np.maximum(seen, 1), sums / np.maximum(counts, 1)
+    )
 
 
 @dataclass(frozen=True)
 class _TableStep:
-    """`categories` gives, for a column of codes, each code's output column or -1."""
+    """`slots` gives, for each column of codes, each code's output column or -1."""
 
-    numeric: list[int]
     means: Array
-    categories: list[tuple[int, Array]]
+    slots: list[Array]
     width: int
 
     def __call__(self, block: Array) -> Array:
-        in_order = self.numeric == list(range(block.shape[1]))
-        numbers = block if in_order else block[:, self.numeric]
+        numbers = block[:, : self.means.shape[1]]
         if (gaps := np.isnan(numbers)).any():
             numbers = np.where(gaps, self.means.astype(block.dtype), numbers)
-        if not self.categories:
+        if not self.slots:
             return numbers
         features = np.zeros((len(block), self.width), block.dtype)
-        features[:, : len(self.numeric)] = numbers
-        for position, slots in self.categories:
+        features[:, : numbers.shape[1]] = numbers
+        for position, slots in enumerate(self.slots, start=numbers.shape[1]):
             columns = slots[block[:, position].astype(int)]
             known = np.flatnonzero(columns >= 0)
             features[known, columns[known]] = 1
         return features
 
 
-def _positions(parsed: Parsed, columns: Columns) -> tuple[list[int], list[int]]:
-    """Where the wanted numeric and categorical columns are. A converted store has its own order."""
-    header, count = Header(parsed.columns.features, parsed.name), len(parsed.columns.numeric)
-    found = {name: header.require(name) for name in columns.features}
-    for name, position in found.items():
-        if (position < count) != (numeric := name not in columns.categorical):
-            option = "--numeric" if numeric else "--categorical"
+def _in_order(found: Extracted, columns: Columns) -> Extracted:
+    """A converted store has its own order, and may hold a flag as a category."""
+    if (found.columns.numeric, found.columns.categorical) == (columns.numeric, columns.categorical):
+        return found
+    header, count = Header(found.columns.features, found.name), len(found.columns.numeric)
+    positions, flags = list(map(header.require, columns.features)), {}
+    for at, (name, position) in enumerate(zip(columns.features, positions, strict=True)):
+        if (numeric := at < len(columns.numeric)) and position >= count:
+            flags[at] = [spelled_number(level, ".") for level in found.levels[position - count]]
+        if None in flags.get(at, ()) or (position < count and not numeric):
             raise InputError(
-                f"{parsed.name} holds {name!r} as another type than the source does. Convert it "
-                f"again with {option} {name!r}."
+                f"{found.name} holds {name!r} as another type than the source does. Convert it "
+                f"again with --{'numeric' if numeric else 'categorical'} {name!r}."
             )
-    return [found[name] for name in columns.numeric], [found[name] for name in columns.categorical]
+    values = mapped(found.values, partial(_picked, positions, flags), tail=(len(positions),))
+    totals = np.hstack([found.totals, np.full((2, len(found.levels)), len(found))])
+    numbers, codes = positions[: len(columns.numeric)], positions[len(columns.numeric) :]
+    levels = tuple(found.levels[position - count] for position in codes)
+    return replace(found, values=values, columns=columns, levels=levels, totals=totals[:, numbers])
 
 
-def _slots(parsed: Parsed, position: int, known: tuple[str, ...], first: int) -> Array:
-    levels = parsed.levels[position - len(parsed.columns.numeric)]
+def _picked(positions: list[int], flags: dict[int, Any], block: Block) -> Block:
+    block = block[:, positions]
+    for at, numbers in flags.items():
+        block[:, at] = np.take(numbers, block[:, at].astype(int))
+    return block
+
+
+def _slots(found: Extracted, at: int, known: tuple[str, ...], first: int) -> Array:
     column_of = {level: column for column, level in enumerate(known, start=first)}
-    name = parsed.columns.features[position]
-    if "" in levels and "" not in column_of:
-        warn(f"{parsed.name}: {name!r} has empty cells, which the source lacks.")
-    if unseen := [level for level in levels if level and level not in column_of]:
-        warn(f"{parsed.name}: {name!r} has values that the source lacks: {listed(unseen)}.")
-    return np.array([column_of.get(level, -1) for level in levels], int)
+    column_of = {flag_key(level): column for level, column in column_of.items()} | column_of
+    name, levels = found.columns.categorical[at], found.levels[at]
+    slots = [column_of.get(level, column_of.get(flag_key(level), -1)) for level in levels]
+    unseen = [level for level, slot in zip(levels, slots, strict=True) if slot < 0]
+    if "" in unseen and len(known) < MAX_LEVELS:
+        warn(f"{found.name}: {name!r} has empty cells, which the source lacks.")
+    if any(unseen) and len(known) < MAX_LEVELS:
+        new = listed(filter(None, unseen))
+        warn(f"{found.name}: {name!r} has values that the source lacks: {new}.")
+    return np.array(slots, int)
 
 
-def _means(parsed: Parsed, positions: Any, default: Any) -> Array:
-    sums, counts = parsed.totals[:, positions]
-    return np.where(counts > 0, sums / np.maximum(counts, 1), default)
-
-
-def _warn_of_gaps(parsed: Parsed, positions: list[int]) -> None:
-    gaps = len(parsed) - parsed.totals[1, positions]
-    if gaps.any():
-        names = [parsed.columns.numeric[positions[index]] for index in np.flatnonzero(gaps)]
-        count = int(gaps.sum())
-        warn(f"{parsed.name}: filled {count:,} empty cell(s) in {listed(names)} with the mean.")
-
-
-def _by_position(parsed: Parsed, width: int) -> Data:
-    if parsed.width != width:
+def _as_array(found: Extracted, names: tuple[str, ...], width: int) -> RowData:
+    """Columns are matched by name if both sides have names, and otherwise by position."""
+    if names and found.columns.numeric not in ((), names):
+        positions = list(map(Header(found.columns.numeric, found.name).require, names))
+        return mapped(found.values, partial(_picked, positions, {}), tail=(width,))
+    if found.width != width:
         raise InputError(
-            f"{parsed.name} has {parsed.width:,} feature columns, but the source has {width:,}. "
+            f"{found.name} has {found.width:,} feature columns, but the source has {width:,}. "
             "Give the same features in the same order."
         )
-    return parsed.values
+    return found.values
 
 
 def _resized(width: int, block: Block) -> Block:
@@ -224,8 +271,8 @@ def _resized(width: int, block: Block) -> Block:
     return sp.csr_array((block.data, block.indices, block.indptr), shape=(block.shape[0], width))
 
 
-def _mismatch(parsed: Parsed, wanted: str) -> InputError:
+def _mismatch(found: Extracted, wanted: str) -> InputError:
     return InputError(
-        f"{parsed.name} holds {_HOLDS[parsed.kind]}, but the source holds {wanted}. Give data of "
+        f"{found.name} holds {_HOLDS[found.kind]}, but the source holds {wanted}. Give data of "
         "the same kind."
     )

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -13,12 +13,14 @@ import numpy as np
 from dkalign.errors import InputError, warn
 from dkalign.io.formats.column_names import listed
 from dkalign.io.formats.limits import MAX_CLASSES
-from dkalign.io.formats.numbers import is_missing_word
+from dkalign.io.formats.numbers import FLAGS, is_missing_word
 from dkalign.linalg.arrays import Array
 
 _WHOLE = re.compile(r"([+-]?(?:0|[1-9]\d{0,14}))(?:[.,]0+)?")
 _FRACTION = re.compile(r"[+-]?\d*[.,]\d+([eE][+-]?\d+)?")
 _FEW = 20
+_SHORT = 32
+_FLAGS = {**FLAGS, "1": 1, "y": 1, "t": 1, "0": 0, "n": 0, "f": 0}
 _MANY_ROWS = 10
 _NOT_GAPS = ("none", "-")  # As in none/mild/severe and +/-.
 
@@ -34,7 +36,8 @@ def typed_classes(names: Sequence[str]) -> Array:
         return np.array([whole.get(name, np.nan) for name in names])
     if set(names) <= {"true", "false"}:
         return np.array([name == "true" for name in names])
-    return np.array(names)
+    # NumPy would pad every row's label to the length of the longest.
+    return np.array(names, object if max(map(len, names)) > _SHORT else str)
 
 
 def is_gap(labels: Array) -> Array:
@@ -43,11 +46,18 @@ def is_gap(labels: Array) -> Array:
     return labels == "" if labels.dtype.kind in "UO" else np.zeros(labels.shape, bool)
 
 
-def check_classes(names: Collection[str], n_rows: int, place: str) -> None:
-    """Refuse labels that cannot be classes."""
-    measured = sum(bool(_FRACTION.fullmatch(name)) and not _WHOLE.fullmatch(name) for name in names)
-    if len(names) > min(MAX_CLASSES, max(n_rows / 2, _FEW)) or measured > _FEW:
+def check_classes(labels: Array, counts: Sequence[int], place: str) -> None:
+    """Refuse labels that cannot be classes. One row beside many is usually a typing slip."""
+    rows: Counter[str] = Counter()
+    for label, count in zip(labels.tolist(), counts, strict=True):
+        rows[str(label)] += count
+    measured = sum(bool(_FRACTION.fullmatch(name)) and not _WHOLE.fullmatch(name) for name in rows)
+    if len(rows) > min(MAX_CLASSES, max(rows.total() / 2, _FEW)) or measured > _FEW:
         raise InputError(too_many_classes(place) + ".")
+    lone = [name for name in rows if rows[name] == 1]
+    # A partly labelled target may well have one row a class.
+    if lone and max(rows.values()) >= _MANY_ROWS and not any(map(is_missing_word, rows)):
+        warn(f"{place} has only one row of {listed(lone)}. Check the spelling.")
 
 
 def usual_spellings(counts: Counter[str], place: str) -> dict[str, str]:
@@ -59,17 +69,6 @@ def usual_spellings(counts: Counter[str], place: str) -> dict[str, str]:
     if rare := sorted(name for name in counts if spelled[name] != name):
         warn(f"{place}: read {listed(rare)} as {listed(spelled[name] for name in rare)}.")
     return spelled
-
-
-def warn_of_lone_classes(labels: Array, counts: Sequence[int], place: str) -> None:
-    """One row of a class, beside classes with many, is usually a typing slip."""
-    rows: Counter[str] = Counter()
-    for label, count in zip(labels.tolist(), counts, strict=True):
-        rows[str(label)] += count
-    if any(map(is_missing_word, rows)):
-        return  # A partly labelled target may well have one row a class.
-    if (lone := [name for name in rows if rows[name] == 1]) and max(rows.values()) >= _MANY_ROWS:
-        warn(f"{place} has only one row of {listed(lone)}. Check the spelling.")
 
 
 def warn_of_gap_classes(classes: Sequence[Any], place: str) -> None:
@@ -88,13 +87,20 @@ def too_many_classes(place: str) -> str:
 
 def target_labels(classes: Sequence[Any], labels: Array) -> Array:
     """Objects spelled as the source's `classes` are, with None for a gap."""
-    spelling = {_spelling_key(str(name)): name for name in classes}
+    spelling = {flag_key(str(name)): name for name in classes} if len(classes) == 2 else {}
+    spelling |= {_spelling_key(str(name)): name for name in classes}
 
     def spelled(label: Any) -> Any:
         text = str(int(label) if isinstance(label, float) and label.is_integer() else label)
-        return spelling.get(_spelling_key(text), None if is_missing_word(text) else label)
+        other = spelling.get(flag_key(text), None if is_missing_word(text) else label)
+        return spelling.get(_spelling_key(text), other)
 
-    return np.array([spelled(label) for label in labels.tolist()], object)
+    return np.array([spelled(label) for label in labels.ravel().tolist()], object)
+
+
+def flag_key(name: str) -> str:
+    """The same for True, yes and 1, and for False, no and 0."""
+    return f"flag {_FLAGS[name.lower()]}" if name.lower() in _FLAGS else name
 
 
 def _spelling_key(name: str) -> str:

@@ -1,28 +1,32 @@
 """Decide what each column of a table is for, from its name and its first rows."""
 
-from __future__ import annotations
-
 import re
-from dataclasses import dataclass
+from collections import Counter
+from dataclasses import dataclass, fields
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from dkalign.errors import InputError, warn
+from dkalign.io.formats.batches import Cells
 from dkalign.io.formats.column_names import Header, listed, name_key
-from dkalign.io.formats.numbers import filled, is_numeric, reads_as_number
+from dkalign.io.formats.numbers import FLAGS, is_missing_word, is_number, to_text
 from dkalign.records import record
 
-SAMPLE_ROWS = 10_000
 _FEW = 20  # Fewer distinct values than this are categories, whatever their share of the rows.
-_LABEL_NAMES = ("labels", "class", "target", "y")
-_INDEX_NAME = re.compile(r"unnamed:\d+|(index)?level\d|index")
+_LABEL_NAMES = ("label", "labels", "class", "target", "y")
+_INDEX_NAME = re.compile(r"unnamed:0|(index)?level\d|index")
 _ID_NAME = re.compile(r"(?i:(^|[\W_])(id|uuid|guid|idx))$|[a-z]I[dD]$|^(?i:id[\W_]|rowid$)")
-_DATE = r"^(\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/. ](\d\d?|\pL{3,9})[-/. ]\d{2}|\pL{3,9} \d\d?, \d{4})"
-_MEASURE = r"^[+-]?\d[\d.,]* ?(?P<unit>[\pL°][\pL°/²³]{0,7})$"
+_DAY, _MONTH = r"\d\d?[-/. ]", r"[^\W\d]{3,9}"
+_DATE = re.compile(
+    rf"\d{{4}}[-/.]{_DAY}\d|{_DAY}(\d\d?|{_MONTH})[-/. ]\d\d|{_MONTH} \d\d?, \d{{4}}"
+    r"|(19|20)\d\d-(0\d|1[012])$"
+)
+_MEASURE = re.compile(r"[+-]?\d[\d.,]* ?((?:[^\W\d]|°)(?:[^\W\d]|[°/]){0,7})")
+_UNSPACED = re.compile("[\u0e00-\u0e7f\u3040-\u309f\u3400-\u9fff]{6}")
 _REASONS = {
+    "spare": "ids; to use one, pass --numeric or --categorical",
     "empty": "empty in the first rows",
     "unnamed": "no name in the header",
     "counter": "numbers the rows; to use it, pass --numeric",
@@ -36,13 +40,19 @@ _REASONS = {
 
 @record("io.columns")
 class Columns:
-    """The columns that are read, by role. Features are either `text`, or the other two."""
+    """The columns that are read, by role, and where they were found in the source's file.
+
+    Features are either `text`, or the other two.
+    """
 
     numeric: tuple[str, ...] = ()
     categorical: tuple[str, ...] = ()
     text: tuple[str, ...] = ()
     label: str | None = None
     id: str | None = None
+    weight: str | None = None
+    header: bool = True
+    sheet: str | None = None
 
     @property
     def features(self) -> tuple[str, ...]:
@@ -59,33 +69,42 @@ class Choices:
     numeric: tuple[str, ...] = ()
     categorical: tuple[str, ...] = ()
     ignore: tuple[str, ...] = ()
+    weight: str | None = None
 
     @property
     def roles(self) -> list[tuple[str, str]]:
-        named = [(role, getattr(self, role)) for role in ("label", "id")]
-        for role in ("text", "numeric", "categorical", "ignore"):
-            named += [(role, name) for name in getattr(self, role)]
-        return [(role, name) for role, name in named if name is not None]
+        given = ((field.name, getattr(self, field.name)) for field in fields(self))
+        return [(role, name) for role, names in given for name in as_names(names)]
 
 
-def find_label(header: Header, other: Header | None) -> str | None:
-    """The column "label"; else the only one that `other` lacks; else one with a usual name."""
-    names = ["label", *(name for name in _LABEL_NAMES if name != "y" or header.find("x") is None)]
-    usual = [header.names[at] for name in names if (at := header.find(name)) is not None]
-    known = set(map(name_key, other.names if other else header.names))
+def as_names(names: Any) -> tuple[str, ...]:
+    return (names,) if isinstance(names, str) else tuple(names or ())
+
+
+def find_label(header: Header, other: Header | None, taken: tuple[str, ...] = ()) -> str | None:
+    """The column "label"; else one with a usual name or the only one that `other` lacks.
+
+    None if those two differ. Columns that are `taken` have another role.
+    """
+    spent = set(map(name_key, taken))
+    names = [name for name in _LABEL_NAMES if name != "y" or header.find("x") is None]
+    usual = [
+        header.names[at] for n in names if n not in spent and (at := header.find(n)) is not None
+    ]
+    known = spent | set(map(name_key, (other or header).names))
     absent = [name for name in header.names if name_key(name) not in known and not is_id(name)]
-    if len(absent) == 1 and header.find("label") is None:
-        return absent[0]
-    return usual[0] if usual else None
+    if len(absent) != 1 or header.find("label") is not None:
+        return usual[0] if usual else None
+    return absent[0] if not usual or absent[0] in usual else None
 
 
-def find_id(header: Header, columns: Columns) -> str | None:
-    """The id column of a new file: the one seen in fitting, or else one that is named like it."""
+def find_id(header: Header, columns: Columns, index: tuple[str, ...] = ()) -> str | None:
+    """The id column of a new file: the one seen in fitting, its `index`, or one named like it."""
     if columns.id is not None and header.find(columns.id) is not None:
         return columns.id
     taken = {name_key(name) for name in (*columns.features, columns.label or "")}
-    free = [name for name in header.names if is_id(name) and name_key(name) not in taken]
-    return min(free, key=_id_rank, default=None)
+    free = [n for n in header.names if name_key(n) not in taken and (n in index or is_id(n))]
+    return min(free, key=lambda name: _id_rank(name, index), default=None)
 
 
 def is_id(name: str) -> bool:
@@ -94,13 +113,12 @@ def is_id(name: str) -> bool:
 
 def is_index(name: str) -> bool:
     """Whether this is what pandas or R calls the row numbers that it writes."""
-    key = name_key(name)
-    return bool(_INDEX_NAME.fullmatch(key)) and (key == "unnamed:0" or "unnamed" not in key)
+    return bool(_INDEX_NAME.fullmatch(name_key(name)))
 
 
-def choose_columns(sample: pa.Table, place: str, choices: Choices) -> Columns:
+def choose_columns(sample: Cells, place: str, choices: Choices) -> Columns:
     """Give every column a role, and warn of those that are left out unasked."""
-    header = Header(sample.column_names, place)
+    header = Header(sample.table.column_names, place)
     given: dict[int, str] = {}
     for role, name in choices.roles:
         if (earlier := given.setdefault(header.require(name), role)) != role:
@@ -108,111 +126,92 @@ def choose_columns(sample: pa.Table, place: str, choices: Choices) -> Columns:
     if choices.text and (choices.numeric or choices.categorical):
         raise InputError("--text cannot be combined with --numeric or --categorical.")
     by_role: dict[str, list[str]] = {}
-    for position, name in enumerate(header.names):
-        role = given.get(position) or _role(name, sample.column(position))
+    for at, (name, cells) in enumerate(zip(header.names, sample.table.columns, strict=True)):
+        role = given.get(at) or ("identifier" if name in sample.index else _role(name, cells))
         by_role.setdefault(role, []).append(name)
-    _settle_text(by_role)
-    return _columns(by_role, place)
 
-
-def _settle_text(by_role: dict[str, list[str]]) -> None:
-    """Free text is the input, unasked, if it is named "text" or there is nothing else."""
-    if "text" in by_role:
-        return
-    named = [name for name in by_role.get("prose", []) if name_key(name) == "text"]
-    alone = "numeric" not in by_role and "categorical" not in by_role
-    if text := named or (by_role.get("prose") if alone else None):
-        by_role["text"] = text
-        by_role["prose"] = [name for name in by_role["prose"] if name not in text]
-
-
-def _columns(by_role: dict[str, list[str]], place: str) -> Columns:
     def of(*roles: str) -> tuple[str, ...]:
         return tuple(name for role in roles for name in by_role.get(role, ()))
 
-    ids = (*of("id"), *sorted(of("identifier"), key=_id_rank), *of("counter", "names"), None)
-    label, text = (*of("label"), None)[0], of("text")
-    spare = [name for name in of("identifier") if name != ids[0] and not is_index(name)]
-    if text:
-        if unused := [*of("numeric", "categorical", "prose")]:
+    named = sorted(of("identifier"), key=lambda name: _id_rank(name, sample.index))
+    ids = (*of("id"), *named, *of("counter", "names"), None)
+    others: Any = {role: (*of(role), None)[0] for role in ("label", "weight")} | {"id": ids[0]}
+    # Free text is the input, unasked, if it is named "text" or there is nothing else.
+    text = of("text") or tuple(name for name in of("prose") if name_key(name) == "text")
+    if text := text or (() if of("numeric", "categorical") else of("prose")):
+        if unused := [name for name in of("numeric", "categorical", "prose") if name not in text]:
             warn(f"{place}: learning from the text in {listed(text)} only, not {listed(unused)}.")
-        return Columns(text=text, label=label, id=ids[0])
-    if spare:
-        warn(
-            f"{place}: left out {listed(spare)} (ids; to use one, pass --numeric or --categorical)."
-        )
-    for role, reason in _REASONS.items():
-        if of(role):
-            warn(f"{place}: left out {listed(of(role))} ({reason}).")
+        return Columns(text=text, **others)
+    by_role["spare"] = [name for name in named if name != ids[0] and not is_index(name)]
+    for role in filter(of, _REASONS):
+        warn(f"{place}: left out {listed(of(role))} ({_REASONS[role]}).")
     if not of("numeric", "categorical"):
         raise InputError(
             f"{place} has no column of numbers or categories to learn from. Name one with --text, "
             "--numeric or --categorical."
         )
-    return Columns(of("numeric"), of("categorical"), label=label, id=ids[0])
+    return Columns(of("numeric"), of("categorical"), **others)
 
 
-def _role(name: str, cells: pa.ChunkedArray) -> str:
+def _role(name: str, cells: Any) -> str:
+    key, declared = name_key(name), pa.types.is_dictionary(cells.type)
     if pa.types.is_nested(cells.type):
         return "nested"
-    if pa.types.is_floating(cells.type) and not is_id(name):
-        return "empty" if np.isnan(cells.to_numpy()).all() else "numeric"
-    text, unnamed = filled(cells), name_key(name).startswith("unnamed:")
-    if not len(text):
-        return "ignore" if unnamed else "empty"
-    if name_key(name) == "id" or (is_index(name) and name_key(name) != "index"):
+    if not (declared or is_id(name) or key.startswith("unnamed:")) and (role := _if_plain(cells)):
+        return role
+    counts = Counter(cell.strip() for cell in to_text(cells).to_pylist())
+    counts = Counter({cell: count for cell, count in counts.items() if not is_missing_word(cell)})
+    if not counts:
+        return "ignore" if key.startswith("unnamed:") else "empty"
+    if key == "id" or (is_index(name) and key != "index"):
         return "identifier"
-    if unnamed:
+    if key.startswith("unnamed:"):
         return "unnamed"
-    if is_numeric(cells.type) or _is_meant_as_numbers(text):
-        return _role_of_numbers(name, text)
-    if pa.types.is_temporal(cells.type) or _share(pc.match_substring_regex(text, _DATE)) > 0.5:
+    distinct = len(counts) > max(counts.total() / 2, min(_FEW, counts.total() - 1))
+    if not declared and _is_meant_as_numbers(counts):
+        if not is_id(name) or not all(cell.removesuffix(".0").isdecimal() for cell in counts):
+            return "numeric"
+        return "identifier" if distinct or is_index(name) else "categorical"
+    if pa.types.is_temporal(cells.type) or _mean(_DATE.match, counts) > 0.5:
         return "date"
-    return _role_of_words(name, text)
-
-
-def _is_meant_as_numbers(text: Any) -> bool:
-    """Slips among numbers are reported, but 0, 1, 2, 3+ are categories and 17, A5, B9 are codes."""
-    words = text.filter(~reads_as_number(text))
-    if len(words) <= max(len(text) / 20, 1):
-        return len(words) < len(text) / 2
-    is_measured = len(pc.unique(text)) > _FEW and len(pc.unique(words)) <= 3
-    return is_measured and len(words) < len(text) / 2
-
-
-def _role_of_numbers(name: str, text: Any) -> str:
-    if not pc.all(pc.ascii_is_decimal(text)).as_py():
-        return "numeric"
     if is_id(name):
-        return "identifier" if _mostly_distinct(text) or is_index(name) else "categorical"
-    steps = np.diff(text.cast(pa.float64()).to_numpy())
-    return "counter" if len(steps) >= _FEW and np.all(steps == 1) else "numeric"
-
-
-def _role_of_words(name: str, text: Any) -> str:
-    distinct, spaces = _mostly_distinct(text), pc.mean(pc.count_substring(text, " ")).as_py()
-    if is_id(name):
-        return "identifier" if distinct or len(pc.unique(text)) == len(text) else "categorical"
-    unspaced = _share(pc.match_substring_regex(text, r"[\p{Han}\p{Hiragana}\p{Thai}]{6}")) > 0.5
-    if name_key(name) == "text" or spaces >= 8 or (distinct and (spaces >= 2 or unspaced)):
+        return "identifier" if distinct or len(counts) == counts.total() else "categorical"
+    spaces = sum(cell.count(" ") * count for cell, count in counts.items()) / counts.total()
+    if (
+        key == "text"
+        or spaces >= 8
+        or (distinct and (spaces >= 2 or _mean(_UNSPACED.search, counts) > 0.5))
+    ):
         return "prose"
-    if not distinct:
-        return "categorical"
-    return "units" if _share_one_unit(text) else "names"
+    units = {(found := _MEASURE.fullmatch(cell)) and found[1] for cell in counts}
+    return "categorical" if not distinct else "units" if len(units) == 1 and all(units) else "names"
 
 
-def _share_one_unit(text: Any) -> bool:
-    units = pc.unique(pc.struct_field(pc.extract_regex(text, _MEASURE), "unit"))
-    return len(units) == 1 and not units.null_count
+def _if_plain(cells: Any) -> str | None:
+    """The role of a column that Arrow can read as numbers, which is the usual and quick case."""
+    try:
+        values = cells.cast(pa.float64(), safe=False).to_numpy()
+    except pa.ArrowException:
+        return None
+    if len(values) > _FEW and values[1] - values[0] == 1 and np.all(np.diff(values) == 1):
+        return "counter"
+    return "empty" if np.isnan(values).all() else "numeric"
 
 
-def _mostly_distinct(text: Any) -> bool:
-    return len(pc.unique(text)) > max(len(text) / 2, min(_FEW, len(text) - 1))
+def _is_meant_as_numbers(counts: Counter[str]) -> bool:
+    """Slips among numbers are reported, but 0, 1, 2, 3+ are categories and 17, A5, B9 are codes."""
+    words = [cell for cell in counts if not is_number(cell)]
+    count, total = sum(counts[word] for word in words), counts.total()
+    if words and any(cell.lower() in FLAGS for cell in counts):
+        return False  # Yes, no, maybe.
+    return count < total / 2 and (
+        count <= max(total / 20, 1) or (len(counts) > _FEW and len(words) <= 3)
+    )
 
 
-def _share(mask: Any) -> float:
-    return pc.sum(mask).as_py() / len(mask)
+def _mean(test: Any, counts: Counter[str]) -> float:
+    return sum(count for cell, count in counts.items() if test(cell)) / counts.total()
 
 
-def _id_rank(name: str) -> tuple[bool, bool]:
-    return name_key(name) != "id", is_index(name)
+def _id_rank(name: str, index: tuple[str, ...]) -> tuple[bool, bool, bool]:
+    return is_index(name), name not in index, name_key(name) != "id"

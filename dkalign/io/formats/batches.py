@@ -1,52 +1,81 @@
-"""What every reader of tables gives to the parser."""
+"""What every reader of tables takes and gives: files become pieces, and a piece gives batches."""
 
-from __future__ import annotations
-
-from collections.abc import Iterator
-from dataclasses import dataclass
-from typing import NamedTuple, Protocol
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
 
 import pyarrow as pa
 
 from dkalign.errors import InputError
-from dkalign.io.formats.limits import MAX_COLUMNS
+
+OPENING_BYTES = 2**15
+"""Opening a file takes about as long as parsing this much."""
 
 
 @dataclass(frozen=True)
 class Reading:
-    """How to read text. `expected` are column names that help to find a header."""
+    """How to read files. `expected` names help to find a header; bare documents fill `text`."""
 
     encoding: str | None = None
     decimal: str | None = None
+    header: bool = True
+    sheet: str | None = None
     expected: tuple[str, ...] = ()
+    text: tuple[str, ...] = ()
+
+    def __post_init__(self) -> None:
+        if self.decimal not in (None, ".", ","):
+            raise InputError(f"decimal must be '.' or ',', not {self.decimal!r}.")
+        try:
+            "a".encode(self.encoding or "utf-8")
+        except LookupError:
+            raise InputError(f"Unknown encoding {self.encoding!r}. Try utf-8 or cp1252.") from None
 
 
-class Sheet(NamedTuple):
-    """Consecutive rows. If `keyed`, rows name their own columns, and may leave out empty ones."""
+@dataclass(frozen=True)
+class Request:
+    """The `name_key`s of columns that must not be left out, and a place for warnings."""
+
+    wanted: frozenset[str] = frozenset()
+    notes: set[str] = field(default_factory=set)
+
+
+class Cells(NamedTuple):
+    """A batch: consecutive rows of the `file`.
+
+    If `keyed`, a column that it lacks is empty. `index` are the columns that named a data frame's
+    rows. A format of sparse rows gives them as `matrix`, and only their labels as `table`.
+    """
 
     table: pa.Table
+    file: str
     decimal: str | None = "."
     keyed: bool = False
+    index: tuple[str, ...] = ()
+    matrix: Any = None
 
 
-class Piece(Protocol):
-    """One task's share of the file `name`."""
+class Piece(NamedTuple):
+    """A share of a file that a task can `read` for itself, at about the cost of `size` bytes."""
 
-    @property
-    def name(self) -> str: ...
-
-    def sheets(self, notes: set[str]) -> Iterator[Sheet]:
-        """Read the rows, adding to `notes` whatever the user should hear of."""
+    size: int
+    read: Callable[[Request], Iterator[Cells]]
 
 
-def check_width(count: int, name: str) -> None:
-    if count > MAX_COLUMNS:
-        raise InputError(
-            f"{name} has {count:,} columns, and a table may have {MAX_COLUMNS:,}. Store wide data "
-            "as .npz, Zarr or svmlight."
-        )
+def runs(items: Iterable[Any], size: Callable[[Any], float], limit: float) -> Iterator[list[Any]]:
+    """Consecutive items, gathered for as long as their sizes stay within `limit`."""
+    run: list[Any] = []
+    filled = 0.0
+    for item in items:
+        if run and filled + size(item) > limit:
+            yield run
+            run, filled = [], 0
+        run.append(item)
+        filled += size(item)
+    yield run
 
 
 def text_table(documents: pa.Array, names: tuple[str, ...]) -> pa.Table:
     """Bare documents as the first of the text columns `names`; the others stay empty."""
-    return pa.table([documents, *(pa.nulls(len(documents)) for _ in names[1:])], names=list(names))
+    empty = [pa.nulls(len(documents)) for _ in names[1:]]
+    return pa.table([documents, *empty], names=list(names or ["text"]))

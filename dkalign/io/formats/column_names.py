@@ -1,22 +1,32 @@
 """Match column names as people retype them."""
 
-from __future__ import annotations
-
 import re
 import unicodedata
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from difflib import get_close_matches
+from functools import lru_cache
 
 from dkalign.errors import InputError
 
 _SEPARATORS = re.compile(r"[\s_\ufeff\u200b]+|(?<=[^\W\d])-")
 _SHOWN = 8
+BY_POSITION = re.compile(r"column\d+")
 
 
+class MissingNameError(InputError):
+    name: str
+
+
+@lru_cache(2**17)
 def name_key(name: str) -> str:
     """What is left of a name without letter case, spaces, underscores and hyphens."""
     return _SEPARATORS.sub("", unicodedata.normalize("NFKC", name).casefold())
+
+
+def numbered(count: int) -> tuple[str, ...]:
+    """The names of columns that have no header."""
+    return tuple(f"column {number}" for number in range(1, count + 1))
 
 
 def listed(names: Iterable[str]) -> str:
@@ -48,4 +58,10 @@ class Header:
         near = get_close_matches(name_key(name), list(self._by_key), n=3)
         spelled = " or ".join(repr(self.names[self._by_key[key][0]]) for key in near)
         hint = f"Did you mean {spelled}?" if near else f"It has {listed(self.names)}."
-        raise InputError(f"{self.place} has no {self._noun} {name!r}. {hint} {remedy}".rstrip())
+        if BY_POSITION.fullmatch(name_key(name)) and self.find("column 1") is None:
+            remedy = "If its first line is data, pass --no-header."
+        error = MissingNameError(
+            f"{self.place} has no {self._noun} {name!r}. {hint} {remedy}".strip()
+        )
+        error.name = name
+        raise error

@@ -1,64 +1,47 @@
 """Turn a path, folder, glob or URL into a list of files of one format."""
 
-from __future__ import annotations
-
 import glob
 import os
 import posixpath
+import re
 from collections import defaultdict
 from collections.abc import Iterable
-from dataclasses import dataclass
 from difflib import get_close_matches
-from typing import Any
+from pathlib import PurePath
+from typing import Any, NamedTuple
 
-from dkalign.errors import InputError, warn
-from dkalign.io.storage.locations import Location, absolute, entries, filesystem, is_url, reaching
+from dkalign.errors import InputError, reaching, warn
+from dkalign.io.formats.files import COMPRESSIONS, File
+from dkalign.io.storage.atomic import ZARR_METADATA
+from dkalign.io.storage.locations import Location, absolute, entries, filesystem, is_url
 
-COMPRESSIONS = {".gz": "gzip", ".bz2": "bz2", ".xz": "xz", ".zst": "zstd", ".zip": "zip"}
-_FORMATS = {
-    **dict.fromkeys([".csv", ".tsv", ".tab", ".psv"], "delimited"),
-    **dict.fromkeys([".jsonl", ".ndjson", ".json"], "json"),
-    **dict.fromkeys([".parquet", ".pq", ".parq"], "parquet"),
-    **dict.fromkeys([".svm", ".svmlight", ".libsvm"], "svmlight"),
-    ".npy": "npy",
-    ".npz": "npz",
+_SUFFIXES = {
+    "delimited": ".csv .tsv .tab .psv",
+    "json": ".jsonl .ndjson .json",
+    "parquet": ".parquet .pq .parq",
+    "ipc": ".arrow .arrows .feather .ipc",
+    "spreadsheet": ".xlsx .xlsm .xlsb .xls .ods",
+    "svmlight": ".svm .svmlight .libsvm",
+    **{name: f".{name}" for name in ("arff", "npy", "npz", "h5ad", "mat")},
 }
-_FOREIGN = {
-    **dict.fromkeys([".xlsx", ".xlsm", ".xls", ".ods", ".numbers"], "Export the sheet as CSV"),
-    **dict.fromkeys([".pkl", ".pickle", ".joblib"], "Pickles are never loaded; save it as .npz"),
-    **dict.fromkeys([".h5", ".hdf5", ".h5ad", ".mat"], "Save the arrays as .npz or Zarr"),
-    **dict.fromkeys([".feather", ".arrow", ".orc", ".avro"], "Save it as Parquet"),
-    **dict.fromkeys([".pdf", ".doc", ".docx"], "Save it as plain text"),
-    **dict.fromkeys([".png", ".jpg", ".jpeg", ".wav"], "Save its features as .npz or Zarr"),
-    **dict.fromkeys([".tar", ".tgz", ".7z", ".rar"], "Unpack it first"),
+_REMEDIES = {
+    "Export the sheet as CSV": ".numbers",
+    "Pickles are never loaded; save it as .npz": ".pkl .pickle .joblib",
+    "Save the arrays as .npz or Zarr": ".h5 .hdf5",
+    "Save it as Parquet": ".orc .avro",
+    "Save it as plain text": ".pdf .doc .docx",
+    "Save its features as .npz or Zarr": ".png .jpg .jpeg .wav",
+    "Unpack it first": ".tar .tgz .7z .rar",
 }
-_ZARR_METADATA = {"zarr.json", ".zgroup", ".zarray"}
-_BOOKKEEPING = ("_SUCCESS", "_metadata", "_common_metadata", "_temporary", "__MACOSX", "Thumbs.db")
+_FORMATS = {suffix: name for name, suffixes in _SUFFIXES.items() for suffix in suffixes.split()}
+_FOREIGN = {suffix: text for text, suffixes in _REMEDIES.items() for suffix in suffixes.split()}
+_SIGNATURES = {b"PAR1": "parquet", b"ARRO": "ipc", b"\xff\xff\xff\xff": "ipc"}
+_PART = re.compile(r"(^|/)(part-[\w-]+|\d+\.part|\d{6}_\d+)(\.\w{2,3}(?<!txt))?$")
+_HIDDEN = re.compile(r"(^|/)([._]|~\$|Thumbs\.db)|\.tmp$")
 
 
-@dataclass(frozen=True)
-class File:
-    """`name` is for messages; `member` is the path below the folder or glob that was given."""
-
-    url: str
-    size: int
-    name: str
-    member: str = ""
-
-    @property
-    def compression(self) -> str | None:
-        return COMPRESSIONS.get(posixpath.splitext(self.url)[1].lower())
-
-    @property
-    def suffix(self) -> str:
-        """The suffix that names the format: `.csv` for `a.csv.gz`."""
-        stem, suffix = posixpath.splitext(self.url.lower())
-        return posixpath.splitext(stem)[1] if self.compression else suffix
-
-
-@dataclass(frozen=True)
-class Listing:
-    """Files in name order. The format "text" leaves it to their contents."""
+class Listing(NamedTuple):
+    """Files in natural order. The format "text" leaves it to their lines."""
 
     name: str
     format: str
@@ -71,20 +54,20 @@ def check_exists(location: Location) -> None:
     with reaching(location):
         system, path = filesystem(location)
         if not system.exists(path) and not glob.has_magic(path):
-            raise InputError(f"{location} does not exist.{_near_paths(absolute(location))}")
+            folder, name = os.path.split(absolute(location))
+            near = " or ".join(get_close_matches(name, set(entries(folder)) - {name}, n=3))
+            raise InputError(f"{location} does not exist.{near and f' Did you mean {near}?'}")
 
 
 def check_apart(output: Location, inputs: Iterable[Location]) -> None:
     """Refuse an output that would replace an input, or a store that holds one."""
 
-    def resolved(location: Location) -> str:
-        return absolute(location) if is_url(location) else os.path.realpath(absolute(location))
+    def resolved(path: Location) -> PurePath:
+        return PurePath(absolute(path) if is_url(path) else os.path.realpath(absolute(path)))
 
-    for location in inputs:
-        if f"{resolved(location)}/".startswith(f"{resolved(output)}/"):
-            raise InputError(
-                f"The output {output} would replace the input {location}. Choose another."
-            )
+    for path in inputs:
+        if resolved(path).is_relative_to(resolved(output)):
+            raise InputError(f"The output {output} would replace the input {path}. Choose another.")
 
 
 def check_store_name(output: Location) -> None:
@@ -102,15 +85,19 @@ def find_files(location: Location) -> Listing:
     with reaching(location):
         system, path = filesystem(location)
         if not system.exists(path):
-            found = system.glob(path, detail=True)
-            return _listing(name, url, path, _fixed_part(path), found)
+            return _listing(name, url, path, _fixed_part(path), system.glob(path, detail=True))
         info = system.info(path)
         if info["type"] == "other":
             raise InputError(f"{name} is a pipe or a device. Save its contents to a file first.")
         if info["type"] != "directory":
             return _single(File(url, _size(url, info), name))
-        if _ZARR_METADATA & set(entries(url)):
+        if set(ZARR_METADATA) & set(names := entries(url)):
             return Listing(name, "zarr", (File(url, 0, name),))
+        if "_delta_log" in (*names, posixpath.basename(path)):
+            raise InputError(
+                f"{name} is a Delta table, whose folder also holds deleted rows. Export its "
+                "current version as Parquet."
+            )
         return _listing(name, url, path, path, system.find(path, detail=True))
 
 
@@ -119,37 +106,40 @@ def _single(file: File) -> Listing:
         raise InputError(f"{file.name} is in a format that is not read. {_FOREIGN[file.suffix]}.")
     if not file.size:
         raise InputError(f"{file.name} is empty.")
-    return Listing(file.name, _FORMATS.get(file.suffix, "text"), (file,))
+    form = _FORMATS.get(file.suffix) or _SIGNATURES.get(file.read(4), "text")
+    return Listing(file.name, form, (file,))
 
 
 def _listing(name: str, url: str, path: str, root: str, found: dict[str, Any]) -> Listing:
     protocol = url.removesuffix(path) if is_url(url) else ""
     shown = name if root == path else _fixed_part(name)
     by_format = defaultdict(list)
-    for entry, info in sorted(found.items()):
-        member = entry.removeprefix(root).lstrip("/")
-        hidden = any(part.startswith((".", *_BOOKKEEPING)) for part in member.split("/"))
-        if info["type"] != "directory" and not hidden and not member.endswith(".tmp"):
+    for entry in sorted(found, key=_natural):
+        member, info = entry.removeprefix(root).lstrip("/"), found[entry]
+        hidden = _HIDDEN.search(member) and not _HIDDEN.search(path.removeprefix(root))
+        if info["type"] != "directory" and not hidden:
             size = _size(protocol + entry, info)
             file = File(protocol + entry, size, posixpath.join(shown, member), member)
             if file.suffix not in _FOREIGN:
-                by_format[_FORMATS.get(file.suffix, "documents")].append(file)
+                unnamed = "text" if _PART.search(member) else "documents"
+                by_format[_FORMATS.get(file.suffix, unnamed)].append(file)
     if not by_format:
         raise InputError(f"{name} holds no file in a format that is read.")
-    chosen = _main_format(name, by_format)
-    if others := [file for kind, files in by_format.items() if kind != chosen for file in files]:
+    form = _main_format(name, by_format)
+    if others := [file for kind, files in by_format.items() if kind != form for file in files]:
         warn(f"{name}: left out {len(others)} file(s) of another format, such as {others[0].name}.")
-    files = [file for file in by_format[chosen] if file.size or chosen == "documents"]
+    files = [file for file in by_format[form] if file.size or form == "documents"]
     if not files:
         raise InputError(f"Every file of {name} is empty.")
-    return Listing(name, chosen, tuple(files))
+    if form in ("text", "documents"):
+        form = _SIGNATURES.get(files[0].read(4), form)
+    return Listing(name, form, tuple(files))
 
 
 def _main_format(name: str, by_format: dict[str, list[File]]) -> str:
     """Data files win over a README beside them, and a corpus over its index."""
     data = sorted(set(by_format) - {"documents"})
-    prose = len(by_format.get("documents", ()))
-    if not data or prose > max(3, *(len(by_format[kind]) for kind in data)):
+    if not data or len(by_format.get("documents", ())) > max(3, *(len(by_format[k]) for k in data)):
         return "documents"
     if len(data) > 1:
         first, second = (by_format[kind][0] for kind in data[:2])
@@ -160,6 +150,12 @@ def _main_format(name: str, by_format: dict[str, list[File]]) -> str:
     return data[0]
 
 
+def _natural(path: str) -> list[Any]:
+    """part.2 comes before part.10."""
+    parts = re.split(r"(\d+)", path)
+    return [(int(part), part) if at % 2 else part for at, part in enumerate(parts)]
+
+
 def _size(url: str, info: dict[str, Any]) -> int:
     return os.path.getsize(url) if info.get("islink") else int(info["size"] or 0)
 
@@ -168,9 +164,3 @@ def _fixed_part(pattern: str) -> str:
     while glob.has_magic(pattern):
         pattern = posixpath.dirname(pattern)
     return pattern
-
-
-def _near_paths(url: str) -> str:
-    folder, name = posixpath.split(url)
-    near = get_close_matches(name, set(entries(folder)) - {name}, n=3)
-    return f" Did you mean {' or '.join(near)}?" if near else ""

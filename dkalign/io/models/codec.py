@@ -4,15 +4,18 @@ from __future__ import annotations
 
 import base64
 import math
-import pkgutil
+import re
 from collections.abc import Sequence
 from dataclasses import fields
+from functools import cache
 from importlib import import_module
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
 
+import dkalign
 from dkalign.errors import InputError
 from dkalign.linalg.arrays import Array
 from dkalign.records import RECORDS, field_values
@@ -20,7 +23,6 @@ from dkalign.records import RECORDS, field_values
 Node = Any
 _NUMERIC = "biuf"
 _COLLECTIONS = {"tuple": tuple, "set": set, "frozenset": frozenset}
-_LAYERS_WITH_RECORDS = ("linalg", "alignment", "blocks", "io", "estimators")
 
 
 class UnstorableError(InputError):
@@ -148,19 +150,25 @@ class Decoder:
         return _record(node["record"], self.named(node["fields"]))
 
 
+@cache
+def record_modules() -> dict[str, str]:
+    """The module that declares each tag. Reading the sources is far quicker than importing them."""
+    root = Path(dkalign.__file__).parent
+    return {
+        tag: ".".join(path.relative_to(root.parent).with_suffix("").parts)
+        for path in root.rglob("*.py")
+        for tag in re.findall(r'@record\("(.+?)"\)', path.read_text("utf-8"))
+    }
+
+
 def record_class(tag: str) -> type | None:
-    """The class declared with `tag`, importing the package's own modules until it turns up."""
-    for layer in _LAYERS_WITH_RECORDS:
-        package = import_module(f"dkalign.{layer}")
-        for module in pkgutil.walk_packages(package.__path__, f"{package.__name__}."):
-            if tag in RECORDS:
-                return RECORDS[tag]
-            import_module(module.name)
+    if tag not in RECORDS and tag in record_modules():
+        import_module(record_modules()[tag])
     return RECORDS.get(tag)
 
 
 def _record(tag: str, values: dict[str, Any]) -> Any:
-    cls = RECORDS.get(tag) or record_class(tag)
+    cls = record_class(tag)
     unknown = set(values) - {field.name for field in fields(cls)} if cls else set()
     if cls is None or unknown:
         part = ".".join([tag, *sorted(unknown)[:1]])

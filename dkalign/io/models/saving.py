@@ -15,17 +15,18 @@ from contextlib import contextmanager, suppress
 from typing import Any
 
 import dkalign
+from dkalign.blocks.scratch import abandoned, stamp
 from dkalign.errors import InputError
 from dkalign.io.models.bundles import read_bundle, write_bundle
 from dkalign.io.models.codec import UnstorableError
 from dkalign.io.models.estimator_codec import ModelDecoder, ModelEncoder, description
-from dkalign.io.storage.atomic import abandoned, atomic_output, check_output, discard, flush, stamp
-from dkalign.io.storage.locations import Location, absolute, filesystem, is_url, reaching
+from dkalign.io.storage.atomic import atomic_output, check_output, discard, flush
+from dkalign.io.storage.locations import Location, absolute, entries, filesystem, is_url, reaching
 from dkalign.linalg.arrays import Array
 
 FORMAT_VERSION = 1
 
-_FITTED = ("state_", "encoding_")
+_FITTED = ("state_", "encoding_", "_output")
 _GENERATION = "generation-"
 
 
@@ -61,6 +62,14 @@ def load(path: Location, *, kernel: Callable[..., Any] | None = None) -> Any:
         What `save` or `dkalign fit` wrote.
     kernel : callable, optional
         The kernel of a model that was fitted with a callable, which a file cannot hold.
+
+    Returns
+    -------
+    The estimator as it was saved, ready to `predict`, `transform` or `adapt`.
+
+    Examples
+    --------
+    >>> load("model.zarr").predict(["a great kettle"])  # doctest: +SKIP
     """
     while True:
         generation = _current_generation(path)
@@ -89,7 +98,7 @@ def _add_generation(
     versions = {"format_version": FORMAT_VERSION, "dkalign_version": dkalign.__version__}
     attributes = {**versions, **described, "generation": generation}
     root = {"zarr_format": 3, "node_type": "group", "attributes": attributes}
-    obsolete = {generation, *abandoned(folder, _GENERATION)}
+    obsolete = {generation, *abandoned(entries(folder), _GENERATION)}
     try:
         write_bundle(f"{folder}/{generation}", document, arrays)
         if not is_url(folder):
@@ -150,7 +159,7 @@ def _read_generation(location: Location, generation: str, kernel: Any) -> Any:
     for name in _FITTED:
         if name in fitted:
             setattr(estimator, name, fitted[name])
-    return estimator
+    return estimator.set_output(transform=fitted["_output"]) if "_output" in fitted else estimator
 
 
 @contextmanager

@@ -9,37 +9,28 @@ import ctypes
 import errno
 import json
 import os
-import re
-import secrets
-import socket
 import sys
-import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Literal
 
-import psutil
-
-from dkalign.errors import InputError
+from dkalign.blocks.scratch import abandoned, stamp
+from dkalign.errors import InputError, is_full, reaching
 from dkalign.io.storage.locations import (
     Location,
     absolute,
     entries,
     filesystem,
     for_each,
-    is_full,
     is_url,
-    reaching,
     remove,
 )
 
 Kind = Literal["file", "store", "model"]
 
-_ZARR_METADATA = ("zarr.json", ".zgroup", ".zarray")
+ZARR_METADATA = ("zarr.json", ".zgroup", ".zarray")
 _UNFINISHED = ".dkalign-unfinished"
-_HOST = f"{zlib.crc32(socket.gethostname().encode()):08x}"
-_STAMP = re.compile(rf"{_HOST}-(\d+)-[0-9a-f]{{8}}")
 _AT_FDCWD, _RENAME_EXCHANGE = -100, 2
 _NOUNS = {
     "file": "a file",
@@ -107,7 +98,7 @@ def staging(location: Location) -> Iterator[str]:
     with reaching(location):
         if not is_url(location):
             os.makedirs(parent, exist_ok=True)
-        for entry in abandoned(parent, prefix):
+        for entry in abandoned(entries(parent), prefix):
             discard(f"{parent}/{entry}")
     try:
         yield staged
@@ -118,19 +109,6 @@ def staging(location: Location) -> Iterator[str]:
             raise
     finally:
         discard(staged)
-
-
-def stamp() -> str:
-    """A unique name that tells which process made it."""
-    return f"{_HOST}-{os.getpid()}-{secrets.token_hex(4)}"
-
-
-def abandoned(folder: str, prefix: str) -> list[str]:
-    """The entries named `prefix` and the stamp of a process on this machine that has ended."""
-    stamps = {
-        name: _STAMP.match(name, len(prefix)) for name in entries(folder) if name.startswith(prefix)
-    }
-    return [name for name, found in stamps.items() if found and not _is_running(int(found[1]))]
 
 
 def discard(location: str) -> None:
@@ -147,13 +125,6 @@ def flush(path: str) -> None:
     _sync(path)
 
 
-def _is_running(pid: int) -> bool:
-    try:
-        return bool(psutil.Process(pid).status() != psutil.STATUS_ZOMBIE)
-    except psutil.Error as error:
-        return not isinstance(error, psutil.NoSuchProcess)
-
-
 def _kind_at(location: str) -> str | None:
     system, path = filesystem(location)
     try:
@@ -165,7 +136,7 @@ def _kind_at(location: str) -> str | None:
     names = entries(location)
     if "zarr.json" in names and _is_model(system.cat_file(f"{path}/zarr.json"), names):
         return "model"
-    if set(names) & set(_ZARR_METADATA):
+    if set(names) & set(ZARR_METADATA):
         return "store"
     return "empty" if not names or _UNFINISHED in names else "folder"
 
@@ -235,5 +206,5 @@ def _in_copying_order(paths: list[str], root: str) -> list[list[str]]:
     groups: list[list[str]] = [[], [], []]
     for name in (path.removeprefix(root) for path in paths):
         folder, _, file = name.rpartition("/")
-        groups[0 if file not in _ZARR_METADATA else 1 if folder else 2].append(name)
+        groups[0 if file not in ZARR_METADATA else 1 if folder else 2].append(name)
     return [group for group in groups if group]

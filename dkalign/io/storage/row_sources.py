@@ -1,9 +1,4 @@
-"""Things that give a block for `source[start:stop]`, and data made of them.
-
-Data is a block in memory when the input is small, and `Rows` when it is not.
-"""
-
-from __future__ import annotations
+"""Things that give a block for `source[start:stop]`, and rows made of them."""
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -13,59 +8,25 @@ from typing import Any, TypeAlias
 import numpy as np
 import scipy.sparse as sp
 
-from dkalign.blocks.plan import Plan
 from dkalign.blocks.rows import Rows
-from dkalign.errors import InputError
-from dkalign.io.storage.workspace import is_small
+from dkalign.errors import InputError, is_full
 from dkalign.linalg.arrays import Array, Block, stack
 
-Data: TypeAlias = Any
+RowData: TypeAlias = Array | sp.csr_array | Rows
+"""A block in memory when the input is small, and lazy `Rows` when it is not."""
 
 
-def joined(
-    sources: Sequence[Any], lengths: Sequence[int], lazy: bool, tail: tuple[int, ...], **layout: Any
-) -> Data:
-    """Consecutive sources as one. `layout` is `dtype`, and the rest of what `Rows.of` takes."""
-    if lazy:
-        return Rows.of(sources, lengths, tail, **layout)
-    return stack([source[0:length] for source, length in zip(sources, lengths, strict=True)])
+def joined(sources: Sequence[Any], lengths: Sequence[int], lazy: bool, *layout: Any) -> RowData:
+    """Consecutive sources as one. `layout` is the rest of what `Rows.of` takes."""
+    kept = [at for at, length in enumerate(lengths) if length] or [0]
+    if lazy and any(lengths):
+        return Rows.of([sources[at] for at in kept], [lengths[at] for at in kept], *layout)
+    return stack([sources[at][0 : lengths[at]] for at in kept])
 
 
-def mapped(
-    data: Data, function: Callable[[Block], Block], row_bytes: float = 0, **changes: Any
-) -> Data:
-    """`function` of each block. Give `row_bytes` if it makes the rows much larger."""
-    if not isinstance(data, Rows):
-        if not is_small(size := data.shape[0] * row_bytes):
-            Plan.current().require_client(2 * size, "Encoding the table", "Use fewer categories")
-        return function(data)
-    return data.map(function, **changes).weighing(row_bytes)
-
-
-def is_sparse(data: Data) -> bool:
-    return data.kind == "sparse" if isinstance(data, Rows) else sp.issparse(data)
-
-
-@dataclass(frozen=True)
-class ZarrArray:
-    """A Zarr array that is opened by the task that reads it. `name` is for messages."""
-
-    url: str
-    name: str
-    shape: tuple[int, ...]
-    dtype: np.dtype[Any]
-    chunks: tuple[int, ...]
-
-    @classmethod
-    def of(cls, array: Any, url: str, name: str) -> ZarrArray:
-        dtype = np.dtype(object) if array.dtype.kind in "TO" else array.dtype
-        return cls(url, name, array.shape, dtype, array.chunks)
-
-    def __getitem__(self, rows: slice) -> Array:
-        import zarr
-
-        with reading_store(self.name):
-            return np.asarray(zarr.open_array(self.url, mode="r")[rows], self.dtype)
+def mapped(data: RowData, function: Callable[[Block], Block], **changes: Any) -> RowData:
+    """`function` of each block. `changes` are those of `Rows.map`."""
+    return data.map(function, **changes) if isinstance(data, Rows) else function(data)
 
 
 @dataclass(frozen=True)
@@ -84,13 +45,12 @@ class SparseRows:
 
     def __getitem__(self, rows: slice) -> Block:
         ends = self.indptr[rows.start : rows.stop + 1]
-        entries = slice(int(ends[0]), int(ends[-1]))
-        data, indices, indptr = self.data[entries], self.indices[entries], ends - ends[0]
-        shape = (len(ends) - 1, self.width)
+        entries, shape = slice(int(ends[0]), int(ends[-1])), (len(ends) - 1, self.width)
+        arrays = self.data[entries], self.indices[entries], ends - ends[0]
         if self.name is None:
-            return sp.csr_array((data, indices, indptr), shape=shape)
-        with reading_store(self.name):
-            block = sp.csr_array((data, indices, indptr), shape=shape)
+            return sp.csr_array(arrays, shape=shape)
+        with refusing_damage(self.name, "a CSR matrix"):
+            block = sp.csr_array(arrays, shape=shape)
             block.check_format(full_check=True)  # SciPy's products trust the indices.
         block.sum_duplicates()
         narrow = (block.indices.astype(np.int32), block.indptr.astype(np.int32))
@@ -113,14 +73,14 @@ class Converted:
 
 
 @contextmanager
-def reading_store(name: str) -> Iterator[None]:
-    """Report damage as bad input. Each codec and storage backend has errors of its own."""
+def refusing_damage(name: str, kind: str) -> Iterator[None]:
+    """Report damage as bad input. Each format, codec and storage backend has its own errors."""
     try:
         yield
-    except (InputError, MemoryError):
-        raise
     except Exception as error:
+        if isinstance(error, InputError | MemoryError) or is_full(error):
+            raise
         reason = str(error).strip().rstrip(".")[:200] or type(error).__name__
         raise InputError(
-            f"{name} is damaged, truncated or out of reach ({reason}). Copy or write it again."
+            f"{name} is damaged, truncated or is not {kind} ({reason}). Copy or write it again."
         ) from None

@@ -11,6 +11,7 @@ from operator import add
 from typing import Any
 
 import numpy as np
+import scipy.sparse as sp
 import zarr
 from zarr.codecs import Crc32cCodec, ZstdCodec
 
@@ -18,7 +19,7 @@ from dkalign.blocks.fused import Read, plan_read
 from dkalign.blocks.passes import Reduction, run
 from dkalign.blocks.rows import Rows, Step
 from dkalign.io.storage.locations import reaching
-from dkalign.io.storage.row_sources import Data, is_sparse
+from dkalign.io.storage.row_sources import RowData
 from dkalign.linalg.arrays import Array, Block
 
 _CHUNK_BYTES = 4 * 2**20
@@ -57,11 +58,11 @@ def in_chunks(rows: Rows, size: int) -> Rows:
     return replace(rows, bounds=(*range(0, max(len(rows), 1), size), len(rows)))
 
 
-def write_arrays(url: str, members: dict[str, Data]) -> None:
+def write_arrays(url: str, members: dict[str, RowData]) -> None:
     """Write the members of the group at `url`. CSR rows get anndata's layout."""
-    flat: dict[str, Data] = {}
+    flat: dict[str, RowData] = {}
     for name, data in members.items():
-        if is_sparse(data):
+        if sp.issparse(data) or getattr(data, "kind", "") == "sparse":
             layout = {"encoding-type": "csr_matrix", "encoding-version": "0.1.0"}
             create_group(f"{url}/{name}", {**layout, "shape": list(map(int, data.shape))})
             flat |= {f"{url}/{name}/{key}": array for key, array in _csr_members(data).items()}
@@ -101,7 +102,7 @@ class _CsrMember:
         return array[entries]
 
 
-def _csr_members(data: Data) -> dict[str, Data]:
+def _csr_members(data: RowData) -> dict[str, RowData]:
     if not isinstance(data, Rows):
         return {"data": data.data, "indices": data.indices, "indptr": data.indptr.astype(np.int64)}
     (counts,) = run("counting entries", Reduction(_entry_count, add, data))

@@ -1,9 +1,13 @@
 """Which columns become features, and how."""
 
+from dataclasses import replace
+from itertools import permutations
+from unittest import mock
+
 import numpy as np
 import pandas as pd
 import pytest
-from sample_files import dense, held, in_pieces, parsed_frame, plants
+from sample_files import dense, held, in_pieces, parsed_frame, plants, quietly
 
 from dkalign import (
     KOT,
@@ -14,6 +18,10 @@ from dkalign import (
     read_batch,
     read_domains,
 )
+from dkalign.alignment.core.naming import column_name
+from dkalign.blocks.passes import Observer, observed_by
+from dkalign.io.datasets import read_labels
+from dkalign.io.storage import workspace
 
 pytestmark = pytest.mark.filterwarnings("error::dkalign.AlignmentWarning")
 SOURCE, TARGET = plants(), plants(60, shift=3, seed=1)
@@ -56,13 +64,13 @@ def test_a_mistyped_or_missing_column_gets_near_matches(read):
         read(target=TARGET.rename(columns={"mass": "mas"}))
 
 
-def test_gaps_take_their_own_domains_mean(read, either_way):
-    source, target = SOURCE.copy(), TARGET.copy()
-    source.loc[[3, 80], "mass"] = target.loc[7, "leaf length"] = np.nan
+def test_gaps_of_both_domains_take_the_sources_mean_whatever_one_wild_cell(read, either_way):
+    source, target = SOURCE.copy(), TARGET.assign(mass=np.nan)
+    source.loc[[3, 80], "mass"], source.loc[5, "mass"] = np.nan, 1e12
     with pytest.warns(AlignmentWarning) as caught:
         X, _, Xt, _ = read(source, target)
-    assert X[[3, 80], 1] == pytest.approx(source.mass.mean())
-    assert Xt[7, 0] == pytest.approx(target["leaf length"].mean())
+    known = np.sort(source.mass.dropna())
+    assert [*X[[3, 80], 1], *Xt[:, 1]] == pytest.approx([known.clip(*known[[1, -2]]).mean()] * 62)
     assert "filled 2 empty cell(s) in 'mass'" in str(caught[0].message)
 
 
@@ -151,10 +159,11 @@ def test_target_labels_are_read_when_asked_for(read, either_way):
     assert yt.tolist() == [2, None, None] * 20 and X.shape[1] == 5
 
 
-def test_too_many_categories_are_refused(read, either_way):
-    table = plants(1200)
-    with in_pieces(2**14), pytest.raises(InputError, match="more than 1,000 categories"):
-        read(table, table, categorical="id")
+def test_rare_categories_are_pooled(read, either_way):
+    table = plants(1300).assign(shop=[f"s{at}" for at in [*range(1200), *[1199] * 100]])
+    with in_pieces(2**14), pytest.warns(AlignmentWarning, match="pooled all but the 1,000"):
+        X = read(table, table, categorical="shop", ignore="site")[0][:, 2:]
+    assert X.shape[1] == 1000 and sorted(X.sum(axis=0)) == [1] * 999 + [101]
 
 
 def test_a_folder_or_glob_is_read_in_name_order(tmp_path, either_way):
@@ -222,3 +231,91 @@ def test_blank_categories_and_text_are_reported(read, either_way):
         read_domains(SOURCE[["site", "label"]], TARGET.assign(site=""), text="site"),
     ):
         pass
+
+
+def test_a_usual_label_name_and_a_column_that_the_target_lacks_is_a_question(read):
+    source, target = (frame.rename(columns={"label": "class"}) for frame in (SOURCE, TARGET))
+    with pytest.raises(InputError, match="Name it with --label"):
+        read(source, target.drop(columns="site"))
+
+
+@pytest.mark.parametrize("role", [{}, {"categorical": "flag"}])
+@pytest.mark.parametrize(("ours", "theirs"), permutations(["True False", "1 0", "yes no"], 2))
+def test_a_flag_is_the_same_however_it_is_spelled(read, ours, theirs, role):
+    source, target = (SOURCE.assign(flag=words.split() * 45) for words in (ours, theirs))
+    X, _, Xt, _ = read(source, target, **role)
+    assert X.tolist() == Xt.tolist() and X.shape[1] == 6 + len(role)
+
+
+def test_a_long_label_does_not_pad_the_others(read):
+    labels = read(SOURCE.assign(label=["oak", "x" * 900] * 45))[1]
+    assert labels[1] == "x" * 900 and labels.nbytes < 1000
+
+
+def test_a_table_of_numbers_is_what_the_frame_itself_gives(read):
+    frame = SOURCE[["mass", "leaf length"]].assign(tall=SOURCE.mass > 3000, legs=np.arange(90) % 4)
+    X = read(frame.assign(label=SOURCE.label), frame)[0]
+    assert X.dtype == np.float64 and X.tolist() == frame.to_numpy(float).tolist()
+
+
+def test_weights_are_no_feature_and_are_checked(tmp_path, either_way):
+    source = SOURCE.rename(columns={"label": "species"}).assign(w=np.arange(90) % 4)
+    source.to_csv(path := tmp_path / "s.csv", index=False)
+    for target in (TARGET.drop(columns="label"), TARGET.drop(columns="label").assign(w=-1)):
+        with read_domains(path, target, weight="w") as domains:
+            np.testing.assert_array_equal(dense(domains.X), one_hot(SOURCE))
+            assert list(held(domains.sample_weight)) == list(source.w)
+    for bad in (-1, np.nan, np.inf):
+        source.assign(w=source.w.mask(source.index == 70, bad)).to_csv(path, index=False)
+        with pytest.raises(InputError, match=r"data row 71: .*'w' is"):
+            parsed_frame(path, weight="w")
+
+
+def test_a_fit_knows_the_features_names():
+    class Namer:
+        def fit(self, *_):
+            self.names = [column_name(1), column_name(2)]
+
+    with read_domains(SOURCE, TARGET) as domains:
+        assert domains.fit(Namer()).names == ["'mass'", "'site=paris, tx'"]
+
+
+def test_a_released_model_fills_each_domains_gaps_with_its_own_means():
+    with read_domains(SOURCE, TARGET) as domains:
+        model = domains.fit(KOT())
+    model.encoding_ = replace(model.encoding_, target_means=np.array([0.0, 9000.0]))
+    gaps, rows = SOURCE[:2].assign(mass=np.nan), one_hot(SOURCE[:2]).astype(float)
+    rows[:, 1] = model.encoding_.source_means[1], 9000
+    with quietly():
+        found = model.transform(gaps, domain="source"), model.transform(gaps, sample_domain=[1, -1])
+    np.testing.assert_allclose(found[0][0], model.transform(rows, domain="source")[0])
+    np.testing.assert_allclose(found[1], model.transform(rows, sample_domain=[1, -1]))
+
+
+def test_a_batch_may_bring_labels_and_so_may_a_file_of_their_own(tmp_path, either_way):
+    with read_domains(SOURCE, TARGET) as domains:
+        model = domains.fit(AlignedClassifier(KOT()))
+    TARGET[:3].assign(label=["OAK", None, "elm"]).to_csv(path := tmp_path / "b.csv", index=False)
+    with read_batch(path, model, target_label="label") as batch:
+        assert list(held(batch.labels)) == ["oak", None, "elm"]
+    with read_batch(path, model, target_label="checked") as batch:
+        assert batch.labels is None
+    path.write_text("answer,id\noak,007\n,008\n")
+    assert [list(each) for each in read_labels(path, model)] == [["007", "008"], ["oak", None]]
+
+
+def test_many_small_files_show_progress_and_name_their_own_rows(tmp_path):
+    stages = []
+
+    class Watcher(Observer):
+        def advance(self, stage):
+            stages.append(stage.name)
+
+    for at in range(45):
+        SOURCE[2 * at : 2 * at + 2].to_csv(tmp_path / f"{at}.csv", index=False)
+    with mock.patch.object(workspace, "PIECE_BYTES", 2**18), observed_by(Watcher()):
+        assert list(parsed_frame(tmp_path).id) == list(SOURCE.id)
+        assert stages.count("parsing") > 3
+        SOURCE[:2].assign(mass=[1, "1o"]).to_csv(tmp_path / "40.csv", index=False)
+        with pytest.raises(InputError, match=r"40\.csv, data row 2: 'mass' holds '1o'"):
+            parsed_frame(tmp_path)

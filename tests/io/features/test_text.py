@@ -109,7 +109,7 @@ def test_a_folder_of_documents_is_labelled_by_its_sub_folders(tmp_path, either_w
         path = tmp_path / row.label / f"{row.id}.txt"
         path.parent.mkdir(exist_ok=True)
         path.write_text(row.text, "utf-16" if row.Index % 2 else "utf-8")
-    ordered = SOURCE[:12].sort_values(["label", "id"])
+    ordered = SOURCE[:12].sort_values("label", kind="stable")  # a2 comes before a10.
     with read_domains(tmp_path, TARGET) as domains:
         assert list(held(domains.y)) == list(ordered.label)
         expected = domains.encoding.transform(list(ordered.text))

@@ -17,12 +17,12 @@ from sample_files import in_pieces, parsed_frame, plants, quietly
 
 from dkalign import AlignmentWarning, InputError, read_domains
 from dkalign.blocks.rows import Rows
-from dkalign.io.formats.batches import Reading
+from dkalign.blocks.scratch import Scratch
+from dkalign.io.formats.batches import Reading, Request
+from dkalign.io.formats.opening import open_input
 from dkalign.io.formats.text import lines as plain
 from dkalign.io.formats.text.quotes import Quotes
-from dkalign.io.inputs import open_input
 from dkalign.io.storage import workspace
-from dkalign.io.storage.workspace import scratch_space
 
 TABLE = plants()
 CLEAN = TABLE.to_csv(index=False)
@@ -47,7 +47,8 @@ VARIANTS = {
     "crlf.csv": CLEAN.replace("\n", "\r\n"),
     "cr.csv": CLEAN.replace("\n", "\r"),
     "utf16.txt": TABLE.to_csv(index=False, sep="\t").encode("utf-16"),
-    "utf16-no-mark.csv": CLEAN.encode("utf-16-le"),
+    "aligned.txt": TABLE.to_csv(index=False, sep="|").replace("|", "    ").replace("\n", " \n  "),
+    "mean.csv": CLEAN + "Mean,4.1,3000.5,,\nStd,1.1,2.5,,\n",
     "windows.csv": CLEAN.encode("cp1252"),
     "gzip.csv.gz": gzip.compress(CLEAN.encode()),
     "bzip.csv.bz2": bz2.compress(CLEAN.encode()),
@@ -117,9 +118,9 @@ def test_any_dialect_and_piece_size_gives_the_same_cells_in_order(
     data = (title + text.getvalue()).encode(encoding)
     name, data = ("t.csv.gz", gzip.compress(data)) if compressed else ("t.csv", data)
     path = written(tmp_path_factory.mktemp("dialect"), name, data)
-    with in_pieces(piece_bytes), scratch_space() as scratch:
-        opened = open_input(path, "data", Reading(expected=("number",)), (), scratch)
-        tables = [sheet.table for piece in opened.pieces for sheet in piece.sheets(set())]
+    with in_pieces(piece_bytes), Scratch() as scratch:
+        opened = open_input(path, "data", Reading(expected=("number",)), scratch)
+        tables = [cells.table for piece in opened.pieces for cells in piece.read(Request())]
     assert [list(row.values()) for row in pa.concat_tables(tables).to_pylist()] == rows
 
 
@@ -180,11 +181,12 @@ def test_a_mark_that_could_mean_either_is_refused_until_named(tmp_path):
     assert parsed_frame(path, decimal=".").x[1] == 1.234
 
 
-def test_a_guessed_encoding_is_reported_and_can_be_named(tmp_path):
-    path = written(tmp_path, "t.csv", "x,label\n1.5,дуб\n2.5,сосна\n".encode("koi8-r"))
-    with pytest.warns(AlignmentWarning, match="not UTF-8.*--encoding"):
+@pytest.mark.parametrize(("encoding", "word"), [("cp1250", "dąb"), ("cp1254", "meşe")])
+def test_an_assumed_encoding_is_reported_and_can_be_named(encoding, word, tmp_path):
+    path = written(tmp_path, "t.csv", f"x,label\n1.5,{word}\n2.5,pine\n".encode(encoding))
+    with pytest.warns(AlignmentWarning, match="read as Windows-1252.*--encoding"):
         parsed_frame(path)
-    assert list(parsed_frame(path, encoding="koi8-r").label) == ["дуб", "сосна"]
+    assert list(parsed_frame(path, encoding=encoding).label) == [word, "pine"]
     with pytest.raises(InputError, match="Unknown encoding"):
         parsed_frame(path, encoding="hex")
 
@@ -225,7 +227,11 @@ FAULTS = {
     "marks.csv": (CLEAN.replace(ROW_70, '070,"1,5",2,a,oak'), "data row 71.*decimal mark"),
     "open-quote.csv": (CLEAN + '090,1,2,Paris,"oa', "line 92: a quoted cell"),
     "inner-quote.csv": (CLEAN.replace(ROW_70, '070,1,2,"a"b",oak'), "line 72: a quoted cell"),
-    "bad-byte.csv": (CLEAN.encode().replace(b"\n070", b"\n\xff70"), "line 72.*not valid utf-8"),
+    "bad-byte.csv": (CLEAN.encode().replace(b"\n070", b"\n\x8170"), "not UTF-8.*--encoding"),
+    "utf16-no-mark.csv": (CLEAN.encode("utf-16-le"), "--encoding utf-16-le"),
+    "units.csv": (f"{HEADER}\n,cm,g,,\n{BODY}", "data row 1: 'leaf length' holds 'cm'.*units"),
+    "words.csv": (TABLE.iloc[:, 2:].to_csv(index=False, header=False), "no header.*--no-header"),
+    "label.csv": (CLEAN.replace(ROW_70, ROW_70 + "x" * 2000), "data row 71.*1,000 characters"),
     "zeros.csv": (CLEAN.encode() + bytes(64), "zero bytes"),
     "no-header.csv": ("Trees\n5.1,3.5,1.4,oak\n4.9,3.0,1.3,oak\n", "no header"),
     "header-only.csv": (HEADER, "no rows"),
@@ -239,7 +245,7 @@ FAULTS = {
     "numbers.jsonl": (JSON + "5\n", "line 91: Expecting an object"),
     "deep.jsonl": ("[" * 100_000, "Nested too deeply"),
     "cut.parquet": (VARIANTS["table.parquet"][:-100], "truncated or is not Parquet"),
-    "book.xlsx": (b"PK", "Export the sheet as CSV"),
+    "book.xlsx": (b"PK", "is not a workbook"),
     "binary.csv": (np.random.default_rng(0).bytes(3000), "binary.csv"),
     "wide.csv": (",".join(f"c{index}" for index in range(50_001)), "50,001 columns"),
 }

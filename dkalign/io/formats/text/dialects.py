@@ -1,46 +1,49 @@
-"""Find the separator, the header row and the decimal mark from the start of a delimited file."""
+"""Find the separator, the header row and the decimal mark from the start of a delimited file.
 
-from __future__ import annotations
+Arrow's reader finds none of these, and DuckDB's sniffer is misled by titles and spaces.
+"""
 
 import csv
 import io
 import re
 from collections import Counter
-from dataclasses import dataclass
-from itertools import islice, pairwise
+from contextlib import suppress
+from itertools import chain, islice, pairwise
 from typing import NamedTuple
 
-import pyarrow as pa
-
 from dkalign.errors import InputError
-from dkalign.io.formats.batches import Reading, check_width
-from dkalign.io.formats.column_names import name_key
+from dkalign.io.formats.batches import Reading
+from dkalign.io.formats.column_names import BY_POSITION, name_key, numbered
+from dkalign.io.formats.limits import check_width
 from dkalign.io.formats.numbers import decimal_mark, is_missing_word
 from dkalign.io.formats.text.quotes import Quotes, without_padding
 
-_DELIMITERS = "\t;|, "
-_NO_DELIMITER = "\x1f"
-_SAMPLE_ROWS = 200
-_SAMPLE_CELLS = 50_000
-_TITLE_ROWS = 50
+_NONE = "\x1f"  # Stands for no separator.
+_SPACES = (" +", "  +", " ")  # Patterns: columns that are aligned, or a space to a cell.
+_SAMPLE_ROWS, _SAMPLE_CELLS, _TITLE_ROWS = 200, 5_000, 50
 _NUMBER = re.compile(r"[+-]?(\d+[.,]?\d*|[.,]\d+)([eE][+-]?\d+)?")
-_LONG_RUN = re.compile(r'([^\t;|,"\r\n]{200})[^\t;|,"\r\n]+')
+_LONG_RUN = re.compile(r'([^\t;|,"\r\n]{1000})[^\t;|,"\r\n]+')
 
 
-@dataclass(frozen=True)
-class Dialect:
+class Dialect(NamedTuple):
     """`header_lines` counts the lines up to the first row of data."""
 
-    delimiter: str
+    separator: str
     quoted: bool
-    names: tuple[str, ...]
-    header_lines: int
-    decimal: str | None
+    names: tuple[str, ...] = ()
+    header_lines: int = 0
+    decimal: str | None = None
 
+    @property
+    def delimiter(self) -> str:
+        """The one character between cells, once the data is `regular`."""
+        return "\t" if self.separator == "  +" else self.separator[0]
 
-class _Record(NamedTuple):
-    cells: list[str]
-    last_line: int
+    def regular(self, data: bytes) -> bytes:
+        if self.separator.endswith("+"):
+            trimmed = b"\n".join(line.strip(b" \t") for line in data.splitlines())
+            return re.sub(self.separator.encode(), self.delimiter.encode(), trimmed) + b"\n"
+        return without_padding(data, self.separator) if self.quoted else data
 
 
 class _Guess(NamedTuple):
@@ -49,157 +52,158 @@ class _Guess(NamedTuple):
     known_names: int
     is_table: bool
     even_rows: int
-    delimiter: str
-    quoted: bool
-    header: _Record
+    dialect: Dialect
     body: list[list[str]]
 
 
-def sniff(head: bytes, reading: Reading, name: str) -> Dialect:
+def sniff(head: bytes, reading: Reading, name: str, separators: str = "\t;|,") -> Dialect:
     """The dialect of a file that begins with the whole lines `head`."""
     expected = {name_key(column) for column in (*reading.expected, "label")} - {""}
-    guesses = [_guess(head, delimiter, expected) for delimiter in _DELIMITERS + _NO_DELIMITER]
-    found = [guess for guess in guesses if guess is not None]
-    if not found:
+    guesses = [_guess(head, each, expected, reading.header) for each in separators]
+    if not any(guess and guess.is_table for guess in guesses):
+        guesses += [_guess(head, each, expected, reading.header) for each in _SPACES]
+    guesses.append(_guess(head, _NONE, expected, reading.header))
+    if (best := max(filter(None, guesses), key=lambda guess: guess[:3], default=None)) is None:
         raise InputError(f"{name} holds no rows.")
-    best = max(found, key=lambda guess: guess[:3])
-    check_width(len(best.header.cells), name)
-    decimal = reading.decimal or _decimal(best)
-    if best.known_names or not _is_data(best.header.cells, best.body):
-        return Dialect(best.delimiter, best.quoted, _names(best), best.header.last_line, decimal)
-    names = tuple(f"column {number}" for number in range(1, len(best.header.cells) + 1))
-    by_position = all(re.fullmatch(r"column\d+", name_key(column)) for column in reading.expected)
-    if best.header.last_line > 1 or not by_position:
+    first, line = list(best.dialect.names), best.dialect.header_lines
+    check_width(len(first), name)
+    dialect = best.dialect._replace(decimal=reading.decimal or _decimal(best))
+    if reading.header and (best.known_names or not _is_data(first, best.body)):
+        return dialect._replace(names=_names(best))
+    by_position = all(BY_POSITION.fullmatch(name_key(column)) for column in reading.expected)
+    if reading.header and (line > 1 or not by_position or not _is_numeric(first)):
         raise InputError(
-            f"{name} seems to have no header: line {best.header.last_line} holds data. Add a first "
-            "line that names the columns, or name them by position, as in --label 'column 5'."
+            f"{name} seems to have no header: line {line} holds data. Add a first line that names "
+            "the columns, or pass --no-header and name them by position: --label 'column 5'."
         )
-    return Dialect(best.delimiter, best.quoted, names, 0, decimal)
+    return dialect._replace(names=numbered(len(first)), header_lines=0)
 
 
-def _guess(head: bytes, delimiter: str, expected: set[str]) -> _Guess | None:
-    single = delimiter == _NO_DELIMITER
-    if not single and delimiter.encode() not in head:
+def _guess(head: bytes, separator: str, expected: set[str], header: bool) -> _Guess | None:
+    if separator != _NONE and separator.rstrip("+").encode() not in head:
         return None
-    quoted = _is_quoted(head, delimiter)
-    records = _records(without_padding(head, delimiter) if quoted else head, delimiter, quoted)
-    if not records:
+    dialect = Dialect(separator, _is_quoted(head, separator))
+    lines, rows = _rows(dialect.regular(head), dialect)
+    if not rows:
         return None
-    widths = Counter(len(record.cells) for record in reversed(records))
-    width = widths.most_common(1)[0][0]
-    known, first = _named_row(records, width, expected)
-    first = first if known else _first_full_row(records, width)
-    body = [record.cells for record in records[first + 1 :]]
-    even = sum(len(record.cells) == width for record in records[first:])
-    is_table = not single and width > 1 and even >= 0.8 * len(body)
-    if not single and len(records[first].cells) == 1:
+    width = Counter(map(len, reversed(rows))).most_common(1)[0][0]
+    known, first = _named_row(rows, width, expected) if header else (0, 0)
+    first = first if known or not header else _first_full_row(rows, width)
+    body, even = rows[first + 1 :], sum(len(row) == width for row in rows[first:])
+    is_table = width > 1 and even >= 0.8 * len(body)
+    if separator != _NONE and len(rows[first]) == 1:
         return None
-    if delimiter == " " and known < 2 and not (is_table and _is_numeric(records[-1].cells)):
-        return None
-    return _Guess(known, is_table, even, delimiter, quoted, records[first], body)
+    if separator in _SPACES and known < 2:  # Prose has spaces too.
+        aligned = even == len(rows) - first > 2 and (separator == "  +" or _numeric_columns(body))
+        if not (is_table and (aligned or _is_numeric(rows[-1]))):
+            return None
+    dialect = dialect._replace(names=tuple(rows[first]), header_lines=lines[first])
+    return _Guess(known, is_table, even, dialect, body)
 
 
-def _is_quoted(head: bytes, delimiter: str) -> bool:
+def _is_quoted(head: bytes, separator: str) -> bool:
     """Tab-separated files and plain lines are often written with no quoting at all."""
-    if delimiter not in ("\t", _NO_DELIMITER):
+    if separator not in ("\t", _NONE) or b'"' not in head:
         return True
-    quotes = Quotes(head + b'"' * Quotes(head, delimiter).ends_inside, delimiter)
-    return quotes.first_fault() is None
+    return (
+        Quotes(head + b'"' * Quotes(head, separator).ends_inside, separator).first_fault() is None
+    )
 
 
-def _records(head: bytes, delimiter: str, quoted: bool) -> list[_Record]:
-    """The first rows that are not blank."""
-    lines = (_LONG_RUN.sub(r"\1", line.decode()) for line in io.BytesIO(head))
-    reader = csv.reader(lines, delimiter=delimiter, quotechar='"' if quoted else None)
-    records, cells = [], 0
-    try:
+def _rows(head: bytes, dialect: Dialect) -> tuple[list[int], list[list[str]]]:
+    """The first rows that are not blank, and the line on which each ends."""
+    text = (line.decode() for line in io.BytesIO(head))
+    short = (_LONG_RUN.sub(r"\1", line) if len(line) > 2**16 else line for line in text)
+    reader = csv.reader(
+        short, delimiter=dialect.delimiter, quotechar='"' if dialect.quoted else None
+    )
+    lines, rows = [], []
+    with suppress(csv.Error):  # A cell too long for this module; Arrow may still take it.
         for row in islice(filter(lambda row: "".join(row).strip(), reader), _SAMPLE_ROWS):
-            records.append(_Record([cell.strip() for cell in row], reader.line_num))
-            cells += len(row)
-            if cells > _SAMPLE_CELLS and len(records) > 3:
+            lines.append(reader.line_num)
+            rows.append([cell.strip() for cell in row])
+            if len(rows) > 8 and len(rows) * len(row) > _SAMPLE_CELLS:
                 break
-    except csv.Error:
-        pass  # A cell too long for this module ends the sample; the real reader may still take it.
-    return records
+    return lines, rows
 
 
-def _named_row(records: list[_Record], width: int, expected: set[str]) -> tuple[int, int]:
+def _named_row(rows: list[list[str]], width: int, expected: set[str]) -> tuple[int, int]:
     """The most expected names in one row, and the row. A title may mention one of them too."""
+    best = (False, 0, 0, 0)
+    for index, row in enumerate(rows[:_TITLE_ROWS]):
+        known = len(expected & {name_key(cell) for cell in row if len(cell) < 200})
+        filled = min(sum(map(bool, row[1:])), width - 1)
+        best = max(best, (known > 0 and len(row) >= width - 1, known, filled, -index))
+        if best[0] and (2 * known > width or known + 1 >= len(expected) > 2):
+            break
+    return best[1], -best[3]
 
-    def rank(index: int) -> tuple[bool, int, int]:
-        cells = records[index].cells
-        known = len(expected & set(map(name_key, cells)))
-        return (
-            known > 0 and len(cells) >= width - 1,
-            known,
-            min(sum(map(bool, cells[1:])), width - 1),
-        )
 
-    first = max(range(min(len(records), _TITLE_ROWS)), key=rank)
-    return rank(first)[1], first
+def _first_full_row(rows: list[list[str]], width: int) -> int:
+    """Titles are narrower than the table, or padded with empty cells."""
+    used = {at for row in rows if len(row) == width for at, cell in enumerate(row) if cell}
+    for index, (row, below) in enumerate(pairwise([*rows[:_TITLE_ROWS], []])):
+        named = {at for at, cell in enumerate(row) if cell}
+        if (len(row) >= width and len(named) > max(len(used) // 2, 2)) or named >= used - {0}:
+            return index
+        if len(row) == width - 1 > 1 and all(row) and any(map(_NUMBER.fullmatch, below)):
+            return index
+    return 0
 
 
 def _is_numeric(cells: list[str]) -> bool:
     return 2 * sum(bool(_NUMBER.fullmatch(cell)) for cell in cells) > len(cells)
 
 
-def _first_full_row(records: list[_Record], width: int) -> int:
-    """Titles are narrower than the table, or padded with empty cells."""
-    rows = [record.cells for record in records]
-    used = {at for row in rows if len(row) == width for at, cell in enumerate(row) if cell}
-    for index, row in enumerate(rows[:_TITLE_ROWS]):
-        named = {at for at, cell in enumerate(row) if cell}
-        if (len(row) >= width and len(named) > max(len(used) // 2, 2)) or named >= used - {0}:
-            return index
-        below = rows[index + 1 : index + 2]
-        if (
-            len(row) == width - 1 > 1
-            and all(row)
-            and below
-            and any(map(_NUMBER.fullmatch, below[0]))
-        ):
-            return index
-    return 0
+def _numeric_columns(body: list[list[str]]) -> list[int]:
+    return [
+        at
+        for at, cells in enumerate(zip(*body, strict=False))
+        if all(map(_NUMBER.fullmatch, cells))
+    ]
 
 
 def _is_data(header: list[str], body: list[list[str]]) -> bool:
-    """Numbers can name columns, as wavelengths do, but only in order."""
-    numbers = [float(cell.replace(",", ".")) for cell in header if _NUMBER.fullmatch(cell)]
-    if not _is_numeric(header):
-        return False
-    below = [row for row in body if len(row) == len(header)]
+    """Whether the first row is like the others. Numbers can name columns, but only in order."""
+    below = [row for row in body if len(row) == len(header) and row != header]
     words = [at for at, cell in enumerate(header) if cell and not _NUMBER.fullmatch(cell)]
+    if not _is_numeric(header):
+        if any(not is_missing_word(header[at]) for at in set(words) & set(_numeric_columns(below))):
+            return False
+        recurs = any(cell and cell in (row[at] for row in below) for at, cell in enumerate(header))
+        return recurs or any(_NUMBER.fullmatch(cell) and not cell.isdecimal() for cell in header)
     if any(is_missing_word(header[at]) or header[at] in (row[at] for row in below) for at in words):
         return True
-    rises = {second > first for first, second in pairwise(numbers)}
-    return len(rises) != 1 or len(set(numbers)) < len(numbers) or _steps_vary(numbers)
-
-
-def _steps_vary(numbers: list[float]) -> bool:
-    """A short row of data may be in order by chance, but hardly in even steps too."""
-    steps = [abs(second - first) for first, second in pairwise(numbers)]
+    numbers = [float(cell.replace(",", ".")) for cell in header if _NUMBER.fullmatch(cell)]
+    steps = [second - first for first, second in pairwise(numbers)]
+    if not steps or min(steps) * max(steps) <= 0:
+        return True
+    sizes = list(map(abs, steps))  # A short row may be in order by chance, but hardly evenly too.
     return len(numbers) < 8 and (
-        (len(steps) < 2 and numbers != [0, 1]) or max(steps) > 1.01 * min(steps)
+        (not steps[1:] and numbers != [0, 1]) or max(sizes) > 1.01 * min(sizes)
     )
 
 
 def _names(guess: _Guess) -> tuple[str, ...]:
     """Rows have one cell more than the header if they end in a separator, or if R wrote them."""
-    names = tuple(guess.header.cells)
-    widths = {len(row) for row in guess.body}
+    names, body = guess.dialect.names, guess.body
+    widths = set(map(len, body))
     if widths == {len(names) + 1}:
-        if not any(row[-1] for row in guess.body):
+        if not any(row[-1] for row in body):
             return (*names, "")
-        if guess.delimiter != "," and len({row[0] for row in guess.body}) == len(guess.body) > 2:
+        if guess.dialect.separator != "," and len({row[0] for row in body}) == len(body) > 2:
             return ("", *names)
-    if widths == {len(names) - 1} and not names[-1]:
-        return names[:-1]
-    return names
+    return names[:-1] if widths == {len(names) - 1} and not names[-1] else names
 
 
 def _decimal(guess: _Guess) -> str | None:
-    cells = [cell for row in (guess.body or [guess.header.cells]) for cell in row if len(cell) < 40]
-    if mark := decimal_mark(pa.array(cells, pa.string())):
-        return mark
-    commas = any("," in cell and _NUMBER.fullmatch(cell) for cell in cells)
-    return "." if guess.delimiter == "," or (guess.delimiter != ";" and not commas) else None
+    cells = list(islice(chain(*guess.body or [guess.dialect.names]), _SAMPLE_CELLS))
+    commas, separator = (
+        any("," in c and _NUMBER.fullmatch(c) for c in cells),
+        guess.dialect.separator,
+    )
+    if separator == "," and not any("," in cell for cell in cells):
+        return "."
+    return decimal_mark(cells) or (
+        "." if separator == "," or (separator != ";" and not commas) else None
+    )

@@ -1,0 +1,134 @@
+"""Open any input, so that its columns can be seen before its rows are read."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from importlib import import_module
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import scipy.sparse as sp
+
+from dkalign.blocks.scratch import Scratch
+from dkalign.io.formats.arrays.stored import Members, Stored, in_memory
+from dkalign.io.formats.batches import Cells, Piece, Reading, Request
+from dkalign.io.formats.column_names import Header, name_key
+from dkalign.io.formats.discovery import Listing, find_files
+from dkalign.io.formats.tables.frames import frame_cells
+from dkalign.io.formats.text.recognition import text_format
+from dkalign.io.storage import workspace
+from dkalign.io.storage.workspace import Workspace, is_small
+
+# A format's module has `pieces(listing, reading, space)` if it holds tables, and otherwise
+# `arrays(file, members)`. Each is imported when it is needed.
+_TABLE_READERS = {
+    "delimited": "text.delimited",
+    "json": "text.jsonlines",
+    "svmlight": "text.svmlight",
+    "documents": "text.documents",
+    "arff": "text.arff",
+    "parquet": "tables.parquet",
+    "ipc": "tables.ipc",
+    "spreadsheet": "tables.spreadsheets",
+}
+_ARRAY_READERS = {
+    "npy": "arrays.numpy_files",
+    "npz": "arrays.numpy_files",
+    "zarr": "arrays.zarr_stores",
+    "h5ad": "arrays.h5ad",
+    "mat": "arrays.matlab",
+}
+_PACKED = ("parquet", "ipc", "spreadsheet")
+_EXPANSION = 4  # A guess at what packed data unpacks to; it only decides where to parse.
+_SAMPLE_ROWS, _SAMPLE_BYTES = 10_000, 4 * 2**20
+
+
+@dataclass(frozen=True)
+class Tables:
+    """An input that is read in batches of cells."""
+
+    name: str
+    format: str
+    pieces: Sequence[Piece]
+    space: Workspace
+    expected: tuple[str, ...] = ()
+
+    @cached_property
+    def first(self) -> Cells:
+        """The first batch; or the sample, if later rows may name more columns."""
+        cells = next(self.pieces[0].read(self._request))
+        return self.sample if cells.keyed and self.pieces[1:] else cells
+
+    @cached_property
+    def sample(self) -> Cells:
+        """The first rows. Small files are joined for as long as their columns agree."""
+        batches = (cells for piece in self.pieces for cells in piece.read(self._request))
+        table = (first := next(batches)).table
+        while len(table) < _SAMPLE_ROWS and table.nbytes < _SAMPLE_BYTES:
+            if (cells := next(batches, None)) is None:
+                break
+            try:
+                joining = "permissive" if cells.keyed or first.keyed else "none"
+                table = pa.concat_tables([table, cells.table], promote_options=joining)
+            except pa.ArrowException:
+                if len(table):
+                    break
+                table = cells.table
+        return first._replace(table=table.slice(0, _SAMPLE_ROWS))
+
+    @cached_property
+    def header(self) -> Header | None:
+        named = self.format != "svmlight"
+        return Header(self.first.table.column_names, self.name) if named else None
+
+    @property
+    def layout_advice(self) -> str:
+        """For errors: a table that is saved by columns, or under a key, looks like one row."""
+        if self.format != "json" or len(self.first.table) != 1:
+            return ""
+        return (
+            "It holds one JSON object, which is one row. Save a table as one object a line, as "
+            "pandas' to_json(orient='records', lines=True) does."
+        )
+
+    @property
+    def _request(self) -> Request:
+        return Request(frozenset(map(name_key, self.expected)))
+
+
+@dataclass(frozen=True)
+class Arrays:
+    """An input that holds matrices. `open` gives the wanted members of each of its files."""
+
+    name: str
+    open: Callable[[Members], list[dict[str, Stored]]]
+    listing: Listing | None = None
+    header = None
+
+
+Input = Tables | Arrays
+
+
+def open_input(data: Any, role: str, reading: Reading, scratch: Scratch) -> Input:
+    """Open a path, folder, glob or URL, or data in memory, which messages call `role`."""
+    if sp.issparse(data) or (isinstance(data, np.ndarray) and data.dtype.kind in "biuf"):
+        return Arrays(role, lambda _: [{"X": in_memory(data)}])
+    if not isinstance(data, str | os.PathLike):
+        cells = frame_cells(data, role, reading.text)
+        pieces = [Piece(0, lambda _: iter([cells]))]
+        return Tables(role, "frame", pieces, Workspace.for_size(0, scratch))
+    name, form, files = listing = find_files(data)
+    if form in _ARRAY_READERS:
+        arrays = import_module(f"{__package__}.{_ARRAY_READERS[form]}").arrays
+        return Arrays(name, lambda members: [arrays(file, members) for file in files], listing)
+    form = text_format(files[0], reading) if form == "text" else form
+    size = sum(file.size for file in files) * (_EXPANSION if form in _PACKED else 1)
+    for file in (file for file in files if file.compression):
+        size += len(file.read(workspace.SMALL_BYTES + 1)) if is_small(size) else 0
+    space = Workspace.for_size(size, scratch)
+    reader = import_module(f"{__package__}.{_TABLE_READERS[form]}")
+    return Tables(name, form, reader.pieces(listing, reading, space), space, reading.expected)

@@ -1,0 +1,62 @@
+"""Excel and OpenDocument workbooks, through python-calamine.
+
+A sheet is spelled as CSV, so that titles, headers and totals are found by the same rules.
+"""
+
+import csv
+import io
+from collections.abc import Iterator
+from functools import partial
+from typing import Any
+
+from dkalign.errors import InputError
+from dkalign.io.formats.batches import OPENING_BYTES, Cells, Piece, Reading, Request
+from dkalign.io.formats.column_names import Header, listed
+from dkalign.io.formats.discovery import Listing
+from dkalign.io.formats.files import File, optional
+from dkalign.io.formats.text.delimited import read_records
+from dkalign.io.formats.text.dialects import sniff
+from dkalign.io.storage.row_sources import refusing_damage
+from dkalign.io.storage.workspace import Workspace
+
+
+def pieces(listing: Listing, reading: Reading, space: Workspace) -> list[Piece]:
+    return [Piece(f.size + OPENING_BYTES, partial(_read, f, reading)) for f in listing.files]
+
+
+def _read(file: File, reading: Reading, request: Request) -> Iterator[Cells]:
+    calamine, mark = optional("python_calamine", "excel", file), reading.decimal or "."
+    with refusing_damage(file.name, "a workbook without a password"):
+        book = calamine.load_workbook(io.BytesIO(file.read()))
+        rows = _sheet(book, file.name, reading.sheet, request.notes).to_python()
+    text = io.StringIO()
+    writer = csv.writer(text, quoting=csv.QUOTE_ALL)
+    writer.writerows([_spelled(cell, mark) for cell in row] for row in rows if set(row) != {""})
+    data = text.getvalue().encode()
+    dialect = sniff(data, reading, file.name, separators=",")
+    table = read_records(
+        data, dialect, dialect.header_lines, True, lambda _: file.name, request.notes
+    )
+    yield Cells(table, file.name, mark)
+
+
+def _sheet(book: Any, name: str, wanted: str | None, notes: set[str]) -> Any:
+    header = Header(book.sheet_names, name, noun="sheet")
+    if wanted is not None and (len(header.names) > 1 or header.find(wanted) is not None):
+        return book.get_sheet_by_index(header.require(wanted))
+    shown = [each.name for each in book.sheets_metadata if str(each.visible).endswith(".Visible")]
+    sheet = next((each for each in map(book.get_sheet_by_name, shown) if each.height), None)
+    if sheet is None:
+        raise InputError(f"{name} holds no rows.")
+    if wanted is not None:
+        notes.add(f"there is no sheet {wanted!r}, so the only one, {sheet.name!r}, was read")
+    elif len(shown) > 1:
+        notes.add(f"read the sheet {sheet.name!r} of {listed(shown)}; for another, pass --sheet")
+    return sheet
+
+
+def _spelled(cell: Any, mark: str) -> str:
+    """Every number is a float in a workbook, but 7 was not typed as 7.0."""
+    if not isinstance(cell, float):
+        return str(cell)
+    return str(int(cell)) if cell.is_integer() else repr(cell).replace(".", mark)

@@ -1,0 +1,29 @@
+"""Tell the format of a text file whose suffix does not."""
+
+import re
+
+from dkalign.errors import warn
+from dkalign.io.formats.batches import Reading
+from dkalign.io.formats.column_names import name_key
+from dkalign.io.formats.files import File
+from dkalign.io.formats.text.lines import HEAD_BYTES, decoded
+
+_SVMLIGHT = re.compile(r"[-+.\de]+([ \t]+(qid|\d+):[-+.\de]+)+", re.IGNORECASE)
+
+
+def text_format(file: File, reading: Reading) -> str:
+    head = file.read(HEAD_BYTES)
+    start = re.sub(rb"[\0\x80-\xff]", b"", head[: 2**16]).decode().lstrip()  # In any encoding.
+    if reading.text and reading.header and file.suffix == ".txt" and len(head) < HEAD_BYTES:
+        text, column = decoded(head, reading.encoding, file.name, set()), reading.text[0]
+        if name_key(column) not in map(name_key, re.split(r'[\t;|,"\n]', text[: 2**14])):
+            if "\n" in text.strip():
+                warn(
+                    f"{file.name} was read as one document. For one a line, add a first line "
+                    f"{column!r}, or pass --no-header."
+                )
+            return "documents"
+    if re.match(r'(\[\s*)?\{\s*"', start):
+        return "json"
+    first = next((line for line in start.splitlines() if ":" in line and line[0] != "#"), "")
+    return "svmlight" if _SVMLIGHT.match(first) else "delimited"

@@ -1,3 +1,0 @@
-from dkalign.linalg.scores import probabilities
-
-__all__ = ["probabilities"]
