@@ -10,10 +10,12 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from dkalign.blocks.progress import duration
+from dkalign.cli.convert import convert
 from dkalign.cli.fit import fit
 from dkalign.cli.messages import in_flags, shown
 from dkalign.cli.options import quiet_option
 from dkalign.cli.predict import predict
+from dkalign.errors import InputError
 
 if TYPE_CHECKING:
     from dkalign.cli.options import Decorator
@@ -57,6 +59,14 @@ def submit_predict(scheduler: str | None, **fields: Any) -> None:
     from dkalign.jobs.predict import PredictJob
 
     _submit(PredictJob(**fields), scheduler)
+
+
+@_submitted(convert)
+@_scheduler_option
+def submit_convert(scheduler: str | None, **fields: Any) -> None:
+    from dkalign.jobs.convert import ConvertJob
+
+    _submit(ConvertJob(**fields), scheduler)
 
 
 @click.command()
@@ -129,6 +139,8 @@ def _submit(job: Job, scheduler: str | None, restart: bool = False) -> None:
     from dkalign.jobs.cluster.connect import attach
     from dkalign.jobs.detached import control
 
+    if "-" in (*job.inputs, job.output):
+        raise InputError("A submitted job has no standard input or output. Give a file or a URL.")
     job.check()
     with attach(scheduler) as client:
         click.echo(control.submit(client, job.absolute(), restart=restart))

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 import zarr
 from cluster_jobs import assert_same_model, run, start, status, submit, wait, write_domains
-from dask_processes import eventually, kill
+from dask_processes import Processes, eventually, kill
 from distributed import Client
 
 
@@ -56,6 +56,33 @@ def wait_briefly(job):
     return json.loads(run("wait", job, "--json", "--timeout", 0, code=124).stdout)["state"]
 
 
+def test_a_bare_status_lists_the_jobs_of_every_scheduler_even_if_gone(healthy, fit, tmp_path):
+    assert run("status").stdout == "No jobs.\n"
+    with Processes(tmp_path / "cluster", workers=1) as passing:
+        seen = submit(passing, "convert", fit[1], "-o", tmp_path / "1.zarr")
+        wait(seen)
+        lost = submit(passing, "convert", fit[1], "-o", tmp_path / "2.zarr")
+    latest = submit(healthy, "convert", fit[2], "-o", tmp_path / "3.zarr")
+
+    def states():
+        return [(each["id"], each["state"]) for each in json.loads(run("status", "--json").stdout)]
+
+    eventually(lambda: states() == [(seen, "done"), (lost, "unknown"), (latest, "done")])
+    assert f"{lost} unknown: The scheduler at {passing.address}" in run("status").stdout
+    assert wait(seen)["result"]["rows"] == 24_000
+
+
+def test_a_submitted_conversion_equals_a_local_one(healthy, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    pd.DataFrame({"a": [1.5, 2.5, 4], "kind": list("xyx")}).to_csv("table.csv", index=False)
+    arguments = ["convert", "table.csv", "--label", "kind", "-o"]
+    assert "3 labelled rows" in run("wait", submit(healthy, *arguments, "remote.zarr")).stdout
+    run(*arguments, "local.zarr")
+    for name in ("X", "y"):
+        remote, local = (zarr.open_array(f"{each}.zarr/{name}") for each in ("remote", "local"))
+        np.testing.assert_array_equal(remote[:], local[:])
+
+
 def test_cancelling_leaves_the_earlier_model(gated, gates, fit, local_model, tmp_path):
     model = shutil.copytree(local_model, tmp_path / "out/model.zarr")
     earlier = (model / "zarr.json").read_text()
@@ -99,6 +126,7 @@ def test_mistakes_are_refused_before_anything_is_submitted(healthy, fit, local_m
         (["submit", *fit, "-o", local_model, *there], "--overwrite"),
         (["submit", "fit", tmp_path / "no.npz", fit[2], "-o", tmp_path / "m", *there], "no.npz"),
         (["submit", *fit, "-o", tmp_path / "m"], "--scheduler"),
+        (["submit", "predict", local_model, fit[2], "-o", "-", *there], "no standard input"),
         (["status", "fit-0", *there], "has no job fit-0"),
         (["cancel", "fit-0", *there], "has no job fit-0"),
     ]:
