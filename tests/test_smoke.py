@@ -63,7 +63,8 @@ def test_a_table_is_fitted_predicted_streamed_and_reported(files, tmp_path):
 
 def test_text_is_converted_and_fitted(files):
     words = np.array(["poor awful", "plain fair", "great superb"])
-    pd.DataFrame({"review": words[y] + " novel", "label": y}).to_csv("books.csv", index=False)
+    numbers = np.array([f" item{i % 97}" for i in range(len(y))])
+    pd.DataFrame({"review": words[y] + numbers, "label": y}).to_csv("books.csv", index=False)
     pd.DataFrame({"review": words[yt] + " knife"}).to_csv("kitchen.csv", index=False)
     run("convert", "books.csv", "--text", "review", "-o", "books.zarr")
     run("fit", "books.zarr", "kitchen.csv", "--text", "review", "-o", "model.zarr")
