@@ -11,7 +11,7 @@ from scipy.special import softmax
 from dkalign.alignment.auto.candidates import CANDIDATES
 from dkalign.alignment.auto.candidates.proposal import Proposal
 from dkalign.alignment.auto.candidates.unadapted import unadapted
-from dkalign.alignment.auto.refining.correction import corrected
+from dkalign.alignment.auto.refining.correction import corrected, reweighed
 from dkalign.alignment.auto.refining.self_training import self_trained
 from dkalign.alignment.auto.shift import Shift
 from dkalign.alignment.core.blends import Blend, blend
@@ -49,8 +49,7 @@ def decide(shift: Shift) -> Decision:
     strength = 0.0
     if teacher.coding.has_classes and shift.can_align and "self-training" not in tuning.without:
         unaligned = sum(weights[name] for name, each in proposals.items() if not each.aligns)
-        moves = shift.positions.scaling, shift.positions.transport
-        moved = max((move.need for move in moves if move), default=0) * (1 - unaligned)
+        moved = shift.positions.need * (1 - unaligned)
         unresolved = max(shift.departure * (1 - moved), weights.get("previous", 0))
         unresolved *= 1 - weights.get("frozen", 0) * (1 - shift.drifted)
         scores, strength = self_trained(shift, first, unaligned, unresolved)
@@ -71,18 +70,15 @@ def _proposals(shift: Shift) -> dict[str, Proposal]:
 
 def _weights(shift: Shift, proposals: Mapping[str, Proposal]) -> Array:
     """A good classifier gives neighbours the same class, without giving all rows the same one."""
-    known, logits = shift.target.known, []
+    logits = []
     for proposal in proposals.values():
-        merit, fit = proposal.head_start, 0.0
-        if shift.teacher.coding.has_classes:
-            labels = soft_labels(proposal.scores)
-            merit += shift.reliance * shift.target.graph.agreement(labels)
-            fit = 0 if known is None else np.sum(labels[-len(known) :] * known)
-        elif known is not None:
-            error = np.mean((proposal.scores[-len(known) :] - known) ** 2)
-            fit = -len(known) / 2 * np.log(error + np.finfo(np.float64).tiny)
-        logits.append(max(merit, proposal.least_merit) / shift.tuning.temperature + fit)
+        merit = proposal.head_start
+        if shift.reliance:
+            merit += shift.reliance * shift.target.graph.agreement(soft_labels(proposal.scores))
+        logits.append(max(merit, proposal.least_merit) / shift.tuning.temperature)
     weights = softmax(logits)
+    if shift.target.known is not None:
+        weights = reweighed(shift, np.array([each.scores for each in proposals.values()]), weights)
     weights[weights < _LEAST_WEIGHT] = 0
     return weights / weights.sum()
 

@@ -16,7 +16,7 @@ from dkalign.alignment.auto.source import LEARNERS, Span, Teacher
 from dkalign.alignment.auto.target import Target
 from dkalign.alignment.auto.tuning import Tuning, ramp
 from dkalign.alignment.core.problem import Alignment, Problem, Update
-from dkalign.alignment.core.repeats import RowKeys
+from dkalign.alignment.core.repeats import RowKeys, row_hashes
 from dkalign.alignment.core.samples import Sample
 from dkalign.alignment.features import landmarks
 from dkalign.alignment.features.neighbours import share_outside
@@ -53,10 +53,12 @@ class Auto:
         keys = RowKeys.between(source.rows, target.rows)
         source, target = keys.merged(source), keys.distinct(target)
         profile = Profile.of(source, seed)
-        shared = shared_placement(profile, target, seed)
+        shared = shared_placement(profile, source, target, seed)
         lesson = Lesson.of(problem, keys.merged(source.mapped(shared)), shared, keys, profile)
         sample = target.evened(tuning.fit_rows, seed, "auto")
-        positions = Positions.of(profile, shared, lesson.sample, sample, tuning, seed)
+        positions = Positions.of(
+            profile, shared, lesson.sample, sample, lesson.coding, tuning, seed
+        )
         with expecting("moments", "repeated rows", *lesson.likely_passes):
             span, rbf = Span.of(lesson, target.mapped(positions.home.placement), tuning)
             learners = {"rbf": lambda _: rbf, **LEARNERS}
@@ -85,30 +87,33 @@ class Auto:
         source = Sample.pooled(update.sources).mapped(shared)
         sample = update.target.evened(tuning.adapt_rows, seed, "auto")
         sample = RowKeys.between(source.rows, shared(sample.rows)).distinct(sample)
-        positions = Positions.of(teacher.profile, shared, source, sample, tuning, seed)
+        positions = Positions.of(
+            teacher.profile, shared, source, sample, teacher.coding, tuning, seed
+        )
+        then, now = map(shared.unclipped(), (state.fitted_rows, sample.rows))
+        drifted = ramp(share_outside(then, now), tuning.drifted)
+        follows = bool(drifted or update.kept_share < 1) and update.novelty < tuning.gradual
+        positions = replace(positions, stays=follows and not state.scaled)
         placed = update.target.mapped(positions.home.placement)
         covered = state.span.landmarks.target_coverage(placed, seed)
         if landmarks.has_fallen(covered, state.span.landmarks.coverage[1]):
             span = teacher.restudied(update, placed, tuning)
             state = replace(state, span=span, renewals=state.renewals + 1)
             covered = span.landmarks.coverage[1]
-        then, now = map(shared.unclipped(), (state.fitted_rows, sample.rows))
-        shift = replace(
-            self._shift(state, positions, sample, update.labelled_target, seed),
-            frozen=state.frozen,
-            drifted=ramp(share_outside(then, now), tuning.drifted),
-            previous=state.previous if update.kept_share < 1 else None,
-        )
+        labelled = update.labelled_target and update.labelled_target[-tuning.labelled_rows :]
+        shift = self._shift(state, positions, sample, labelled, seed)
+        previous = state.previous if follows else None
+        shift = replace(shift, frozen=state.frozen, drifted=drifted, previous=previous)
         alignment = outcome(state, shift)
         alignment.facts["coverage"]["target"] = covered
         return alignment
 
-    def has_jumped(self, alignment: Alignment, known: Sample, batch: Sample) -> bool:
-        place, least = alignment.statistics.teacher.shared.unclipped(), self.tuning.fewest_rows
+    def novelty(self, alignment: Alignment, known: Sample, batch: Sample) -> float:
         known = known.evened(self.tuning.adapt_rows, 0, "known")
-        if min(len(known), len(batch)) < 2 * least:
-            return False
-        return share_outside(place(known.rows), place(batch.rows)) > self.tuning.jump
+        if min(len(known), len(batch)) < 2 * self.tuning.fewest_rows:
+            return 0.0
+        place = alignment.statistics.teacher.shared.unclipped()
+        return share_outside(place(known.rows), place(batch.rows))
 
     def _shift(
         self,
@@ -120,8 +125,9 @@ class Auto:
     ) -> Shift:
         coding, tuning, rows, known = state.teacher.coding, self.tuning, sample.rows, None
         if labelled is not None:
+            labelled = RowKeys.between(rows, rows).merged(labelled)
             labelled = labelled.thinned(tuning.labelled_rows, seed, "labelled")
-            others = np.flatnonzero(~np.isin(sample.positions, labelled.positions))
+            others = np.flatnonzero(~np.isin(row_hashes(rows), row_hashes(labelled.rows)))
             rows, known = stack([rows[others], labelled.rows]), coding(labelled.y)
         target = Target.of(rows, known, positions.home.placement, state.span.space, tuning)
         can_align = len(target) >= max(tuning.fewest_rows, 2 * coding.width * coding.has_classes)

@@ -21,7 +21,10 @@ from dkalign.records import record
 
 @record("auto-state")
 class AutoState:
-    """What `adapt` starts from. `fitted_rows` are some of the target's at the fit."""
+    """What `adapt` starts from. `fitted_rows` are some of the target's at the fit.
+
+    `scaled` says whether the last decision studied the target under its own scaling.
+    """
 
     teacher: Teacher
     span: Span
@@ -29,6 +32,7 @@ class AutoState:
     frozen: Earlier | None = None
     previous: Earlier | None = None
     renewals: int = 0
+    scaled: bool = False
 
     @classmethod
     def first(cls, teacher: Teacher, span: Span, target: Sample, seed: int) -> AutoState:
@@ -55,7 +59,12 @@ def outcome(state: AutoState, shift: Shift) -> Alignment:
         tuple(features(view, models[0]) for view in proposal.sources),
         features(proposal.target, decision.model),
         _facts(state, shift, decision),
-        replace(state, frozen=state.frozen or earlier, previous=earlier),
+        replace(
+            state,
+            frozen=state.frozen or earlier,
+            previous=earlier,
+            scaled=shift.positions.home.need > 0,
+        ),
         head,
     )
 

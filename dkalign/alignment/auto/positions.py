@@ -12,7 +12,9 @@ from dkalign.alignment.core.samples import Sample
 from dkalign.alignment.features import moves
 from dkalign.alignment.features.neighbours import share_outside
 from dkalign.alignment.features.placement import Placement, Profile
+from dkalign.alignment.learners.lesson import Coding
 from dkalign.errors import warn
+from dkalign.linalg.arrays import Array
 
 
 @dataclass(frozen=True)
@@ -25,12 +27,18 @@ class Move:
 
 @dataclass(frozen=True)
 class Positions:
-    """`outside` is the share of target rows that are far from the source's, under `shared`."""
+    """`outside` is the share of target rows that are far from the source's, under `shared`.
+
+    `roomy` is `shared` with wider fences, if those would press the target's rows together.
+    A stream that drifts gradually `stays` in it.
+    """
 
     shared: Placement
     outside: float
+    roomy: Placement
     scaling: Move | None = None
     transport: Move | None = None
+    stays: bool = False
 
     @classmethod
     def of(
@@ -39,6 +47,7 @@ class Positions:
         shared: Placement,
         known: Sample,
         target: Sample,
+        coding: Coding,
         tuning: Tuning,
         seed: int,
     ) -> Positions:
@@ -46,19 +55,21 @@ class Positions:
         source = known.thinned(2048, seed, "reference").rows
         unclipped = shared.unclipped()(target.rows)
         outside = share_outside(source, unclipped)
+        roomy = shared.with_room_for(unclipped)
         if len(target) < tuning.fewest_rows:
-            return cls(shared, outside)
+            return cls(shared, outside, roomy)
         ratio = moves.unit_ratio(source, unclipped, seed)
         own = profile and Profile.of(target, seed)
         if profile is None or own is None:
             scaled = Move(replace(shared, factor=ratio), 1.0) if ratio != 1 else None
-            return cls(shared, outside, scaled)
+            return cls(shared, outside, roomy, scaled)
         before, columns = ramp(outside, tuning.outside_before), np.ones(len(own.mean), bool)
         if profile.is_table and ratio == 1:
             # Seasons and populations really differ, in a few columns. Instruments move them all.
-            moved, incredible = moves.column_changes(profile, own, shared)
+            least = tuning.class_move if coding.has_classes else tuning.output_move
+            moved, incredible = moves.column_changes(profile, own, shared, least)
             broad = ramp(moved, tuning.columns_moved)
-            if incredible.any() and broad < 1:
+            if incredible.any() and not broad:
                 columns, broad = incredible, 1.0
             before *= broad
 
@@ -70,26 +81,52 @@ class Positions:
 
         scaling = moves.own_scaling(profile, own, shared, columns)
         transport = moves.transport(source, target.rows, scaling)
-        return cls(shared, outside, move(scaling), None if transport is None else move(transport))
+        return cls(
+            shared, outside, roomy, move(scaling), None if transport is None else move(transport)
+        )
+
+    @property
+    def need(self) -> float:
+        return max((move.need for move in (self.scaling, self.transport) if move), default=0.0)
 
     @property
     def home(self) -> Move:
         """The placement in which the target's own geometry is studied."""
         scaling = self.scaling
-        return scaling if scaling and scaling.need > 0.5 else Move(self.shared, 0.0)
-
-
-def shared_placement(source: Profile | None, target: Sample, seed: int) -> Placement:
-    """The one scaling for both domains."""
-    if source is None:
-        return Placement()
-    own = Profile.of(target, seed) if source.is_table else None
-    stray = np.zeros(len(source.mean), bool) if own is None else moves.stray_columns(source, own)
-    if stray.any():
-        names = ", ".join(map(column_name, np.flatnonzero(stray)[:10]))
-        warn(
-            f"The model ignores {names}: the target's values lie wholly outside the source's, as "
-            "those of a period or a timestamp do. If only the units differ, convert them, or pass "
-            'normalize="zscore".'
+        return (
+            scaling if scaling and scaling.need > 0.5 and not self.stays else Move(self.roomy, 0.0)
         )
-    return source.shared(stray)
+
+
+def shared_placement(
+    profile: Profile | None, source: Sample, target: Sample, seed: int
+) -> Placement:
+    """The one scaling for both domains, in which no stray column can wreck later rows."""
+    if profile is None:
+        return Placement()
+    plain = profile.shared(np.zeros(len(profile.mean), bool))
+    own = Profile.of(target, seed) if profile.is_table else None
+    if own is None or not (stray := moves.stray_columns(profile, own)).any():
+        return plain
+    real = moves.corroborated(source.mapped(plain), target.mapped(plain), stray)
+    _name(
+        stray & ~real,
+        'ignores {}. If only the units differ, convert them or pass normalize="zscore"',
+    )
+    _name(real, "extrapolates along {} as far as this target goes, and no further")
+    shared = profile.shared(stray & ~real)
+    low, high = plain(
+        np.array([np.minimum(profile.low, own.low), np.maximum(profile.high, own.high)])
+    )
+    return replace(
+        shared, low=np.where(real, low, plain.low), high=np.where(real, high, plain.high)
+    )
+
+
+def _name(columns: Array, consequence: str) -> None:
+    if columns.any():
+        names = ", ".join(map(column_name, np.flatnonzero(columns)[:10]))
+        warn(
+            "Some of the target's columns lie wholly outside the source's, as a period or a "
+            f"timestamp does. The model {consequence.format(names)}."
+        )

@@ -67,9 +67,9 @@ class FirstAuto:
             alignment = replace(alignment, statistics=_migrated(alignment, update))
         return Auto().adapt(alignment, update)
 
-    def has_jumped(self, alignment: Alignment, known: Sample, batch: Sample) -> bool:
+    def novelty(self, alignment: Alignment, known: Sample, batch: Sample) -> float:
         migrated = not isinstance(alignment.statistics, FirstState)
-        return migrated and Auto().has_jumped(alignment, known, batch)
+        return Auto().novelty(alignment, known, batch) if migrated else 0.0
 
 
 def _migrated(alignment: Alignment, update: Update) -> AutoState:
@@ -85,10 +85,8 @@ def _migrated(alignment: Alignment, update: Update) -> AutoState:
 
     profile = Profile.of(source, update.seed)
     shared = Placement(None if profile is None else np.zeros(len(profile.mean)))
-    member = Member(
-        coded(head.sources[0]), 1.0, 0 * coding.unit, np.ones(coding.width), old.source.held_out
-    )
-    teacher = Teacher(coding, profile, shared, {"rbf": member}, member.score, 1.0, False)
+    member = Member(coded(head.sources[0]), 1.0, 0 * coding.unit, np.ones(coding.width), 1.0)
+    teacher = Teacher(coding, profile, shared, {"rbf": member}, old.source.held_out, 1.0, False)
     earlier = Earlier(coded(head.target), alignment.sources, alignment.target)
     fitted = np.flatnonzero(target.positions < update.first_position)
     span = teacher.restudied(update, target, Tuning())

@@ -34,7 +34,7 @@ class Shift:
     """All that a candidate may consult. Each measure runs from 0 to 1.
 
     In a stream, `frozen` is the decision of the fit, `drifted` how far the target has left the
-    rows of that time, and `previous` the last decision if earlier rows are being forgotten.
+    rows of that time, and `previous` the last decision if the target is drifting on from it.
     """
 
     teacher: Teacher
@@ -107,21 +107,19 @@ class Shift:
         """1 where the source's model sees little more than one class, and the spread fits that."""
         if self.span.yardstick is None:
             return 0.0
-        predicted = hard_labels(self.plain_scores).mean(axis=0)
-        seen = min(self.explained, self.shares.max())
-        seen = max(
-            ramp(seen, self.tuning.one_class),
-            ramp(predicted.max() - self._priors[predicted.argmax()] / 2, (0.55, 0.7)),
-        )
-        between = _between(self._class_means, self._priors)
+        tuning, predicted = self.tuning, hard_labels(self.plain_scores).mean(axis=0)
+        lead = predicted.max() - self._priors[predicted.argmax()] / 2
+        mixed = min(self.explained, self.shares.max())
+        seen = max(ramp(mixed, tuning.one_class), ramp(lead, tuning.predicted_alike))
+        # Far away any target gets one class, and without neighbours nothing could overrule that.
+        seen *= 1 - (1 - self.reliance) * ramp(self.positions.outside, tuning.far)
+        between, total = _between(self._class_means, self._priors), self.span.values.sum()
         expected = between - _between(self._class_means, predicted)
         if not seen or expected <= 0:
             return 0.0
-        variance = self._own_variance
         # A target that has slid onto one class is no narrower, and one in small units far more so.
-        within = self.span.values.sum() - between
-        lost = (self.span.values.sum() - variance) / expected
-        return seen * ramp(lost, self.tuning.narrowed) * ramp(variance / (within or 1), (0.1, 0.3))
+        narrowed = ramp((total - self._own_variance) / expected, tuning.narrowed)
+        return seen * narrowed * ramp(self._own_variance / (total - between), tuning.within_class)
 
     @cached_property
     def _own_variance(self) -> float:

@@ -8,7 +8,7 @@ from functools import cached_property, reduce
 import numpy as np
 
 from dkalign.alignment.auto.positions import Positions
-from dkalign.alignment.auto.tuning import Tuning
+from dkalign.alignment.auto.tuning import Tuning, ramp
 from dkalign.alignment.core.blends import Blend
 from dkalign.alignment.core.problem import Update
 from dkalign.alignment.core.samples import Sample
@@ -23,6 +23,7 @@ from dkalign.alignment.learners.ensemble import (
     common_scale,
     continued,
     for_target,
+    is_linear,
     quality,
     weigh,
 )
@@ -164,7 +165,9 @@ class Teacher:
         members, scores = weigh(lesson, learnt, tuning.evenness * lesson.is_table)
         outside = positions.outside * (1 - home.need) * lesson.is_table
         here, there = (each.thinned(512, 0, "dissent").rows for each in (judged, target))
-        linear_share = tuning.linear_outside * outside
+        error = min((m.error for m in members.values() if is_linear(m.model)), default=np.inf)
+        suffices = ramp(error, tuning.linear_suffices) * ramp(outside, tuning.beyond)
+        linear_share = max(tuning.linear_outside * outside, suffices)
         members = for_target(members, here, home.placement(there), tuning.dissent, linear_share)
         held_out = np.einsum("anc,ac->nc", scores, [each.weight for each in members.values()])
         if coding.has_classes:

@@ -17,6 +17,7 @@ class Tuning:
     fit_rows: int = 4096
     adapt_rows: int = 1280
     labelled_rows: int = 2048
+    relearning_rows: int = 100
     fewest_rows: int = 20
     directions: int = 160
     neighbours: int = 4
@@ -26,18 +27,27 @@ class Tuning:
     evenness: float = 0.5
     dissent: float = 0.3
     linear_outside: float = 0.25
+    # All of it does, if the linear model's error is this near the best and the target this far out.
+    linear_suffices: Ramp = (1.1, 1.02)
+    beyond: Ramp = (0.05, 0.35)
 
     # Evidence. "Outside" is the share of target rows that are far from every source row.
     outside_before: Ramp = (0.35, 0.55)
-    outside_after: Ramp = (0.25, 0.1)
-    columns_moved: Ramp = (0.5, 0.8)
+    outside_after: Ramp = (0.45, 0.2)
+    # In deviations. A regression's outputs follow a real move, so erasing one costs more.
+    class_move: float = 1.0
+    output_move: float = 3.0
+    columns_moved: Ramp = (0.5, 0.7)
     extrapolation: Ramp = (0.2, 0.4)
     margin_kept: Ramp = (0.97, 0.82)
     disagreement_growth: Ramp = (2.0, 4.0)
     table_trust: Ramp = (0.65, 0.85)
     shares_explain: Ramp = (0.75, 0.95)
     one_class: Ramp = (0.6, 0.75)
-    narrowed: Ramp = (0.25, 0.5)
+    predicted_alike: Ramp = (0.55, 0.7)
+    narrowed: Ramp = (0.0, 0.15)
+    within_class: Ramp = (0.1, 0.3)
+    far: Ramp = (0.85, 1.0)
 
     # In units of agreement between neighbours, in which `temperature` multiplies a weight by e.
     temperature: float = 0.02
@@ -49,6 +59,9 @@ class Tuning:
     kernel_map_handicap: float = 0.4
     one_class_merit: float = 0.88
 
+    # Target labels: the cost in log-likelihood of moving all weight to another candidate.
+    weight_inertia: float = 6.0
+
     # Self-training.
     rounds: int = 8
     student_penalty: float = 0.2
@@ -59,7 +72,7 @@ class Tuning:
 
     # Streams: the share of rows outside the fit's target, or of a batch outside the known rows.
     drifted: Ramp = (0.1, 0.25)
-    jump: float = 0.55
+    gradual: float = 0.3
     drift_dissent: Ramp = (0.05, 0.15)
 
 

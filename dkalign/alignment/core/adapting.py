@@ -12,24 +12,27 @@ from dkalign.alignment.features.scaling import Scaler
 from dkalign.alignment.learners.heads import train_on_samples
 from dkalign.blocks.engine import single_threaded_blas
 
-_AFTER_A_JUMP = 1e-9
+# Past this novelty the target has jumped, and what came before all but loses its weight.
+_JUMP, _AFTER_A_JUMP = 0.4, 1e-9
 
 
 def adapt_model(model: Model, batch: Table, half_life: float | None) -> Model:
     """A new model; the old one is untouched. A batch's rows weigh alike, whatever their order."""
     kept_share = 1.0 if half_life is None else 0.5 ** (len(batch.rows) / half_life)
     step = model.batches + 1
-    memory = model.memory
+    memory, novelty = model.memory, 0.0
     if memory is not None:
         (found,) = survey([batch], model.task, False, memory.capacity, model.seed + step)
-        share = _AFTER_A_JUMP if _has_jumped(model, memory.target, found.sample) else kept_share
-        memory = _remembering(model, memory, found, min(share, kept_share), step)
+        novelty = _novelty(model, memory.target, found.sample)
+        share = kept_share * (_AFTER_A_JUMP if novelty > _JUMP else 1)
+        memory = _remembering(model, memory, found, share, step)
     scaler = _target_scaler(model, memory)
     sources = zip(memory.sources, model.source_scalers, strict=True) if memory else ()
     update = Update(
         batch.rows.map(scaler),
         kept_share,
         scaler is not model.target_scaler,
+        novelty,
         tuple(sample.mapped(source_scaler) for sample, source_scaler in sources),
         memory.target.mapped(scaler) if memory else None,
         memory.labelled_target.mapped(scaler) if memory and memory.labelled_target else None,
@@ -55,11 +58,11 @@ def adapt_model(model: Model, batch: Table, half_life: float | None) -> Model:
     )
 
 
-def _has_jumped(model: Model, known: Sample, batch: Sample) -> bool:
+def _novelty(model: Model, known: Sample, batch: Sample) -> float:
     if not isinstance(model.method, Forgetful):
-        return False
+        return 0.0
     known, batch = (sample.mapped(model.target_scaler) for sample in (known, batch))
-    return model.method.has_jumped(model.alignment, known, batch)
+    return model.method.novelty(model.alignment, known, batch)
 
 
 def _remembering(

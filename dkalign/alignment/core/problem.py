@@ -95,14 +95,16 @@ class Update:
     """A new target batch, with the samples that the model keeps.
 
     Earlier rows now weigh `kept_share` of what they did. `target` is the reservoir, with the batch
-    already in it. If the target was `rescaled`, statistics of earlier rows no longer apply. An
-    aligner on its own keeps no samples. `step` counts the batches, this one included, and
-    `first_position` the target's rows before it. `head` is the model's so far.
+    already in it. If the target was `rescaled`, statistics of earlier rows no longer apply.
+    `novelty` is a `Forgetful` method's. An aligner on its own keeps no samples. `step` counts the
+    batches, this one included, and `first_position` the target's rows before it. `head` is the
+    model's so far.
     """
 
     batch: Rows
     kept_share: float
     rescaled: bool
+    novelty: float
     sources: tuple[Sample, ...]
     target: Sample | None
     labelled_target: Sample | None
@@ -186,7 +188,8 @@ class Method(Protocol):
 class Forgetful(Protocol):
     """A method that lets go of the earlier target rows when a batch has jumped away from them."""
 
-    def has_jumped(self, alignment: Alignment, known: Sample, batch: Sample) -> bool: ...
+    def novelty(self, alignment: Alignment, known: Sample, batch: Sample) -> float:
+        """The share of the batch that is unlike the known rows."""
 
 
 @runtime_checkable

@@ -7,6 +7,7 @@ from dataclasses import replace
 import numpy as np
 from scipy.special import gammaln
 
+from dkalign.alignment.core.samples import Sample
 from dkalign.alignment.features.bandwidth import pair_distances
 from dkalign.alignment.features.placement import FENCE, NARROW_COLUMNS, Placement, Profile
 from dkalign.linalg.arrays import Array, Block
@@ -39,6 +40,27 @@ def stray_columns(source: Profile, target: Profile) -> Array:
     )
 
 
+def corroborated(source: Sample, target: Sample, stray: Array) -> Array:
+    """Those `stray` columns that are real quantities, since the others have moved along with them.
+
+    The rows are on one scale. A column that rises or falls with the source's row order is a clock.
+    """
+    others, own = source.rows[:, ~stray], source.rows[:, stray]
+    others, gaps = others - others.mean(axis=0), target.rows.mean(axis=0) - source.rows.mean(axis=0)
+    scatter = others.T @ others + len(source) * _SHRINKAGE * np.eye(others.shape[1])
+    slopes = np.linalg.solve(scatter, others.T @ own)
+    foretold, spread = gaps[~stray] @ slopes, (others @ slopes).std(axis=0)
+    chance = 4 * np.sqrt(1 / len(source) + 1 / len(target))
+    rising = np.mean(np.diff(own, axis=0) >= 0, axis=0), np.mean(np.diff(own, axis=0) <= 0, axis=0)
+    found = stray.copy()
+    found[stray] = (
+        (foretold * np.sign(gaps[stray]) > chance * spread)
+        & (np.abs(gaps[stray]) < (FENCE - 1) * own.std(axis=0))
+        & (np.maximum(*rising) < 0.9)
+    )
+    return found
+
+
 def unit_ratio(source: Block, target: Block, seed: int) -> float:
     """What brings the target to the source's units, or 1 unless they plainly differ.
 
@@ -54,13 +76,15 @@ def unit_ratio(source: Block, target: Block, seed: int) -> float:
     return float(ratios[-1] ** -0.5) if plain else 1.0
 
 
-def column_changes(source: Profile, target: Profile, shared: Placement) -> tuple[float, Array]:
+def column_changes(
+    source: Profile, target: Profile, shared: Placement, least_shift: float
+) -> tuple[float, Array]:
     """The share of the measured columns that have moved, and those too far off to be credible."""
     used = (source.scale * shared.factor > 0) & ~_same_flags(source, target)
     scale = np.where(used, source.scale, 1)
     shift = np.abs(target.mean - source.mean) / scale
     stretch = np.where(target.scale > 0, target.scale / scale, 1)
-    moved = (shift > 0.5) | (np.abs(np.log(stretch)) > np.log(1.5))
+    moved = (shift > least_shift) | (np.abs(np.log(stretch)) > np.log(1.5))
     return float(np.sum(moved & used) / max(used.sum(), 1)), used & (
         (shift > FENCE) | (stretch > FENCE)
     )

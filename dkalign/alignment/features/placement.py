@@ -15,7 +15,9 @@ FENCE = 6.0
 """A table's cells are clipped at this many deviations."""
 NARROW_COLUMNS = 256
 """Sparse rows no wider than this are treated as dense ones."""
+_ROOM = 10
 _TAIL = 0.01
+_LEAST_WITHIN = 0.25
 _PROFILED_CELLS = 2**20
 # Pixels, spectra and embeddings come in more columns than this, and in like units.
 _TABLE_COLUMNS = 48
@@ -46,6 +48,15 @@ class Placement:
             placed = placed @ self.matrix + self.offset
         return placed.astype(block.dtype, copy=False)
 
+    def with_room_for(self, placed: Block) -> Placement:
+        """Itself, unless it would clip more than a few of these rows."""
+        if (
+            self.shift is None
+            or np.any((placed < self.low) | (placed > self.high), 1).mean() < 0.05
+        ):
+            return self
+        return replace(self, low=_ROOM * self.low, high=_ROOM * self.high)
+
     def unclipped(self) -> Placement:
         return replace(self, low=-np.inf, high=np.inf)
 
@@ -56,6 +67,7 @@ class Profile:
 
     `step` is how far a cell typically lies from the median when it differs from it at all, which
     gives a scale to columns that are nearly constant. A `flag` has at most two values.
+    `within` is the share of the deviation that is left within the classes.
     """
 
     mean: Array
@@ -65,6 +77,7 @@ class Profile:
     step: Array
     flag: Array
     rows: int
+    within: Array
 
     @classmethod
     def of(cls, sample: Sample, seed: int) -> Profile | None:
@@ -84,7 +97,14 @@ class Profile:
         gaps = np.sort(np.abs(ordered - median[:, None]), axis=1)
         step = gaps[np.arange(width), count - 1 - np.count_nonzero(gaps, axis=1) // 2]
         flag = np.count_nonzero(np.diff(ordered, axis=1), axis=1) < 2
-        return cls(median + mean, np.sqrt(variance), low, high, step, flag, count)
+        within = np.ones(width)
+        if sample.labels is not None and sample.labels.ndim == 1:
+            members = sp.csr_array((sample.weights, (sample.labels, np.arange(count))))
+            totals = members.sum(axis=1)
+            between = 1 / np.where(totals, totals, 1) @ (members @ (pulled - mean)) ** 2
+            left = 1 - between / totals.sum() / np.where(variance, variance, 1)
+            within = np.where(flag, 1, np.sqrt(left.clip(_LEAST_WITHIN**2, 1)))
+        return cls(median + mean, np.sqrt(variance), low, high, step, flag, count, within)
 
     @property
     def scale(self) -> Array:
@@ -104,6 +124,8 @@ class Profile:
         """The one scaling for both domains, which zeroes a table's `neutral` columns."""
         if self.is_table:
             used = (self.scale > 0) & ~neutral
-            return Placement(self.mean, used / np.where(used, self.scale, 1), -FENCE, FENCE)
+            # A column that separates the classes is not shrunk for it, which keeps them apart.
+            factor, fence = used / np.where(used, self.scale * self.within, 1), FENCE / self.within
+            return Placement(self.mean, factor, -fence, fence)
         reach = FENCE * float(np.max(np.maximum(self.high - self.low, self.step)))
         return Placement(self.mean, 1.0, -reach, reach)

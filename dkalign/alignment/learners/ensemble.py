@@ -24,14 +24,15 @@ _PRIOR_ROWS = 30  # Equal weights count for as much as this many held-out rows.
 class Member:
     """model(row) * factor + offset is on the common scale: log-odds, or coded outputs.
 
-    `weight` has an entry for each output. `score` is the held-out accuracy or R².
+    `weight` has an entry for each output. `error` is the held-out squared error, over the best
+    learner's.
     """
 
     model: RowMap
     factor: float
     offset: Array
     weight: Array
-    score: float
+    error: float
 
     @property
     def calibrated(self) -> Blend:
@@ -59,10 +60,11 @@ def weigh(
         products = products.sum(axis=0, keepdims=True)
     pull = evenness + _PRIOR_ROWS / len(judged)
     shares = np.array([_on_simplex(each, pull) for each in products]).T * np.ones(coding.width)
+    totals = np.einsum("caa->a", products)
     members = {
-        name: Member(each.model, *scale, share, quality(lesson, own))
+        name: Member(each.model, *scale, share, float(own / (totals.min() or 1)))
         for (name, each), scale, share, own in zip(
-            learnt.items(), scales, shares, scores, strict=True
+            learnt.items(), scales, shares, totals, strict=True
         )
     }
     return members, scores
@@ -81,7 +83,7 @@ def for_target(
         usual = home.mean(axis=0)
         weights = weights / (1 + price * np.maximum(away - home, 0) / np.where(usual, usual, 1))
         weights /= weights.sum(axis=0)
-    linear = np.array([[_is_linear(member.model)] for member in members.values()])
+    linear = np.array([[is_linear(member.model)] for member in members.values()])
     if linear.any():
         weights = (1 - linear_share) * weights + linear_share * linear / linear.sum()
     weights[weights < _LEAST_WEIGHT] = 0
@@ -91,7 +93,7 @@ def for_target(
 
 def continued(learnt: Mapping[str, Learnt], rows: Array) -> dict[str, Learnt]:
     """Trees are flat beyond the source's `rows`. These go on with the linear model's slope."""
-    line = next((each.model for each in learnt.values() if _is_linear(each.model)), None)
+    line = next((each.model for each in learnt.values() if is_linear(each.model)), None)
     if line is None:
         return dict(learnt)
     inside = Placement(np.zeros(rows.shape[1]), 1.0, rows.min(axis=0), rows.max(axis=0))
@@ -104,7 +106,7 @@ def continued(learnt: Mapping[str, Learnt], rows: Array) -> dict[str, Learnt]:
     }
 
 
-def _is_linear(model: RowMap) -> bool:
+def is_linear(model: RowMap) -> bool:
     return isinstance(model, Projection) and isinstance(model.basis, InputBasis)
 
 

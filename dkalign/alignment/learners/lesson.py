@@ -121,7 +121,12 @@ class Lesson:
 
     @classmethod
     def of_samples(
-        cls, coding: Coding, samples: Sequence[Sample], is_table: bool, seed: int
+        cls,
+        coding: Coding,
+        samples: Sequence[Sample],
+        is_table: bool,
+        seed: int,
+        keys: RowKeys | None = None,
     ) -> Lesson:
         firsts = accumulate(map(len, samples), initial=0)
         sources = tuple(
@@ -130,7 +135,7 @@ class Lesson:
         )
         pooled = Sample.pooled(samples)
         pooled = replace(pooled, positions=np.arange(len(pooled)))
-        keys = RowKeys.between(pooled.rows, pooled.rows)
+        keys = keys or RowKeys.between(pooled.rows, pooled.rows)
         return cls(coding, sources, keys.merged(pooled), keys, is_table, seed)
 
     def __len__(self) -> int:

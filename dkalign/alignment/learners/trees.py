@@ -52,6 +52,8 @@ class Trees:
         return [lightgbm.Booster(model_str=text.tobytes().decode()) for text in self.texts]
 
     def __call__(self, block: Block) -> Array:
+        if not len(block):
+            return np.empty((0, self.width))
         scores = np.column_stack(
             [each.predict(block, raw_score=True, num_threads=1) for each in self._boosters]
         )
@@ -60,7 +62,7 @@ class Trees:
         return scores if len(self.texts) == self.width else scores - scores.mean(1, keepdims=True)
 
 
-def trees(lesson: Lesson, **settings: Any) -> Learnt | None:
+def trees(lesson: Lesson, effort: float = 1.0, **settings: Any) -> Learnt | None:
     coding, rows = lesson.coding, lesson.sample.rows
     if sp.issparse(rows) or len(lesson.sample) < FEWEST_ROWS or _outputs(coding) > _MAX_OUTPUTS:
         return None
@@ -70,8 +72,11 @@ def trees(lesson: Lesson, **settings: Any) -> Learnt | None:
     count = int(np.clip(_CELLS // size, *_ROWS))
     counts = coding.task.counts if isinstance(coding.task, Classification) else [len(lesson)]
     chances = quotas(np.array(counts), count) / np.maximum(counts, 1)
+    if len(lesson) <= count:
+        chances[:] = 1
     draw = partial(_drawn, coding, chances, lesson.seed)
-    fit = _Fit(coding, lesson.keys, {**_SETTINGS, **settings, "seed": lesson.seed % 2**31})
+    rounds = int(effort * np.clip(_TREES // _outputs(coding), *_ROUNDS))
+    fit = _Fit(coding, lesson.keys, rounds, {**_SETTINGS, **settings, "seed": lesson.seed % 2**31})
     folds = lesson.fold_keys
     # A model that lacks only a few of the rows is as good as one of them all.
     whole = [] if len(lesson) > 20 * len(lesson.judged) else [np.empty(0, np.uint64)]
@@ -108,6 +113,7 @@ def _concatenated(first: list[Sample], second: list[Sample]) -> list[Sample]:
 class _Fit:
     coding: Coding
     keys: RowKeys
+    rounds: int
     settings: dict[str, Any]
 
     def __call__(self, skipped: Array, parts: Sequence[Sample]) -> Trees:
@@ -125,9 +131,8 @@ class _Fit:
     def _text(self, sample: Sample, y: Array, **objective: Any) -> Array:
         import lightgbm
 
-        rounds = int(np.clip(_TREES // _outputs(self.coding), *_ROUNDS))
-        settings = {**self.settings, **objective, "learning_rate": min(12 / rounds, 0.2)}
+        settings = {**self.settings, **objective, "learning_rate": min(12 / self.rounds, 0.15)}
         weights = self.coding.weights(sample)
         data = lightgbm.Dataset(sample.rows, y, weight=weights / weights.mean())
-        text = lightgbm.train(settings, data, rounds).model_to_string()
+        text = lightgbm.train(settings, data, self.rounds).model_to_string()
         return np.frombuffer(text.encode(), np.uint8)

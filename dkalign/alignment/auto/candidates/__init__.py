@@ -4,6 +4,7 @@ from dkalign.alignment.auto.candidates.earlier import frozen, previous
 from dkalign.alignment.auto.candidates.kernel_maps import kot, kwc
 from dkalign.alignment.auto.candidates.moved import scaling, transport
 from dkalign.alignment.auto.candidates.proposal import Candidate
+from dkalign.alignment.auto.candidates.relearnt import relearnt
 from dkalign.alignment.auto.candidates.shares import shares
 from dkalign.alignment.auto.candidates.subspace import subspace
 from dkalign.alignment.auto.candidates.unadapted import unadapted
@@ -16,6 +17,7 @@ CANDIDATES: dict[str, Candidate] = {
     "subspace": subspace,
     "kot": kot,
     "kwc": kwc,
+    "relearnt": relearnt,
     "frozen": frozen,
     "previous": previous,
 }

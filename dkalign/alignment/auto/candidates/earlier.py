@@ -37,4 +37,5 @@ def previous(shift: Shift) -> Proposal | None:
         return None
     statement = "Followed the drift from the previous model"
     views = earlier.sources, earlier.target
-    return Proposal(statement, None, scores, *views, shift.tuning.continuity_start)
+    lead = shift.tuning.continuity_start + shift.tuning.displaced_start * shift.positions.need
+    return Proposal(statement, None, scores, *views, lead)

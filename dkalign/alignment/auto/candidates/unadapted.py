@@ -18,9 +18,9 @@ def unadapted(shift: Shift) -> Proposal:
     statement = "Kept the source's model without alignment"
     proposal = placed(shift, statement, shift.teacher.shared, head_start)
     # One class has no agreement to show. Where it looks right, only a cleaner split wins.
-    merit = shift.one_class * (
-        tuning.one_class_merit * shift.reliance
-        + tuning.displaced_start * shift.positions.home.need
-        + tuning.table_start
+    rivals = tuning.displaced_start * shift.positions.need + tuning.table_start * (
+        1 - shift.reliance
     )
+    clean = tuning.one_class_merit * shift.reliance + tuning.home_start * (1 - shift.reliance)
+    merit = shift.one_class * (clean + rivals)
     return replace(proposal, least_merit=merit, aligns=False)

@@ -13,6 +13,32 @@ _PENALTIES = (1.0, 0.3, 0.1, 0.03, 0.01, 0.003, 0.001)
 _FOLDS = 4
 
 
+def reweighed(shift: Shift, scores: Array, first: Array) -> Array:
+    """The candidates' weights whose blend best fits the labels, without leaving the `first` far."""
+    from scipy.optimize import minimize
+
+    known = shift.target.known
+    assert known is not None
+    scores, inertia = scores[:, -len(known) :], shift.tuning.weight_inertia
+
+    def objective(weights: Array) -> tuple[float, Array]:
+        blended = np.tensordot(weights, scores, 1)
+        if shift.teacher.coding.has_classes:
+            chances = probabilities(blended)
+            loss, misses = log_loss(chances, known).sum(), chances - known
+        else:  # The likelihood at the best noise level.
+            error = np.mean((blended - known) ** 2) + np.finfo(np.float32).eps
+            loss, misses = known.size / 2 * np.log(error), (blended - known) / error
+        away = weights - first
+        gradient = np.tensordot(scores, misses, 2) + inertia * away
+        return (loss + inertia * away @ away / 2) / len(known), gradient / len(known)
+
+    total = {"type": "eq", "fun": lambda weights: weights.sum() - 1}
+    bounds = [(0, 1)] * len(first)
+    found = minimize(objective, first, jac=True, method="SLSQP", bounds=bounds, constraints=total)
+    return np.asarray(found.x.clip(0)) if np.isfinite(found.x).all() else first
+
+
 def corrected(shift: Shift, scores: Array) -> Array:
     """The scores plus a penalised model of their errors on the labelled rows.
 
