@@ -6,6 +6,8 @@ FROM python:${PYTHON}-slim
 ARG DASK=dask
 COPY pyproject.toml README.md /src/
 COPY dkalign /src/dkalign
+# LightGBM needs OpenMP, which the slim image lacks.
+RUN apt-get update && apt-get install -y --no-install-recommends libgomp1 && rm -r /var/lib/apt/lists
 RUN pip install --no-cache-dir "/src[s3]" "${DASK}" && rm -r /src \
     && useradd --uid 1000 --create-home dask
 
