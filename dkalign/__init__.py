@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from dkalign.estimators.supervised import AlignedClassifier, AlignedRegressor
     from dkalign.io.datasets import read_batch, read_domains
     from dkalign.io.models.saving import load
+    from dkalign.jobs.stream.iterables import stream
 
 __version__ = "0.1.0"
 __all__ = [
@@ -25,6 +26,7 @@ __all__ = [
     "load",
     "read_batch",
     "read_domains",
+    "stream",
 ]
 
 # Imported on first use, so that workers and `dkalign --help` never pay for scikit-learn.
@@ -38,6 +40,7 @@ _HOMES = {
     "load": "dkalign.io.models.saving",
     "read_batch": "dkalign.io.datasets",
     "read_domains": "dkalign.io.datasets",
+    "stream": "dkalign.jobs.stream.iterables",
 }
 
 

@@ -1,19 +1,35 @@
 """A small model with an inbox, and ways to run `dkalign stream` on them."""
 
+import io
 import json
 import multiprocessing
+import os
+import re
 import sys
 import time
 from contextlib import contextmanager
+from pathlib import Path
 
+import fsspec
 import numpy as np
+import pandas as pd
+import pytest
 from click.testing import CliRunner
 
 from dkalign import KOT, AlignedClassifier
 from dkalign.cli.main import cli, main
 from dkalign.io.models.saving import fingerprint
+from dkalign.jobs.stream.checkpoint import objects
 
-_IMPORTED = ["dkalign.estimators.supervised", "dkalign.jobs.stream.job", "distributed", "pytest"]
+S3 = pytest.param("s3_folder", marks=pytest.mark.s3)
+"""Names the fixture of a real S3 server."""
+_IMPORTED = [
+    "dkalign.estimators.supervised",
+    "dkalign.jobs.stream.job",
+    "distributed",
+    "s3fs",
+    "streaming",
+]
 
 
 def two_classes(seed, count, shift=0.0):
@@ -23,6 +39,14 @@ def two_classes(seed, count, shift=0.0):
     return rows, np.array(["no", "yes"])[labels]
 
 
+def day(number, count, shift=0.5):
+    """A table with ids of its own. One label in four is not what the source would give."""
+    rows, labels = two_classes(100 + number, count, shift)
+    table = pd.DataFrame(rows.round(3), columns=list("abcd"))
+    labels[::4] = "yes"
+    return table.assign(id=[f"{number}-{row}" for row in range(count)], label=labels)
+
+
 def small_model(aligner=None, **parameters):
     aligner = aligner or KOT(3, solver="landmarks", n_landmarks=32)
     model = AlignedClassifier(aligner, **{"keep_rows": 100, "normalize": "zscore", **parameters})
@@ -30,19 +54,31 @@ def small_model(aligner=None, **parameters):
 
 
 class Stream:
-    """`model.zarr`, `inbox` and `out` in one folder."""
+    """`model.zarr`, `inbox`, `labels` and `out` in one folder, which is a `Path` or a URL."""
 
     def __init__(self, folder, model=None, output="out"):
-        self.model, self.inbox, self.out = folder / "model.zarr", folder / "inbox", folder / output
-        self.adapted = self.out / "checkpoint" / "model.zarr"
-        self.inbox.mkdir(exist_ok=True)
+        names = ("model.zarr", "inbox", "labels", output, f"{output}/checkpoint/model.zarr")
+        places = [
+            folder / name if isinstance(folder, Path) else f"{folder}/{name}" for name in names
+        ]
+        self.model, self.inbox, self.labels, self.out, self.adapted = places
+        if isinstance(folder, Path):
+            self.inbox.mkdir(parents=True, exist_ok=True)
+            self.labels.mkdir(exist_ok=True)
         if model is not None:
             model.save(self.model, overwrite=True)
 
-    def deliver(self, name, rows):
-        with (self.inbox / ".arriving").open("wb") as file:
-            np.save(file, rows)
-        (self.inbox / ".arriving").rename(self.inbox / name)
+    def deliver(self, name, rows, folder=None):
+        """An array as .npy, or a frame as CSV."""
+        buffer = io.BytesIO()
+        if isinstance(rows, pd.DataFrame):
+            rows.to_csv(buffer, index=False)
+        else:
+            np.save(buffer, rows)
+        objects.write(f"{folder or self.inbox}/{name}", buffer.getvalue())
+
+    def label(self, name, table):
+        self.deliver(name, table[["id", "label"]], self.labels)
 
     def arguments(self, *flags):
         return [*map(str, ["stream", self.model, self.inbox, "-o", self.out, "--settle=0", *flags])]
@@ -57,7 +93,8 @@ class Stream:
         """The command in a process of its own, forked from one that has done the imports."""
         context = multiprocessing.get_context("forkserver")
         context.set_forkserver_preload(_IMPORTED)
-        process = context.Process(target=_run_command, args=(self.arguments(*flags),))
+        arguments = (self.arguments(*flags), dict(os.environ))
+        process = context.Process(target=_run_command, args=arguments)
         process.start()
         try:
             yield process
@@ -65,23 +102,34 @@ class Stream:
             process.kill()
             process.join()
 
+    def read(self, name):
+        return objects.read(f"{self.out}/{name}")
+
     def log(self):
-        path = self.out / "log.jsonl"
-        lines = path.read_text().split("\n")[:-1] if path.exists() else []
-        return [json.loads(line) for line in lines]
+        return [json.loads(line) for line in (self.read("log.jsonl") or b"").split(b"\n")[:-1]]
 
     def statuses(self):
         return [(entry["file"], entry["status"]) for entry in self.log()]
 
     def predictions(self, name):
-        return (self.out / f"{name}.csv").read_text().split()[1:]
+        return [line.split(",")[-1] for line in self.read(f"{name}.csv").decode().split()[1:]]
+
+    def files(self):
+        """What the output folder holds, apart from the lock and the saved model."""
+        system, root = fsspec.url_to_fs(str(self.out))
+        system.invalidate_cache()
+        names = [path.removeprefix(f"{root}/") for path in system.find(root)]
+        return sorted(name for name in names if "model.zarr" not in name and "/lock" not in name)
 
     def outcome(self):
         """Everything that must not depend on crashes."""
+        files, varying = self.files(), dict.fromkeys(["time", "seconds", "digest"])
         return {
-            "files": sorted(path.name for path in [*self.out.iterdir(), *self.out.glob("*/*")]),
-            "predictions": {path.name: path.read_bytes() for path in self.out.glob("*.csv")},
-            "log": [{**entry, "time": None, "seconds": None} for entry in self.log()],
+            "files": files,
+            "predictions": {
+                name: self.read(name) for name in files if re.fullmatch(r"[^/]+\.csv", name)
+            },
+            "log": [entry | varying for entry in self.log()],
             "model": fingerprint(self.adapted),
         }
 
@@ -90,9 +138,11 @@ def wait_until(condition):
     deadline = time.monotonic() + 120
     while not condition():
         assert time.monotonic() < deadline
-        time.sleep(0.002)
+        time.sleep(0.005)
 
 
-def _run_command(arguments):
+def _run_command(arguments, environment):
+    os.environ.clear()
+    os.environ.update(environment)
     sys.argv = ["dkalign", *arguments]
     main()

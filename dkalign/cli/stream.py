@@ -5,24 +5,34 @@ from __future__ import annotations
 import os
 import signal
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
 from typing import Any
 
 import click
 
 from dkalign.cli import options
+from dkalign.cli.messages import in_flags
+from dkalign.errors import printable
 
 
 @click.command()
 @click.argument("model")
 @click.argument("inbox")
 @options.output_option("OUTDIR", "Folder for the predictions, the log and the checkpoint.")
-@click.option("--adapt", is_flag=True, help="Fold each batch into the model before predicting it.")
+@click.option("--adapt", is_flag=True, help="Fold new rows and labels into the model.")
 @click.option(
     "--half-life",
     type=click.FloatRange(min=0, min_open=True),
     metavar="ROWS",
     help="With --adapt, halve a row's weight after this many newer rows.  [default: never]",
+)
+@click.option(
+    "--target-label",
+    metavar="COL",
+    help="Column of labels. They score the predictions and then, with --adapt, are learnt.",
+)
+@click.option(
+    "--labels", metavar="FOLDER", help="Watch this folder for files of ids and their labels."
 )
 @click.option("--once", is_flag=True, help="Take the files that are waiting, then stop.")
 @click.option(
@@ -43,6 +53,7 @@ def stream(
     output: str,
     once: bool,
     settle: float,
+    labels: str | None,
     scheduler: str | None,
     workers: int | None,
     memory_limit: str | None,
@@ -53,35 +64,63 @@ def stream(
 
     Files in INBOX are taken in name order. Predictions go to OUTDIR/<file name>.csv, and a line
     for each file to OUTDIR/log.jsonl. The same command resumes after a stop or a crash. MODEL and
-    INBOX are never changed.
+    INBOX are never changed. Each folder may be a URL such as s3://bucket/inbox.
     """
     with _stopping_on_signal() as stopping:
-        from dkalign.jobs.stream.batches import BatchOptions
         from dkalign.jobs.stream.job import StreamJob
+        from dkalign.jobs.stream.options import BatchOptions
 
-        del batch_options["header"], batch_options["sheet"]  # The model's own are used.
-        job = StreamJob(model, inbox, output, BatchOptions(**batch_options), once, settle)
+        job = StreamJob(model, inbox, output, BatchOptions(**batch_options), once, settle, labels)
         cluster = {"scheduler": scheduler, "workers": workers, "memory_limit": memory_limit}
         counts = {"done": 0, "skipped": 0}
         if not (once or quiet):
-            click.echo(f"Watching {inbox}. Ctrl-C stops.", err=True)
-        for entry in job.run(stopping, **cluster):
-            counts[entry["status"]] += 1
-            _show(entry, quiet)
+            click.echo(f"Watching {printable(inbox)}. Ctrl-C stops.", err=True)
+        if (labels or job.options.target_label) and not (job.options.adapt or quiet):
+            click.echo("Labels only score the model. Pass --adapt to learn from them.", err=True)
+        overall = ""
+        with closing(job.run(stopping, **cluster)) as entries:
+            for entry in entries:
+                counts[entry["status"]] += 1
+                _show(entry, quiet)
+                if scores := _scores(entry, "overall_"):
+                    overall = f" So far: {scores}."
         if not quiet:
-            click.echo(f"{counts['done']:,} done, {counts['skipped']:,} skipped.", err=True)
+            click.echo(
+                f"{counts['done']:,} done, {counts['skipped']:,} skipped.{overall}", err=True
+            )
 
 
 def _show(entry: dict[str, Any], quiet: bool) -> None:
-    name = click.format_filename(entry["file"])
+    name = printable(entry["file"])
     for warning in entry["warnings"]:
-        click.echo(f"Warning: {name}: {warning}", err=True)
+        click.echo(f"Warning: {name}: {in_flags(warning)}", err=True)
     if entry["status"] == "skipped":
-        click.echo(f"Skipped {name}: {entry['error']}", err=True)
+        click.echo(f"Skipped {name}: {in_flags(entry['error'])}", err=True)
     elif not quiet:
-        drift = "" if entry["drift"] is None else f", drift {entry['drift']:.2f}"
-        flag = " (flagged)" if entry["flagged"] else ""
-        click.echo(f"{name}: {entry['rows']:,} row{'s' * (entry['rows'] != 1)}{drift}{flag}")
+        facts = _of_labels(entry) if entry["kind"] == "labels" else _of_batch(entry)
+        click.echo(f"{name}: {', '.join(filter(None, [*facts, _scores(entry)]))}")
+
+
+def _of_batch(entry: dict[str, Any]) -> list[str]:
+    drift = "" if entry["drift"] is None else f"drift {entry['drift']:.2f}"
+    return [_counted(entry["rows"], "row"), drift + " (flagged)" * bool(entry["flagged"])]
+
+
+def _of_labels(entry: dict[str, Any]) -> list[str]:
+    early = f"{entry['unmatched']:,} with no row yet" if entry["unmatched"] else ""
+    return [_counted(entry["labels"], "label"), early]
+
+
+def _scores(entry: dict[str, Any], prefix: str = "") -> str:
+    for key, title in {"accuracy": "accuracy", "r2": "R2"}.items():
+        if (score := entry.get(prefix + key)) is not None:
+            frozen, rows = entry[f"{prefix}frozen_{key}"], entry[f"{prefix}labelled"]
+            return f"{title} {score:.3f} (frozen {frozen:.3f}) on {_counted(rows, 'row')}"
+    return ""
+
+
+def _counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"
 
 
 @contextmanager

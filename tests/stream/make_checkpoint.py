@@ -2,31 +2,34 @@
 
     PYTHONPATH=tests python tests/stream/make_checkpoint.py
 
-Run it once for each new format version, and keep the folders of the earlier ones.
+Run it once for each new format version, and keep the earlier ones. Those of version 1 come from
+this script as it was in release 0.1.0: `checkpoint-v1-auto.tar.xz` with the default method.
 """
 
 import json
 import shutil
+import tempfile
 from pathlib import Path
 from unittest.mock import patch
 
-from streaming import Stream, small_model, two_classes
+import pandas as pd
+from streaming import Stream, day, small_model
 
-from dkalign.jobs.stream import checkpoint
+from dkalign.jobs.stream.checkpoint.folder import FORMAT_VERSION
+from dkalign.jobs.stream.checkpoint.journal import Journal
 
-FLAGS = ("--adapt", "--half-life=100")
+with tempfile.TemporaryDirectory() as folder:
+    stream = Stream(Path(folder), small_model(keep_rows=60))
+    flags = ("--adapt", "--half-life=100", "--labels", stream.labels)
+    stream.deliver("0.csv", day(0, 100).drop(columns="label"))
+    stream.once(*flags)
+    stream.label("a.csv", pd.concat([day(0, 100)[:10], day(2, 80)[:5]]))
+    stream.once(*flags)
+    stream.deliver("1.csv", day(1, 20).drop(columns="label"))
+    with patch.object(Journal, "_publish"):
+        stream.once(*flags)
 
-folder = Path(__file__).parent / f"checkpoint-v{checkpoint.FORMAT_VERSION}"
-shutil.rmtree(folder, ignore_errors=True)
-folder.mkdir()
-stream = Stream(folder, small_model(keep_rows=60))
-stream.deliver("1.npy", two_classes(11, 40, 0.6)[0])
-stream.once(*FLAGS)
-stream.deliver("2.npy", two_classes(12, 40, 0.7)[0])
-with patch.object(checkpoint.Checkpoint, "_publish"):
-    stream.once(*FLAGS)
-stream.deliver("3.npy", two_classes(13, 40, 0.8)[0])
-
-settings = stream.out / "checkpoint" / "stream.json"
-settings.write_text(json.dumps({**json.loads(settings.read_text()), "model": "model.zarr"}) + "\n")
-(stream.out / "checkpoint" / "lock").unlink(missing_ok=True)
+    settings = stream.out / "checkpoint" / "stream.json"
+    settings.write_text(json.dumps({**json.loads(settings.read_text()), "model": "model.zarr"}))
+    (stream.out / "checkpoint" / "lock").unlink(missing_ok=True)
+    shutil.make_archive(str(Path(__file__).parent / f"checkpoint-v{FORMAT_VERSION}"), "zip", folder)

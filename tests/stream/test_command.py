@@ -1,7 +1,6 @@
 import errno
 import json
 import shutil
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -15,14 +14,9 @@ from dkalign.blocks.engine import active_client
 from dkalign.blocks.passes import Observer, observed_by
 from dkalign.cli.main import cli
 from dkalign.io.models.saving import fingerprint
-from dkalign.jobs.stream import batches
+from dkalign.jobs.stream import steps
 
-ROWS = two_classes(2, 60, 0.5)[0]
-
-
-@pytest.fixture
-def stream(tmp_path):
-    return Stream(tmp_path, small_model())
+ROWS = two_classes(2, 200, 0.5)[0]
 
 
 @pytest.mark.parametrize("adapt", [False, True])
@@ -35,7 +29,7 @@ def test_equals_the_same_steps_in_python(stream, adapt):
     for (name, rows), entry in zip(batches.items(), stream.log(), strict=True):
         assert (entry["file"], entry["rows"]) == (name, len(rows))
         assert entry["drift"] == (pytest.approx(model.drift(rows).score) if len(rows) else None)
-        if adapt:
+        if adapt and len(rows) > 1:  # A single row waits for more.
             model.adapt(rows, half_life=100)
         assert stream.predictions(name) == model.predict(rows).tolist()
     assert [entry["flagged"] for entry in stream.log()[:2]] == [False, True]
@@ -85,12 +79,12 @@ def test_a_file_that_changes_while_it_is_read_is_read_again(stream, monkeypatch)
         monkeypatch.undo()
         stream.deliver("a.npy", ROWS)
 
-    write = batches.write_predictions
-    monkeypatch.setattr(batches, "write_predictions", write_and_grow)
+    write = steps.write_predictions
+    monkeypatch.setattr(steps, "write_predictions", write_and_grow)
     stream.deliver("a.npy", ROWS[:10])
     stream.once("--adapt")
-    assert [entry["rows"] for entry in stream.log()] == [60]
-    assert load(stream.adapted).summary()["target_rows"] == 120 + 60
+    assert [entry["rows"] for entry in stream.log()] == [200]
+    assert load(stream.adapted).summary()["target_rows"] == 120 + 200
 
 
 def test_a_full_disk_stops_the_stream_and_blames_no_file(stream, monkeypatch):
@@ -99,7 +93,7 @@ def test_a_full_disk_stops_the_stream_and_blames_no_file(stream, monkeypatch):
 
     stream.deliver("a.npy", ROWS)
     with monkeypatch.context() as patch:
-        patch.setattr(batches, "write_predictions", no_room)
+        patch.setattr(steps, "write_predictions", no_room)
         assert "No space" in stream.once(code=1)
     stream.once()
     assert stream.statuses() == [("a.npy", "done")]
@@ -113,11 +107,12 @@ def test_a_restart_must_be_the_same_stream(stream):
     stream.model = stream.model.rename(stream.model.with_name("moved.zarr"))
     stream.once("--adapt")
     shutil.rmtree(stream.adapted)
-    assert "is missing" in stream.once("--adapt", code=2)
+    stream.once("--adapt")
+    assert load(stream.adapted).summary()["adapted_batches"] == 1
     small_model(C=7).save(stream.model, overwrite=True)
     assert "another model" in stream.once("--adapt", code=2)
-    (stream.out / "checkpoint" / "stream.json").write_text(json.dumps({"format_version": 2}))
-    assert "format version 2" in stream.once("--adapt", code=2)
+    (stream.out / "checkpoint" / "stream.json").write_text(json.dumps({"format_version": 3}))
+    assert "format version 3" in stream.once("--adapt", code=2)
 
 
 def test_unsuitable_folders_are_refused_untouched(stream, tmp_path):
@@ -193,13 +188,35 @@ def test_only_large_batches_go_to_the_cluster(stream, cluster):
     assert stream.predictions("large.zarr") == load(stream.adapted).predict(large).tolist()
 
 
-def test_resumes_from_a_version_1_checkpoint(tmp_path):
-    """The fixture stopped in the middle of publishing the second of its three batches."""
-    shutil.copytree(Path(__file__).parent / "checkpoint-v1", tmp_path, dirs_exist_ok=True)
-    stream = Stream(tmp_path)
-    assert stream.statuses() == [("1.npy", "done")]
-    stream.once("--adapt", "--half-life=100")
-    assert stream.statuses() == [(f"{index}.npy", "done") for index in (1, 2, 3)]
-    assert load(stream.adapted).summary()["adapted_batches"] == 3
-    for name in ("2.npy", "3.npy"):
-        assert np.mean(stream.predictions(name) == two_classes(0, 40)[1]) >= 0.9
+def test_a_change_in_the_middle_of_a_taken_file_is_noticed(stream):
+    rows = two_classes(3, 20_000)[0]
+    stream.deliver("a.npy", rows)
+    stream.once()
+    rows[10_000] *= -1
+    stream.deliver("a.npy", rows)
+    assert "a.npy has changed" in stream.once()
+
+
+def test_control_characters_in_names_do_not_reach_the_terminal(stream):
+    escape = "\x1b]0;title\x07\x9b2J"
+    stream.deliver(f"good{escape}.npy", ROWS)
+    stream.deliver(f"bad{escape}.npy", ROWS[:, :1])
+    shown = stream.once()
+    stream.deliver(f"good{escape}.npy", ROWS + 1)
+    shown += stream.once()
+    assert all(word in shown for word in ("Skipped bad", "200 rows", "has changed"))
+    assert shown.replace("\n", "").isprintable()
+
+
+@pytest.mark.parametrize("pattern", ["state.json", "pieces/model-*", "pieces/unlabelled-*"])
+def test_a_damaged_checkpoint_is_named(stream, pattern):
+    stream.deliver("a.npy", ROWS)
+    stream.deliver("b.npy", ROWS[:50])
+    stream.once("--adapt")
+    (path,) = (stream.out / "checkpoint").glob(pattern)
+    contents = bytearray(path.read_bytes())
+    contents[len(contents) // 3] ^= 0x80
+    path.write_bytes(contents)
+    assert f"{path.name} is damaged" in stream.once("--adapt", code=2)
+    path.unlink()
+    assert f"{path.name} is missing" in stream.once("--adapt", code=2)

@@ -1,82 +1,103 @@
 import json
 import os
-import shutil
 import signal
 import time
 from itertools import count
 
 import numpy as np
 import pytest
-from streaming import Stream, small_model, two_classes, wait_until
+from streaming import S3, Stream, day, small_model, two_classes, wait_until
 
+from dkalign import load
+from dkalign.jobs.stream.checkpoint import journal, objects
 from dkalign.jobs.stream.log import append_once
 
 FLAGS = ("--adapt", "--half-life=150", "--proba")
 
 
-def filled(folder, batches, model):
-    """An unbroken run, and a second stream on the same inbox."""
-    unbroken = Stream(folder, model, "unbroken")
-    for index in range(batches):
-        unbroken.deliver(f"{index:02}.npy", two_classes(10 + index, 40, 0.5 + index / 8)[0])
-    unbroken.once(*FLAGS)
-    return unbroken, Stream(folder)
+def deliver_round(stream, number):
+    """The labels of the round before, a bad file, and batches that do and do not adapt."""
+    if number:
+        stream.label(f"{number:02}a.csv", day(2 * number - 2, 40))
+        stream.label(f"{number:02}b.csv", day(2 * number - 1, 70)[::-2])
+    if number == 1:
+        objects.write(f"{stream.inbox}/01.bad.csv", b"not,a\nbatch\n")
+    for name, table in {"a": day(2 * number, 40), "b": day(2 * number + 1, 70)}.items():
+        stream.deliver(f"{number:02}{name}.csv", table.drop(columns="label"))
 
 
-def test_twenty_sigkills_change_nothing(tmp_path):
-    unbroken, stream = filled(tmp_path, 24, small_model("auto"))
-    (stream.inbox / "05.bad.csv").write_text("not,a\nbatch\n")
-    unbroken.once(*FLAGS)
-    batch_seconds = np.median([entry["seconds"] for entry in unbroken.log()])
-    arrivals = sorted(stream.inbox.glob("*.npy"))[3:]
-    for path in arrivals:  # Each life gets a new batch, so that it has work to die in.
-        path.rename(tmp_path / path.name)
-    draft = stream.out / "checkpoint" / "draft"
-    for path, share in zip(arrivals, np.random.default_rng(0).uniform(0, 2.5, 20), strict=False):
-        (tmp_path / path.name).rename(path)
-        logged, had_draft = len(stream.log()), draft.exists()
-        with stream.process(*FLAGS) as process:
-            wait_until(lambda: (draft.exists() and not had_draft) or len(stream.log()) > logged)  # noqa: B023
-            time.sleep(share * batch_seconds)
+def is_done(stream, number):
+    return stream.read(f"checkpoint/batches/{number:02}b.csv") is not None
+
+
+@pytest.mark.parametrize("place", ["tmp_path", S3])
+def test_twenty_sigkills_change_nothing(place, request, tmp_path):
+    model = small_model("auto")
+    stream, unbroken = Stream(request.getfixturevalue(place), model), Stream(tmp_path / "u", model)
+    flags, number, longest = (*FLAGS, "--labels", stream.labels), 0, 0.2
+    deliver_round(stream, number)
+    for share in np.random.default_rng(0).uniform(size=20):
+        owner = stream.read("checkpoint/owner")
+        with stream.process(*flags) as process:
+            wait_until(lambda: stream.read("checkpoint/owner") != owner)  # noqa: B023
+            time.sleep(share * longest)
         assert process.exitcode == -signal.SIGKILL
-    (tmp_path / arrivals[-1].name).rename(arrivals[-1])
-    stream.once(*FLAGS)
+        # Lives are kept about as long as a round's work, so that most are cut short in it.
+        longest *= 0.7 if is_done(stream, number) else 1.3
+        if is_done(stream, number):
+            deliver_round(stream, number := number + 1)
+    stream.once(*flags)
+
+    with unbroken.process(*FLAGS, "--labels", unbroken.labels) as process:
+        for each in range(number + 1):
+            deliver_round(unbroken, each)
+            wait_until(lambda: is_done(unbroken, each))  # noqa: B023
+        process.terminate()
+        process.join(120)
     found, expected = stream.outcome(), unbroken.outcome()
-    for outcome in found, expected:
-        outcome["log"].sort(key=lambda entry: entry["status"])
+    for entry in (*found["log"], *expected["log"]):
+        if entry["status"] == "skipped":
+            del entry["error"], entry["warnings"]  # They name the folder.
     assert found == expected
-    assert len(found["predictions"]) == 24
+    assert number >= 2
+    assert sum(entry.get("labelled", 0) for entry in found["log"]) == 75 * number
 
 
-def test_a_crash_before_any_rename_changes_nothing(tmp_path, monkeypatch):
+@pytest.mark.parametrize("place", ["tmp_path", "memory_folder"])
+def test_a_crash_at_any_write_changes_nothing(place, request, monkeypatch):
     class Crash(BaseException):
         pass
 
-    def crashing(rename):
-        def counted(*paths):
-            if ".zarr/" not in f"{paths[1]}" and next(renames) == fatal:
-                shutil.copytree(stream.out, tmp_path / "as the crash left it")
+    def crashing(action):
+        def counted(*arguments):
+            if next(actions) >= fatal:
                 raise Crash
-            rename(*paths)
+            return action(*arguments)
 
         return counted
 
-    unbroken, stream = filled(tmp_path, 2, small_model())
+    folder = request.getfixturevalue(place)
+    unbroken = Stream(folder, small_model(), "unbroken")
+    unbroken.label("0.csv", day(0, 10))
+    unbroken.deliver("0.csv", day(0, 10).drop(columns="label"))
+    unbroken.deliver("1.csv", day(1, 10).drop(columns="label"))
+    flags = ("--adapt", "--half-life=15", "--labels", unbroken.labels)
+    unbroken.once(*flags)
     for fatal in count():
-        renames = count()
+        actions, stream = count(), Stream(folder, output=f"out-{fatal}")
         with monkeypatch.context() as patch:
-            patch.setattr(os, "rename", crashing(os.rename))
-            patch.setattr(os, "replace", crashing(os.replace))
+            for name in ("write", "move", "delete") if place != "tmp_path" else ("move", "delete"):
+                patch.setattr(objects, name, crashing(getattr(objects, name)))
+            patch.setattr(journal, "append_once", crashing(append_once))
             try:
-                stream.once(*FLAGS)
+                stream.once(*flags)
                 break
             except Crash:
-                shutil.rmtree(stream.out)
-                (tmp_path / "as the crash left it").rename(stream.out)
-        stream.once(*FLAGS)
+                pass
+        stream.once(*flags)
         assert stream.outcome() == unbroken.outcome(), fatal
-        shutil.rmtree(stream.out)
-    assert fatal >= 10
+    assert fatal >= 20
+    assert load(stream.adapted).summary()["adapted_batches"] == 2
 
 
 def test_a_torn_log_line_is_completed_once(tmp_path):
@@ -89,15 +110,15 @@ def test_a_torn_log_line_is_completed_once(tmp_path):
 
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
-def test_watches_refuses_a_second_stream_and_stops_cleanly(tmp_path, number):
-    stream = Stream(tmp_path, small_model())
+def test_watches_refuses_a_second_stream_and_stops_cleanly(stream, number):
     with stream.process("--adapt") as process:
         for taken, name in enumerate(["b.npy", "a-late.npy"], 1):
-            stream.deliver(name, two_classes(taken, 30)[0])
+            stream.deliver(name, two_classes(taken, 200)[0])
             wait_until(lambda: len(stream.log()) == taken)  # noqa: B023
         assert "Another stream" in stream.once("--adapt", code=2)
         os.kill(process.pid, number)
         process.join(120)
         assert process.exitcode == 0
+    assert load(stream.adapted).summary()["adapted_batches"] == 2
     stream.once("--adapt")
     assert stream.statuses() == [("b.npy", "done"), ("a-late.npy", "done")]

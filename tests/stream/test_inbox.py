@@ -3,7 +3,8 @@ import os
 import pytest
 
 from dkalign.errors import InputError
-from dkalign.jobs.stream.inbox import Inbox, digest_of
+from dkalign.jobs.stream.deliveries import Delivery
+from dkalign.jobs.stream.inbox import Inbox
 
 
 class Watch:
@@ -11,7 +12,7 @@ class Watch:
 
     def __init__(self, folder):
         self.folder, self.now = folder, 0.0
-        self.inbox = Inbox(folder, 2, lambda path: False, clock=lambda: self.now)
+        self.inbox = Inbox({"batch": str(folder)}, 2, lambda _: False, clock=lambda: self.now)
 
     def write(self, *names):
         for name in names:
@@ -21,7 +22,8 @@ class Watch:
 
     def at(self, now):
         self.now = now
-        return self.inbox.scan()
+        self.ready = self.inbox.scan()
+        return [delivery.name for delivery in self.ready]
 
 
 @pytest.fixture
@@ -62,10 +64,12 @@ def test_a_growing_batch_waits_and_does_not_hold_up_the_rest(watch, growing):
 def test_a_skipped_file_returns_only_if_it_changes(watch):
     watch.write("a.csv")
     watch.at(0)
-    watch.inbox.mark_skipped("a.csv")
+    watch.at(2)
+    (delivery,) = watch.ready
+    watch.inbox.mark(delivery, taken=False)
     assert watch.at(10) == []
     watch.write("a.csv")
-    assert not watch.inbox.is_unchanged("a.csv")
+    assert not delivery.is_unchanged()
     assert (watch.at(11), watch.at(13)) == ([], ["a.csv"])
 
 
@@ -73,9 +77,9 @@ def test_a_change_to_any_taken_file_is_noticed_in_turn(tmp_path):
     asked = []
     for index in range(200):
         (tmp_path / f"{index}.csv").touch()
-    inbox = Inbox(tmp_path, 0, lambda path: asked.append(path) or True)
+    inbox = Inbox({"batch": str(tmp_path)}, 0, lambda each: asked.append(each.name) or True)
     assert inbox.scan() == [] and len(asked) == 200
-    asked[-1].write_text("more")
+    (tmp_path / asked[-1]).write_text("more")
     assert not any(inbox.scan() for _ in range(10))
     assert asked[200:] == [asked[199]]
 
@@ -96,6 +100,17 @@ def test_a_vanished_inbox_is_an_error(tmp_path):
 def test_the_digest_follows_contents_and_not_names_or_times(tmp_path):
     for name, text in {"a": "1,2", "copy": "1,2", "other": "1,3"}.items():
         (tmp_path / name).write_text(text)
-    assert (
-        digest_of(tmp_path / "a") == digest_of(tmp_path / "copy") != digest_of(tmp_path / "other")
+    first, copy, other = (
+        Delivery("batch", name, tmp_path / name).digest() for name in ("a", "copy", "other")
     )
+    assert first == copy != other
+
+
+def test_a_batch_waits_for_labels_that_came_with_it(watch):
+    folders = {"batch": str(watch.folder), "labels": str(watch.folder / "labels")}
+    watch.write("a.csv", "labels/z.csv")
+    watch.inbox = Inbox(folders, 2, lambda _: False, folders.values(), lambda: watch.now)
+    watch.at(0)
+    watch.write("labels/z.csv")
+    assert watch.at(1) == watch.at(2) == []
+    assert watch.at(3) == ["z.csv", "a.csv"]

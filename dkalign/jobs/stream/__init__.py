@@ -1,1 +1,1 @@
-"""Follow a folder of batches: predict, measure drift, adapt, and survive a crash."""
+"""Follow a stream of batches and labels: predict, measure drift, adapt, and survive a crash."""

@@ -1,148 +1,216 @@
-"""Watch a folder for batches that have stopped changing."""
+"""Watch folders, on a disk or an object store, for files that have stopped changing."""
 
 from __future__ import annotations
 
-import hashlib
+import math
 import os
 import time
-from collections.abc import Callable, Collection
+from collections import deque
+from collections.abc import Callable, Collection, Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from dataclasses import dataclass
 from itertools import islice
-from pathlib import Path
-from typing import NamedTuple
 
-from dkalign.errors import InputError
+from dkalign.errors import InputError, warn
+from dkalign.io.storage.locations import filesystem, is_url, reaching
+from dkalign.jobs.stream.deliveries import Delivery, Kind, Stamp, stamp_of, stamp_of_objects
+
+Key = tuple[Kind, str]
 
 _UNFINISHED = (".tmp", ".part", ".partial", ".crdownload")
 _TAKEN_PER_SCAN = 64
-_DIGEST_BYTES = 2**16
-_DIGEST_FILES = 64
-
-
-class Stamp(NamedTuple):
-    files: int
-    size: int
-    modified: int
-    changed: int
+_POLL_SECONDS = 0.1
+_STORE_POLL_SECONDS = 1.0  # Stores charge by the request.
+_REST_PER_SCAN = 10  # So that watching a huge inbox takes a tenth of a core at most.
+_SETTLE_ROUNDS = 10  # How long `once` waits for a file that keeps changing.
+_REQUESTS_AT_ONCE = 10
 
 
 @dataclass
 class _Sighting:
-    stamp: Stamp
+    delivery: Delivery
     since: float
     skipped: bool = False
 
 
 class Inbox:
-    """Offers each entry of a folder once it has been seen unchanged for `settle` seconds.
+    """Offers each entry of its folders once it has been seen unchanged for `settle` seconds.
 
     Only this process's clock is used, as a file server's may be set differently. An entry that
-    was skipped is offered again when it changes; one that `is_taken` never is.
+    was skipped is offered again when it changes; one that `is_taken` never is. An entry that is or
+    holds one of the `ignored` locations is no batch.
     """
 
     def __init__(
         self,
-        folder: Path,
+        folders: Mapping[Kind, str],
         settle: float,
-        is_taken: Callable[[Path], bool],
+        is_taken: Callable[[Delivery], bool],
         ignored: Collection[str] = (),
         clock: Callable[[], float] = time.monotonic,
     ) -> None:
-        self.folder, self.settle = folder, settle
-        self._is_taken, self._ignored, self._clock = is_taken, ignored, clock
-        self._seen: dict[str, _Sighting] = {}
-        self._taken: dict[str, Stamp] = {}
+        self._folders, self._settle = folders, settle
+        self._is_taken, self._clock = is_taken, clock
+        self._ignored = {
+            (kind, location[len(folder) + 1 :].replace(os.sep, "/").split("/")[0])
+            for kind, folder in folders.items()
+            for location in ignored
+            if location != folder and lies_in(location, folder)
+        }
+        self._seen: dict[Key, _Sighting] = {}
+        self._taken: dict[Key, Stamp | None] = {}
 
-    def scan(self, only: Collection[str] | None = None) -> list[str]:
-        """Look at the folder, or at `only` some names in it, and return what is ready, in order."""
-        names = self._untaken_names() if only is None else set(only).difference(self._taken)
-        found = {name: stamp_of(self.folder / name) for name in names}
-        now, previous, self._seen = self._clock(), self._seen, {}
-        for name, stamp in found.items():
-            if stamp is None:
-                continue
-            if name in previous and previous[name].stamp == stamp:
-                self._seen[name] = previous[name]
-            elif self._is_taken(self.folder / name):
-                self._taken[name] = stamp
+    def arrivals(
+        self, once: bool, stopping: Callable[[], bool], labels_are_ahead: Callable[[], bool]
+    ) -> Iterator[Delivery | None]:
+        """Labels, then batches, each in name order; and None whenever there is nothing to take.
+
+        While `labels_are_ahead`, batches go first, so that a backlog of both is taken in step.
+        """
+        present: list[Key] | None = None
+        poll = _STORE_POLL_SECONDS if any(map(is_url, self._folders.values())) else _POLL_SECONDS
+        patience = _SETTLE_ROUNDS * max(self._settle, _POLL_SECONDS)
+        while not stopping():
+            started = time.monotonic()
+            ready = self.scan(present)
+            rest = max(poll, _REST_PER_SCAN * (time.monotonic() - started))
+            if once:
+                present = self.waiting
+                if not present or patience <= 0:
+                    for _, name in present:
+                        warn(f"{name} is still being written, and is left for the next run.")
+                    return
+            # A long backlog is broken off now and then, to look for new labels.
+            deadline = math.inf if once else time.monotonic() + rest
+            for delivery in _in_turn(ready, labels_are_ahead):
+                if not stopping() and delivery.is_unchanged():
+                    yield delivery
+                if stopping() or time.monotonic() > deadline:
+                    break
+            if not ready:
+                yield None
+                patience -= _POLL_SECONDS if once else 0
+                _rest(_POLL_SECONDS if once else rest, stopping)
+
+    def scan(self, only: Collection[Key] | None = None) -> list[Delivery]:
+        """Look at the folders, or at `only` some entries, and return what is ready, in order."""
+        found = self._untaken(only)
+        now, previous = self._clock(), self._seen
+        self._seen = {key: each for key, each in previous.items() if only and each.skipped}
+        new = {}
+        for key, delivery in found.items():
+            if key in previous and previous[key].delivery.stamp == delivery.stamp:
+                self._seen[key] = previous[key]
             else:
-                self._seen[name] = _Sighting(stamp, now)
-        ready, patience = [], self.settle
-        for name in self.waiting:
-            if now - self._seen[name].since >= patience:
-                ready.append(name)
+                new[key] = delivery
+        with ThreadPoolExecutor(_REQUESTS_AT_ONCE) as pool:
+            for key, is_taken in zip(new, pool.map(self._is_taken, new.values()), strict=True):
+                if is_taken:
+                    self._taken[key] = new[key].stamp
+                else:
+                    self._seen[key] = _Sighting(new[key], now)
+        ready, patience = [], self._settle
+        for key in self.waiting:
+            if now - self._seen[key].since >= patience:
+                ready.append(self._seen[key].delivery)
             else:
                 # Files that arrive together keep their order, but none holds up the rest for long.
-                patience = 2 * self.settle
+                patience = 2 * self._settle
         return ready
 
     @property
-    def waiting(self) -> list[str]:
+    def waiting(self) -> list[Key]:
         """What the last scan found and is neither taken nor skipped, settled or not."""
-        return sorted(name for name, sighting in self._seen.items() if not sighting.skipped)
+        keys = (key for key, sighting in self._seen.items() if not sighting.skipped)
+        return sorted(keys, key=lambda key: (key[0] != "labels", key[1]))
 
-    def size(self, name: str) -> int:
-        return self._seen[name].stamp.size
+    def mark(self, delivery: Delivery, taken: bool) -> None:
+        key = (delivery.kind, delivery.name)
+        if taken:
+            self._taken[key] = self._seen.pop(key).delivery.stamp
+        else:
+            self._seen[key].skipped = True
 
-    def is_unchanged(self, name: str) -> bool:
-        return stamp_of(self.folder / name) == self._seen[name].stamp
-
-    def mark_taken(self, name: str) -> None:
-        self._taken[name] = self._seen.pop(name).stamp
-
-    def mark_skipped(self, name: str) -> None:
-        self._seen[name].skipped = True
-
-    def _untaken_names(self) -> list[str]:
+    def _untaken(self, only: Collection[Key] | None) -> dict[Key, Delivery]:
         """Taken files pile up, so each scan looks at only a few of them, in turn, for changes."""
+        # Batches are listed first, so that labels which came before a batch are never seen later.
+        listed = {
+            (kind, name): stamp
+            for kind in sorted(self._folders)
+            for name, stamp in _listing(self._folders[kind]).items()
+            if not (name.startswith(".") or name.lower().endswith(_UNFINISHED))
+        }
+        for key in list(islice(self._taken, _TAKEN_PER_SCAN)):
+            stamp = self._taken.pop(key)
+            if key in listed and (listed[key] or stamp_of(self._location(key))) == stamp:
+                self._taken[key] = stamp
+        keys = set(listed if only is None else only).intersection(listed)
+        stamps = {
+            key: listed[key] or stamp_of(self._location(key))
+            for key in keys.difference(self._taken, self._ignored)
+        }
+        return {
+            key: Delivery(*key, self._location(key), stamp)
+            for key, stamp in stamps.items()
+            if stamp
+        }
+
+    def _location(self, key: Key) -> str:
+        return f"{self._folders[key[0]]}/{key[1]}"
+
+
+def check_folder(folder: str, role: str) -> None:
+    """On an object store an empty folder cannot be told from a mistyped one, but a bucket can."""
+    if not is_url(folder):
+        if not os.path.isdir(folder):
+            raise InputError(f"The {role} {folder} is not a folder. Create it, or fix the path.")
+        return
+    system, path = filesystem(folder)
+    with reaching(folder):
+        if system.isfile(path):
+            raise InputError(f"The {role} {folder} is not a folder. Give the folder that holds it.")
+        if not _listing(folder):
+            with suppress(PermissionError):
+                system.ls("/".join(folder.split("/")[:3]))
+            warn(f"The {role} {folder} holds nothing yet.")
+
+
+def lies_in(location: str, folder: str) -> bool:
+    inner, outer = (each.replace(os.sep, "/").rstrip("/") + "/" for each in (location, folder))
+    return inner.startswith(outer)
+
+
+def _listing(folder: str) -> dict[str, Stamp | None]:
+    """The names in a folder, with the stamps that the listing gives for nothing."""
+    if not is_url(folder):
         try:
-            names = set(os.listdir(self.folder))
+            return dict.fromkeys(os.listdir(folder))
         except OSError as error:
             raise InputError(
-                f"Cannot list the inbox {self.folder}: {error.strerror}. Give a folder that "
-                "exists and can be read."
+                f"Cannot list the inbox {folder}: {error.strerror}. Give a folder that exists and "
+                "can be read."
             ) from error
-        for name in list(islice(self._taken, _TAKEN_PER_SCAN)):
-            stamp = self._taken.pop(name)
-            if stamp_of(self.folder / name) == stamp:
-                self._taken[name] = stamp
-        return [
-            name
-            for name in names.difference(self._taken, self._ignored)
-            if not (name.startswith(".") or name.lower().endswith(_UNFINISHED))
-        ]
+    system, path = filesystem(folder)
+    with reaching(folder):
+        try:
+            found = system.ls(path, detail=True)
+        except FileNotFoundError:
+            return {}
+    return {
+        name: stamp_of_objects([info]) if info["type"] == "file" else None
+        for info in found
+        if (name := info["name"].removeprefix(path).strip("/"))
+    }
 
 
-def stamp_of(path: Path) -> Stamp | None:
-    """Changes whenever a file, or anything in a folder, is written. None if it has gone."""
-    try:
-        stats = [part.stat() for part in _parts(path)] or [path.stat()]
-    except OSError:
-        return None
-    return Stamp(
-        len(stats),
-        sum(stat.st_size for stat in stats),
-        max(stat.st_mtime_ns for stat in stats),
-        max(stat.st_ctime_ns for stat in stats),
-    )
+def _in_turn(ready: list[Delivery], labels_are_ahead: Callable[[], bool]) -> Iterator[Delivery]:
+    labels, batches = (deque(d for d in ready if d.kind == kind) for kind in ("labels", "batch"))
+    while labels or batches:
+        yield (batches if batches and (not labels or labels_are_ahead()) else labels).popleft()
 
 
-def digest_of(path: Path) -> str:
-    """Tells new contents from a copy of the old, by sizes and a bounded sample of the bytes."""
-    digest, parts = hashlib.sha256(), _parts(path)
-    for index, part in enumerate(parts):
-        size = part.stat().st_size
-        digest.update(str(size).encode())
-        if index % -(-len(parts) // _DIGEST_FILES) == 0:
-            with part.open("rb") as file:
-                digest.update(file.read(_DIGEST_BYTES))
-                file.seek(max(size - _DIGEST_BYTES, file.tell()))
-                digest.update(file.read(_DIGEST_BYTES))
-    return digest.hexdigest()
-
-
-def _parts(path: Path) -> list[Path]:
-    """The regular files that make up a batch. Opening a named pipe would block for ever."""
-    return [
-        part for part in (sorted(path.rglob("*")) if path.is_dir() else [path]) if part.is_file()
-    ]
+def _rest(seconds: float, stopping: Callable[[], bool]) -> None:
+    deadline = time.monotonic() + seconds
+    while time.monotonic() < deadline and not stopping():
+        time.sleep(_POLL_SECONDS)

@@ -1,23 +1,33 @@
-"""A stream's log: one JSON object a line, one line a batch."""
+"""A stream's log: one JSON object a line, one line for each batch or file of labels."""
 
 from __future__ import annotations
 
 import json
 import os
-from collections.abc import Iterator
+import re
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
 from dkalign.errors import InputError
+from dkalign.io.storage.locations import Location, entries, filesystem, is_url, reaching
+from dkalign.jobs.stream.checkpoint import objects
 
 LOG = "log.jsonl"
 
 Entry = dict[str, Any]
 
+_OBJECT_BYTES = 4 * 2**20
+_EARLIER_PART = re.compile(r"log-\d+\.jsonl")
+
+
+def is_done_batch(entry: Entry) -> bool:
+    return entry.get("status") == "done" and entry.get("kind", "batch") == "batch"
+
 
 def append_once(path: Path, entry: Entry) -> None:
     """End the log with `entry`, completing whatever part of it a crash left there."""
-    line = json.dumps(entry, allow_nan=False).encode() + b"\n"
+    line = _line(entry)
     with path.open("a+b") as file:
         file.seek(max(file.seek(0, os.SEEK_END) - len(line), 0))
         tail = file.read()
@@ -28,14 +38,42 @@ def append_once(path: Path, entry: Entry) -> None:
         os.fsync(file.fileno())
 
 
-def read_log(path: Path) -> Iterator[Entry]:
+def extend_object(log: str, latest: Sequence[Entry]) -> None:
+    """Add the entries that the log lacks. An object is written whole, so it is kept short."""
+    text = objects.read(log) or b""
+    lines = text.splitlines()
+    last = _entry(lines[-1], len(lines), log).get("step", 0) if lines else 0
+    if new := b"".join(_line(entry) for entry in latest if entry["step"] > last):
+        if len(text) >= _OBJECT_BYTES:
+            objects.write(f"{log.removesuffix(LOG)}log-{last:012}.jsonl", text)
+            text = b""
+        objects.write(log, text + new)
+
+
+def entries_in(output: str) -> Iterator[Entry]:
+    """The whole log of an output folder, in order."""
+    names = entries(output)
+    for name in [*filter(_EARLIER_PART.fullmatch, names), *[LOG] * (LOG in names)]:
+        yield from read_log(f"{output}/{name}" if is_url(output) else Path(output, name))
+
+
+def read_log(location: Location) -> Iterator[Entry]:
     """The entries, without a last one that is still being written."""
-    with path.open("rb") as file:
+    system, path = filesystem(location)
+    with reaching(location), system.open(path, "rb") as file:
         for number, line in enumerate(file, 1):
             if line.endswith(b"\n") and line.strip():
-                try:
-                    yield dict(json.loads(line))
-                except (ValueError, TypeError) as error:
-                    raise InputError(
-                        f"Line {number} of {path} is not a JSON object. Delete that line."
-                    ) from error
+                yield _entry(line, number, location)
+
+
+def _line(entry: Entry) -> bytes:
+    return json.dumps(entry, allow_nan=False).encode() + b"\n"
+
+
+def _entry(line: bytes, number: int, location: Location) -> Entry:
+    try:
+        return dict(json.loads(line))
+    except (ValueError, TypeError) as error:
+        raise InputError(
+            f"Line {number} of {location} is not a JSON object. Delete that line."
+        ) from error

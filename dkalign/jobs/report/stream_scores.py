@@ -1,0 +1,57 @@
+"""A stream's accuracy or R² over time, beside the frozen model's."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from dkalign.jobs.stream.log import Entry
+
+_TITLES = {"accuracy": "accuracy", "r2": "R²"}
+_MODELS = {"": ("this stream", "#0072B2"), "frozen_": ("frozen model", "#E69F00")}
+_MOST_VECTOR_POINTS = 1000
+
+
+def scored(entries: Sequence[Entry]) -> list[Entry]:
+    """The entries in which rows met their labels."""
+    return [entry for entry in entries if entry.get("labelled")]
+
+
+def caption(entries: Sequence[Entry]) -> str:
+    last = entries[-1]
+    name = _score_name(last)
+    ours, frozen = (last[f"overall_{prefix}{name}"] for prefix in _MODELS)
+    figures = "is undefined" if ours is None else f"is {ours:.3f}, against {frozen:.3f} frozen"
+    return (
+        f"Over {last['overall_labelled']:,} labelled rows the {_TITLES[name]} {figures}. Each row "
+        "was predicted before its label was used. A dot is one delivery of labels, and a line is "
+        "the score of all labels so far."
+    )
+
+
+def draw(figure: Any, entries: Sequence[Entry]) -> None:
+    name, rows = _score_name(entries[-1]), [entry["overall_labelled"] for entry in entries]
+
+    def column(key: str) -> Any:
+        return np.array([entry[key] for entry in entries], float)
+
+    figure.set_size_inches(9.0, 3.4)
+    axes = figure.subplots()
+    many = len(entries) > _MOST_VECTOR_POINTS
+    for prefix, (label, colour) in _MODELS.items():
+        axes.plot(rows, column(prefix + name), ".", color=colour, alpha=0.5, rasterized=many)
+        dashes = "--" if prefix else "-"  # Without adapting, the two lines are one.
+        axes.plot(rows, column(f"overall_{prefix}{name}"), dashes, color=colour, label=label)
+    axes.set(xlabel="labelled rows", ylabel=_TITLES[name])
+    if axes.get_ylim()[0] < -1:  # A few labels that are nearly alike give any R² at all.
+        axes.set_ylim(
+            min(-1, *np.nan_to_num([line.get_ydata()[-1] for line in axes.lines[1::2]])), 1
+        )
+    axes.spines[["top", "right"]].set_visible(False)
+    figure.legend(loc="outside upper right", ncols=2, frameon=False)
+
+
+def _score_name(entry: Entry) -> str:
+    return "accuracy" if "accuracy" in entry else "r2"

@@ -1,0 +1,80 @@
+"""What disks and object stores can both do: read, write, move and delete one whole file."""
+
+from __future__ import annotations
+
+import json
+import os
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from dkalign.errors import InputError
+from dkalign.io.storage.locations import filesystem, is_url, reaching
+
+
+def read(location: str) -> bytes | None:
+    system, path = filesystem(location)
+    with reaching(location), suppress(FileNotFoundError, NotADirectoryError):
+        return bytes(system.cat_file(path))
+    return None
+
+
+def write(location: str, contents: bytes) -> None:
+    """Whole or not at all, and durable on return. A folder has one writer at a time."""
+    with reaching(location):
+        if is_url(location):
+            system, path = filesystem(location)
+            system.pipe_file(path, contents)
+            return
+        staged = Path(location).with_name(".writing")
+        staged.parent.mkdir(parents=True, exist_ok=True)
+        with staged.open("wb") as file:
+            file.write(contents)
+            file.flush()
+            os.fsync(file.fileno())
+    move(str(staged), location)
+
+
+def move(source: str, target: str) -> None:
+    """Safe to repeat: a source that has gone has been moved."""
+    with reaching(target):
+        if is_url(target):
+            system, path = filesystem(source)
+            with suppress(FileNotFoundError):
+                system.cp_file(path, filesystem(target)[1])
+            delete(source)
+        elif os.path.exists(source):
+            os.replace(source, target)
+            _sync_folder(os.path.dirname(target))
+
+
+def delete(location: str) -> None:
+    system, path = filesystem(location)
+    with reaching(location), suppress(FileNotFoundError):
+        system.rm_file(path)
+
+
+def read_json(location: str) -> dict[str, Any] | None:
+    contents = read(location)
+    try:
+        return None if contents is None else dict(json.loads(contents))
+    except (ValueError, TypeError) as error:
+        raise damaged(location) from error
+
+
+def write_json(location: str, contents: dict[str, Any]) -> None:
+    write(location, json.dumps(contents, allow_nan=False).encode() + b"\n")
+
+
+def damaged(location: str, how: str = "damaged") -> InputError:
+    return InputError(f"{location} is {how}. Restore it, or choose another output folder.")
+
+
+def _sync_folder(folder: str) -> None:
+    """Have renames reach the disk in order, where the system can open a folder."""
+    if hasattr(os, "O_DIRECTORY"):
+        descriptor = os.open(folder, os.O_DIRECTORY)
+        try:
+            os.fsync(descriptor)
+        finally:
+            os.close(descriptor)

@@ -1,0 +1,74 @@
+"""How a stream treats its batches, and what a model must offer for that."""
+
+from __future__ import annotations
+
+import copy
+import math
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from dkalign.errors import InputError
+from dkalign.io.datasets import reading_for
+from dkalign.io.features.featurizers import encoding_of
+from dkalign.io.features.roles import Choices
+from dkalign.io.formats.column_names import name_key
+from dkalign.io.predictions import check_predicts
+
+
+@dataclass(frozen=True)
+class BatchOptions:
+    adapt: bool = False
+    half_life: float | None = None
+    proba: bool = False
+    id: str | None = None
+    encoding: str | None = None
+    decimal: str | None = None
+    scratch: str | None = None
+    header: bool = True
+    sheet: str | None = None
+    target_label: str | None = None
+    late_labels: bool = False
+
+    @property
+    def fixed(self) -> dict[str, Any]:
+        """What a restart must repeat. It may bring labels, or decode files in another way."""
+        return {name: getattr(self, name) for name in ("adapt", "half_life", "proba", "id")}
+
+    @property
+    def reading(self) -> dict[str, Any]:
+        """What applies to batches and to files of labels alike."""
+        return {name: getattr(self, name) for name in ("id", "encoding", "decimal", "scratch")}
+
+    @property
+    def batch_reading(self) -> dict[str, Any]:
+        layout = {"header": None if self.header else False, "sheet": self.sheet}
+        return {**self.reading, **layout, "target_label": self.target_label}
+
+    def check(self, model: Any) -> None:
+        """Refuse at once what would otherwise fail for every batch."""
+        check_predicts(model, self.proba)
+        reading_for(Choices(), self.encoding, self.decimal)
+        if self.half_life is not None and not self.adapt:
+            raise InputError("--half-life says how --adapt forgets. Pass both, or neither.")
+        if self.half_life is not None and not 0 < self.half_life < math.inf:
+            raise InputError(f"--half-life must be a number of rows above 0, not {self.half_life}.")
+        no_rows = np.empty((0, model.n_features_in_))
+        if self.adapt:
+            copy.copy(model).adapt(no_rows)
+        if self.target_label or self.late_labels:
+            self._check_labels(model, math.prod(model.predict(no_rows).shape[1:]))
+
+    def _check_labels(self, model: Any, outputs: int) -> None:
+        if outputs > 1:
+            raise InputError(
+                f"This model predicts {outputs} numbers a row, and a stream's labels are one "
+                "column. Leave out --target-label and --labels."
+            )
+        features = map(name_key, encoding_of(model).columns.features)
+        if self.target_label and name_key(self.target_label) in features:
+            raise InputError(
+                f"{self.target_label!r} is one of the model's features. Give --target-label the "
+                "column that holds the labels."
+            )

@@ -1,0 +1,162 @@
+"""What one batch, or one file of labels, does to a stream's state, and what the log says of it."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
+from dataclasses import asdict, replace
+from operator import add
+from typing import Any
+
+import numpy as np
+
+from dkalign.alignment.core.drift import NoReferenceError
+from dkalign.blocks.engine import locally
+from dkalign.blocks.passes import Reduction, run, take
+from dkalign.blocks.rows import Rows
+from dkalign.blocks.scratch import scratch_folder
+from dkalign.errors import warn
+from dkalign.estimators.labels import is_missing
+from dkalign.io.datasets import Batch, read_batch, read_labels
+from dkalign.io.predictions import write_predictions
+from dkalign.jobs.stream import gathering, joining
+from dkalign.jobs.stream.joining import Pairs, Window, id_texts, labelled
+from dkalign.jobs.stream.log import Entry
+from dkalign.jobs.stream.options import BatchOptions
+from dkalign.jobs.stream.scores import coded, score_fields, tally_of
+from dkalign.jobs.stream.state import StreamState
+from dkalign.linalg.arrays import Array, Block, n_bytes
+
+_DRIFT_FIELDS = ("flagged", "distance", "coverage", "reference_coverage")
+
+
+class Steps:
+    """A step leaves the state that it is given as it was, so one that fails leaves no trace."""
+
+    def __init__(self, frozen: Any, options: BatchOptions) -> None:
+        self._frozen, self._options, self._window = frozen, options, Window()
+
+    def window(self, state: StreamState) -> Window:
+        self._window.follow(state.unjoined)
+        return self._window
+
+    def batch(
+        self, state: StreamState, name: str, data: Any, output: str
+    ) -> tuple[StreamState, Entry]:
+        """Measure drift, adapt to the rows, predict them, and only then look at their labels."""
+        options = self._options
+        with self._reading(data) as batch:
+            entry = {"rows": len(batch), **_drift(state.model, batch.X)}
+            if options.adapt and len(batch):
+                state = gathering.with_rows(state, batch.X, options.half_life)
+            write_predictions(
+                output,
+                state.model,
+                batch,
+                proba=options.proba,
+                overwrite=True,
+                scratch=options.scratch,
+            )
+            state, pairs = self._joined(state, name, batch)
+        state, scores = self._learnt(state, pairs)
+        return state, entry | scores
+
+    def labels(self, state: StreamState, data: Any) -> tuple[StreamState, Entry]:
+        options = self._options
+        ids, labels = read_labels(data, self._frozen, label=options.target_label, **options.reading)
+        unjoined, pairs, early = self.window(state).join_labels(
+            id_texts(ids), coded(self._frozen, labels)
+        )
+        state, scores = self._learnt(replace(state, unjoined=unjoined), pairs)
+        return state, {"labels": len(ids), "unmatched": early, **scores}
+
+    @contextmanager
+    def _reading(self, data: Any) -> Iterator[Batch]:
+        options = self._options
+        with (
+            scratch_folder(options.scratch),
+            read_batch(data, self._frozen, **options.batch_reading) as batch,
+        ):
+            if 0 < len(batch) < gathering.LARGE_BATCH:
+                # These rows may be kept, and their owner may reuse the buffer or delete the file.
+                every = np.arange(len(batch))
+                batch = replace(batch, X=_taken(batch.X, every), ids=_taken(batch.ids, every))
+            with nullcontext() if isinstance(batch.X, Rows) else locally():
+                yield batch
+
+    def _joined(
+        self, state: StreamState, name: str, batch: Batch
+    ) -> tuple[StreamState, Pairs | None]:
+        late = self._options.late_labels
+        if self._options.target_label and batch.labels is None and not late:
+            warn(f"There is no column {self._options.target_label!r}, so no row has a label.")
+        if not (late or batch.labels is not None) or not len(batch):
+            return state, None
+        positions = _within_window(batch, everything=late)
+        if not len(positions):
+            return state, None
+        rows, labels = _taken(batch.X, positions), np.full(len(positions), np.nan)
+        if batch.labels is not None:
+            labels = coded(self._frozen, _taken(batch.labels, positions))
+        with locally():
+            predictions = [coded(each, each.predict(rows)) for each in (state.model, self._frozen)]
+        found = Pairs(rows, np.column_stack(predictions), labels)
+        if not late:
+            return state, labelled(found)
+        if batch.ids is None:
+            ids = [f"{name}:{position + 1}" for position in positions]
+        else:
+            ids = id_texts(_taken(batch.ids, positions))
+        unjoined, pairs = self.window(state).join_rows(ids, found)
+        return replace(state, unjoined=unjoined), pairs
+
+    def _learnt(self, state: StreamState, pairs: Pairs | None) -> tuple[StreamState, Entry]:
+        if pairs is None or not len(pairs.labels):
+            return state, {}
+        tally = tally_of(self._frozen, pairs.predictions, pairs.labels)
+        state = replace(state, tally=state.tally.merged(tally))
+        if self._options.adapt:
+            with locally():
+                state = gathering.with_labels(
+                    state, pairs.rows, pairs.labels, self._options.half_life
+                )
+        overall = score_fields(self._frozen, state.tally, "overall_")
+        return state, score_fields(self._frozen, tally) | overall
+
+
+def _drift(model: Any, rows: Any) -> Entry:
+    found: dict[str, Any] = {}
+    try:
+        found = asdict(model.drift(rows)) if rows.shape[0] else {}
+    except NoReferenceError as error:
+        warn(str(error))
+    return {"drift": found.get("score"), **{name: found.get(name) for name in _DRIFT_FIELDS}}
+
+
+def _within_window(batch: Batch, everything: bool) -> Array:
+    """Positions of the labelled rows, or of all. Of too many, those that fit, evenly spread."""
+    positions = None if everything else _labelled_positions(batch.labels)
+    count = len(batch) if positions is None else len(positions)
+    row_bytes = batch.X.row_bytes if isinstance(batch.X, Rows) else n_bytes(batch.X) / len(batch)
+    room = max(min(joining.WINDOW_ROWS, int(joining.WINDOW_BYTES / max(row_bytes, 1))), 1)
+    if count > room:
+        warn(f"Labels are taken for {room:,} of these {count:,} rows, evenly spread.")
+    chosen = np.arange(min(count, room)) * max(count, room) // room
+    return chosen if positions is None else positions[chosen]
+
+
+def _labelled_positions(labels: Any) -> Array:
+    if not isinstance(labels, Rows):
+        return _labelled_in_block(0, labels)[0]
+    return np.concatenate(run("finding labels", Reduction(_labelled_in_block, add, labels))[0])
+
+
+def _labelled_in_block(start: int, labels: Array) -> list[Array]:
+    return [start + np.flatnonzero(~is_missing(labels))]
+
+
+def _taken(data: Any, positions: Array) -> Block:
+    """A copy in memory."""
+    if isinstance(data, Rows):
+        return take("keeping rows", data, positions)
+    return None if data is None else data[positions]

@@ -1,0 +1,216 @@
+import numpy as np
+import pandas as pd
+import pytest
+import zarr
+from hypothesis import given
+from hypothesis import strategies as st
+from sklearn.metrics import r2_score
+from streaming import Stream, day, small_model, two_classes
+
+import dkalign
+from dkalign import KOT, AlignedRegressor, InputError, load
+from dkalign.jobs.stream import joining
+from dkalign.jobs.stream.joining import Pairs, Window
+from dkalign.jobs.stream.state import Backlog
+
+pytestmark = pytest.mark.filterwarnings("ignore::dkalign.AlignmentWarning")
+FEATURES = list("abcd")
+
+
+def bare(table):
+    return table.drop(columns="label")
+
+
+def late(stream, *flags):
+    return stream.once("--labels", stream.labels, *flags)
+
+
+def test_a_batch_is_predicted_before_its_labels_are_learnt(stream):
+    days = [day(number, 200) for number in range(3)]
+    for number, table in enumerate(days):
+        stream.deliver(f"{number}.csv", table)
+    shown = stream.once("--adapt", "--target-label=label")
+    model, frozen, right = load(stream.model), load(stream.model), []
+    for table, entry in zip(days, stream.log(), strict=True):
+        rows, labels = table[FEATURES].to_numpy(), table["label"].to_numpy()
+        predicted = model.adapt(rows).predict(rows)
+        assert stream.predictions(entry["file"]) == predicted.tolist()
+        right += list(predicted == labels)
+        assert entry["accuracy"] == pytest.approx(np.mean(predicted == labels))
+        assert entry["frozen_accuracy"] == pytest.approx(frozen.score(rows, labels))
+        assert entry["overall_accuracy"] == pytest.approx(np.mean(right))
+        model.adapt(rows, labels)
+    np.testing.assert_allclose(load(stream.adapted).predict_proba(rows), model.predict_proba(rows))
+    assert f"So far: accuracy {np.mean(right):.3f}" in shown
+
+
+@pytest.mark.parametrize("lag", [1, 0, -2])
+def test_labels_one_batch_late_or_early_act_as_labels_in_the_batch(stream, tmp_path, lag):
+    inside, days = Stream(tmp_path / "inside", small_model()), [day(n, 200) for n in range(3)]
+    for number, table in enumerate(days):
+        inside.deliver(f"{number}.csv", table)
+    inside.once("--adapt", "--proba", "--target-label=label")
+    for number in range(-2, 4):
+        if 0 <= number - lag < 3:
+            stream.label(f"{number - lag}.csv", days[number - lag].sample(frac=1, random_state=0))
+        if 0 <= number < 3:
+            stream.deliver(f"{number}.csv", bare(days[number]))
+        late(stream, "--adapt", "--proba")
+    found, expected = stream.outcome(), inside.outcome()
+    assert (found["predictions"], found["model"]) == (expected["predictions"], expected["model"])
+
+
+def test_few_labels_gather_and_act_before_the_next_large_batch(stream, adapt_calls):
+    first = day(0, 200)
+    stream.deliver("0.csv", bare(first))
+    late(stream, "--adapt")
+    for name, part in {"a.csv": first[:3], "b.csv": first[5:7]}.items():
+        stream.label(name, part)
+        late(stream, "--adapt")
+    assert stream.log()[-1]["gathered"] == 5
+    stream.deliver("1.csv", bare(day(1, 200)))
+    late(stream, "--adapt")
+    (_, none), (rows, labels), (_, neither) = adapt_calls
+    assert none is neither is None
+    chosen = first.iloc[[0, 1, 2, 5, 6]]
+    assert np.array_equal(rows, chosen[FEATURES]) and labels.tolist() == chosen["label"].tolist()
+
+
+def test_without_adapt_labels_only_score(stream):
+    stream.deliver("0.csv", day(0, 200))
+    assert "Pass --adapt" in stream.once("--target-label=label")
+    (entry,) = stream.log()
+    assert entry["accuracy"] == entry["frozen_accuracy"] == pytest.approx(0.75, abs=0.05)
+    assert not stream.adapted.exists()
+
+
+def test_repeats_unknown_ids_gaps_and_new_classes(stream, adapt_calls):
+    table = day(0, 10)
+    stream.deliver("0.csv", bare(table))
+    late(stream, "--adapt", "--half-life=1")
+    ids = ["0-1", "0-1", "0-2", "0-3", "nobody", None, "0-5"]
+    labels = ["yes", "no", None, "maybe", "no", "no", " YES"]
+    stream.label("a.csv", pd.DataFrame({"id": ids, "label": labels}))
+    stream.label("b.csv", pd.DataFrame({"id": ["0-1", "0-2"], "label": ["no", "no"]}))
+    stream.deliver("1.csv", bare(table[:2]))
+    shown = late(stream, "--adapt", "--half-life=1")
+    for message in ("no class 'maybe'", "has had a label: '0-1'", "1 label(s) with no id"):
+        assert message in shown
+    assert "repeat the id of an earlier row" in shown and "1 with no row yet" in shown
+    first, second = stream.log()[1:3]
+    assert (first["labels"], first["labelled"], first["unmatched"]) == (7, 3, 1)
+    assert first["accuracy"] == pytest.approx(2 / 3)
+    assert second["overall_labelled"] == 4
+    assert [list(labels) for _, labels in adapt_calls if labels is not None] == [
+        ["yes", "yes"],
+        ["no"],
+    ]
+
+
+def test_rows_without_ids_are_named_after_their_file(stream):
+    rows, labels = two_classes(5, 6, 0.5)
+    stream.deliver("day.npy", rows)
+    late(stream)
+    stream.label("a.csv", pd.DataFrame({"id": ["day.npy:1", "day.npy:6"], "label": labels[[0, 5]]}))
+    late(stream)
+    assert (stream.log()[1]["labelled"], stream.log()[1]["accuracy"]) == (2, 1)
+
+
+def test_ids_and_classes_join_across_formats(tmp_path):
+    X, words = two_classes(0, 120)
+    stream = Stream(tmp_path, small_model().fit(X, (words == "yes").astype(int), X))
+    pd.DataFrame(X[:4], columns=FEATURES).assign(id=range(4)).to_parquet(stream.inbox / "a.parquet")
+    late(stream)
+    (stream.labels / "a.csv").write_text("ID;Outcome\r\n0;0\r\n1.0;1.0\r\n")
+    (stream.labels / "b.jsonl").write_text('{"id": 2, "label": 0}\n{"id": 3, "label": 1}\n')
+    late(stream)
+    assert stream.log()[-1]["overall_labelled"] == 4
+    assert stream.log()[-1]["overall_accuracy"] == load(stream.model).score(X[:4], [0, 1, 0, 1])
+
+
+def test_bad_files_of_labels_are_skipped_and_a_batch_may_lack_the_column(stream):
+    (stream.labels / "a.csv").write_text("label\nyes\n")
+    stream.deliver("0.csv", bare(day(0, 10)))
+    assert "Skipped a.csv" in late(stream)
+    stream.deliver("1.csv", bare(day(1, 10)))
+    assert "no column 'truth'" in stream.once("--target-label=truth")
+    assert stream.statuses() == [("a.csv", "skipped"), ("0.csv", "done"), ("1.csv", "done")]
+    assert "cannot be the inbox" in stream.once("--labels", stream.inbox, code=2)
+    assert "not a folder" in stream.once("--labels", stream.labels / "a.csv", code=2)
+
+
+def test_a_regression_logs_r2_and_refuses_what_it_cannot_score(tmp_path):
+    def table(seed):
+        rows = pd.DataFrame(two_classes(seed, 50)[0], columns=FEATURES)
+        return rows.assign(price=1e6 + rows["a"] + rows["b"] ** 2)
+
+    source, days = table(0), [table(1), table(2)]
+    model = AlignedRegressor(KOT(3)).fit(source[FEATURES], source["price"], days[0][FEATURES])
+    days[1].loc[:9, "price"] = np.nan
+    given, log = [*days, table(3).assign(price=np.r_[1e200, np.ones(49)])], []
+    dkalign.stream(
+        model, enumerate(given), tmp_path / "a", target_label="price", callback=log.append
+    )
+    for prefix, rows in {"": days[1].dropna(), "overall_": pd.concat(days).dropna()}.items():
+        expected = r2_score(rows["price"], model.predict(rows[FEATURES]))
+        assert log[1][f"{prefix}r2"] == log[1][f"{prefix}frozen_r2"] == pytest.approx(expected)
+    assert log[2]["status"] == "skipped"
+    with pytest.raises(InputError, match="one of the model's features"):
+        dkalign.stream(model, [], tmp_path / "b", target_label="A")
+    model.fit(source[FEATURES], source[["price", "a"]], source[FEATURES])
+    with pytest.raises(InputError, match="2 numbers a row"):
+        dkalign.stream(model, [], tmp_path / "b", target_label="price")
+
+
+def test_the_window_bounds_what_is_kept(stream, monkeypatch):
+    monkeypatch.setattr(joining, "WINDOW_ROWS", 25)
+    stream.label("a.csv", day(9, 30))
+    for number in range(5):
+        stream.deliver(f"{number}.csv", bare(day(number, 10)))
+    shown = late(stream)
+    assert "Left out 5 label(s)" in shown and "25 earlier label(s) met no row" in shown
+    assert len(list((stream.out / "checkpoint" / "pieces").iterdir())) == 2
+    stream.label("b.csv", pd.concat([day(number, 10) for number in (2, 3, 4)]))
+    late(stream)
+    assert (stream.log()[-1]["labelled"], stream.log()[-1]["unmatched"]) == (20, 10)
+
+
+def test_a_batch_beyond_the_window_takes_labels_for_a_part(stream, monkeypatch):
+    monkeypatch.setattr(joining, "WINDOW_ROWS", 100)
+    rows, labels = two_classes(3, 600_000, 0.5)
+    labels[np.arange(len(labels)) % 1000 > 1] = ""
+    group = zarr.open_group(stream.inbox / "large.zarr", mode="w")
+    group["X"] = rows
+    group.create_array("truth", shape=labels.shape, dtype=str)[:] = labels
+    assert "100 of these 1,200 rows" in stream.once("--target-label=truth")
+    assert stream.log()[0]["labelled"] == 100 and stream.log()[0]["accuracy"] > 0.9
+
+
+def test_a_backlog_of_both_is_taken_in_step(stream, monkeypatch):
+    monkeypatch.setattr(joining, "WINDOW_ROWS", 40)
+    monkeypatch.setattr(joining, "_LABELS_AHEAD", 15)
+    for number in range(8):
+        stream.deliver(f"{number}.csv", bare(day(number, 10)))
+        stream.label(f"{number}.csv", day(number, 10))
+    late(stream)
+    assert stream.log()[-1]["overall_labelled"] == 80
+
+
+@given(st.lists(st.tuples(st.booleans(), st.lists(st.integers(0, 12), min_size=1)), max_size=12))
+def test_joins_the_first_row_of_an_id_to_its_first_label_once(arrivals):
+    """Against two dictionaries, and with an index that is built afresh at every step."""
+    firsts, found, backlog = ({}, {}), [], Backlog()
+    for step, (are_rows, numbers) in enumerate(arrivals):
+        ids, marks = list(map(str, numbers)), 1000.0 * step + np.arange(len(numbers))
+        for id, mark in zip(ids, marks, strict=True):
+            firsts[are_rows].setdefault(id, mark)
+        window = Window()
+        window.follow(backlog)
+        if are_rows:
+            batch = Pairs(marks[:, None], np.c_[marks, marks], marks * np.nan)
+            backlog, pairs = window.join_rows(ids, batch)
+        else:
+            backlog, pairs, _ = window.join_labels(ids, marks)
+        found += zip(pairs.rows[:, 0], pairs.labels, strict=True) if pairs else []
+    labels, rows = firsts
+    assert sorted(found) == sorted((rows[id], labels[id]) for id in rows.keys() & labels.keys())

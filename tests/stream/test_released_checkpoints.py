@@ -1,0 +1,81 @@
+"""Streams that earlier releases began. `make_checkpoint.py` says how each was written."""
+
+import json
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+from streaming import Stream, day, two_classes
+
+from dkalign import load
+from dkalign.jobs.stream.checkpoint import objects
+
+FLAGS = ("--adapt", "--half-life=100")
+HERE = Path(__file__).parent
+
+
+def unpacked(name, folder):
+    if (HERE / name).is_file():
+        shutil.unpack_archive(HERE / name, folder)
+    else:
+        shutil.copytree(HERE / name, folder, dirs_exist_ok=True)
+    return Stream(folder)
+
+
+@pytest.mark.parametrize("name", ["checkpoint-v1", "checkpoint-v1-auto.tar.xz"])
+def test_version_1_resumes_and_takes_labels(tmp_path, name):
+    """Each stopped in the middle of publishing the second of its three batches."""
+    stream = unpacked(name, tmp_path)
+    model = load(stream.out / "checkpoint" / "commit" / "model.zarr")
+    assert stream.statuses() == [("1.npy", "done")]
+    assert "changed" not in stream.once(*FLAGS)
+    assert stream.statuses() == [(f"{index}.npy", "done") for index in (1, 2, 3)]
+    assert json.loads(stream.read("checkpoint/stream.json"))["format_version"] == 2
+    for batch in ("2.npy", "3.npy"):
+        assert stream.predictions(batch) == model.predict(np.load(stream.inbox / batch)).tolist()
+
+    table = day(0, 200)
+    stream.deliver("4.csv", table)
+    stream.deliver("1.npy", two_classes(0, 40)[0])
+    assert "1.npy has changed" in stream.once(*FLAGS, "--target-label=label")
+    rows = table[list("abcd")].to_numpy()
+    model.adapt(np.vstack([np.load(stream.inbox / "3.npy"), rows]), half_life=100)
+    assert stream.predictions("4.csv") == model.predict(rows).tolist()
+    assert load(stream.adapted).summary()["adapted_batches"] == 4
+
+
+def test_a_conversion_that_was_interrupted_is_done_again(tmp_path, monkeypatch):
+    def failing(location, contents):
+        if location.endswith("stream.json"):
+            raise OSError("power cut")
+        write(location, contents)
+
+    whole, stream = (unpacked("checkpoint-v1", tmp_path / name) for name in "ab")
+    whole.once(*FLAGS)
+    write = objects.write
+    with monkeypatch.context() as patch:
+        patch.setattr(objects, "write", failing)
+        stream.once(*FLAGS, code=1)
+    stream.once(*FLAGS)
+    assert stream.outcome() == whole.outcome()
+
+
+def test_version_1_without_its_adapted_model_is_refused(tmp_path):
+    stream = unpacked("checkpoint-v1", tmp_path)
+    shutil.rmtree(stream.out / "checkpoint" / "commit")
+    shutil.rmtree(stream.adapted)
+    assert "is missing" in stream.once(*FLAGS, code=2)
+
+
+def test_version_2_resumes(tmp_path):
+    """It holds gathered rows and labels, waiting rows and labels, and an unpublished step."""
+    stream = unpacked("checkpoint-v2.zip", tmp_path)
+    assert len(stream.log()) == 2
+    stream.label("b.csv", day(1, 20))
+    stream.deliver("2.csv", day(2, 80).drop(columns="label"))
+    assert "changed" not in stream.once(*FLAGS, "--labels", stream.labels)
+    assert [name for name, _ in stream.statuses()] == ["0.csv", "a.csv", "1.csv", "b.csv", "2.csv"]
+    assert len(stream.predictions("1.csv")) == 20
+    assert stream.log()[-1]["overall_labelled"] == 10 + 20 + 5
+    assert load(stream.adapted).summary()["target_rows"] == 120 + 100 + (10 + 20) + (20 + 80)
