@@ -14,7 +14,7 @@ from dkalign.alignment.core.model import Schema
 from dkalign.blocks.rows import Kind, Rows, kind_of
 from dkalign.blocks.sources import as_rows, is_lazy
 from dkalign.errors import InputError
-from dkalign.linalg.arrays import Array, Block
+from dkalign.linalg.arrays import Array, Block, with_values
 
 
 @dataclass(frozen=True)
@@ -59,7 +59,9 @@ def read_data(
     if is_lazy(value):
         values = as_rows(value)
     elif sp.issparse(value):
-        values = sp.csr_array(value) if value.ndim == 2 else value
+        values = (
+            value if isinstance(value, sp.csr_array) or value.ndim != 2 else sp.csr_array(value)
+        )
     else:
         values = _in_memory(value, name, objects)
     data = Data(name, values, found)
@@ -248,14 +250,11 @@ class BlockCheck:
         return np.ascontiguousarray(block.toarray() if sp.issparse(block) else block, self.dtype)
 
     def _sparse(self, block: Block) -> Block:
-        if sp.issparse(block):
-            block = sp.csr_array(block)
-            block = sp.csr_array(
-                (block.data.astype(self.dtype, copy=False), block.indices, block.indptr),
-                block.shape,
-            )
-        else:
+        if not sp.issparse(block):
             block = sp.csr_array(block.astype(self.dtype, copy=False))
+        elif not isinstance(block, sp.csr_array) or block.dtype != self.dtype:
+            block = sp.csr_array(block)
+            block = with_values(block, block.data.astype(self.dtype, copy=False))
         if not block.has_canonical_format:
             block = block.copy()
             block.sum_duplicates()

@@ -126,7 +126,8 @@ def read_domains(
     >>> with read_domains("books.csv", "kitchen.csv", text="review") as domains:  # doctest: +SKIP
     ...     model = domains.fit(AlignedClassifier())
     """
-    choices = Choices(label, id, *map(as_names, (text, numeric, categorical, ignore)), weight)
+    text, numeric, categorical, ignore = map(as_names, (text, numeric, categorical, ignore))
+    choices = Choices(label, id, text, numeric, categorical, ignore, weight)
     reading = reading_for(choices, encoding, decimal, header, sheet)
     with Scratch(scratch) as space:
         first = open_input(source, "source", reading, space)
@@ -248,7 +249,7 @@ def _read_whole(opened: Input, wanted: Wanted, reading: Reading) -> Extracted:
 def _with_label(choices: Choices, source: Input, target: Input, theirs: str | None) -> Choices:
     if not isinstance(source, Tables) or (header := source.header) is None:
         return choices
-    taken = (*(name for _, name in choices.roles), *source.first.index)
+    taken = (*(name for _, name in choices.roles), *source.first.row_names)
     label = choices.label or find_label(header, target.header, taken)
     if label is None and len(header.names) > max(len(choices.text), 1):
         hint = " If its first line is data, pass --no-header." * ("column 1" in header.names)

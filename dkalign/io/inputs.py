@@ -48,7 +48,7 @@ def _columns(tables: Tables, wanted: Wanted) -> Columns:
         header.require(name, f"It must have every feature of the source. {tables.layout_advice}")
     for name in filter(None, (choices.label, choices.id)):
         header.require(name)
-    id = choices.id or find_id(header, wanted.columns, tables.first.index)
+    id = choices.id or find_id(header, wanted.columns, tables.first.row_names)
     return replace(wanted.columns, label=choices.label, id=id, weight=None)
 
 
@@ -64,7 +64,8 @@ def _from_arrays(arrays: Arrays, wanted: Wanted) -> Extracted:
     data = join_files(arrays.name, files)
     columns = Columns(files[0]["X"].names, id=id or "id" if "id" in data else None)
     columns = replace(columns, weight=wanted.choices.weight)
-    return Extracted(arrays.name, "array", *map(data.get, ("X", "y", "id", "weight")), columns)
+    labels, ids, weights = map(data.get, ("y", "id", "weight"))
+    return Extracted(arrays.name, "array", data["X"], labels, ids, weights, columns)
 
 
 def _refuse_roles(name: str, choices: Choices, *allowed: str) -> None:

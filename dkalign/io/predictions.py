@@ -59,7 +59,7 @@ def write_predictions(
     """Workers write the chunks of Zarr, or a part of a file each, which this process joins."""
     suffix = check_destination(path, overwrite=overwrite)
     check_predicts(model, proba)
-    inputs = [model.predict_proba(batch.X) if proba else model.predict(batch.X), batch.ids]
+    inputs: list[Any] = [(model.predict_proba if proba else model.predict)(batch.X), batch.ids]
     lazy = isinstance(batch.X, Rows)
     inputs = [as_rows(each) if lazy else each for each in inputs if each is not None]
     id_name = "id" if batch.id_name.startswith(("prediction", "proba_")) else batch.id_name

@@ -120,7 +120,7 @@ class FitJob:
     def _estimator(self, kind: str) -> Any:
         scaled = kind == "table" and self._method()[0] != "auto"  # "auto" scales tables itself.
         normalize = self.normalize or ("zscore" if scaled else "none")
-        weighing = {} if self.regression else {"class_weight": self.class_weight}
+        weighing: Any = {} if self.regression else {"class_weight": self.class_weight}
         estimator = dkalign.AlignedRegressor if self.regression else dkalign.AlignedClassifier
         return estimator(
             self._aligner(),

@@ -42,7 +42,8 @@ def extract_tables(tables: Tables, columns: Columns, wanted: Wanted) -> Extracte
             warn(f"{name}: there are no words in {listed(columns.text)}.")
     elif columns.features:
         found = _with_table(found, tally)
-    found = replace(found, **{key: _member(tally, key) for key in ("ids", "weights", "labels")})
+    ids, weights, keys = (_member(tally, key) for key in ("ids", "weights", "labels"))
+    found = replace(found, ids=ids, weights=weights, labels=keys)
     return found if read.label is None else _with_labels(found, tally, wanted)
 
 

@@ -16,7 +16,13 @@ from dkalign.errors import InputError, warn
 from dkalign.io.features.extracted import Extracted, Wanted
 from dkalign.io.features.labels import flag_key
 from dkalign.io.features.roles import Choices, Columns
-from dkalign.io.features.words import HASHED_COLUMNS, count_words, inverse_frequencies, tf_idf
+from dkalign.io.features.words import (
+    HASHED_COLUMNS,
+    count_ascii_words,
+    count_words,
+    inverse_frequencies,
+    tf_idf,
+)
 from dkalign.io.formats.batches import Reading
 from dkalign.io.formats.column_names import Header, listed
 from dkalign.io.formats.numbers import spelled_number, to_text
@@ -93,8 +99,11 @@ class TextFeaturizer(Featurizer):
         return mapped(found.values, partial(tf_idf, self.idf))
 
     def transform(self, rows: Any, *, source: bool | Array = False) -> Block:
-        if isinstance(rows, list):  # The short way, for one document must be quick.
-            return tf_idf(self.idf, count_words(to_text(strings(rows, "X"))))
+        match rows:  # The short ways, for a server predicts one document at a time.
+            case [str(document)] if document.isascii():
+                return tf_idf(self.idf, count_ascii_words(document))
+            case list():
+                return tf_idf(self.idf, count_words(to_text(strings(rows, "X"))))
         return super().transform(rows)
 
     def summary(self) -> dict[str, Any]:

@@ -127,13 +127,13 @@ def choose_columns(sample: Cells, place: str, choices: Choices) -> Columns:
         raise InputError("--text cannot be combined with --numeric or --categorical.")
     by_role: dict[str, list[str]] = {}
     for at, (name, cells) in enumerate(zip(header.names, sample.table.columns, strict=True)):
-        role = given.get(at) or ("identifier" if name in sample.index else _role(name, cells))
+        role = given.get(at) or ("identifier" if name in sample.row_names else _role(name, cells))
         by_role.setdefault(role, []).append(name)
 
     def of(*roles: str) -> tuple[str, ...]:
         return tuple(name for role in roles for name in by_role.get(role, ()))
 
-    named = sorted(of("identifier"), key=lambda name: _id_rank(name, sample.index))
+    named = sorted(of("identifier"), key=lambda name: _id_rank(name, sample.row_names))
     ids = (*of("id"), *named, *of("counter", "names"), None)
     others: Any = {role: (*of(role), None)[0] for role in ("label", "weight")} | {"id": ids[0]}
     # Free text is the input, unasked, if it is named "text" or there is nothing else.

@@ -18,7 +18,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import scipy.sparse as sp
 
-from dkalign.linalg.arrays import Array, unit_rows, with_values
+from dkalign.linalg.arrays import Array, row_sums, with_values
 
 _BITS = 20
 HASHED_COLUMNS = 2**_BITS
@@ -30,6 +30,7 @@ _HASHED_BYTES = 64
 _MULTIPLIER = np.uint64(0x9E3779B97F4A7C15)
 _FIRST_BYTES = np.array([2 ** (8 * count) - 1 for count in range(9)], np.uint64)
 
+_NOTHING, _SPACE = pa.array(["", " "], pa.string())
 _WORD_BYTES = (string.ascii_letters + string.digits + "_").encode()
 _FOLD_ASCII = bytes(
     byte if byte >= 128 else ord(chr(byte).lower()) if byte in _WORD_BYTES else ord(" ")
@@ -43,7 +44,7 @@ _UNSPACED = re.compile(
 
 def count_words(documents: pa.StringArray) -> sp.csr_array:
     """One row of counts for each document, with no Python object made for a word."""
-    spaced = pc.binary_join_element_wise("", _unicode_folded(documents), " ")
+    spaced = pc.binary_join_element_wise(_NOTHING, _unicode_folded(documents), _SPACE)
     ends = np.cumsum(pc.binary_length(spaced).to_numpy(), dtype=np.int64)
     offsets, text = np.concatenate([[0], ends]), memoryview(spaced.buffers()[2] or b"")
     cuts = np.searchsorted(offsets, np.arange(0, offsets[-1], _RUN_BYTES))
@@ -55,6 +56,13 @@ def count_words(documents: pa.StringArray) -> sp.csr_array:
     counts, columns, lengths = map(np.concatenate, zip(*runs, strict=True))
     indptr = np.concatenate([[0], np.cumsum(lengths)]).astype(np.int32)
     return sp.csr_array((counts, columns, indptr), shape=(len(ends), HASHED_COLUMNS))
+
+
+def count_ascii_words(document: str) -> sp.csr_array:
+    """`count_words` of one ASCII document, without the fixed cost of Arrow's calls."""
+    counts, columns, _ = _count_run(f" {document}".encode(), np.array([0, len(document) + 1]))
+    indptr = np.array([0, len(counts)], np.int32)
+    return sp.csr_array((counts, columns, indptr), shape=(1, HASHED_COLUMNS))
 
 
 def words_of(token: str) -> list[str]:
@@ -78,7 +86,9 @@ def inverse_frequencies(documents_with_word: Array, n_documents: int) -> Array:
 def tf_idf(idf: Array, counts: sp.csr_array) -> sp.csr_array:
     weights = idf.take(counts.indices)
     weights *= counts.data
-    return unit_rows(with_values(counts, weights))
+    norms = np.sqrt(row_sums(counts, np.square(weights, dtype=np.float64)))
+    weights *= np.repeat((1 / np.where(norms > 0, norms, 1)).astype("f4"), np.diff(counts.indptr))
+    return with_values(counts, weights)
 
 
 def _unicode_folded(documents: pa.StringArray) -> pa.StringArray:

@@ -43,15 +43,15 @@ class Request:
 class Cells(NamedTuple):
     """A batch: consecutive rows of the `file`.
 
-    If `keyed`, a column that it lacks is empty. `index` are the columns that named a data frame's
-    rows. A format of sparse rows gives them as `matrix`, and only their labels as `table`.
+    If `keyed`, a column that it lacks is empty. `row_names` are the columns of a data frame's
+    index. A format of sparse rows gives them as `matrix`, and only their labels as `table`.
     """
 
     table: pa.Table
     file: str
     decimal: str | None = "."
     keyed: bool = False
-    index: tuple[str, ...] = ()
+    row_names: tuple[str, ...] = ()
     matrix: Any = None
 
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import accumulate
@@ -58,7 +58,7 @@ def in_chunks(rows: Rows, size: int) -> Rows:
     return replace(rows, bounds=(*range(0, max(len(rows), 1), size), len(rows)))
 
 
-def write_arrays(url: str, members: dict[str, RowData]) -> None:
+def write_arrays(url: str, members: Mapping[str, RowData]) -> None:
     """Write the members of the group at `url`. CSR rows get anndata's layout."""
     flat: dict[str, RowData] = {}
     for name, data in members.items():
@@ -102,7 +102,7 @@ class _CsrMember:
         return array[entries]
 
 
-def _csr_members(data: RowData) -> dict[str, RowData]:
+def _csr_members(data: Block | Rows) -> dict[str, RowData]:
     if not isinstance(data, Rows):
         return {"data": data.data, "indices": data.indices, "indptr": data.indptr.astype(np.int64)}
     (counts,) = run("counting entries", Reduction(_entry_count, add, data))

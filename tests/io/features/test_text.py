@@ -10,6 +10,8 @@ from sample_files import articles, held
 from sklearn.feature_extraction.text import CountVectorizer, TfidfVectorizer
 
 from dkalign import KOT, AlignedClassifier, AlignmentWarning, read_batch, read_domains
+from dkalign.io.features.featurizers import TextFeaturizer
+from dkalign.io.features.roles import Columns
 from dkalign.io.features.words import HASHED_COLUMNS, count_words
 
 SOURCE, TARGET = articles(), articles(50, filler="le la un et avec", seed=1)
@@ -38,6 +40,12 @@ def test_a_row_does_not_depend_on_its_neighbours():
     assert together.has_canonical_format
     for index in (0, 1, 4094, 4095, 4097, 5000, 5001, 8999):
         assert (together[[index]] != counts(documents[index])).nnz == 0
+
+
+@given(st.text("abAB1_é ,.-\n", max_size=90))
+def test_one_document_has_the_features_that_it_has_among_others(document):
+    steps = TextFeaturizer(Columns(text=("text",)), np.arange(HASHED_COLUMNS, dtype="f4"))
+    assert (steps.transform([document]) != steps.transform(("ab", document))[[1]]).nnz == 0
 
 
 def test_the_hash_never_changes():

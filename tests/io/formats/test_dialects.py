@@ -196,6 +196,14 @@ def test_tab_separated_text_need_not_be_quoted(tmp_path):
     assert list(parsed_frame(path).id) == ['"Hi" she said', '"open', '5" disk']
 
 
+def test_a_wide_table_is_read_and_its_faults_named(tmp_path):
+    table = pd.DataFrame(np.arange(4 * 2500).reshape(4, -1) / 4).add_prefix("g").assign(label="a,b")
+    text = table.to_csv(index=False)
+    assert parsed_frame(written(tmp_path, "t.csv", text)).equals(table)
+    with pytest.raises(InputError, match="line 6 has 2 cells"):
+        parsed_frame(written(tmp_path, "t.csv", text + "1,2\n"))
+
+
 def test_numbers_may_name_columns(tmp_path):
     path = written(tmp_path, "t.csv", "400,402,404\n0.5,0.25,0.75\n0.1,0.3,0.2\n")
     assert list(parsed_frame(path).columns) == ["400", "402", "404"]

@@ -29,7 +29,7 @@ def frame_cells(data: Any, name: str, text: tuple[str, ...]) -> Cells:
     index = [each for each in frame.index.names if each is not None and each not in frame.columns]
     series = [*frame.items(), *((each, frame.index.get_level_values(each)) for each in index)]
     table = pa.table([_from_pandas(cells) for _, cells in series], [str(key) for key, _ in series])
-    return table_cells(table, name)._replace(index=tuple(map(str, index)))
+    return table_cells(table, name)._replace(row_names=tuple(map(str, index)))
 
 
 def strings(data: Any, name: str) -> pa.Array:
@@ -55,7 +55,7 @@ def table_cells(table: pa.Table, name: str, first_row: int = 0) -> Cells:
             names.append(title.strip() + suffix or f"Unnamed: {len(names)}")
             columns.append(column)
         check_width(len(names), name)
-    return Cells(pa.table(columns, names=names), name, keyed=keyed, index=index)
+    return Cells(pa.table(columns, names=names), name, keyed=keyed, row_names=index)
 
 
 def _as_pandas_meant(table: pa.Table, first_row: int) -> tuple[pa.Table, tuple[str, ...]]:

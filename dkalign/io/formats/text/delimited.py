@@ -1,16 +1,18 @@
 """CSV, TSV and their dialects. Every cell is read as text, exactly as typed."""
 
+import csv
 import io
 import re
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
-from itertools import groupby, islice, pairwise
+from itertools import chain, groupby, islice, pairwise
 from typing import Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
-from pyarrow import csv
+from pyarrow import csv as arrow_csv
 
 from dkalign.errors import InputError
 from dkalign.io.formats.batches import Cells, Piece, Reading, Request
@@ -21,7 +23,9 @@ from dkalign.io.formats.text.dialects import Dialect, sniff
 from dkalign.io.formats.text.lines import HEAD_BYTES, Lines, lines_of
 from dkalign.io.formats.text.quotes import Quotes
 from dkalign.io.storage.workspace import Workspace
+from dkalign.linalg.arrays import spans
 
+_WIDE = 2_000
 _BLANK_LINE = re.compile(rb"\n\r?\n\S")
 # The second kind of word may well be a category, so it needs an empty cell beside it.
 _SUMMARY = re.compile(
@@ -131,6 +135,8 @@ def _cells(data: bytes, dialect: Dialect, place: Callable[[int], str]) -> pa.Tab
             f"{place(at)}: a quoted cell starts here and is not closed where it ends. The file "
             'may be truncated; otherwise quote the whole cell, and double the quotes in it ("").'
         )
+    if len(keys) > _WIDE and (table := _wide_cells(data, dialect, keys)) is not None:
+        return table
     uneven = []
 
     def skip(row: Any) -> str:
@@ -138,16 +144,18 @@ def _cells(data: bytes, dialect: Dialect, place: Callable[[int], str]) -> pa.Tab
         return "error" if uneven else "skip"
 
     try:
-        return csv.read_csv(
+        return arrow_csv.read_csv(
             pa.BufferReader(data),
-            csv.ReadOptions(column_names=keys, use_threads=False, block_size=len(data) + 1),
-            csv.ParseOptions(
+            arrow_csv.ReadOptions(column_names=keys, use_threads=False, block_size=len(data) + 1),
+            arrow_csv.ParseOptions(
                 delimiter=delimiter,
                 quote_char=dialect.quoted and '"',
                 newlines_in_values=True,
                 invalid_row_handler=skip,
             ),
-            csv.ConvertOptions(column_types=dict.fromkeys(keys, pa.string()), check_utf8=False),
+            arrow_csv.ConvertOptions(
+                column_types=dict.fromkeys(keys, pa.string()), check_utf8=False
+            ),
         )
     except pa.ArrowInvalid as error:
         if not uneven:
@@ -160,6 +168,16 @@ def _cells(data: bytes, dialect: Dialect, place: Callable[[int], str]) -> pa.Tab
         f"{place(line.start() if line else 0)} has {row.actual_columns} cells, but the header has "
         f"{row.expected_columns}: {row.text[:60]!r}. {remedy}."
     )
+
+
+def _wide_cells(data: bytes, dialect: Dialect, keys: list[str]) -> pa.Table | None:
+    """Arrow's reader spends 20 kB on each column. None leaves any fault for it to name."""
+    with suppress(csv.Error):
+        rows = [row for row in dialect.reader(io.StringIO(data.decode())) if row]
+        if set(map(len, rows)) == {len(keys)}:
+            cells = pa.array(list(chain.from_iterable(zip(*rows, strict=True))), pa.string())
+            return pa.table([cells[part] for part in spans(len(cells), len(rows))], names=keys)
+    return None
 
 
 def _summary_word(table: pa.Table) -> str | None:

@@ -7,9 +7,10 @@ import csv
 import io
 import re
 from collections import Counter
+from collections.abc import Iterable
 from contextlib import suppress
 from itertools import chain, islice, pairwise
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from dkalign.errors import InputError
 from dkalign.io.formats.batches import Reading
@@ -38,6 +39,9 @@ class Dialect(NamedTuple):
     def delimiter(self) -> str:
         """The one character between cells, once the data is `regular`."""
         return "\t" if self.separator == "  +" else self.separator[0]
+
+    def reader(self, lines: Iterable[str]) -> Any:
+        return csv.reader(lines, delimiter=self.delimiter, quotechar='"' if self.quoted else None)
 
     def regular(self, data: bytes) -> bytes:
         if self.separator.endswith("+"):
@@ -114,9 +118,7 @@ def _rows(head: bytes, dialect: Dialect) -> tuple[list[int], list[list[str]]]:
     """The first rows that are not blank, and the line on which each ends."""
     text = (line.decode() for line in io.BytesIO(head))
     short = (_LONG_RUN.sub(r"\1", line) if len(line) > 2**16 else line for line in text)
-    reader = csv.reader(
-        short, delimiter=dialect.delimiter, quotechar='"' if dialect.quoted else None
-    )
+    reader = dialect.reader(short)
     lines, rows = [], []
     with suppress(csv.Error):  # A cell too long for this module; Arrow may still take it.
         for row in islice(filter(lambda row: "".join(row).strip(), reader), _SAMPLE_ROWS):
@@ -197,7 +199,7 @@ def _names(guess: _Guess) -> tuple[str, ...]:
 
 
 def _decimal(guess: _Guess) -> str | None:
-    cells = list(islice(chain(*guess.body or [guess.dialect.names]), _SAMPLE_CELLS))
+    cells = list(islice(chain(*guess.body or [list(guess.dialect.names)]), _SAMPLE_CELLS))
     commas, separator = (
         any("," in c and _NUMBER.fullmatch(c) for c in cells),
         guess.dialect.separator,
