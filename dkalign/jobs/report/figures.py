@@ -10,7 +10,7 @@ import numpy as np
 from dkalign.alignment.core.tasks import Classification
 from dkalign.errors import InputError
 from dkalign.jobs.report.evidence import Evidence, NothingToPlotError
-from dkalign.jobs.stream.log import Entry
+from dkalign.jobs.stream.log import Entry, is_done_batch
 from dkalign.linalg.arrays import Array
 
 # Okabe and Ito's colours, which colour-blind readers can tell apart.
@@ -110,7 +110,7 @@ def predictions(figure: Any, evidence: Evidence) -> None:
 
 
 def drift(figure: Any, entries: Sequence[Entry]) -> None:
-    done = [entry for entry in entries if entry.get("status") == "done"]
+    done = [entry for entry in entries if is_done_batch(entry)]
     if all(entry.get("drift") is None for entry in done):
         raise NothingToPlotError("No batch in the log has a drift score yet.")
 

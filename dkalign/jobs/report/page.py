@@ -10,9 +10,9 @@ from html import escape
 from typing import Any
 
 from dkalign import __version__
-from dkalign.jobs.report import figures
+from dkalign.jobs.report import figures, stream_scores
 from dkalign.jobs.report.evidence import Evidence, NothingToPlotError
-from dkalign.jobs.stream.log import Entry
+from dkalign.jobs.stream.log import Entry, is_done_batch
 
 _MOST_ITEMS = 12
 _MOST_BATCHES = 20
@@ -101,12 +101,14 @@ def _headline(summary: dict[str, Any]) -> Iterator[str]:
 
 
 def _stream(entries: Sequence[Entry]) -> Iterator[str]:
-    latest = {entry.get("file"): entry for entry in entries}.values()
-    done = [entry for entry in latest if entry.get("status") == "done"]
+    latest = {(entry.get("kind", "batch"), entry.get("file")): entry for entry in entries}.values()
+    done = [entry for entry in latest if is_done_batch(entry)]
     flagged = [entry for entry in done if entry.get("flagged")]
     skipped = [entry for entry in latest if entry.get("status") == "skipped"]
     rows = sum(entry.get("rows", 0) for entry in done)
     counts = f"Batches: {len(done):,}, with {rows:,} rows. Flagged: {len(flagged):,}."
+    if scored := stream_scores.scored(entries):
+        yield from _section("Scores", stream_scores.draw, scored, stream_scores.caption(scored))
     yield from _section("Drift", figures.drift, entries, f"{counts} {_DRIFT}")
     listings = [
         ("Flagged batches", flagged, ("file", "time", "rows", "drift", "distance", "coverage")),
