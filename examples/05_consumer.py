@@ -42,7 +42,7 @@ def consume(topic):
     """The stream asks for a message only when the one before is safely in its checkpoint."""
     while message := topic.poll():
         offset, payload = message
-        yield offset, pd.DataFrame(json.loads(payload))
+        yield offset, json.loads(payload)
         topic.commit()
 
 

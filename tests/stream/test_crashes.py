@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 from streaming import S3, Stream, day, small_model, two_classes, wait_until
 
+import dkalign
 from dkalign import load
 from dkalign.jobs.stream.checkpoint import journal, objects
 from dkalign.jobs.stream.log import append_once
@@ -76,13 +77,14 @@ def test_a_crash_at_any_write_changes_nothing(place, request, monkeypatch):
 
         return counted
 
-    folder = request.getfixturevalue(place)
-    unbroken = Stream(folder, small_model(), "unbroken")
-    unbroken.label("0.csv", day(0, 10))
-    unbroken.deliver("0.csv", day(0, 10).drop(columns="label"))
-    unbroken.deliver("1.csv", day(1, 10).drop(columns="label"))
-    flags = ("--adapt", "--half-life=15", "--labels", unbroken.labels)
-    unbroken.once(*flags)
+    def run(stream):
+        options = {"adapt": True, "half_life": 15, "labels": lambda: [("a", day(0, 10))]}
+        dkalign.stream(model, batches, stream.out, **options)
+
+    folder, model = request.getfixturevalue(place), small_model(keep_rows=30)
+    batches = [(number, day(number, 10).drop(columns="label")) for number in range(2)]
+    run(unbroken := Stream(folder, output="unbroken"))
+    expected = unbroken.outcome()
     for fatal in count():
         actions, stream = count(), Stream(folder, output=f"out-{fatal}")
         with monkeypatch.context() as patch:
@@ -90,12 +92,12 @@ def test_a_crash_at_any_write_changes_nothing(place, request, monkeypatch):
                 patch.setattr(objects, name, crashing(getattr(objects, name)))
             patch.setattr(journal, "append_once", crashing(append_once))
             try:
-                stream.once(*flags)
+                run(stream)
                 break
             except Crash:
                 pass
-        stream.once(*flags)
-        assert stream.outcome() == unbroken.outcome(), fatal
+        run(stream)
+        assert stream.outcome() == expected, fatal
     assert fatal >= 20
     assert load(stream.adapted).summary()["adapted_batches"] == 2
 

@@ -1,6 +1,8 @@
+import dask.array as da
 import numpy as np
 import pytest
 import scipy.sparse as sp
+import zarr
 from sklearn.linear_model import LogisticRegression
 from streaming import Stream, day, small_model, two_classes
 
@@ -49,6 +51,16 @@ def test_a_batch_is_committed_before_the_next_is_asked_for_and_replays_are_passe
     assert adapted.summary()["adapted_batches"] == 3
     with pytest.raises(InputError, match="another model"):
         dkalign.stream(small_model(C=7), [], stream.out, adapt=True)
+
+
+def test_every_form_of_a_batch_gives_the_same(stream):
+    table = day(0, 200)[list("abcd")]
+    rows = table.to_numpy()
+    forms = [table, table.to_dict("records"), table.to_dict("list"), rows.tolist()]
+    forms += [da.from_array(rows, chunks=(70, 2)), zarr.array(rows), da.from_array(rows[:10])]
+    dkalign.stream(stream.model, enumerate(forms), stream.out, labels=list)
+    expected = load(stream.model).predict(rows).tolist()
+    assert [stream.predictions(name) for name in range(7)] == [*[expected] * 6, expected[:10]]
 
 
 def test_a_bad_batch_is_skipped_with_a_warning(stream):

@@ -175,13 +175,12 @@ def test_the_window_bounds_what_is_kept(stream, monkeypatch):
     assert (stream.log()[-1]["labelled"], stream.log()[-1]["unmatched"]) == (20, 10)
 
 
-def test_a_batch_beyond_the_window_takes_labels_for_a_part(stream, monkeypatch):
+def test_a_batch_beyond_the_window_takes_labels_for_a_part(tmp_path, monkeypatch):
     monkeypatch.setattr(joining, "WINDOW_ROWS", 100)
-    rows, labels = two_classes(3, 600_000, 0.5)
-    labels[np.arange(len(labels)) % 1000 > 1] = ""
+    rows, numbers = two_classes(3, 600_000, 0.5)[0], np.arange(600_000)
+    stream = Stream(tmp_path, small_model().fit(rows[:120], numbers[:120] % 2, rows[:120]))
     group = zarr.open_group(stream.inbox / "large.zarr", mode="w")
-    group["X"] = rows
-    group.create_array("truth", shape=labels.shape, dtype=str)[:] = labels
+    group["X"], group["truth"] = rows, np.where(numbers % 1000 > 1, np.nan, numbers % 2)
     assert "100 of these 1,200 rows" in stream.once("--target-label=truth")
     assert stream.log()[0]["labelled"] == 100 and stream.log()[0]["accuracy"] > 0.9
 

@@ -122,7 +122,7 @@ def _digest_of_rows(rows: Any) -> str | None:
         parts = [rows.data, rows.indices.astype(np.int64), rows.indptr.astype(np.int64)]
     elif isinstance(rows, np.ndarray) and rows.dtype.kind in "biuf":
         parts = [rows]
-    elif isinstance(rows, pd.DataFrame | pd.Series | list):
+    elif isinstance(rows, pd.DataFrame | pd.Series | list | dict):
         try:
             parts = [pd.util.hash_pandas_object(pd.DataFrame(rows), index=False).to_numpy()]
         except (TypeError, ValueError):  # Nested cells.

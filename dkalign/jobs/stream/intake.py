@@ -29,6 +29,8 @@ from dkalign.jobs.stream.state import StreamState
 from dkalign.jobs.stream.steps import Steps
 from dkalign.jobs.warned import collecting_warnings
 
+_OF_ONE_FILE = (PermissionError, FileNotFoundError, IsADirectoryError, NotADirectoryError)
+
 
 @contextmanager
 def open_intake(model: Any, output: str, options: BatchOptions) -> Iterator[Intake]:
@@ -134,8 +136,10 @@ def _raise_unless_at_fault(delivery: Delivery, error: BaseException) -> None:
     """A full disk, or a broken store or cluster, must not make the stream pass over good files."""
     cause: BaseException | None = error
     while cause is not None:
-        is_local_fault = isinstance(cause.__cause__, PermissionError | FileNotFoundError)
-        if is_full(cause) or (isinstance(cause, StorageError) and not is_local_fault):
+        is_outage = isinstance(cause, StorageError) and not isinstance(
+            cause.__cause__, _OF_ONE_FILE
+        )
+        if is_outage or is_full(cause):
             raise error
         cause = cause.__cause__
     client, stamp = active_client(), delivery.stamp

@@ -52,8 +52,8 @@ def stream(
         The frozen model. It is never changed.
     batches : iterable of (name, batch)
         A name is a whole number, or a string that could name a file, and always stands for the
-        same rows. A batch is anything that `read_batch` takes: an array, a sparse matrix, a data
-        frame, a list of strings, or a path. The iterable may be endless.
+        same rows. A batch is an array (NumPy, sparse, Dask or Zarr), a data frame, a path, a dict
+        of columns, or a list of records, rows or strings. The iterable may be endless.
     out : path or URL
         The folder for `<name>.csv`, `log.jsonl` and the checkpoint.
     adapt : bool

@@ -3,18 +3,20 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import asdict, replace
 from operator import add
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from dkalign.alignment.core.drift import NoReferenceError
 from dkalign.blocks.engine import locally
 from dkalign.blocks.passes import Reduction, run, take
 from dkalign.blocks.rows import Rows
 from dkalign.blocks.scratch import scratch_folder
+from dkalign.blocks.sources import as_rows, is_lazy
 from dkalign.errors import warn
 from dkalign.estimators.labels import is_missing
 from dkalign.io.datasets import Batch, read_batch, read_labels
@@ -63,7 +65,9 @@ class Steps:
 
     def labels(self, state: StreamState, data: Any) -> tuple[StreamState, Entry]:
         options = self._options
-        ids, labels = read_labels(data, self._frozen, label=options.target_label, **options.reading)
+        ids, labels = read_labels(
+            _as_table(data), self._frozen, label=options.target_label, **options.reading
+        )
         unjoined, pairs, early = self.window(state).join_labels(
             id_texts(ids), coded(self._frozen, labels)
         )
@@ -75,7 +79,7 @@ class Steps:
         options = self._options
         with (
             scratch_folder(options.scratch),
-            read_batch(data, self._frozen, **options.batch_reading) as batch,
+            self._opened(data) as batch,
         ):
             if 0 < len(batch) < gathering.LARGE_BATCH:
                 # These rows may be kept, and their owner may reuse the buffer or delete the file.
@@ -83,6 +87,11 @@ class Steps:
                 batch = replace(batch, X=_taken(batch.X, every), ids=_taken(batch.ids, every))
             with nullcontext() if isinstance(batch.X, Rows) else locally():
                 yield batch
+
+    def _opened(self, data: Any) -> AbstractContextManager[Batch]:
+        if is_lazy(data):
+            return nullcontext(Batch(as_rows(data)))
+        return read_batch(_as_table(data), self._frozen, **self._options.batch_reading)
 
     def _joined(
         self, state: StreamState, name: str, batch: Batch
@@ -122,6 +131,14 @@ class Steps:
                 )
         overall = score_fields(self._frozen, state.tally, "overall_")
         return state, score_fields(self._frozen, tally) | overall
+
+
+def _as_table(data: Any) -> Any:
+    """What a queue's JSON decodes to: a list of records or of rows, or a dict of columns."""
+    first = data[0] if isinstance(data, list) and data else None
+    if isinstance(data, dict) or isinstance(first, dict):
+        return pd.DataFrame(data)
+    return np.array(data, float) if isinstance(first, list) else data
 
 
 def _drift(model: Any, rows: Any) -> Entry:
