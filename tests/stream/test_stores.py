@@ -6,9 +6,9 @@ from streaming import S3, Stream, day, small_model, two_classes
 
 import dkalign
 from dkalign import InputError
-from dkalign.io.storage.locations import StorageError
+from dkalign.io.storage.locations import StorageError, for_each
 from dkalign.jobs.stream import log, steps
-from dkalign.jobs.stream.checkpoint import journal
+from dkalign.jobs.stream.checkpoint import journal, objects
 from dkalign.jobs.stream.checkpoint.folder import OutputFolder
 
 ROWS = two_classes(2, 20, 0.5)[0]
@@ -33,6 +33,18 @@ def test_a_stream_on_a_store_equals_one_on_a_disk(stream, place, request):
     assert "has changed" in stored.once("--adapt")
     stored.out = stored.labels
     assert "holds other files" in stored.once(code=2)
+
+
+def test_keys_for_one_prefix_and_a_listing_of_several_pages(seaweed):
+    with seaweed.folder("prefix") as url:
+        stream = Stream(url, small_model())
+        for_each(objects.write, [f"{stream.inbox}/{n}.tmp" for n in range(1001)], [b"0"] * 1001)
+        for name in ("a.csv", "b.csv"):
+            stream.deliver(name, day(ord(name[0]), 200).drop(columns="label"))
+            stream.label(name, day(ord(name[0]), 200))
+            stream.once("--adapt", "--labels", stream.labels)
+        assert [entry.get("labelled") for entry in stream.log()] == [None, 200, None, 200]
+        assert dkalign.load(stream.adapted).summary()["adapted_batches"] == 4
 
 
 def test_a_missing_bucket_is_no_empty_inbox(stream):

@@ -6,6 +6,8 @@ from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import asdict, replace
 from operator import add
+from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 import numpy as np
@@ -21,7 +23,9 @@ from dkalign.errors import warn
 from dkalign.estimators.labels import is_missing
 from dkalign.io.datasets import Batch, read_batch, read_labels
 from dkalign.io.predictions import write_predictions
+from dkalign.io.storage.locations import is_url
 from dkalign.jobs.stream import gathering, joining
+from dkalign.jobs.stream.checkpoint import objects
 from dkalign.jobs.stream.joining import Pairs, Window, id_texts, labelled
 from dkalign.jobs.stream.log import Entry
 from dkalign.jobs.stream.options import BatchOptions
@@ -51,14 +55,7 @@ class Steps:
             entry = {"rows": len(batch), **_drift(state.model, batch.X)}
             if options.adapt and len(batch):
                 state = gathering.with_rows(state, batch.X, options.half_life)
-            write_predictions(
-                output,
-                state.model,
-                batch,
-                proba=options.proba,
-                overwrite=True,
-                scratch=options.scratch,
-            )
+            self._write_predictions(output, state.model, batch)
             state, pairs = self._joined(state, name, batch)
         state, scores = self._learnt(state, pairs)
         return state, entry | scores
@@ -92,6 +89,16 @@ class Steps:
         if is_lazy(data):
             return nullcontext(Batch(as_rows(data)))
         return read_batch(_as_table(data), self._frozen, **self._options.batch_reading)
+
+    def _write_predictions(self, output: str, model: Any, batch: Batch) -> None:
+        options: dict[str, Any] = {"proba": self._options.proba, "scratch": self._options.scratch}
+        if not is_url(output) or isinstance(batch.X, Rows):
+            write_predictions(output, model, batch, overwrite=True, **options)
+            return
+        # A draft needs no staging of its own, which takes a store some 15 requests.
+        with TemporaryDirectory() as folder:
+            write_predictions(local := Path(folder, "predictions.csv"), model, batch, **options)
+            objects.write(output, local.read_bytes())
 
     def _joined(
         self, state: StreamState, name: str, batch: Batch
