@@ -1,5 +1,6 @@
 """Jobs on a real S3 server, with keys that open one bucket or one prefix, and long listings."""
 
+import numpy as np
 import pandas as pd
 import pytest
 from cluster_jobs import assert_same_model, domain, run, submit, wait, write_domains
@@ -49,6 +50,13 @@ def test_a_submitted_fit_a_prediction_and_a_stream(s3_folder, tmp_path):
     found = pd.read_parquet(f"{s3_folder}/out.parquet")
     pd.testing.assert_frame_equal(found[expected.columns], expected, atol=1e-6)
 
+    stream = ["stream", model, inbox, "-o", f"{s3_folder}/streamed", "--once", "--settle", 0]
+    assert "2 done" in run(*stream).stderr
+    for name, rows in batches.items():
+        found = pd.read_csv(f"{s3_folder}/streamed/{name}.csv")["prediction"]
+        np.testing.assert_array_equal(found, expected["prediction"][rows.index])
+    assert "0 done" in run(*stream).stderr
+
 
 def test_keys_for_one_prefix_are_enough(seaweed, local_model, tmp_path):
     with seaweed.folder("prefix") as folder, Processes(tmp_path / "cluster", workers=1) as cluster:
@@ -59,6 +67,7 @@ def test_keys_for_one_prefix_are_enough(seaweed, local_model, tmp_path):
                 system.pipe_file(f"{path}/{file.relative_to(tmp_path)}", file.read_bytes())
         arguments = [each.replace(str(tmp_path), folder) for each in local]
         wait(submit(cluster, "fit", *arguments, "-o", f"{folder}/model.zarr"))
+        wait(submit(cluster, "convert", arguments[0], "-o", f"{folder}/converted.zarr"))
         predict = ["predict", f"{folder}/model.zarr", arguments[1], "-o", f"{folder}/out.zarr"]
         assert "24,000" in run(*predict, "--scheduler", cluster.address).stdout
         assert_same_model(f"{folder}/model.zarr", local_model)
