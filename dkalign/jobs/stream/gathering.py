@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import copy
+import math
 from dataclasses import replace
 from typing import Any
 
@@ -17,15 +18,17 @@ from dkalign.linalg.arrays import Array, Block, stack
 
 LARGE_BATCH = 200
 """A batch of this many rows is worth an `adapt` of its own, and so are this many labels."""
-GATHERED_ROWS = 1000
-"""Smaller batches gather until they have this many rows, or a half-life's."""
+# Smaller batches gather until they match the rows adapted to so far, since a few more rows change
+# less and less. These bound that number, as does a half-life.
+_FEWEST_GATHERED, _MOST_GATHERED = 500, 2500
 
 
 def with_rows(state: StreamState, rows: Any, half_life: float | None) -> StreamState:
     """The state that is to predict `rows`: it has adapted to them, or holds them for later."""
     count = rows.shape[0]
-    enough = min(GATHERED_ROWS, half_life or GATHERED_ROWS)
-    if count < LARGE_BATCH and count + size_of(state.unlabelled) < enough:
+    total = count + size_of(state.unlabelled)
+    enough = min(max(state.adapted_rows, _FEWEST_GATHERED), _MOST_GATHERED, half_life or math.inf)
+    if count < LARGE_BATCH and total < enough:
         return replace(state, unlabelled=state.unlabelled.plus(Gathered(rows)))
     state = _with_labels_learnt(state, half_life)
     if count < LARGE_BATCH or (state.unlabelled.items and not is_lazy(rows)):
@@ -33,6 +36,7 @@ def with_rows(state: StreamState, rows: Any, half_life: float | None) -> StreamS
     else:
         model = _folded(state.model, state.unlabelled, half_life)
         model = copy.copy(model).adapt(rows, half_life=half_life)
+    state = replace(state, adapted_rows=state.adapted_rows + total)
     return replace(state, model=model, unlabelled=state.unlabelled.emptied())
 
 

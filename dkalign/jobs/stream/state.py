@@ -64,6 +64,7 @@ class Unjoined(NamedTuple):
 @dataclass(frozen=True)
 class StreamState:
     model: Any
+    adapted_rows: int = 0
     unlabelled: Backlog[Gathered] = Backlog()
     labelled: Backlog[Gathered] = Backlog()
     unjoined: Backlog[Unjoined] = Backlog()

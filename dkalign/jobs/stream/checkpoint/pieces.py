@@ -46,12 +46,14 @@ class Pieces:
                 numbers = range(*manifest[name])
                 values = pool.map(self._read_value, (f"{name}-{number}" for number in numbers))
                 backlogs[name] = Backlog(numbers.start, tuple(kind(**each) for each in values))
-        self.state = StreamState(model, **backlogs, tally=Tally(**manifest["tally"]))
+        tally = Tally(**manifest["tally"])
+        self.state = StreamState(model, manifest["adapted_rows"], **backlogs, tally=tally)
         self.manifest = manifest
 
     def write(self, state: StreamState, step: int) -> Manifest:
         """Write what `state` has and the current one lacks. Storing the manifest commits it."""
         manifest = {**self.manifest, "tally": state.tally._asdict()}
+        manifest["adapted_rows"] = state.adapted_rows
         if state.model is not self.state.model:
             manifest["model"] = f"model-{step}"
             manifest["arrays"] = self._write_value(manifest["model"], state.model.state_, True)
