@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import warnings
+from contextlib import nullcontext
 from dataclasses import replace
 from functools import partial
+from numbers import Integral
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -19,11 +21,20 @@ from dkalign.alignment.core.problem import Method
 from dkalign.alignment.core.tasks import Classification, Regression, Task
 from dkalign.alignment.kernel.unadapted import Unadapted
 from dkalign.alignment.learners.heads import train_on_all
+from dkalign.blocks.engine import locally
 from dkalign.errors import InputError
 from dkalign.estimators.applying import Finish, evaluate
-from dkalign.estimators.base import ROW_REQUESTS, Aligner, DomainEstimator, Fact, schema_of
+from dkalign.estimators.base import (
+    ROW_REQUESTS,
+    Aligner,
+    DomainEstimator,
+    Fact,
+    Transformer,
+    schema_of,
+)
 from dkalign.estimators.domains import Domains, read_ids, split_domains
 from dkalign.estimators.foreign import ForeignTrainer, foreign_finish
+from dkalign.estimators.inputs import checked_rows
 from dkalign.estimators.labels import (
     Labels,
     classification,
@@ -36,23 +47,40 @@ from dkalign.estimators.parameters import choice, is_auto, number, seed_of, whol
 from dkalign.linalg.arrays import Array
 from dkalign.linalg.scores import probabilities
 
+_MOST_SUGGESTED = 5000
 _SHARED_PARAMETERS = """
     aligner : "auto", KOT, KWC, CORAL, GMCV or None
-        "auto" chooses without target labels. None is the unadapted RBF model, as a baseline.
+        "auto" averages several learners, and adapts them only as far as the unlabelled target
+        gives evidence for it. With an aligner, a linear model is trained on its features. None is
+        an RBF model of the source alone.
     estimator : scikit-learn estimator, optional
-        Trained in this process on the aligned features, in place of the built-in linear model.
-        With "auto" those are `KOT()`'s. Such a model can neither `adapt` nor `save`.
+        With "auto", one more learner, trained on at most 10,000 scaled source rows. With an
+        aligner, it replaces the linear model, and the model cannot `adapt`. A model that holds one
+        pickles, but cannot `save`.
     normalize : None, "l2" or "zscore"
         Scale each row to unit length, or z-score each domain (sparse rows are only scaled).
+        "auto" needs neither for a table, whose columns it scales alike in both domains.
     keep_rows : int or "auto"
         The most source rows, and target rows, that the model keeps for `adapt` and `drift`.
         "auto" is 5,000, or 64 MiB of wide rows. 0 keeps no sample.
     random_state : int, optional
         Used unless the aligner has its own. None is seed 0.
 """
+_SHARED_ATTRIBUTES = """
+    verdict_ : dict
+        With "auto": what it chose and why, and how well it expects to do. See docs/auto.md.
+    aligner_ : KOT, KWC, CORAL, GMCV or None
+        The fitted aligner, which takes raw rows. None for "auto" and None.
+    estimator_ : scikit-learn estimator
+        The fitted copy of `estimator`, if there is one.
+    n_features_in_ : int
+    feature_names_in_ : ndarray of shape (n_features,)
+        Only after a fit on a data frame.
+"""
 
 
-class _AlignedModel(DomainEstimator):
+class _AlignedModel(Transformer, DomainEstimator):
+    __metadata_request__transform: ClassVar = ROW_REQUESTS
     __metadata_request__predict: ClassVar = ROW_REQUESTS
     __metadata_request__score: ClassVar = {**ROW_REQUESTS, "sample_weight": True}
 
@@ -77,9 +105,18 @@ class _AlignedModel(DomainEstimator):
     ) -> Self:
         """Learn from the source `X`, labelled by `y`, to predict the target `Xt`.
 
-        `yt` labels some rows of the target, with None or NaN for the others. With `sample_domain`,
-        `X` holds all rows: a negative id marks the target's, whose entries in `y` are ignored, and
-        each other id a source of its own.
+        Parameters
+        ----------
+        X : array, sparse matrix, data frame, Dask or Zarr array of shape (n_rows, n_features)
+        y : array of shape (n_rows,), or (n_rows, n_outputs) for a regression
+        Xt : like `X`, of shape (n_target_rows, n_features)
+        yt : array of shape (n_target_rows,), optional
+            Labels for some of the target's rows, with None or NaN for the others.
+        sample_domain : array of shape (n_rows,), optional
+            Instead of `Xt`: `X` holds all rows. A negative id marks the target's, whose entries in
+            `y` are ignored, and each other id a source of its own.
+        sample_weight : array of shape (n_rows,), optional
+            How much each source row counts in learning the labels.
         """
         if y is None:
             raise InputError(
@@ -127,6 +164,38 @@ class _AlignedModel(DomainEstimator):
         """
         return self._respond("predict", X, domain, sample_domain)
 
+    def transform(
+        self, X: Any, *, domain: Any = None, sample_domain: Any = None, allow_source: bool = False
+    ) -> Any:
+        """Aligned features, for another model or a search index. Arguments as `predict`."""
+        data = self._read(X, "input", domain, sample_domain)
+        return evaluate(self._model, self._model.alignment, data, domain, sample_domain)
+
+    def fit_transform(
+        self, X: Any, y: Any = None, Xt: Any = None, yt: Any = None, **params: Any
+    ) -> Any:
+        """`fit`, and return the aligned source; with `sample_domain`, all rows in their order."""
+        targets = {name: each for name, each in {"Xt": Xt, "yt": yt}.items() if each is not None}
+        self.fit(X, y, **targets, **params)
+        if params.get("sample_domain") is not None:
+            return self.transform(X, sample_domain=params["sample_domain"])
+        return self.transform(X, domain="target" if Xt is None else "source")
+
+    def suggest(self, Xt: Any, n: int = 50) -> Array:
+        """The positions of the `n` rows of `Xt` that are most worth labelling, best first.
+
+        Pass their labels to `fit` as `yt`. They are hard rows, so a score on them is too low.
+        """
+        from dkalign.alignment.auto.refining.suggestion import suggest
+
+        model, data = self._model, self._read(Xt, "target")
+        if isinstance(n, bool) or not isinstance(n, Integral) or not 1 <= n <= _MOST_SUGGESTED:
+            raise InputError(f"n must be a whole number from 1 to {_MOST_SUGGESTED:,}, not {n!r}.")
+        if not len(data):
+            return np.empty(0, np.intp)
+        with nullcontext() if data.is_lazy else locally():
+            return suggest(model, checked_rows(data, model.schema), int(n))
+
     def score(
         self,
         X: Any,
@@ -163,6 +232,10 @@ class _AlignedModel(DomainEstimator):
         fitted = clone(model.aligner or self._aligner)  # The first models did not record it.
         fitted.state_ = replace(model, head=None, memory=None)
         return fitted  # type: ignore[no-any-return]
+
+    @property
+    def _n_features_out(self) -> int:
+        return self._model.alignment.target.width
 
     def _task(self, labels: list[Labels]) -> Task:
         raise NotImplementedError
@@ -236,15 +309,27 @@ def _offers(response: str) -> Any:
 
 
 class AlignedClassifier(ClassifierMixin, _AlignedModel):
-    """Align the source to the target, then train a linear SVM on every source row.
+    """Learn classes from a labelled source, and predict them on a target that differs from it.
 
     Parameters
     ----------{shared}    C : float or "auto"
-        The SVM's inverse penalty, on features scaled to unit mean norm.
+        The inverse penalty of the linear and RBF models, on features of unit mean norm.
     class_weight : dict or "balanced", optional
+        Multiplies the weights of each class's rows. "balanced" goes by the classes' row counts.
+
+    Attributes
+    ----------
+    classes_ : ndarray of shape (n_classes,){fitted}
+    Examples
+    --------
+    >>> import numpy as np
+    >>> X, Xt = np.random.default_rng(0).normal(size=(2, 200, 3))
+    >>> model = AlignedClassifier().fit(X, X[:, 0] > 0, Xt)
+    >>> model.predict([[2.0, 0, 0], [-2.0, 0, 0]])
+    array([ True, False])
     """
 
-    __doc__ = (__doc__ or "").format(shared=_SHARED_PARAMETERS)
+    __doc__ = (__doc__ or "").format(shared=_SHARED_PARAMETERS, fitted=_SHARED_ATTRIBUTES)
     __metadata_request__predict_proba: ClassVar = ROW_REQUESTS
     __metadata_request__decision_function: ClassVar = ROW_REQUESTS
 
@@ -309,14 +394,25 @@ class AlignedClassifier(ClassifierMixin, _AlignedModel):
 
 
 class AlignedRegressor(RegressorMixin, _AlignedModel):
-    """Align the source to the target, then fit ridge regression on every source row.
+    """Learn quantities from a labelled source, and predict them on a target that differs.
 
     Parameters
     ----------{shared}    alpha : float or "auto"
-        The ridge penalty, on features scaled to unit mean norm.
+        The penalty of the linear and RBF models, on features of unit mean norm. With the default
+        method, "auto" chooses one for each output.
+
+    Attributes
+    ----------{fitted}
+    Examples
+    --------
+    >>> import numpy as np
+    >>> X, Xt = np.random.default_rng(0).normal(size=(2, 200, 3))
+    >>> model = AlignedRegressor().fit(X, 3 * X[:, 0], Xt)
+    >>> model.predict([[1.0, 0, 0]]).round(1)
+    array([3.])
     """
 
-    __doc__ = (__doc__ or "").format(shared=_SHARED_PARAMETERS)
+    __doc__ = (__doc__ or "").format(shared=_SHARED_PARAMETERS, fitted=_SHARED_ATTRIBUTES)
 
     score = _AlignedModel.score
 

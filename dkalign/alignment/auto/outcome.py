@@ -49,7 +49,7 @@ def outcome(state: AutoState, shift: Shift) -> Alignment:
     learners = ", ".join(name for name, member in teacher.members.items() if member.weight.any())
     head = Head((on_source,) * len(proposal.sources), on_target, decision.sharpness, learners)
     # The scores carry what labels and self-training added, and weigh as much as the rest.
-    size = np.sqrt(state.span.values[:FEATURES].sum() / (decision.scores.var(axis=0).sum() or 1))
+    size = np.sqrt(state.span.values[:FEATURES].sum()) / teacher.spread
 
     def features(view: RowMap, model: RowMap) -> Joined:
         return Joined((view, blend([(model, size)])))

@@ -34,6 +34,7 @@ from dkalign.alignment.learners.ridge import Affine, RidgePath, learn_ridge, sum
 from dkalign.alignment.learners.trees import random_trees, trees
 from dkalign.blocks.engine import locally
 from dkalign.linalg.arrays import Array
+from dkalign.linalg.krylov import RANK_CUTOFF
 from dkalign.linalg.moments import Moments
 from dkalign.linalg.scores import fit_sharpness, hard_labels, margins, soft_labels
 from dkalign.records import record
@@ -111,7 +112,7 @@ class Span:
             offset,
             Moments(centred.count, centred.mean, centred.scatter.astype(np.float32)),
             own.values / centred.count,
-            own.vectors[:, : tuning.directions].astype(np.float32),
+            _oriented(own, tuning.directions),
             mean,
             np.array([each.mean[:width] for each in sums]),
             label_mean,
@@ -138,6 +139,7 @@ class Teacher:
     """The model of the source alone, which takes rows that `shared` has placed.
 
     `score` is its held-out accuracy or R², and `sharpness` calibrates its probabilities.
+    `spread` is the deviation of its scores.
     """
 
     coding: Coding
@@ -147,6 +149,7 @@ class Teacher:
     score: float
     sharpness: float
     is_table: bool
+    spread: float = 1.0
 
     @classmethod
     def of(
@@ -173,7 +176,10 @@ class Teacher:
         if coding.has_classes:
             sharpness = fit_sharpness(held_out, judged.y, coding.weights(judged))
         score = quality(lesson, held_out)
-        return cls(coding, profile, positions.shared, members, score, sharpness, lesson.is_table)
+        spread = float(np.sqrt(held_out.var(axis=0).sum())) or 1.0
+        return cls(
+            coding, profile, positions.shared, members, score, sharpness, lesson.is_table, spread
+        )
 
     @cached_property
     def model(self) -> Blend:
@@ -185,6 +191,13 @@ class Teacher:
         with locally():
             lesson = Lesson.of_samples(self.coding, sources, self.is_table, update.seed)
             return Span.of(lesson, target, tuning)[0]
+
+
+def _oriented(path: RidgePath, count: int) -> Array:
+    """Leading eigenvectors within the rank, each pointing the way that the first label rises."""
+    rank = max(int(np.sum(path.values > RANK_CUTOFF * path.values[0])), 1)
+    vectors, width = path.vectors[:, : min(count, rank)], len(path.values)
+    return vectors * np.where(path.joint.scatter[width, :width] @ vectors < 0, -1, 1)
 
 
 def _yardstick(

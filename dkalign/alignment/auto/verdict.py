@@ -7,9 +7,10 @@ from typing import Any
 import numpy as np
 
 from dkalign.alignment.auto.decision import Decision
+from dkalign.alignment.auto.estimate import estimate
 from dkalign.alignment.auto.shift import Shift
 from dkalign.linalg.arrays import Array
-from dkalign.linalg.scores import confidence, hard_labels
+from dkalign.linalg.scores import hard_labels
 
 _CLEAR_WEIGHT = 0.8
 _NOTABLE_DISSENT = 0.1
@@ -38,8 +39,10 @@ def verdict_on(decision: Decision, shift: Shift) -> dict[str, Any]:
         "source_score": teacher.score,
         "warning": _warning(decision, shift),
     }
+    members = np.array([*shift.member_scores.values()])
+    scores = decision.scores * decision.sharpness
+    verdict |= estimate(teacher, members, scores, shift.positions.outside, shift.tuning)
     if shift.span.yardstick is not None:
-        verdict["expected_accuracy"] = confidence(decision.scores, decision.sharpness)
         verdict["source_shares"] = shift.span.yardstick.priors
         verdict["target_shares"] = hard_labels(decision.scores).mean(axis=0)
     text = decision.proposals[chosen].statement

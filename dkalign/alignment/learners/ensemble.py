@@ -135,6 +135,9 @@ def common_scale(lesson: Lesson, held_out: Array) -> tuple[float, Array]:
     coding, judged = lesson.coding, lesson.judged
     if not coding.has_classes:
         return 1.0, np.zeros(coding.width)
+    if not lesson.can_judge:
+        factor = 1 / (held_out.std() or 1.0)
+        return factor, np.full(coding.width, -factor * held_out.mean())
     return calibration(held_out, coding(judged.y), coding.weights(judged))
 
 

@@ -142,6 +142,11 @@ class Lesson:
         return sum(len(rows[0]) for _, rows in self.sources)
 
     @property
+    def can_judge(self) -> bool:
+        """With a row or two a class, a held-out row is always taken for another class."""
+        return not self.coding.has_classes or len(self.sample) >= 4 * len(set(self.sample.y))
+
+    @property
     def likely_passes(self) -> list[str]:
         """Those that the learners will probably make, for showing progress."""
         if self.sample.rows.shape[1] > MOMENT_COLUMNS:

@@ -180,6 +180,8 @@ def given_penalty(coding: Coding) -> float | None:
 def _penalties(lesson: Lesson) -> Sequence[float]:
     if (given := given_penalty(lesson.coding)) is not None:
         return [given]
+    if not lesson.can_judge:
+        return [CLASS_PENALTIES[2] * lesson.row_weight]
     choices = CLASS_PENALTIES if lesson.coding.has_classes else OUTPUT_PENALTIES
     return [penalty * lesson.row_weight for penalty in choices]
 

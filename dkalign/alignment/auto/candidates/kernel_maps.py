@@ -4,12 +4,9 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-import numpy as np
-
 from dkalign.alignment.auto.candidates.proposal import FEATURES, Proposal, aligned, mean_ridge
 from dkalign.alignment.auto.shift import Shift
 from dkalign.alignment.kernel.primal import cee_weights
-from dkalign.linalg.krylov import RANK_CUTOFF
 
 _REG = 0.1
 
@@ -25,8 +22,8 @@ def kwc(shift: Shift) -> Proposal | None:
 def _mapped(shift: Shift, name: str, statement: str) -> Proposal | None:
     """Averaged over numbers of components, since no one number suits all data."""
     span, target = shift.span, shift.target
-    rank = min(np.count_nonzero(span.values > RANK_CUTOFF * span.values[0]), span.vectors.shape[1])
-    if not (rank and target.eigenvalues[0]):
+    rank = span.vectors.shape[1]
+    if not (span.values[0] and target.eigenvalues[0]):
         return None
     sizes = sorted(
         {
@@ -36,7 +33,7 @@ def _mapped(shift: Shift, name: str, statement: str) -> Proposal | None:
     )
     maps = []
     for d in sizes:
-        source = span.values[:d], span.vectors[:, :d].astype(np.float64)
+        source = span.values[:d], span.vectors[:, :d]
         rho = _REG * min(span.values[d - 1], target.eigenvalues[d - 1])
         maps.append(
             cee_weights(name, *source, target.eigenvalues[:d], target.directions[:, :d], rho)

@@ -1,0 +1,83 @@
+"""The rows whose labels would do most to correct a model."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from dkalign.alignment.core.model import Model
+from dkalign.alignment.core.repeats import row_hashes
+from dkalign.alignment.core.tasks import Classification
+from dkalign.blocks.passes import take
+from dkalign.blocks.rows import Rows
+from dkalign.linalg.arrays import Array, Block
+from dkalign.linalg.draws import draw_indices
+from dkalign.linalg.scores import probabilities
+
+_POOL_ROWS = 8192
+_POOL_BYTES = 2**27
+_FEATURES = 64
+_PRIOR_PRECISION = 2.0
+_SOFTENING = 0.7  # On a shifted target the boundary may be some way from where it should be.
+
+
+def suggest(model: Model, rows: Rows, count: int) -> Array:
+    """Positions, best first, from a bounded pool. Copies and rows with labels come last."""
+    size = max(min(_POOL_ROWS, int(_POOL_BYTES / max(rows.row_bytes, 1))), 2 * count)
+    positions = draw_indices(len(rows), size, model.seed, "suggest")
+    pool = take("rows", rows, positions)
+    scaled = model.target_scaler(pool)
+    features = _balanced_features(model.alignment.target(scaled))
+    repeated, labelled = _needless(model, pool)
+    doubt = np.ones(len(positions))
+    if isinstance(model.task, Classification) and model.head is not None:
+        chances = probabilities(model.head.target(scaled), _SOFTENING * model.head.sharpness)
+        doubt = np.prod(np.partition(chances, -2, axis=1)[:, -2:], axis=1)
+    return positions[most_informative(features, doubt, labelled, repeated | labelled, count)]
+
+
+def most_informative(
+    features: Array, doubt: Array, known: Array, needless: Array, count: int
+) -> Array:
+    """Greedy A-optimal design for a linear correction of the scores.
+
+    A label on row i adds `doubt[i]` of precision along its features. Each pick removes the most
+    variance from all rows, of which the doubtful count most, since they may change class.
+    """
+    rooted = features * np.sqrt(doubt)[:, None]
+    precision = _PRIOR_PRECISION * np.eye(features.shape[1]) + rooted[known].T @ rooted[known]
+    mattering = rooted * np.sqrt(doubt)[:, None]
+    values, vectors = np.linalg.eigh(mattering.T @ mattering)
+    root = vectors * np.sqrt(values.clip(0))
+    spread = rooted @ np.linalg.inv(precision)
+    rank, picks = np.where(needless, -1.0, 1.0), []
+    for _ in range(min(count, len(features))):
+        variances = np.einsum("ij,ij->i", spread, rooted)
+        gains = np.square(spread @ root).sum(axis=1) / (1 + variances)
+        pick = int(np.argmax(np.where(rank > 0, gains, rank)))
+        picks.append(pick)
+        rank[pick] = -np.inf
+        spread -= np.outer(spread @ rooted[pick] / (1 + variances[pick]), spread[pick])
+    return np.array(picks, np.intp)
+
+
+def _balanced_features(features: Array) -> Array:
+    """The leading principal components, of mean length one, and a one for the offset."""
+    centred = features - features.mean(axis=0, dtype=np.float64)
+    if centred.shape[1] > _FEATURES:
+        from sklearn.utils.extmath import randomized_svd
+
+        centred = centred @ randomized_svd(centred, _FEATURES, random_state=0)[2].T
+    size = np.sqrt(np.square(centred).sum(axis=1).mean()) or 1.0
+    return np.c_[centred * (np.sqrt(2) / size), np.ones(len(centred))]
+
+
+def _needless(model: Model, pool: Block) -> tuple[Array, Array]:
+    """Which rows repeat an earlier one, and which the model has a label for."""
+    repeated, labelled = np.zeros((2, pool.shape[0]), bool)
+    if model.schema.kind != "object":
+        hashes = row_hashes(pool)
+        repeated[:] = True
+        repeated[np.unique(hashes, return_index=True)[1]] = False
+        if model.memory and model.memory.labelled_target:
+            labelled = np.isin(hashes, row_hashes(model.memory.labelled_target.rows))
+    return repeated, labelled
