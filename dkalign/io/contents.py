@@ -1,0 +1,80 @@
+"""An input's cells as they stand in the file, for people to read."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from functools import partial
+from itertools import accumulate
+
+import numpy as np
+import pyarrow as pa
+
+from dkalign.io.formats.batches import Cells, Piece, Request
+from dkalign.io.formats.column_names import Header, name_key
+from dkalign.io.formats.numbers import to_text
+from dkalign.io.formats.opening import Tables
+from dkalign.linalg.arrays import Array
+from dkalign.linalg.draws import draw_indices
+
+_SAMPLED_PIECES, _SAMPLED_ROWS, _SAMPLED_CHARACTERS = 4, 500, 4000
+
+
+def cells_at(tables: Tables, positions: Array, names: Sequence[str]) -> list[list[str]]:
+    """The columns `names` of the rows at sorted `positions`. Lists and bytes are left empty."""
+    pieces, space = tables.pieces, tables.space
+    counts = space.map("counting rows", partial(_count, names), pieces) if pieces[1:] else [2**62]
+    edges = list(accumulate(counts, initial=0))
+    shares = np.split(positions, np.searchsorted(positions, edges[1:-1]))
+    work = [
+        (p, own - start) for p, own, start in zip(pieces, shares, edges, strict=False) if len(own)
+    ]
+    return [row for rows in space.map("rows", partial(_picked, names), work) for row in rows]
+
+
+def some_texts(tables: Tables, names: Sequence[str]) -> list[str]:
+    """The beginnings of a bounded number of texts, from all over the input."""
+    chosen, texts = draw_indices(len(tables.pieces), _SAMPLED_PIECES, 0, "texts"), []
+    count = _SAMPLED_ROWS * _SAMPLED_PIECES // len(chosen)
+    for at in chosen:
+        for cells in tables.pieces[at].read(_request(names)):
+            rows = _rows(cells, draw_indices(len(cells.table), count, 0, "texts"), names)
+            texts += [cell[:_SAMPLED_CHARACTERS] for row in rows for cell in row]
+            if rows:
+                break
+    return texts
+
+
+def _count(names: Sequence[str], piece: Piece) -> int:
+    return sum(len(cells.table) for cells in piece.read(_request(names)))
+
+
+def _picked(names: Sequence[str], work: tuple[Piece, Array]) -> list[list[str]]:
+    (piece, positions), rows = work, []
+    for cells in piece.read(_request(names)):
+        here = positions < len(cells.table)
+        rows += _rows(cells, positions[here], names)
+        if not len(positions := positions[~here] - len(cells.table)):
+            break
+    return rows
+
+
+def _rows(cells: Cells, positions: Array, names: Sequence[str]) -> list[list[str]]:
+    table = cells.table.take(positions)
+    header = Header(table.column_names, cells.file)
+
+    def column(name: str) -> list[str]:
+        at = header.find(name)
+        if at is None or not is_readable(table.column(at).type):
+            return [""] * len(table)
+        return list(to_text(table.column(at)).to_pylist())
+
+    columns = list(map(column, names))
+    return [[column[row] for column in columns] for row in range(len(table))]
+
+
+def is_readable(kind: pa.DataType) -> bool:
+    return not (pa.types.is_nested(kind) or kind in (pa.binary(), pa.large_binary()))
+
+
+def _request(names: Sequence[str]) -> Request:
+    return Request(frozenset(map(name_key, names)))

@@ -1,0 +1,273 @@
+"""Labels in a file of their own, as `dkalign suggest` asks for them, and their rows in an input."""
+
+from __future__ import annotations
+
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial
+from operator import add, or_
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from dkalign.blocks.passes import Reduction, collect, run
+from dkalign.blocks.rows import Rows
+from dkalign.blocks.scratch import Scratch
+from dkalign.blocks.sources import as_rows
+from dkalign.errors import InputError
+from dkalign.estimators.labels import is_missing
+from dkalign.io.features.extracted import Extracted, Wanted
+from dkalign.io.features.labels import target_labels
+from dkalign.io.features.roles import Choices, Columns, find_id, find_label
+from dkalign.io.formats.batches import Reading
+from dkalign.io.formats.column_names import Header, listed, name_key
+from dkalign.io.formats.opening import Input, open_input
+from dkalign.io.inputs import extract
+from dkalign.io.storage.row_sources import RowData
+from dkalign.linalg.arrays import Array
+
+RANK_COLUMN = "suggested"
+MAX_LABELS = 2_000_000
+_ROW_COLUMNS = ("row", "row number", "number of the row")
+_WHOLE_NUMBER = r"^\+?0*(\d+)([.,]0+)?$"
+
+
+@dataclass(frozen=True)
+class Labelled:
+    """An input that labels are meant for. `classes` is None for a regression."""
+
+    name: str
+    rows: RowData
+    ids: RowData | None
+    id_name: str
+    columns: Columns
+    classes: Sequence[Any] | None
+
+    @property
+    def row_column(self) -> str:
+        """The name for a column of row numbers, which no column that we read may have."""
+        taken = set(map(name_key, (*self.columns.features, self.columns.label or "", self.id_name)))
+        return next((name for name in _ROW_COLUMNS if name_key(name) not in taken), "row")
+
+
+@dataclass(frozen=True)
+class Answers:
+    """The `labels` of the rows at sorted `positions`, and whether the file says we chose them."""
+
+    positions: Array
+    labels: Array
+    suggested: bool
+
+    def spread(self, rows: RowData, own: RowData | None = None) -> RowData:
+        """A label or a gap for each of `rows`. Where there is no answer, the `own` one stays."""
+        count, dtype = rows.shape[0], self.labels.dtype
+        kind: Any = "object" if dtype.hasobject else "dense"
+        if own is None and isinstance(rows, Rows):
+            own = Rows.of([_Gaps(dtype)], [count], (), dtype, kind)
+        if isinstance(own, Rows):
+            return own.map_with_start(self._filled, dtype=dtype, kind=kind)
+        return self._filled(_Gaps(dtype)[0:count] if own is None else own, 0)
+
+    def _filled(self, block: Array, start: int) -> Array:
+        first, last = np.searchsorted(self.positions, [start, start + len(block)])
+        filled = block.astype(self.labels.dtype)
+        filled.reshape(-1)[self.positions[first:last] - start] = self.labels[first:last]
+        return filled
+
+
+@dataclass(frozen=True)
+class _Gaps:
+    dtype: np.dtype[Any]
+
+    def __getitem__(self, rows: slice) -> Array:
+        return np.full(rows.stop - rows.start, None, self.dtype)  # Among floats, None is NaN.
+
+
+def read_answers(
+    data: Any, target: Labelled, scratch: Scratch, label: str | None = None, **options: Any
+) -> Answers:
+    """Join a table's labels to `target` by id, or by row number. `options` are `Reading`'s."""
+    known = target.columns
+    expected = tuple(filter(None, (target.id_name, target.row_column, label, known.label, "label")))
+    opened = open_input(data, "labels", Reading(**options, expected=expected), scratch)
+    if (header := opened.header) is None:
+        raise InputError(f"{opened.name} must be a table of ids and labels, such as a CSV file.")
+    keys = _key_columns(header, target)
+    label = label_column(header, known, label, tuple(keys.values()))
+    read = partial(ids_and_labels, opened, label=label, classes=target.classes)
+    found = {role: read(name) for role, name in (keys or {"none": None}).items()}
+    labels = next(iter(found.values()))[1]
+    if not len(given := np.flatnonzero(~is_missing(labels))):
+        raise InputError(f"{opened.name} has no labels. Fill in its column {label!r}, and save it.")
+    texts = {role: _texts(found[role][0][given]) for role in keys}
+    numbers = _row_numbers(texts["row"]) if "row" in keys else np.zeros(len(given), int)
+    if "id" in keys:
+        positions = _by_id(opened.name, texts["id"], numbers, target)
+    elif "row" in keys:
+        positions = _by_number(opened.name, texts["row"], numbers, target)
+    elif len(header.names) == 1 and len(labels) == target.rows.shape[0]:
+        positions = given
+    else:
+        raise _no_key(header, target)
+    if keys:
+        _refuse_repeats(opened.name, next(iter(texts.values())), positions)
+    order = np.argsort(positions)
+    labels = _known_classes(opened.name, labels[given], target.classes)
+    suggested = RANK_COLUMN in header.names and RANK_COLUMN not in known.features
+    return Answers(positions[order], labels[order], suggested)
+
+
+def label_column(header: Header, known: Columns, label: str | None, keys: Sequence[str]) -> str:
+    """The one that is asked for, the source's, one with a usual name, or the only other one."""
+    named = [name for name in (label, known.label) if name and header.find(name) is not None]
+    taken = set(map(header.require, keys))
+    others = [name for at, name in enumerate(header.names) if at not in taken]
+    if found := (*named, find_label(header, None) or (None if others[1:] else "".join(others)))[0]:
+        return found
+    raise InputError(f"{header.place} has no column 'label'. It has {listed(header.names)}.")
+
+
+def ids_and_labels(
+    opened: Input, id: str | None, label: str, classes: Sequence[Any] | None
+) -> tuple[Any, Array]:
+    """Two columns, in memory. Classes are objects, with None for a gap; quantities are floats."""
+    wanted = Wanted(Choices(label, id), Columns(), True, bool(id), classes is None, complete=False)
+    found: Extracted = extract(opened, wanted)
+    assert found.labels is not None
+    if (count := found.labels.shape[0]) > MAX_LABELS:
+        raise InputError(
+            f"{opened.name} has {count:,} rows, and a file of labels can have {MAX_LABELS:,}. "
+            "Put so many labels in a column of the data."
+        )
+    both: Any = (found.ids, found.labels)
+    ids, labels = (collect("labels", each) if isinstance(each, Rows) else each for each in both)
+    return ids, labels if classes is None else target_labels(classes, labels)
+
+
+def classes_in(labels: RowData) -> list[Any]:
+    """Those of an array of labels, which unlike a table's are not counted as it is read."""
+    (found,) = run("classes", Reduction(_distinct, or_, as_rows(labels)))
+    return sorted(found, key=str)
+
+
+def _distinct(_start: int, labels: Array) -> set[Any]:
+    return set(labels.ravel().tolist())
+
+
+def _rows_with_ids(ids: RowData, wanted: Sequence[str]) -> dict[str, list[tuple[int, str]]]:
+    """For each of `wanted`, the position and id of each row whose id could be saved like it."""
+    keys = _as_saved(wanted)
+    (matches,) = run("finding ids", Reduction(partial(_matches, keys.unique()), add, as_rows(ids)))
+    by_key = defaultdict(list)
+    for key, position, id in matches:
+        by_key[key].append((position, id))
+    return {id: by_key.get(key, []) for id, key in zip(wanted, keys.to_pylist(), strict=True)}
+
+
+def _key_columns(header: Header, target: Labelled) -> dict[str, str]:
+    names = {"id": target.id_name} if target.ids is not None else {}
+    names["row"] = target.row_column
+    keys = {role: name for role, name in names.items() if header.find(name) is not None}
+    if not keys and target.ids is not None and (other := find_id(header, target.columns)):
+        return {"id": other}
+    return keys
+
+
+def _no_key(header: Header, target: Labelled) -> InputError:
+    numbers = f"{target.row_column!r}, which counts the rows of data from 1"
+    if target.ids is None:
+        needed = f"{target.name} has no ids (--id names them), so it needs a column {numbers}"
+    else:
+        needed = f"It needs a column {target.id_name!r}, or {numbers}"
+    return InputError(
+        f"{header.place} does not say which rows its labels are for. {needed}. It has "
+        f"{listed(header.names)}."
+    )
+
+
+def _by_id(place: str, ids: list[str], numbers: Array, target: Labelled) -> Array:
+    """Where an id fits several rows, its row number decides, and then its exact spelling."""
+    assert target.ids is not None
+    if "" in ids:
+        raise InputError(f"{place} has a label with no {target.id_name!r}. Fill it in.")
+    candidates, positions = _rows_with_ids(target.ids, ids), []
+    if unknown := [id for id, rows in candidates.items() if not rows]:
+        rescue = (
+            f" If a spreadsheet changed them, delete that column; {target.row_column!r} will do."
+        )
+        raise InputError(
+            f"{place} has ids that {target.name} lacks: {listed(unknown)}. Correct or remove "
+            f"those rows.{rescue * bool(numbers.any())}"
+        )
+    for id, number in zip(ids, numbers.tolist(), strict=True):
+        rows = candidates[id]
+        if rows[1:]:
+            rows = [r for r in rows if r[0] == number - 1] or [r for r in rows if r[1] == id]
+        positions.append(rows[0][0] if len(rows) == 1 else -1)
+    if shared := [id for id, position in zip(ids, positions, strict=True) if position < 0]:
+        raise InputError(
+            f"Several rows of {target.name} have the ids {listed(dict.fromkeys(shared))}. Add a "
+            f"column {target.row_column!r} to {place}, which counts the rows of data from 1."
+        )
+    return np.array(positions)
+
+
+def _by_number(place: str, texts: list[str], numbers: Array, target: Labelled) -> Array:
+    count = target.rows.shape[0]
+    if len(unknown := np.flatnonzero((numbers < 1) | (numbers > count))):
+        raise InputError(
+            f"{place} has row numbers that {target.name} lacks: "
+            f"{listed(texts[at] for at in unknown)}. Its rows of data are 1 to {count:,}."
+        )
+    return numbers - 1
+
+
+def _refuse_repeats(place: str, names: list[str], positions: Array) -> None:
+    _, group, counts = np.unique(positions, return_inverse=True, return_counts=True)
+    if repeated := dict.fromkeys(names[at] for at in np.flatnonzero(counts[group] > 1)):
+        raise InputError(f"{place} labels {listed(repeated)} more than once. Keep one row of each.")
+
+
+def _known_classes(place: str, labels: Array, classes: Sequence[Any] | None) -> Array:
+    if classes is None or not (odd := list(set(labels.tolist()).difference(classes))):
+        return labels
+    keys, odd_keys = (_as_saved(list(map(str, each))).to_pylist() for each in (classes, odd))
+    counts = Counter(keys)
+    by_key = {key: name for key, name in zip(keys, classes, strict=True) if counts[key] == 1}
+    meant = {label: by_key[key] for label, key in zip(odd, odd_keys, strict=True) if key in by_key}
+    if new := sorted(_texts(np.array([label for label in odd if label not in meant], object))):
+        raise InputError(
+            f"{place} has classes that the source lacks: {listed(new)}. The source has "
+            f"{listed(map(str, classes))}. Correct or clear those cells, or add rows of the new "
+            "classes to the source."
+        )
+    return np.array([meant.get(label, label) for label in labels.tolist()], object)
+
+
+def _matches(keys: pa.Array, start: int, block: Array) -> list[tuple[str, int, str]]:
+    own = _as_saved(texts := _texts(block))
+    found = pc.indices_nonzero(pc.is_in(own, keys))
+    pairs = zip(own.take(found).to_pylist(), found.to_pylist(), strict=True)
+    return [(key, start + at, texts[at]) for key, at in pairs]
+
+
+def _as_saved(texts: Sequence[str]) -> pa.Array:
+    """The same for `007` and `7`, and for `=a` with and without the quote that keeps it text."""
+    bare = pc.utf8_ltrim(pa.array(texts, pa.string()), "'")
+    return pc.replace_substring_regex(bare, _WHOLE_NUMBER, r"\1")
+
+
+def _row_numbers(texts: list[str]) -> Array:
+    """0 for what is no number."""
+    keys = _as_saved(texts).to_pylist()
+    return np.array([int(key) if key.isdecimal() and len(key) < 18 else 0 for key in keys])
+
+
+def _texts(values: Array) -> list[str]:
+    return [
+        str(int(value) if isinstance(value, float) and value.is_integer() else value)
+        for value in values.tolist()
+    ]

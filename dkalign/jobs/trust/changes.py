@@ -1,0 +1,167 @@
+"""The columns or words that moved most between the domains, from the rows that a model keeps."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import scipy.sparse as sp
+from scipy.special import ndtri
+
+from dkalign.alignment.core.samples import Sample
+from dkalign.io.features.featurizers import encoding_of
+from dkalign.io.features.words import HASHED_COLUMNS, count_words, words_of
+from dkalign.linalg.arrays import Array
+
+_SHOWN_COLUMNS, _SHOWN_WORDS, _KEPT_WORDS = 3, 5, 200
+_ROWS = 2000
+_SMALLEST_SHIFT = 0.1
+_FALSE_ALARMS = 0.01
+_LONGEST = 40
+
+
+@dataclass(frozen=True)
+class Movement:
+    """The `columns` that moved by more than chance allows, most first, and each domain's rows.
+
+    Sparse rows are 1 where they have a value.
+    """
+
+    columns: Array
+    source: Any
+    target: Any
+
+    @classmethod
+    def of(cls, model: Any) -> Movement | None:
+        """None if the model keeps no rows of numbers."""
+        memory = model.state_.memory
+        if memory is None or model.state_.schema.kind == "object":
+            return None
+        domains = Sample.pooled(memory.sources), memory.target
+        pair = [sample.evened(_ROWS, 0, "changes").rows for sample in domains]
+        if sp.issparse(pair[0]):
+            pair = [sp.csr_array(rows != 0, dtype=np.float64) for rows in pair]
+            used = np.union1d(*(rows.indices for rows in pair))
+            means = [rows.mean(axis=0)[used] for rows in pair]
+            shifts = _in_deviations(means, [mean * (1 - mean) for mean in means])
+        else:
+            used, shifts = np.arange(pair[0].shape[1]), _dense_shifts(*pair)
+        noise = np.sqrt(sum(1 / rows.shape[0] for rows in pair))
+        least = max(_SMALLEST_SHIFT, -ndtri(_FALSE_ALARMS / 2 / max(len(used), 1)) * noise)
+        order = np.argsort(-shifts, kind="stable")
+        return cls(used[order[shifts[order] > least]], *pair)
+
+    def values(self, column: int) -> list[Array]:
+        found = [rows[:, [column]] for rows in (self.source, self.target)]
+        return [(each.toarray() if sp.issparse(each) else each).ravel() for each in found]
+
+
+def what_changed(model: Any) -> str | None:
+    """One sentence. None if the model keeps no rows to tell from."""
+    if (moved := Movement.of(model)) is None:
+        return None
+    steps = encoding_of(model)
+    start = _first_word_column(model)
+    columns, words = moved.columns[moved.columns < start], moved.columns[moved.columns >= start]
+    parts = [*_of_columns(moved, columns, steps.feature_names, steps.columns.categorical)]
+    parts += _of_words(moved, words, _by_column(getattr(model, "_words", ()), start))
+    noun = "word" if not start else "column"
+    return "; ".join(parts) + "." if parts else f"no single {noun} moved by more than chance."
+
+
+def moved_words(model: Any, texts: Iterable[str]) -> tuple[str, ...]:
+    """The words of `texts` that moved most. A model has only hashes, so it must save these."""
+    if (moved := Movement.of(model)) is None:
+        return ()
+    words: Counter[str] = Counter()
+    for token, count in Counter(token for text in texts for token in text.split()).items():
+        for word in words_of(token):
+            words[word] += count
+    known = _by_column([word for word, _ in words.most_common()], _first_word_column(model))
+    return tuple(known[column] for column in moved.columns.tolist() if column in known)[
+        :_KEPT_WORDS
+    ]
+
+
+def has_words(model: Any) -> bool:
+    return bool(encoding_of(model).columns.text) and model.state_.schema.width >= HASHED_COLUMNS
+
+
+def _first_word_column(model: Any) -> int:
+    return int(model.state_.schema.width - HASHED_COLUMNS * has_words(model))
+
+
+def _by_column(words: Sequence[str], start: int) -> dict[int, str]:
+    """Of words with the same hash, the first."""
+    counts = count_words(pa.array(words, pa.string()))
+    single = np.flatnonzero(np.diff(counts.indptr) == 1)[::-1]
+    return {start + int(counts.indices[counts.indptr[at]]): words[at] for at in single}
+
+
+def _dense_shifts(source: Array, target: Array) -> Array:
+    """The shift of the mean or of the distance from the median, without the wildest cells."""
+    low, middle, high = np.quantile(np.vstack([source, target]), [0.01, 0.5, 0.99], axis=0)
+    clipped = [np.clip(rows, low, high) - middle for rows in (source, target)]
+    shifts = [
+        _in_deviations([rows.mean(axis=0) for rows in pair], [rows.var(axis=0) for rows in pair])
+        for pair in (clipped, list(map(np.abs, clipped)))
+    ]
+    return np.maximum(*shifts)
+
+
+def _in_deviations(means: Sequence[Array], variances: Sequence[Array]) -> Array:
+    """In deviations of both domains together, so at most 2."""
+    shift = np.abs(means[1] - means[0])
+    spread = np.sqrt((variances[0] + variances[1]) / 2 + shift**2 / 4)
+    return np.divide(shift, spread, out=np.zeros_like(spread), where=spread > 0)
+
+
+def _of_columns(
+    moved: Movement, columns: Array, names: Sequence[str] | None, categorical: Sequence[str]
+) -> Iterator[str]:
+    firsts: dict[str, tuple[str, int]] = {}
+    for column in columns.tolist():
+        name = names[column] if names and column < len(names) else f"column {column + 1}"
+        group = next((each for each in categorical if name.startswith(f"{each}=")), name)
+        firsts.setdefault(group, (name, column))
+    for name, column in list(firsts.values())[:_SHOWN_COLUMNS]:
+        yield f"{name[:_LONGEST]!r} {_described(*moved.values(column))}"
+    if (rest := len(firsts) - _SHOWN_COLUMNS) > 0:
+        yield f"{rest:,} more column{'s' * (rest > 1)} moved less"
+
+
+def _described(source: Array, target: Array) -> str:
+    if np.isin(np.r_[source, target], (0, 1)).all():
+        return f"went from {source.mean():.0%} to {target.mean():.0%} of the rows"
+    ranges = [np.quantile(values, [0.1, 0.9], method="nearest") for values in (source, target)]
+    if np.array_equal(*ranges):
+        before, after = _numbers([source.mean(), target.mean()])
+        return f"went from {before} to {after} on average"
+    return "was mostly between {} and {}, and is between {} and {}".format(
+        *_numbers(np.ravel(ranges).tolist())
+    )
+
+
+def _numbers(values: Sequence[float]) -> list[str]:
+    """With three digits, or as many as tell them apart."""
+    for digits in range(3, 12):
+        rounded = [float(f"{value:.{digits}g}") for value in values]
+        if len(set(rounded)) == len(set(values)):
+            break
+    return [f"{value:z,.12g}" for value in rounded]
+
+
+def _of_words(moved: Movement, columns: Array, known: dict[int, str]) -> list[str]:
+    named = [column for column in columns.tolist() if column in known]
+    if not named:
+        return [f"{len(columns):,} words became more or less common"] if len(columns) else []
+    rose = moved.target[:, named].mean(axis=0) > moved.source[:, named].mean(axis=0)
+    parts = []
+    for title, chosen in {"commoner in the target": rose, "rarer in the target": ~rose}.items():
+        if words := [repr(known[c][:_LONGEST]) for c in np.array(named)[chosen][:_SHOWN_WORDS]]:
+            parts.append(f"words {title}: {', '.join(words)}")
+    return parts

@@ -1,0 +1,1 @@
+"""Scores of a model and of its unadapted counterpart, with intervals, from one pass."""

@@ -1,0 +1,95 @@
+"""Scores as lines of text."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from dkalign.errors import printable
+
+_TITLES = {
+    "accuracy": "Accuracy, %",
+    "balanced_accuracy": "Balanced accuracy, %",
+    "auc": "AUC",
+    "log_loss": "Log loss",
+    "r2": "R²",
+    "mae": "Mean absolute error",
+}
+_MOST_CLASSES, _MATRIX_CLASSES, _MOST_CONFUSIONS, _LONGEST_NAME = 30, 12, 10, 24
+
+
+def scores_text(scores: dict[str, Any]) -> str:
+    rows, labelled = scores["rows"], scores["labelled_rows"]
+    first = f"Scores on {labelled:,} labelled rows, with 95% intervals."
+    if scores["used_unlabelled"]:
+        first += f"\nThey use all {rows:,} rows, and hold if the labelled ones are a random draw."
+    parts = [[first], [*_aligned([*_headlines(scores)], "<")]]
+    if expected := scores.get("expected_range"):
+        low, high = (_number("accuracy" if "accuracy" in scores else "mae", v) for v in expected)
+        what = "an accuracy of {} to {}%" if "accuracy" in scores else "an error of {} to {}"
+        parts.append([f"At its fit, the model expected {what.format(low, high)} on its target."])
+    if "classes" in scores:
+        parts += [[*_by_class(scores["classes"])], [*_confusions(scores)]]
+    return "\n\n".join("\n".join(part) for part in parts if part)
+
+
+def _headlines(scores: dict[str, Any]) -> Iterator[list[str]]:
+    compared = scores["has_unadapted"]
+    yield ["", "This model", *(["Unadapted", "Difference"] if compared else [])]
+    for key in filter(scores.get, _TITLES):
+        cells = [_estimate(key, scores[key])]
+        if compared:
+            cells += [_estimate(key, scores[key]["unadapted"])]
+            cells += [_estimate(key, scores[key]["difference"], "+")]
+        yield [_TITLES[key], *cells]
+
+
+def _estimate(key: str, estimate: dict[str, Any], sign: str = "") -> str:
+    value, low, high = (_number(key, v, sign) for v in (estimate["value"], *estimate["interval"]))
+    return f"{value} ({low} to {high})"
+
+
+def _number(key: str, value: float, sign: str = "") -> str:
+    if key == "mae":
+        return f"{value:{sign},.0f}" if abs(value) >= 1000 else f"{value:{sign}.3g}"
+    return f"{100 * value:{sign}z.1f}" if key.endswith("accuracy") else f"{value:{sign}z.3f}"
+
+
+def _by_class(classes: list[dict[str, Any]]) -> Iterator[str]:
+    largest = sorted(range(len(classes)), key=lambda at: -classes[at]["rows"])[:_MOST_CLASSES]
+    lines = [["Class", "Rows", "Precision", "Recall", "F1"]]
+    for figures in (classes[at] for at in sorted(largest)):
+        shares = (figures[key] for key in ("precision", "recall", "f1"))
+        cells = ["-" if share is None else f"{share:.1%}" for share in shares]
+        lines.append([_name(figures["class"]), f"{figures['rows']:,}", *cells])
+    yield from _aligned(lines, ">")
+    if len(classes) > len(largest):
+        yield f"These are the largest of {len(classes):,} classes; --json has them all."
+
+
+def _confusions(scores: dict[str, Any]) -> Iterator[str]:
+    names, matrix = [_name(each["class"]) for each in scores["classes"]], scores["confusion_matrix"]
+    if len(names) <= _MATRIX_CLASSES:
+        rows = [[name, *(f"{n:,}" for n in row)] for name, row in zip(names, matrix, strict=True)]
+        yield from _aligned([["True \\ predicted", *names], *rows], ">")
+        return
+    wrong = np.array(matrix)
+    np.fill_diagonal(wrong, 0)
+    cells = sorted(zip(*np.nonzero(wrong), strict=True), key=lambda cell: -wrong[cell])
+    rows = [[names[i], names[j], f"{wrong[i, j]:,}"] for i, j in cells[:_MOST_CONFUSIONS]]
+    if rows:
+        yield from _aligned([["Commonest mistakes: true", "predicted", "rows"], *rows], "<")
+
+
+def _name(label: Any) -> str:
+    name = printable(str(label))
+    return name if len(name) <= _LONGEST_NAME else name[: _LONGEST_NAME - 1] + "…"
+
+
+def _aligned(lines: Sequence[Sequence[str]], side: str) -> Iterator[str]:
+    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
+    for first, *cells in lines:
+        rest = (f"{cell:{side}{width}}" for cell, width in zip(cells, widths[1:], strict=True))
+        yield "   ".join([first.ljust(widths[0]), *rest]).rstrip()

@@ -1,0 +1,142 @@
+"""Write the rows most worth labelling as a sheet with an empty column for their labels."""
+
+from __future__ import annotations
+
+import codecs
+import os
+from collections import Counter
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import scipy.sparse as sp
+
+from dkalign.blocks.passes import take
+from dkalign.blocks.rows import Rows
+from dkalign.blocks.scratch import Scratch
+from dkalign.errors import InputError, reaching, warn
+from dkalign.io.contents import cells_at, is_readable
+from dkalign.io.formats.batches import Reading
+from dkalign.io.formats.column_names import listed, name_key, numbered
+from dkalign.io.formats.opening import Tables, open_input
+from dkalign.io.label_files import RANK_COLUMN, Labelled
+from dkalign.io.models.saving import load
+from dkalign.io.predictions import check_predicts, text_cells
+from dkalign.io.storage.atomic import atomic_output, check_output
+from dkalign.io.storage.locations import filesystem
+from dkalign.jobs.trust.on_input import OnInput
+from dkalign.linalg.arrays import Array, Block
+from dkalign.linalg.draws import generator
+
+_DELIMITERS = {".csv": ",", ".tsv": "\t"}
+_MOST_COLUMNS = 200
+_MOST_CHARACTERS = 32_000  # A spreadsheet's cell holds 32,767.
+
+Sheet = dict[str, list[str]]
+
+
+@dataclass(frozen=True, kw_only=True)
+class SuggestJob(OnInput):
+    """The arguments of `dkalign suggest`."""
+
+    count: int = 50
+    random: bool = False
+
+    def check(self) -> None:
+        super().check()
+        if self._suffix not in _DELIMITERS:
+            raise InputError(f"The output {self.output} must end in .csv or .tsv.")
+        check_output(self.output, "file", overwrite=self.overwrite)
+
+    def run(self) -> dict[str, Any]:
+        self.check()
+        model = load(self.model)
+        check_predicts(model, False)
+        with self._read(model) as batch:
+            if not len(batch):
+                raise InputError(f"{self.input} has no rows of data.")
+            if len(batch) < self.count:
+                warn(f"{self.input} has only {len(batch):,} rows, so all of them are listed.")
+            if self.random:
+                draw = generator(model.state_.seed, "rows to score")
+                chosen = draw.choice(len(batch), min(self.count, len(batch)), replace=False)
+            else:
+                chosen = model.suggest(batch.X, self.count)
+            target = self._to_label(model, batch)
+            sheet = self._sheet(target, np.sort(chosen), np.argsort(np.argsort(chosen)))
+        with atomic_output(self.output, "file", overwrite=self.overwrite) as url, reaching(url):
+            system, path = filesystem(url)
+            system.pipe_file(path, _encoded(sheet, _DELIMITERS[self._suffix]))
+        kinds = "numbers" if target.classes is None else listed(map(str, target.classes))
+        use = "`dkalign evaluate`" if self.random else "your `dkalign fit` command"
+        message = (
+            f"Wrote {len(chosen):,} {'random ' * self.random}rows to {self.output}.\n"
+            f"Fill in the column 'label' ({kinds}), then add --labels with that file to {use}."
+        )
+        return {"output": self.output, "rows": len(chosen), "message": message}
+
+    @property
+    def _suffix(self) -> str:
+        return os.path.splitext(self.output)[1].lower()
+
+    def _sheet(self, target: Labelled, positions: Array, order: Array) -> Sheet:
+        """Row numbers come with ids too, since a spreadsheet may rewrite those."""
+        numbers = {target.row_column: _texts(positions + 1)}
+        ids = {} if target.ids is None else {target.id_name: _texts(_at(target.ids, positions))}
+        sheet = (ids or numbers) | {"label": [""] * len(positions)}
+        reserved = set(map(name_key, (*sheet, *numbers, RANK_COLUMN)))
+        for name, cells in self._contents(target, positions).items():
+            sheet[f"{name} (input)" if name_key(name) in reserved else name] = cells
+        sheet = {name: [cells[at] for at in order] for name, cells in (sheet | numbers).items()}
+        return sheet if self.random else sheet | {RANK_COLUMN: _texts(np.arange(len(order)) + 1)}
+
+    def _contents(self, target: Labelled, positions: Array) -> Sheet:
+        known = target.columns
+        sheet, header = self.sheet or known.sheet, self.header and known.header
+        expected = (*known.features, *filter(None, (self.id, known.id)))
+        reading = Reading(self.encoding, self.decimal, header, sheet, expected, known.text)
+        with Scratch(self.scratch) as scratch:
+            opened = open_input(self.input, "data", reading, scratch)
+            if isinstance(opened, Tables) and opened.header:
+                names = _shown_columns(opened, target)
+                rows = cells_at(opened, positions, names)
+                return {name: [_cut(row[at]) for row in rows] for at, name in enumerate(names)}
+        if (width := target.rows.shape[1]) > _MOST_COLUMNS:
+            return {}
+        block = _at(target.rows, positions)
+        names = list(known.numeric if len(known.numeric) == width else numbered(width))
+        columns = (block.toarray() if sp.issparse(block) else block).T
+        return dict(zip(names, map(_texts, columns), strict=True))
+
+
+def _shown_columns(tables: Tables, target: Labelled) -> list[str]:
+    """Texts come first. Labels that the input has would prejudice the answers."""
+    known = target.columns
+    hidden = {"label", name_key(known.label or "label")} - set(map(name_key, known.features))
+    hidden |= set() if target.ids is None else {name_key(target.id_name)}
+    fields = [field for field in tables.first.table.schema if is_readable(field.type)]
+    counts = Counter(field.name for field in fields)
+    names = [name for name in counts if counts[name] == 1 and name_key(name) not in hidden]
+    texts = set(map(name_key, known.text))
+    return sorted(names, key=lambda name: name_key(name) not in texts)[:_MOST_COLUMNS]
+
+
+def _encoded(sheet: Sheet, delimiter: str) -> bytes:
+    columns = [pa.array([name, *cells], pa.string()) for name, cells in sheet.items()]
+    rows = zip(*(text_cells(column, delimiter).to_pylist() for column in columns), strict=True)
+    text = "".join(delimiter.join("" if c == '""' else c for c in row) + "\n" for row in rows)
+    # Without the mark, Excel takes UTF-8 for the system's old encoding.
+    return codecs.BOM_UTF8 * (not text.isascii()) + text.encode()
+
+
+def _at(data: Any, positions: Array) -> Block:
+    return take("rows", data, positions) if isinstance(data, Rows) else data[positions]
+
+
+def _texts(values: Array) -> list[str]:
+    return list(map(str, values))
+
+
+def _cut(cell: str) -> str:
+    return cell if len(cell) <= _MOST_CHARACTERS else cell[:_MOST_CHARACTERS] + "…"

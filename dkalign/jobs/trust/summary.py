@@ -1,0 +1,95 @@
+"""A fitted model in a few plain lines: what changed, what was done, what to expect, what next."""
+
+from __future__ import annotations
+
+import os
+import shlex
+from typing import TYPE_CHECKING, Any
+
+from dkalign.blocks.scratch import Scratch
+from dkalign.io.contents import some_texts
+from dkalign.io.formats.batches import Reading
+from dkalign.io.formats.opening import Tables, open_input
+from dkalign.jobs.trust.changes import has_words, moved_words, what_changed
+
+if TYPE_CHECKING:
+    from dkalign.jobs.fit import FitJob
+
+
+def plain_lines(
+    model: Any, path: str = "MODEL", target: str = "TARGET", flags: str = ""
+) -> dict[str, str]:
+    """Sentences by title, from nothing but what the model saves. The others fill in a command."""
+    summary = model.summary()
+    verdict = summary.get("verdict", {})
+    lines = {
+        "What changed": what_changed(model),
+        "What was done": _done(summary),
+        "What to expect": _expected(verdict) if hasattr(model, "predict") else None,
+        "Next": _next(model, f"{path} {target}{flags}") if hasattr(model, "predict") else None,
+    }
+    return {title: text for title, text in lines.items() if text}
+
+
+def closing_lines(job: FitJob, model: Any) -> str:
+    """What `dkalign fit` ends with."""
+    given = {"encoding": job.encoding, "decimal": job.decimal}  # The model remembers the others.
+    flags = "".join(f" --{name} {shlex.quote(value)}" for name, value in given.items() if value)
+    lines = plain_lines(model, shlex.quote(job.output), shlex.quote(job.target), flags)
+    return "\n".join(f"{title}: {text}" for title, text in lines.items())
+
+
+def remember_words(job: FitJob, model: Any) -> None:
+    """Give a model of text the words that moved most, to be saved with it."""
+    if not has_words(model):
+        return
+    columns, texts = model.encoding_.columns, []
+    reading = Reading(
+        job.encoding, job.decimal, job.header, job.sheet, columns.features, columns.text
+    )
+    with Scratch(job.scratch) as scratch:
+        for path in (job.source, job.target):
+            if isinstance(opened := open_input(path, "text", reading, scratch), Tables):
+                texts += some_texts(opened, columns.text)
+    model._words = moved_words(model, texts)
+
+
+def _done(summary: dict[str, Any]) -> str:
+    if statement := summary.get("verdict", {}).get("statement"):
+        return str(statement)
+    scaled = " Each domain was z-scored by itself." * (summary["normalize"] == "zscore")
+    if summary["method"] == "none":
+        return f"Trained on the source, with no alignment.{scaled}"
+    return f"Aligned the source to the target with {summary['method']}.{scaled}"
+
+
+def _expected(verdict: dict[str, Any]) -> str:
+    if not (bounds := verdict.get("expected_range")):
+        return "this model makes no estimate; a fit with the default method does."
+    if "expected_accuracy" in verdict:
+        value, low, high = (f"{v:.0%}" for v in (verdict["expected_accuracy"], *bounds))
+        return f"an accuracy of about {value} on the target, probably between {low} and {high}."
+    value, low, high = (f"{float(f'{v:.3g}'):,.12g}" for v in (verdict["expected_error"], *bounds))
+    return (
+        f"a mean absolute error of about {value} on the target, probably between {low} and {high}."
+    )
+
+
+def _next(model: Any, arguments: str) -> str:
+    memory = model.state_.memory
+    if memory and memory.labelled_target:
+        sheet = _free_name("check")
+        return (
+            f"to measure it, label the rows of `dkalign suggest {arguments} --random -o {sheet}`, "
+            f"then run `dkalign evaluate {arguments} --labels {sheet}`."
+        )
+    sheet = _free_name("ask")
+    return (
+        f"to improve it, label the rows of `dkalign suggest {arguments} -n 50 -o {sheet}`, then "
+        f"fit again with `--labels {sheet}`."
+    )
+
+
+def _free_name(stem: str) -> str:
+    names = (f"{stem}{f'-{number}' * (number > 1)}.csv" for number in range(1, 1000))
+    return next((name for name in names if not os.path.lexists(name)), f"{stem}.csv")
