@@ -19,6 +19,7 @@ class InputError(ValueError):
 
     Examples
     --------
+    >>> from dkalign import load
     >>> try:
     ...     load("no-such-model.zarr")
     ... except InputError as error:

@@ -1,5 +1,6 @@
 """The manual's code and the numbered examples run, and its links lead somewhere."""
 
+import doctest
 import os
 import re
 import subprocess
@@ -9,6 +10,8 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+
+import dkalign
 
 ROOT = Path(__file__).parents[1]
 README = ROOT / "README.md"
@@ -68,3 +71,14 @@ def test_examples_run(example, tmp_path):
 def test_links_lead_somewhere(page):
     targets = re.findall(r"\]\((?!https?:|#)([^)#]+)", page.read_text())
     assert [target for target in targets if not (page.parent / target).exists()] == []
+
+
+WITHOUT_EXAMPLES = {"AlignedClassifier", "AlignedRegressor"}
+
+
+@pytest.mark.parametrize("name", sorted({*dkalign.__all__} - WITHOUT_EXAMPLES))
+def test_every_public_name_has_an_example_that_runs(name, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    names = {each: getattr(dkalign, each) for each in dkalign.__all__}
+    test = doctest.DocTestParser().get_doctest(names[name].__doc__, names, name, None, None)
+    assert test.examples and not doctest.DocTestRunner().run(test).failed

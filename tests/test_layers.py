@@ -1,6 +1,7 @@
 import ast
 import subprocess
 import sys
+from collections import Counter
 from pathlib import Path
 
 import pytest
@@ -40,3 +41,8 @@ def test_workers_and_help_do_without_scikit_learn():
     modules = "dkalign.cli.main, dkalign.alignment.auto, dkalign.estimators.applying"
     code = f"import sys, {modules}; sys.exit('sklearn' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0
+
+
+def test_no_folder_holds_much_more_than_a_dozen_modules():
+    sizes = Counter(path.parent for path in PACKAGE.rglob("[!_]*.py"))
+    assert {folder.name: size for folder, size in sizes.items() if size > 14} == {}

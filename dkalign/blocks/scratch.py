@@ -106,7 +106,7 @@ class KeptArray:
             system, path = url_to_fs(self.url)
             if self.dtype.hasobject:
                 return np.array(json.loads(system.cat_file(path))[rows], object)
-            data = system.cat_file(path, rows.start * size, rows.stop * size)
+            data = system.cat_file(path, start=rows.start * size, end=rows.stop * size)
         return np.frombuffer(data, self.dtype).reshape(rows.stop - rows.start, *shape)
 
 

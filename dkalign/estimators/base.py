@@ -22,7 +22,7 @@ from dkalign.alignment.core.tasks import Task
 from dkalign.blocks.engine import locally
 from dkalign.errors import InputError
 from dkalign.estimators.applying import evaluate
-from dkalign.estimators.domains import Domains, split_domains
+from dkalign.estimators.domains import SplitDomains, split_domains
 from dkalign.estimators.inputs import (
     Data,
     RowFeaturizer,
@@ -77,6 +77,10 @@ class DomainEstimator(BaseEstimator):
         yt : their labels, with None or NaN where there is none.
         half_life : float, optional
             Earlier rows lose half their weight with every so many new ones. None forgets nothing.
+
+        Returns
+        -------
+        self
         """
         model, half_life = self._model, number("half_life", half_life)
         self._check_adaptable()
@@ -100,7 +104,10 @@ class DomainEstimator(BaseEstimator):
             return measure_drift(model, checked_rows(data, model.schema))
 
     def save(self, path: Any, *, overwrite: bool = False) -> None:
-        """Write the fitted model to a Zarr store, at a path or URL. `dkalign.load` reads it."""
+        """Write the fitted model to a Zarr store, at a path or URL. `dkalign.load` reads it.
+
+        It appears whole or not at all, and replaces an earlier model only with `overwrite`.
+        """
         from dkalign.io.models.saving import save
 
         self._model  # noqa: B018  (refuses an unfitted model)
@@ -148,7 +155,9 @@ class DomainEstimator(BaseEstimator):
             X = self.encoding_.transform(X, source=_in_source(domain, sample_domain))
         return read_like(schema, X, name, type(self).__name__)
 
-    def _fit(self, domains: Domains, schema: Schema, recipe: Recipe, task: Task | None) -> Self:
+    def _fit(
+        self, domains: SplitDomains, schema: Schema, recipe: Recipe, task: Task | None
+    ) -> Self:
         sources = {
             id: weighted(
                 _table(data, schema, domains.labels.get(id), task, "y"), domains.weights.get(id)
@@ -186,8 +195,19 @@ class Aligner(Transformer, DomainEstimator):
     ) -> Self:
         """Learn the alignment of the source `X` to the target `Xt`.
 
-        With `sample_domain`, `X` holds all rows: a negative id marks the target's, and each other
-        id a source of its own.
+        Parameters
+        ----------
+        X, Xt : rows of shape (n_source, n_features) and (n_target, n_features)
+            NumPy, SciPy sparse, Dask or Zarr arrays, or data frames, which are matched by name.
+        y, yt : labels of shape (n_source,) and (n_target,), optional
+            Used only by `GMCV(clusters="classes")`.
+        sample_domain : integers of shape (n_rows,), optional
+            In place of `Xt`: `X` then holds all rows. A negative id marks the target's, and each
+            other id a source of its own.
+
+        Returns
+        -------
+        self
         """
         if Xt is None and sample_domain is None and _looks_like_rows(y, X, self._takes_objects):
             raise InputError(
@@ -215,6 +235,10 @@ class Aligner(Transformer, DomainEstimator):
         """Features of rows from `domain`: "target" (the default), "source" or a source's id.
 
         `sample_domain` gives each row's domain instead. `allow_source` is accepted for skada.
+
+        Returns
+        -------
+        An array of shape (n_rows, n_features_out), which is a lazy Dask array if `X` is lazy.
         """
         data = self._read(X, "input", domain, sample_domain)
         return evaluate(self._model, self._model.alignment, data, domain, sample_domain)
@@ -234,7 +258,7 @@ class Aligner(Transformer, DomainEstimator):
         tags.transformer_tags.preserves_dtype = ["float64", "float32"]
         return tags
 
-    def _method(self, schema: Schema, domains: Domains) -> Method:
+    def _method(self, schema: Schema, domains: SplitDomains) -> Method:
         """The checked parameters, as a method for rows of this schema."""
         raise NotImplementedError
 
@@ -257,7 +281,7 @@ _WHO_USES_LABELS = (
 )
 
 
-def schema_of(domains: Domains) -> Schema:
+def schema_of(domains: SplitDomains) -> Schema:
     target = [] if domains.target is None else [domains.target]
     return common_schema([*domains.sources.values(), *target])
 

@@ -29,7 +29,7 @@ _REORDERING = re.compile("shuffle|merge|join|p2p", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
-class Domains:
+class SplitDomains:
     """`target` is None if none was given. Labels and weights are as the user gave them."""
 
     sources: dict[int, Data]
@@ -41,7 +41,7 @@ class Domains:
 
 def split_domains(
     X: Any, y: Any, Xt: Any, yt: Any, sample_domain: Any, objects: bool, sample_weight: Any = None
-) -> Domains:
+) -> SplitDomains:
     if sample_domain is not None and Xt is not None:
         raise InputError("Pass the target either as Xt or in X with sample_domain, not both.")
     X, y, sample_weight, sample_domain = computed_once(X, y, sample_weight, sample_domain)
@@ -69,14 +69,14 @@ def split_domains(
     if target is not None:
         yt = _in_order_of(y, yt)
         target_labels = None if yt is None else read_labels(yt, "yt", len(target), "target")
-        return Domains(sources, source_labels, target, target_labels, source_weights)
+        return SplitDomains(sources, source_labels, target, target_labels, source_weights)
     if yt is not None:
         raise InputError("yt labels the target's rows, but no target was given. Pass Xt too.")
     warn(
         "No target was given, so the source stands in for it and nothing is adapted. Pass Xt=, or "
         "sample_domain with negative ids for the target's rows."
     )
-    return Domains(sources, source_labels, None, None, source_weights)
+    return SplitDomains(sources, source_labels, None, None, source_weights)
 
 
 def _in_order_of(y: Any, yt: Any) -> Any:

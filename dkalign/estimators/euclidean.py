@@ -17,7 +17,7 @@ from dkalign.alignment.euclidean.single import EuclideanMethod
 from dkalign.errors import InputError
 from dkalign.estimators.applying import Finish, evaluate
 from dkalign.estimators.base import Aligner, Fact
-from dkalign.estimators.domains import Domains
+from dkalign.estimators.domains import SplitDomains
 from dkalign.estimators.parameters import number
 from dkalign.linalg.arrays import Array, Block
 
@@ -36,6 +36,14 @@ class CORAL(Aligner):
     Attributes
     ----------
     reg_ : the ridge used.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> X, Xt = np.random.default_rng(0).normal(size=(2, 100, 4))
+    >>> aligner = CORAL().fit(X, Xt=2 * Xt + 1)
+    >>> aligner.transform(X, domain="source").shape
+    (100, 4)
     """
 
     reg_ = Fact()
@@ -43,7 +51,7 @@ class CORAL(Aligner):
     def __init__(self, reg: float | str = "auto") -> None:
         self.reg = reg
 
-    def _method(self, schema: Schema, domains: Domains) -> Method:
+    def _method(self, schema: Schema, domains: SplitDomains) -> Method:
         return EuclideanMethod("coral", number("reg", self.reg, zero=True))
 
 
@@ -78,6 +86,14 @@ class GMCV(Aligner):
     source_cluster_sizes_, target_cluster_sizes_ : fitted rows in each cluster.
     history_ : arrays with an entry for each iteration: "n_clusters", the share of labels
         "changed", and the mean "kl_divergence" within pairs. Not for "classes".
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> X, Xt = np.random.default_rng(0).normal(size=(2, 100, 4))
+    >>> aligner = GMCV().fit(X, Xt=2 * Xt + 1)
+    >>> aligner.transform(X, domain="source").shape
+    (100, 4)
     """
 
     reg_ = Fact()
@@ -118,7 +134,7 @@ class GMCV(Aligner):
     def _uses_classes(self) -> bool:
         return isinstance(self.clusters, str) and self.clusters == "classes"
 
-    def _method(self, schema: Schema, domains: Domains) -> Method:
+    def _method(self, schema: Schema, domains: SplitDomains) -> Method:
         reg, clusters = number("reg", self.reg, zero=True), self.clusters
         if not isinstance(self.rotate, bool | np.bool_):
             raise InputError(f"rotate must be True or False, not {self.rotate!r}.")

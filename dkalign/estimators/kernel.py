@@ -17,7 +17,7 @@ from dkalign.blocks.passes import collect, to_dask
 from dkalign.errors import InputError
 from dkalign.estimators.applying import evaluate_lazily
 from dkalign.estimators.base import Aligner, Fact
-from dkalign.estimators.domains import Domains
+from dkalign.estimators.domains import SplitDomains
 from dkalign.estimators.inputs import checked_rows, read_like
 from dkalign.estimators.parameters import choice, number, whole_number
 from dkalign.linalg.arrays import Block
@@ -62,6 +62,14 @@ _REFERENCE = """
     passes_ : the solver's passes over the data, by what they were for.
     residuals_ : each eigenpair's relative residual, the worse of the domains'.
     n_landmarks_, coverage_ : landmarks kept, and the share of each domain's variance they hold.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> X, Xt = np.random.default_rng(0).normal(size=(2, 100, 4))
+    >>> aligner = {name}(n_components=3).fit(X, Xt=2 * Xt + 1)
+    >>> aligner.transform(X, domain="source").shape
+    (100, 3)
     """
 
 
@@ -139,7 +147,7 @@ class _KernelAligner(Aligner):
     def _takes_objects(self) -> bool:
         return callable(self.kernel)
 
-    def _method(self, schema: Schema, domains: Domains) -> KernelMethod:
+    def _method(self, schema: Schema, domains: SplitDomains) -> KernelMethod:
         covariance = choice("covariance", self.covariance, ("cee", "mle"))
         solver = choice("solver", self.solver, ("auto", "exact", "landmarks"))
         zero = self._map == "kot"  # KWC divides by ρ.
@@ -202,7 +210,7 @@ class _KernelAligner(Aligner):
         return collect("landmarks", checked_rows(data, schema)).copy()
 
 
-def _check_precomputed(schema: Schema, domains: Domains) -> None:
+def _check_precomputed(schema: Schema, domains: SplitDomains) -> None:
     total = sum(map(len, domains.sources.values())) + len(domains.target or ())
     if schema.width != total:
         raise InputError(
@@ -216,7 +224,7 @@ class KOT(_KernelAligner):
     """Kernel optimal transport: the map that gives the source the target's covariance by the
     least movement, in the span of the target's leading directions."""
 
-    __doc__ = (__doc__ or "") + _REFERENCE
+    __doc__ = (__doc__ or "") + _REFERENCE.format(name="KOT")
     _map = "kot"
 
 
@@ -224,7 +232,7 @@ class KWC(_KernelAligner):
     """Kernel whitening and colouring: whiten the source by its own covariance, then colour it
     with the target's."""
 
-    __doc__ = (__doc__ or "") + _REFERENCE
+    __doc__ = (__doc__ or "") + _REFERENCE.format(name="KWC")
     _map = "kwc"
 
     def __init__(

@@ -32,7 +32,7 @@ from dkalign.estimators.base import (
     Transformer,
     schema_of,
 )
-from dkalign.estimators.domains import Domains, read_ids, split_domains
+from dkalign.estimators.domains import SplitDomains, read_ids, split_domains
 from dkalign.estimators.foreign import ForeignTrainer, foreign_finish
 from dkalign.estimators.inputs import checked_rows
 from dkalign.estimators.labels import (
@@ -257,7 +257,7 @@ class _AlignedModel(Transformer, DomainEstimator):
             f'aligner must be "auto", None or an instance such as KOT(), not {self.aligner!r}.'
         )
 
-    def _method(self, schema: Schema, domains: Domains) -> Method:
+    def _method(self, schema: Schema, domains: SplitDomains) -> Method:
         if (aligner := self._aligner) is not None:
             return aligner._method(schema, domains)
         if self.aligner is None:

@@ -29,7 +29,7 @@ _NOT_NUMERIC = (
 
 
 @dataclass
-class Tally:
+class BatchTally:
     """What consecutive batches gave. Rows are numbered from the first of them.
 
     `parts` are each batch's arrays, in which a category or class is its `key_of`. `levels` counts
@@ -47,12 +47,12 @@ class Tally:
     notes: set[str] = field(default_factory=set)
     fault: tuple[int, str] | None = None
 
-    def __add__(self, later: Tally) -> Tally:
+    def __add__(self, later: BatchTally) -> BatchTally:
         start = sum(rows for _, rows in self.files)
         return (
             self
             if self.fault
-            else Tally(
+            else BatchTally(
                 self.parts + later.parts,
                 self.files + later.files,
                 max(self.width, later.width),
@@ -79,14 +79,14 @@ def key_of(name: str) -> int:
     return int.from_bytes(hashlib.blake2b(name.encode(), digest_size=6).digest())
 
 
-def tally_of(cells: Cells, columns: Columns, regression: bool) -> Tally:
+def tally_of(cells: Cells, columns: Columns, regression: bool) -> BatchTally:
     header, table = Header(cells.table.column_names, cells.file), cells.table
 
     def column(name: str) -> Any:
         position = header.find(name) if cells.keyed else header.require(name)
         return pa.nulls(len(table)) if position is None else table.column(position)
 
-    tally, rows = Tally([part := dict[str, Any]()]), cells.matrix
+    tally, rows = BatchTally([part := dict[str, Any]()]), cells.matrix
     if columns.text:
         texts = [to_text(column(name)) for name in columns.text]
         rows = count_words(pc.binary_join_element_wise(*texts, " ") if texts[1:] else texts[0])
@@ -114,7 +114,7 @@ def tally_of(cells: Cells, columns: Columns, regression: bool) -> Tally:
 
 
 def _table_values(
-    column: Callable[[str], Any], columns: Columns, cells: Cells, tally: Tally
+    column: Callable[[str], Any], columns: Columns, cells: Cells, tally: BatchTally
 ) -> Array:
     numbers = np.empty((0, len(cells.table)))
     if names := columns.numeric:
@@ -130,7 +130,7 @@ def _table_values(
     return np.ascontiguousarray((np.vstack([numbers, *keys]) if keys else numbers).T)
 
 
-def _class_keys(cells: Any, column: str, tally: Tally) -> Array:
+def _class_keys(cells: Any, column: str, tally: BatchTally) -> Array:
     codes, names = _coded(cells)
     _, rows, counts = (each.tolist() for each in np.unique(codes, True, return_counts=True))
     if len(names) > MAX_CLASSES:

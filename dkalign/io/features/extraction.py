@@ -12,7 +12,7 @@ import pyarrow as pa
 
 from dkalign.errors import InputError, warn
 from dkalign.io.features import labels
-from dkalign.io.features.batch_features import Tally, key_of, tally_of
+from dkalign.io.features.batch_features import BatchTally, key_of, tally_of
 from dkalign.io.features.extracted import Extracted, Wanted
 from dkalign.io.features.roles import Columns
 from dkalign.io.formats.batches import Cells, Piece, Request, runs
@@ -47,17 +47,19 @@ def extract_tables(tables: Tables, columns: Columns, wanted: Wanted) -> Extracte
     return found if read.label is None else _with_labels(found, tally, wanted)
 
 
-def _tally(columns: Columns, regression: bool, space: Workspace, pieces: Sequence[Piece]) -> Tally:
+def _tally(
+    columns: Columns, regression: bool, space: Workspace, pieces: Sequence[Piece]
+) -> BatchTally:
     named = (*columns.features, columns.label, columns.id, columns.weight)
     request = Request(frozenset(map(name_key, filter(None, named))))
-    total = Tally(notes=request.notes)
+    total = BatchTally(notes=request.notes)
     batches = (cells for piece in pieces for cells in piece.read(request))
     for run in _gathered(batches, space.piece_bytes):
         table = pa.concat_tables([cells.table for cells in run]) if run[1:] else run[0].table
         try:
             tally = tally_of(run[0]._replace(table=table), columns, regression)
         except CellError as error:
-            tally = Tally(fault=error.args)
+            tally = BatchTally(fault=error.args)
         tally.files = [(cells.file, len(cells.table)) for cells in run]
         if space.folder and tally.parts:
             tally.parts = [{key: space.folder.keep(each) for key, each in tally.parts[0].items()}]
@@ -76,7 +78,7 @@ def _gathered(batches: Iterator[Cells], size: int) -> Iterator[list[Cells]]:
         yield from runs(alike, lambda cells: cells.table.get_total_buffer_size(), size)
 
 
-def _member(tally: Tally, key: str) -> RowData | None:
+def _member(tally: BatchTally, key: str) -> RowData | None:
     if key not in tally.parts[0]:
         return None
     arrays = [part[key] for part in tally.parts]
@@ -90,7 +92,7 @@ def _cast(dtype: np.dtype[Any], block: Array) -> Array:
     return (block.astype(str) if dtype.hasobject else block).astype(dtype)
 
 
-def _sparse(tally: Tally) -> RowData:
+def _sparse(tally: BatchTally) -> RowData:
     sources = [SparseRows(p["data"], p["indices"], p["indptr"], tally.width) for p in tally.parts]
     lengths, data = [len(source.indptr) - 1 for source in sources], sources[0].data
     entries = sum(len(source.data) for source in sources) / max(sum(lengths), 1)
@@ -98,7 +100,7 @@ def _sparse(tally: Tally) -> RowData:
     return joined(sources, lengths, not isinstance(data, np.ndarray), *layout)
 
 
-def _with_table(found: Extracted, tally: Tally) -> Extracted:
+def _with_table(found: Extracted, tally: BatchTally) -> Extracted:
     counts: list[dict[str, int]] = [{} for _ in found.columns.categorical]
     for (at, level), count in sorted(tally.levels.items()):
         counts[at][level] = count
@@ -125,7 +127,7 @@ def _look_up(keys: Array, values: Array, block: Array) -> Array:
     return values[np.searchsorted(keys, block)]
 
 
-def _with_labels(found: Extracted, tally: Tally, wanted: Wanted) -> Extracted:
+def _with_labels(found: Extracted, tally: BatchTally, wanted: Wanted) -> Extracted:
     gaps = tally.gaps
     if not wanted.regression:
         names, place = sorted(tally.classes), f"{found.name}: {found.columns.label!r}"

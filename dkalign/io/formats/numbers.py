@@ -10,12 +10,15 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from dkalign.linalg.arrays import Array
+from dkalign.linalg.arrays import Array, spans
 
 FLAGS = {"true": 1, "yes": 1, "false": 0, "no": 0}
 _MISSING_WORDS = ("na", "n/a", "n.a.", "#n/a", "#na", "<na>", "nan", "-nan", "null", "none", "\\n")
 _MISSING = {"", "?", "-", "--", "–", "—", ".", *_MISSING_WORDS}
+_CELLS_AT_ONCE = 2**15
+_NULL = pa.scalar(None, pa.string())
 _OTHER_MARK = {".": ",", ",": "."}
+_FULL_WIDTH = {code + 0xFEE0: code for code in range(ord("!"), ord("~"))}
 _REWRITES = (
     (re.compile(r"^['\s]+|\s*[$€£¥₹]\s*|\s*%$|(?<=\d)[\s'’](?=\d\d\d)"), ""),
     (re.compile(r"[−–]"), "-"),
@@ -36,7 +39,7 @@ class CellError(Exception):
 
 def spelled_number(cell: str, mark: str) -> float | None:
     """NaN for an empty cell, and None for one that is no number with this decimal mark."""
-    text = cell.strip().lower()
+    text = (cell if cell.isascii() else cell.translate(_FULL_WIDTH)).strip().lower()
     if text in _MISSING or text in FLAGS:
         return FLAGS.get(text, math.nan)
     scale = 100 if text.endswith("%") else 1
@@ -66,21 +69,22 @@ def decimal_mark(cells: Iterable[str]) -> str | None:
 def to_numbers(
     columns: Sequence[Any], names: Sequence[str], mark: str | None, remedy: str
 ) -> Array:
-    """Floats, a row for each column, with NaN for an empty cell. Text is read all in one go."""
+    """Floats, a row for each column, with NaN for an empty cell. Short columns are read together."""
     single = all(cells.type == pa.float32() for cells in columns)
-    values, text = np.empty((len(columns), len(columns[0])), "f4" if single else "f8"), {}
+    values, text = np.empty((len(columns), len(columns[0])), "f4" if single else "f8"), []
     for at, cells in enumerate(columns):
         if is_numeric(cells.type):
             values[at] = cells.cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False)
         else:
-            text[at] = to_text(cells)
-    try:
-        if text:
-            numbers = _from_text(pa.concat_arrays(list(text.values())), mark, remedy)
-            values[list(text)] = numbers.reshape(len(text), values.shape[1])
-    except CellError as error:
-        at, row = divmod(error.args[0], values.shape[1])
-        raise CellError(row, f"{names[list(text)[at]]!r} holds {error.args[1]}") from None
+            text.append((at, to_text(cells)))
+    for group in spans(len(text), max(_CELLS_AT_ONCE // max(values.shape[1], 1), 1)):
+        places, parts = zip(*text[group], strict=True)
+        try:
+            numbers = _from_text(pa.concat_arrays(parts), mark, remedy)
+        except CellError as error:
+            at, row = divmod(error.args[0], values.shape[1])
+            raise CellError(row, f"{names[places[at]]!r} holds {error.args[1]}") from None
+        values[list(places)] = numbers.reshape(len(places), values.shape[1])
     for at, row in np.argwhere(np.isinf(values))[:1].tolist():
         raise CellError(row, f"{names[at]!r} is infinite. Correct it or leave it empty")
     return values
@@ -107,9 +111,13 @@ def _from_text(text: Any, mark: str | None, remedy: str) -> Array:
     """Arrow reads plain numbers, and Python each distinct other cell."""
     pointed = pc.replace_substring(text, ",", ".") if mark == "," else text
     if mark == "." or not pc.any(pc.match_substring(text, ".")).as_py():
+        filled = pc.binary_length(text).cast(pa.bool_())
+        present = pc.if_else(filled, pointed, _NULL) if filled.false_count else pointed
         with suppress(pa.ArrowInvalid):
-            return pointed.cast(pa.float64()).to_numpy()
-    plain = pc.match_substring_regex(text, rf"^-?\d+([{mark}]\d+)?$" if mark else r"^-?\d+$")
+            return present.cast(pa.float64()).to_numpy(zero_copy_only=False)
+    plain = pc.match_substring_regex(
+        text, rf"^-?\d+([{mark}]\d+)?([eE][+-]?\d+)?$" if mark else r"^-?\d+$"
+    )
     coded = pc.dictionary_encode(pc.if_else(plain, "0", text))
     cells, codes = coded.dictionary.to_pylist(), coded.indices.to_numpy()
     mark = mark or decimal_mark(cells)

@@ -48,6 +48,7 @@ VARIANTS = {
     "cr.csv": CLEAN.replace("\n", "\r"),
     "utf16.txt": TABLE.to_csv(index=False, sep="\t").encode("utf-16"),
     "aligned.txt": TABLE.to_csv(index=False, sep="|").replace("|", "    ").replace("\n", " \n  "),
+    "units.csv": f"{HEADER}\n,cm,-,,\n{BODY}",
     "mean.csv": CLEAN + "Mean,4.1,3000.5,,\nStd,1.1,2.5,,\n",
     "windows.csv": CLEAN.encode("cp1252"),
     "gzip.csv.gz": gzip.compress(CLEAN.encode()),
@@ -165,6 +166,7 @@ def test_the_quote_scan_agrees_with_pythons_parser_even_on_stray_quotes(text):
         ("$1,200.50", 1200.5),
         ("12.5%", 0.125),
         ("1,5E+03", 1500),
+        ("７．２５", 7.25),
         ("n/a", np.nan),
     ],
 )
@@ -237,7 +239,10 @@ FAULTS = {
     "inner-quote.csv": (CLEAN.replace(ROW_70, '070,1,2,"a"b",oak'), "line 72: a quoted cell"),
     "bad-byte.csv": (CLEAN.encode().replace(b"\n070", b"\n\x8170"), "not UTF-8.*--encoding"),
     "utf16-no-mark.csv": (CLEAN.encode("utf-16-le"), "--encoding utf-16-le"),
-    "units.csv": (f"{HEADER}\n,cm,g,,\n{BODY}", "data row 1: 'leaf length' holds 'cm'.*units"),
+    "units.csv": (
+        f"{HEADER}\nno.,cm,g,town,kind\n{BODY}",
+        "data row 1: 'leaf length' holds 'cm'.*units",
+    ),
     "words.csv": (TABLE.iloc[:, 2:].to_csv(index=False, header=False), "no header.*--no-header"),
     "label.csv": (CLEAN.replace(ROW_70, ROW_70 + "x" * 2000), "data row 71.*1,000 characters"),
     "zeros.csv": (CLEAN.encode() + bytes(64), "zero bytes"),

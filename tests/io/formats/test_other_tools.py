@@ -99,6 +99,7 @@ def test_a_missing_reader_gives_the_install_command(tmp_path, monkeypatch):
 
 def test_a_sheet_is_chosen_by_name_and_remembered(tmp_path):
     with pd.ExcelWriter(path := tmp_path / "book.xlsx") as book:
+        TARGET[["site"]][:2].to_excel(book, sheet_name="Notes", index=False)
         TARGET.to_excel(book, sheet_name="Draft", index=False)
         SOURCE.to_excel(book, sheet_name="Final", index=False)
     with pytest.warns(AlignmentWarning, match="read the sheet 'Draft'.*--sheet"):

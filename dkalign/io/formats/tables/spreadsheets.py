@@ -14,10 +14,13 @@ from dkalign.io.formats.batches import OPENING_BYTES, Cells, Piece, Reading, Req
 from dkalign.io.formats.column_names import Header, listed
 from dkalign.io.formats.discovery import Listing
 from dkalign.io.formats.files import File, optional
+from dkalign.io.formats.numbers import decimal_mark
 from dkalign.io.formats.text.delimited import read_records
 from dkalign.io.formats.text.dialects import sniff
 from dkalign.io.storage.row_sources import refusing_damage
 from dkalign.io.storage.workspace import Workspace
+
+_SAMPLE_ROWS = 200
 
 
 def pieces(listing: Listing, reading: Reading, space: Workspace) -> list[Piece]:
@@ -25,17 +28,18 @@ def pieces(listing: Listing, reading: Reading, space: Workspace) -> list[Piece]:
 
 
 def _read(file: File, reading: Reading, request: Request) -> Iterator[Cells]:
-    calamine, mark = optional("python_calamine", "excel", file), reading.decimal or "."
+    calamine = optional("python_calamine", "excel", file)
     with refusing_damage(file.name, "a workbook without a password"):
         book = calamine.load_workbook(io.BytesIO(file.read()))
         rows = _sheet(book, file.name, reading.sheet, request.notes).to_python()
-    text = io.StringIO()
+    typed = (cell for row in rows[:_SAMPLE_ROWS] for cell in row if isinstance(cell, str))
+    text, mark = io.StringIO(), reading.decimal or decimal_mark(typed) or "."
     writer = csv.writer(text, quoting=csv.QUOTE_ALL)
     writer.writerows([_spelled(cell, mark) for cell in row] for row in rows if set(row) != {""})
     data = text.getvalue().encode()
     dialect = sniff(data, reading, file.name, separators=",")
     table = read_records(
-        data, dialect, dialect.header_lines, True, lambda _: file.name, request.notes
+        data, dialect, dialect.header_lines, (True, True), lambda _: file.name, request.notes
     )
     yield Cells(table, file.name, mark)
 
@@ -45,12 +49,13 @@ def _sheet(book: Any, name: str, wanted: str | None, notes: set[str]) -> Any:
     if wanted is not None and (len(header.names) > 1 or header.find(wanted) is not None):
         return book.get_sheet_by_index(header.require(wanted))
     shown = [each.name for each in book.sheets_metadata if str(each.visible).endswith(".Visible")]
-    sheet = next((each for each in map(book.get_sheet_by_name, shown) if each.height), None)
-    if sheet is None:
+    filled = [each for each in map(book.get_sheet_by_name, shown) if each.height]
+    if not filled:
         raise InputError(f"{name} holds no rows.")
+    sheet = next((each for each in filled if each.width > 1), filled[0])  # Not a cover of notes.
     if wanted is not None:
         notes.add(f"there is no sheet {wanted!r}, so the only one, {sheet.name!r}, was read")
-    elif len(shown) > 1:
+    elif len(filled) > 1:
         notes.add(f"read the sheet {sheet.name!r} of {listed(shown)}; for another, pass --sheet")
     return sheet
 

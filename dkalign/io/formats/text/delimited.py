@@ -32,6 +32,9 @@ _SUMMARY = re.compile(
     r"(?i)((grand )?totals?|sum|mean|(?P<usual>average|avg|median|std|min|max)):?"
 )
 
+Ends = tuple[bool, bool]
+"""Whether some records are their file's first, and its last."""
+
 
 def pieces(listing: Listing, reading: Reading, space: Workspace) -> list[Piece]:
     """A small file is one piece. A large one is cut between records, whatever its quotes hold."""
@@ -46,7 +49,9 @@ def pieces(listing: Listing, reading: Reading, space: Workspace) -> list[Piece]:
     for lines in files:
         body, dialect = bodies.get(lines, (lines, None))
         parts = _between_records(body, by_file.get(body.file, []), space.piece_bytes)
-        found += [Piece(part.size, partial(_read, part, reading, dialect)) for part in parts]
+        for at, part in enumerate(parts):
+            ends = (at == 0, at == len(parts) - 1)
+            found.append(Piece(part.size, partial(_read, part, reading, dialect, ends)))
     return found
 
 
@@ -79,16 +84,15 @@ def _between_records(body: Lines, scans: list[Any], size: int) -> list[Lines]:
 
 
 def _read(
-    lines: Lines, reading: Reading, known: Dialect | None, request: Request
+    lines: Lines, reading: Reading, known: Dialect | None, ends: Ends, request: Request
 ) -> Iterator[Cells]:
     """Whole records. A whole file finds its own dialect."""
     data, name = lines.read(request.notes), lines.file.name
     dialect = known or sniff(data[: data.find(b"\n", HEAD_BYTES) + 1 or None], reading, name)
     if reading.header and not dialect.header_lines:
         request.notes.add("there is no header, so it was read as with --no-header")
-    is_end = lines.stop in (None, lines.file.size)
     skip = 0 if known else dialect.header_lines
-    table = read_records(data, dialect, skip, is_end, lines.place, request.notes)
+    table = read_records(data, dialect, skip, ends, lines.place, request.notes)
     yield Cells(table, name, dialect.decimal)
 
 
@@ -96,7 +100,7 @@ def read_records(
     data: bytes,
     dialect: Dialect,
     skip: int,
-    is_end: bool,
+    ends: Ends,
     place: Callable[..., str],
     notes: set[str],
 ) -> pa.Table:
@@ -110,7 +114,10 @@ def read_records(
             if (mask := _rows_equal_to(table, cells)) is not None:
                 table = table.filter(pc.invert(mask))
                 notes.add(f"rows that {kind} were skipped")
-        while is_end and len(table) > (2 if skip else 0) and (word := _summary_word(table)):
+        if ends[0] and len(table) > 1 and _begins_with_units(table):
+            table = table.slice(1)
+            notes.add("a row of units under the header was skipped")
+        while ends[1] and len(table) > (2 if skip else 0) and (word := _summary_word(table)):
             table = table.slice(0, len(table) - 1)
             notes.add(f"a last row named {word!r} was skipped")
     elif _BLANK_LINE.search(data, start) and len(table) < data.count(b"\n", start):
@@ -178,6 +185,20 @@ def _wide_cells(data: bytes, dialect: Dialect, keys: list[str]) -> pa.Table | No
             cells = pa.array(list(chain.from_iterable(zip(*rows, strict=True))), pa.string())
             return pa.table([cells[part] for part in spans(len(cells), len(rows))], names=keys)
     return None
+
+
+def _begins_with_units(table: pa.Table) -> bool:
+    """Whether the first row holds nothing but words like "kg", or dashes, above numbers."""
+    words = gaps = False
+    for column in table.itercolumns():
+        cell, below = (each.strip() for each in column[:2].to_pylist())
+        is_word = not is_number(cell) and not cell[0].isdigit()
+        if cell and not (
+            (is_word or cell == "-") and is_number(below) and not is_missing_word(below)
+        ):
+            return False
+        words, gaps = words or is_word, gaps or (not cell and not is_number(below))
+    return words or gaps
 
 
 def _summary_word(table: pa.Table) -> str | None:
