@@ -52,6 +52,12 @@ def test_a_store_gives_what_its_file_gives(make, tmp_path, either_way, monkeypat
     assert list(zarr.open_array(first / "id")[:]) == list(make().id)
 
 
+def test_a_store_that_holds_a_flag_as_a_category_still_serves(tmp_path):
+    """That is how format 1 was first written."""
+    plants().assign(tall=[True, False, None] * 30).to_csv(path := tmp_path / "t.csv", index=False)
+    assert features(path, converted(path, categorical=("tall",))) == features(path, path)
+
+
 def test_arrays_become_a_plain_group(tmp_path):
     X, y = np.arange(24.0).reshape(8, 3), np.arange(8) % 2
     np.savez(tmp_path / "d.npz", X=X, y=y)

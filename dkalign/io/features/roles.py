@@ -11,7 +11,7 @@ import pyarrow as pa
 from dkalign.errors import InputError, warn
 from dkalign.io.formats.batches import Cells
 from dkalign.io.formats.column_names import Header, listed, name_key
-from dkalign.io.formats.numbers import FLAGS, is_missing_word, is_number, to_text
+from dkalign.io.formats.numbers import FLAGS, is_missing_word, is_number, plain_numbers, to_text
 from dkalign.records import record
 
 _FEW = 20  # Fewer distinct values than this are categories, whatever their share of the rows.
@@ -127,7 +127,9 @@ def choose_columns(sample: Cells, place: str, choices: Choices) -> Columns:
         raise InputError("--text cannot be combined with --numeric or --categorical.")
     by_role: dict[str, list[str]] = {}
     for at, (name, cells) in enumerate(zip(header.names, sample.table.columns, strict=True)):
-        role = given.get(at) or ("identifier" if name in sample.row_names else _role(name, cells))
+        role = given.get(at) or (
+            "identifier" if name in sample.row_names else _role(name, cells, sample.decimal)
+        )
         by_role.setdefault(role, []).append(name)
 
     def of(*roles: str) -> tuple[str, ...]:
@@ -153,11 +155,13 @@ def choose_columns(sample: Cells, place: str, choices: Choices) -> Columns:
     return Columns(of("numeric"), of("categorical"), **others)
 
 
-def _role(name: str, cells: Any) -> str:
+def _role(name: str, cells: Any, mark: str | None) -> str:
     key, declared = name_key(name), pa.types.is_dictionary(cells.type)
     if pa.types.is_nested(cells.type):
         return "nested"
-    if not (declared or is_id(name) or key.startswith("unnamed:")) and (role := _if_plain(cells)):
+    if not (declared or is_id(name) or key.startswith("unnamed:")) and (
+        role := _if_plain(cells, mark)
+    ):
         return role
     counts = Counter(cell.strip() for cell in to_text(cells).to_pylist())
     counts = Counter({cell: count for cell, count in counts.items() if not is_missing_word(cell)})
@@ -187,12 +191,13 @@ def _role(name: str, cells: Any) -> str:
     return "categorical" if not distinct else "units" if len(units) == 1 and all(units) else "names"
 
 
-def _if_plain(cells: Any) -> str | None:
+def _if_plain(cells: Any, mark: str | None) -> str | None:
     """The role of a column that Arrow can read as numbers, which is the usual and quick case."""
     try:
         values = cells.cast(pa.float64(), safe=False).to_numpy()
     except pa.ArrowException:
-        return None
+        if (values := plain_numbers(to_text(cells), mark)) is None:
+            return None
     if len(values) > _FEW and values[1] - values[0] == 1 and np.all(np.diff(values) == 1):
         return "counter"
     return "empty" if np.isnan(values).all() else "numeric"

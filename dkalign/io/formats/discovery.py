@@ -36,7 +36,7 @@ _REMEDIES = {
 _FORMATS = {suffix: name for name, suffixes in _SUFFIXES.items() for suffix in suffixes.split()}
 _FOREIGN = {suffix: text for text, suffixes in _REMEDIES.items() for suffix in suffixes.split()}
 _SIGNATURES = {b"PAR1": "parquet", b"ARRO": "ipc", b"\xff\xff\xff\xff": "ipc"}
-_PART = re.compile(r"(^|/)(part-[\w-]+|\d+\.part|\d{6}_\d+)(\.\w{2,3}(?<!txt))?$")
+_PART = re.compile(r"(^|/)(part-(\w-)?\d{5}[\w-]*|\d+\.part|\d{6}_\d+)(\.(gz|bz2|xz|zst))?$")
 _HIDDEN = re.compile(r"(^|/)([._]|~\$|Thumbs\.db)|\.tmp$")
 
 

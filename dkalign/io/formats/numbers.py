@@ -69,7 +69,7 @@ def decimal_mark(cells: Iterable[str]) -> str | None:
 def to_numbers(
     columns: Sequence[Any], names: Sequence[str], mark: str | None, remedy: str
 ) -> Array:
-    """Floats, a row for each column, with NaN for an empty cell. Short columns are read together."""
+    """Floats, a row for each column, with NaN for a gap. Short columns are read together."""
     single = all(cells.type == pa.float32() for cells in columns)
     values, text = np.empty((len(columns), len(columns[0])), "f4" if single else "f8"), []
     for at, cells in enumerate(columns):
@@ -107,14 +107,22 @@ def is_numeric(kind: pa.DataType) -> bool:
     return pa.types.is_floating(kind) or pa.types.is_integer(kind) or pa.types.is_boolean(kind)
 
 
+def plain_numbers(text: Any, mark: str | None) -> Array | None:
+    """The quick way, for cells that are empty or hold just digits, a sign and the decimal mark."""
+    if mark != "." and pc.any(pc.match_substring(text, ".")).as_py():
+        return None
+    text = pc.replace_substring(text, ",", ".") if mark == "," else text
+    filled = pc.binary_length(text).cast(pa.bool_())
+    text = pc.if_else(filled, text, _NULL) if filled.false_count else text
+    with suppress(pa.ArrowInvalid):
+        return text.cast(pa.float64()).to_numpy(zero_copy_only=False)
+    return None
+
+
 def _from_text(text: Any, mark: str | None, remedy: str) -> Array:
     """Arrow reads plain numbers, and Python each distinct other cell."""
-    pointed = pc.replace_substring(text, ",", ".") if mark == "," else text
-    if mark == "." or not pc.any(pc.match_substring(text, ".")).as_py():
-        filled = pc.binary_length(text).cast(pa.bool_())
-        present = pc.if_else(filled, pointed, _NULL) if filled.false_count else pointed
-        with suppress(pa.ArrowInvalid):
-            return present.cast(pa.float64()).to_numpy(zero_copy_only=False)
+    if (values := plain_numbers(text, mark)) is not None:
+        return values
     plain = pc.match_substring_regex(
         text, rf"^-?\d+([{mark}]\d+)?([eE][+-]?\d+)?$" if mark else r"^-?\d+$"
     )
@@ -132,5 +140,7 @@ def _from_text(text: Any, mark: str | None, remedy: str) -> Array:
         else:
             continue
         raise CellError(int(np.argmax(codes == code)), f"{cell[:40]!r}, {reason}")
-    values = pc.if_else(plain, pointed, "0").cast(pa.float64()).to_numpy()
+    values = (
+        pc.replace_substring(pc.if_else(plain, text, "0"), ",", ".").cast(pa.float64()).to_numpy()
+    )
     return np.array(numbers, float)[codes] + values
