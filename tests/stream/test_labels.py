@@ -10,7 +10,7 @@ from streaming import Stream, day, small_model, two_classes
 import dkalign
 from dkalign import KOT, AlignedRegressor, InputError, load
 from dkalign.jobs.stream import joining
-from dkalign.jobs.stream.joining import Pairs, Window
+from dkalign.jobs.stream.joining import JoinedLabels, Window
 from dkalign.jobs.stream.state import Backlog
 
 pytestmark = pytest.mark.filterwarnings("ignore::dkalign.AlignmentWarning")
@@ -206,7 +206,7 @@ def test_joins_the_first_row_of_an_id_to_its_first_label_once(arrivals):
         window = Window()
         window.follow(backlog)
         if are_rows:
-            batch = Pairs(marks[:, None], np.c_[marks, marks], marks * np.nan)
+            batch = JoinedLabels(marks[:, None], np.c_[marks, marks], marks * np.nan)
             backlog, pairs = window.join_rows(ids, batch)
         else:
             backlog, pairs, _ = window.join_labels(ids, marks)

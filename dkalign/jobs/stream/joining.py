@@ -23,7 +23,7 @@ _LABELS_AHEAD = 2000
 _WHOLE_FLOAT = re.compile(r"(?<=\d)\.0$")
 
 
-class Pairs(NamedTuple):
+class JoinedLabels(NamedTuple):
     """Rows, what the two models predicted for them, and their labels."""
 
     rows: Block
@@ -80,7 +80,9 @@ class Window:
         unmet = not item.joined and all(self._holds(id) == "label" for id in item.ids)
         return unmet and rows_since < len(item.ids)
 
-    def join_rows(self, ids: list[str], batch: Pairs) -> tuple[Backlog[Unjoined], Pairs]:
+    def join_rows(
+        self, ids: list[str], batch: JoinedLabels
+    ) -> tuple[Backlog[Unjoined], JoinedLabels]:
         """`batch.labels` is NaN for rows that bring no label of their own."""
         labels, bare = batch.labels.copy(), np.isnan(batch.labels)
         new, met, repeated = self._sorted(ids, "label")
@@ -106,7 +108,7 @@ class Window:
 
     def join_labels(
         self, ids: list[str], labels: Array
-    ) -> tuple[Backlog[Unjoined], Pairs | None, int]:
+    ) -> tuple[Backlog[Unjoined], JoinedLabels | None, int]:
         """Also gives the number of these labels that are left waiting for their rows."""
         given = np.flatnonzero(~np.isnan(labels))
         ids, labels = [ids[at] for at in given], labels[given]
@@ -141,7 +143,7 @@ class Window:
                 seen.add(id)
         return new, met, repeated
 
-    def _pairs(self, ids: list[str], labels: Array) -> Pairs:
+    def _pairs(self, ids: list[str], labels: Array) -> JoinedLabels:
         """In the order in which the rows came."""
         order = sorted(range(len(ids)), key=lambda at: self._seats[ids[at]])
         positions = defaultdict(list)
@@ -153,7 +155,7 @@ class Window:
             assert item.rows is not None
             found.append((item.rows[chosen], item.values[chosen]))
         rows, predictions = zip(*found, strict=True)
-        return Pairs(stack(rows), np.concatenate(predictions), labels[order])
+        return JoinedLabels(stack(rows), np.concatenate(predictions), labels[order])
 
     def _plus(self, item: Unjoined) -> Backlog[Unjoined]:
         if not (item.ids or item.joined):
@@ -172,9 +174,9 @@ class Window:
         return kept
 
 
-def labelled(batch: Pairs) -> Pairs:
+def labelled(batch: JoinedLabels) -> JoinedLabels:
     chosen = np.flatnonzero(~np.isnan(batch.labels))
-    return Pairs(*(part[chosen] for part in batch))
+    return JoinedLabels(*(part[chosen] for part in batch))
 
 
 def _newest_that_fit(items: tuple[Unjoined, ...]) -> int:

@@ -13,7 +13,7 @@ from dkalign.linalg.arrays import Array
 NEW_CLASS = -1
 
 
-class Tally(NamedTuple):
+class ScoreTally(NamedTuple):
     """Sums over labelled rows. A loss counts mistakes, or adds up squared errors."""
 
     rows: int = 0
@@ -22,10 +22,10 @@ class Tally(NamedTuple):
     mean: float = 0.0
     scatter: float = 0.0
 
-    def merged(self, other: Tally) -> Tally:
+    def merged(self, other: ScoreTally) -> ScoreTally:
         rows = self.rows + other.rows
         gap, share = other.mean - self.mean, other.rows / max(rows, 1)
-        merged = Tally(
+        merged = ScoreTally(
             rows,
             self.loss + other.loss,
             self.frozen_loss + other.frozen_loss,
@@ -37,16 +37,18 @@ class Tally(NamedTuple):
         return merged
 
 
-def tally_of(model: Any, predictions: Array, labels: Array) -> Tally:
+def tally_of(model: Any, predictions: Array, labels: Array) -> ScoreTally:
     """`predictions` has a column for the stream's model and one for the frozen model."""
     with np.errstate(over="ignore", invalid="ignore"):
         errors = predictions - labels[:, None]
         losses = np.sum(errors != 0 if has_classes(model) else errors**2, axis=0, dtype=float)
         scatter = float(labels.var() * len(labels)) if np.ptp(labels) else 0.0
-        return Tally(len(labels), float(losses[0]), float(losses[1]), float(labels.mean()), scatter)
+        return ScoreTally(
+            len(labels), float(losses[0]), float(losses[1]), float(labels.mean()), scatter
+        )
 
 
-def score_fields(model: Any, tally: Tally, prefix: str = "") -> dict[str, Any]:
+def score_fields(model: Any, tally: ScoreTally, prefix: str = "") -> dict[str, Any]:
     """The log's fields. R² is None while the labels are all alike."""
     name, scale = ("accuracy", tally.rows) if has_classes(model) else ("r2", tally.scatter)
     losses = {name: tally.loss, f"frozen_{name}": tally.frozen_loss}

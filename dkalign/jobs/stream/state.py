@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import Any, Generic, NamedTuple, TypeVar
 
-from dkalign.jobs.stream.scores import Tally
+from dkalign.jobs.stream.scores import ScoreTally
 from dkalign.linalg.arrays import Array, Block
 
 Item = TypeVar("Item")
@@ -68,4 +68,4 @@ class StreamState:
     unlabelled: Backlog[Gathered] = Backlog()
     labelled: Backlog[Gathered] = Backlog()
     unjoined: Backlog[Unjoined] = Backlog()
-    tally: Tally = Tally()  # noqa: RUF009  (it is frozen)
+    tally: ScoreTally = ScoreTally()  # noqa: RUF009  (it is frozen)

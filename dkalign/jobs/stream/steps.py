@@ -26,7 +26,7 @@ from dkalign.io.predictions import write_predictions
 from dkalign.io.storage.locations import is_url
 from dkalign.jobs.stream import gathering, joining
 from dkalign.jobs.stream.checkpoint import objects
-from dkalign.jobs.stream.joining import Pairs, Window, id_texts, labelled
+from dkalign.jobs.stream.joining import JoinedLabels, Window, id_texts, labelled
 from dkalign.jobs.stream.log import Entry
 from dkalign.jobs.stream.options import BatchOptions
 from dkalign.jobs.stream.scores import coded, score_fields, tally_of
@@ -102,7 +102,7 @@ class Steps:
 
     def _joined(
         self, state: StreamState, name: str, batch: Batch
-    ) -> tuple[StreamState, Pairs | None]:
+    ) -> tuple[StreamState, JoinedLabels | None]:
         late = self._options.late_labels
         if self._options.target_label and batch.labels is None and not late:
             warn(f"There is no column {self._options.target_label!r}, so no row has a label.")
@@ -116,7 +116,7 @@ class Steps:
             labels = coded(self._frozen, _taken(batch.labels, positions))
         with locally():
             predictions = [coded(each, each.predict(rows)) for each in (state.model, self._frozen)]
-        found = Pairs(rows, np.column_stack(predictions), labels)
+        found = JoinedLabels(rows, np.column_stack(predictions), labels)
         if not late:
             return state, labelled(found)
         if batch.ids is None:
@@ -126,7 +126,7 @@ class Steps:
         unjoined, pairs = self.window(state).join_rows(ids, found)
         return replace(state, unjoined=unjoined), pairs
 
-    def _learnt(self, state: StreamState, pairs: Pairs | None) -> tuple[StreamState, Entry]:
+    def _learnt(self, state: StreamState, pairs: JoinedLabels | None) -> tuple[StreamState, Entry]:
         if pairs is None or not len(pairs.labels):
             return state, {}
         tally = tally_of(self._frozen, pairs.predictions, pairs.labels)

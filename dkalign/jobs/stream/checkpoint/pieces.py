@@ -15,7 +15,7 @@ import numpy as np
 from dkalign.io.models.estimator_codec import ModelDecoder, ModelEncoder
 from dkalign.io.storage.locations import entries, for_each
 from dkalign.jobs.stream.checkpoint import objects
-from dkalign.jobs.stream.scores import Tally
+from dkalign.jobs.stream.scores import ScoreTally
 from dkalign.jobs.stream.state import Backlog, Gathered, StreamState, Unjoined
 from dkalign.linalg.arrays import Array
 
@@ -46,7 +46,7 @@ class Pieces:
                 numbers = range(*manifest[name])
                 values = pool.map(self._read_value, (f"{name}-{number}" for number in numbers))
                 backlogs[name] = Backlog(numbers.start, tuple(kind(**each) for each in values))
-        tally = Tally(**manifest["tally"])
+        tally = ScoreTally(**manifest["tally"])
         self.state = StreamState(model, manifest["adapted_rows"], **backlogs, tally=tally)
         self.manifest = manifest
 
