@@ -146,7 +146,9 @@ def read_domains(
         if target_label and other.labels is None:
             raise InputError(f"{other.name} holds no labels. Leave out --target-label.")
         steps = fit_featurizer(found, other)
-        yt = other.labels if other.classes is None else _spelled(other, found.classes or ())
+        yt = other.labels
+        if yt is not None and other.classes is not None:
+            yt = _spelled(other, found.classes or ())
         X, Xt = steps.encode(found, source=True), steps.encode(other)
         yield Domains(X, found.labels, Xt, yt, steps, found.weights)
 
