@@ -8,6 +8,7 @@ what chance gives at this batch size, whatever the data's distribution.
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
+from functools import lru_cache
 from weakref import WeakKeyDictionary
 
 import numpy as np
@@ -86,11 +87,18 @@ def measure_drift(model: Model, rows: Rows) -> Drift:
 
 def _compare(reference: Array, batch: Array, seed: int) -> Drift:
     features = np.vstack([reference, batch])
-    masks = shuffled_splits(len(features), len(batch), _SHUFFLES, generator(seed, "drift shuffles"))
+    masks = _splits(len(features), len(batch), seed)
     distances = split_distances(features, masks, _COVARIANCE_DIRECTIONS)
     coverage, known = split_means(np.square(features).sum(axis=1), masks)
     score = max(map(_against_chance, (distances, known - coverage)))
     return Drift(score, score > 1, float(distances[0]), float(coverage[0]), float(known[0]))
+
+
+@lru_cache(maxsize=2)
+def _splits(total: int, size: int, seed: int) -> Block:
+    """A stream's batches are often of one size. A small one marks few rows of each mask."""
+    masks = shuffled_splits(total, size, _SHUFFLES, generator(seed, "drift shuffles"))
+    return sp.csr_array(masks, dtype=np.float64) if 16 * size < total else masks
 
 
 def _against_chance(values: Array) -> float:

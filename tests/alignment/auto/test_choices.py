@@ -6,6 +6,7 @@ import dask
 import dask.array as da
 import numpy as np
 import pytest
+import scipy.sparse as sp
 from sklearn.datasets import load_digits, make_moons
 
 from dkalign import AlignedClassifier, AlignedRegressor, AlignmentWarning, load
@@ -129,3 +130,14 @@ def test_adapting_follows_a_target_that_moves_away():
     for seed in range(2, 5):
         model.adapt(blobs(seed, 300)[0] + shift, half_life=50)
     assert model.score(batch + shift, truth) > 0.95
+
+
+@pytest.mark.filterwarnings("ignore::dkalign.AlignmentWarning")
+def test_one_distinct_row_a_class_is_enough():
+    y = np.random.default_rng(0).integers(3, size=200)
+
+    def documents(topic):
+        columns = np.c_[2 * y, 2 * y + 1, np.full(200, topic)].ravel()
+        return sp.csr_array((np.ones(600), (np.arange(600) // 3, columns)), shape=(200, 2**18))
+
+    assert AlignedClassifier().fit(documents(6), y, documents(7)).score(documents(7), y) == 1

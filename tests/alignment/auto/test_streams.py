@@ -1,0 +1,54 @@
+"""The default method follows a stream only on evidence."""
+
+import copy
+
+import numpy as np
+import pytest
+
+from dkalign import AlignedClassifier
+
+pytestmark = pytest.mark.filterwarnings("ignore::dkalign.AlignmentWarning")
+
+
+def overlapping(seed, count=250):
+    random = np.random.default_rng(seed)
+    X = random.normal(size=(count, 4))
+    return X, X[:, 0] + X[:, 1] + 1.2 * random.normal(size=count) > 0
+
+
+@pytest.fixture(scope="module")
+def frozen():
+    return AlignedClassifier().fit(*overlapping(0), overlapping(1)[0])
+
+
+def test_without_evidence_the_frozen_model_stays(frozen):
+    model, rows = copy.copy(frozen), overlapping(9)[0]
+    for seed in (2, 3):
+        model.adapt(overlapping(seed)[0] + [0.3, 0, 0, 0], half_life=100)
+    np.testing.assert_allclose(model.predict_proba(rows), frozen.predict_proba(rows), atol=1e-9)
+
+
+def test_a_jump_is_followed_without_a_half_life_and_so_is_the_return(frozen):
+    model, (rows, truth) = copy.copy(frozen), overlapping(9)
+    right = frozen.score(rows, truth)
+    assert model.adapt(4 * overlapping(2)[0] + 30).score(4 * rows + 30, truth) > right - 0.03
+    assert model.adapt(overlapping(3)[0]).score(rows, truth) > right - 0.01
+
+
+def test_labels_teach_a_law_that_the_source_never_showed():
+    (X, y), random = overlapping(0), np.random.default_rng(1)
+    X[:, 3] = 0
+    batch, rows = random.normal(size=(2, 400, 4))
+    model = AlignedClassifier().fit(X, y, batch).adapt(batch, np.abs(batch[:, 3]) > 0.7)
+    assert model.verdict_["chosen"] == "relearnt"
+    assert model.score(rows, np.abs(rows[:, 3]) > 0.7) > 0.9
+
+
+def test_gradual_drift_is_followed_from_the_previous_model():
+    from stream_accuracy import moons, rotating
+
+    source, first, *batches = rotating(moons, 15, 0)
+    model = AlignedClassifier().fit(*source, first[0])
+    for rows, _ in batches:
+        model.adapt(rows)
+    assert model.verdict_["chosen"] == "previous" and model.score(*batches[-1]) > 0.95
