@@ -59,7 +59,7 @@ def plan_read(rows: Rows, start: int, stop: int, inputs: list[TaskRef]) -> Read:
 
 
 @dataclass(frozen=True)
-class _Work:
+class _PassWork:
     """What every task of a pass has in common."""
 
     function: Callable[..., Any]
@@ -73,7 +73,7 @@ class _Fold:
 
     reads: list[list[Read]]
 
-    def __call__(self, work: _Work, *inputs: Block) -> Any:
+    def __call__(self, work: _PassWork, *inputs: Block) -> Any:
         total = None
         for index, reads in enumerate(self.reads):
             blocks = [read(steps, inputs) for read, steps in zip(reads, work.steps, strict=True)]
@@ -96,7 +96,7 @@ def add_block_tasks(
     """
     for each in rows:
         graph.update(each.graph)
-    work = share(graph, _Work(function, merge, tuple(each.steps for each in rows)))
+    work = share(graph, _PassWork(function, merge, tuple(each.steps for each in rows)))
     blocks = rows[0].blocks
     for index, key in enumerate(keys):
         run = blocks[index * len(blocks) // len(keys) : (index + 1) * len(blocks) // len(keys)]
