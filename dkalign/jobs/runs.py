@@ -57,7 +57,8 @@ def run_job(
     """Run a job from this process. `restart` discards the checkpoint of an interrupted fit."""
     job.check()
     job = job.absolute()
-    if is_url(job.output):  # A missing bucket should not come to light after the work.
+    # A missing bucket should not come to light after the work. Scores are only printed.
+    if is_url(job.output) and command_of(job) != "evaluate":
         with probe_beside(job.output):
             pass
     if restart:
@@ -105,7 +106,8 @@ def _run_resuming(job: FitJob) -> dict[str, Any]:
     with checkpoint.in_use():
         result = job.run()
     if checkpoint.reused:
-        result["message"] += f" Resumed from a checkpoint of {checkpoint.reused} finished passes."
+        resumed = f"Resumed from a checkpoint of {checkpoint.reused} finished passes."
+        result["message"] = f"{resumed}\n{result['message']}"
     return {**result, "resumed_passes": checkpoint.reused}
 
 
