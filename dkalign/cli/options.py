@@ -88,6 +88,9 @@ fit_options = combined(
         "--target-label", metavar="COL", help="Also learn from the target's labels in this column."
     ),
     click.option(
+        "--labels", metavar="FILE", help="Also learn from target labels in this file, joined by id."
+    ),
+    click.option(
         "--class-weight",
         type=click.Choice(["balanced"]),
         help="Give every class the same total weight.",

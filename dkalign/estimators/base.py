@@ -170,7 +170,8 @@ class DomainEstimator(BaseEstimator):
             target = _table(domains.target, schema, domains.target_labels, task, "yt")
         with feature_names(schema.names):
             self.state_ = fit_model(recipe, schema, sources, target, task)
-        self.__dict__.pop("encoding_", None)
+        for stale in ("encoding_", "_words"):
+            self.__dict__.pop(stale, None)
         return self
 
 

@@ -9,8 +9,6 @@ from typing import Any, TypeVar
 import numpy as np
 
 from dkalign.alignment.core.naming import feature_names
-from dkalign.blocks.passes import collect
-from dkalign.blocks.rows import Rows
 from dkalign.blocks.scratch import Scratch
 from dkalign.errors import InputError
 from dkalign.io.features.extracted import Extracted, Wanted
@@ -21,6 +19,7 @@ from dkalign.io.formats.batches import Reading
 from dkalign.io.formats.column_names import MissingNameError, listed
 from dkalign.io.formats.opening import Input, Tables, open_input
 from dkalign.io.inputs import extract, extract_like
+from dkalign.io.label_files import Labelled, classes_in, ids_and_labels, label_column, read_answers
 from dkalign.io.storage.locations import Location
 from dkalign.io.storage.row_sources import RowData, mapped
 from dkalign.linalg.arrays import Array
@@ -85,6 +84,7 @@ def read_domains(
     *,
     label: str | None = None,
     target_label: str | None = None,
+    labels: Any = None,
     id: str | None = None,
     weight: str | None = None,
     text: str | Sequence[str] = (),
@@ -110,6 +110,8 @@ def read_domains(
     label, target_label : str, optional
         The source's column of labels, found by name if not given; and the target's, which is
         used only if given.
+    labels : path or data frame, optional
+        Labels for some of the target's rows, with their ids, as `dkalign suggest` asks for them.
     id, weight, text, numeric, categorical, ignore : str or list of str, optional
         Columns' roles. The others are inferred from the source's first rows.
     regression : bool
@@ -141,6 +143,7 @@ def read_domains(
             raise InputError(f"{found.unlabelled} has no label. Label or remove such source rows.")
         warn_of_gap_classes(found.classes or (), found.name)
         wanted = Wanted(Choices(target_label), labels=bool(target_label), regression=regression)
+        wanted = replace(wanted, ids=labels is not None)
         if not len(other := extract_like(second, found.columns, wanted)):
             raise InputError(f"{other.name} has no rows of data.")
         if target_label and other.labels is None:
@@ -150,6 +153,10 @@ def read_domains(
         if yt is not None and other.classes is not None:
             yt = _spelled(other, found.classes or ())
         X, Xt = steps.encode(found, source=True), steps.encode(other)
+        if labels is not None and found.labels is not None:
+            classes = None if regression else found.classes or classes_in(found.labels)
+            rows = Labelled(other.name, Xt, other.ids, _id_name(other), found.columns, classes)
+            yt = read_answers(labels, rows, space, decimal=decimal).spread(Xt, yt)
         yield Domains(X, found.labels, Xt, yt, steps, found.weights)
 
 
@@ -159,7 +166,7 @@ def read_batch(
     model: Any,
     *,
     id: str | None = None,
-    target_label: str | None = None,
+    target_label: str | bool | None = None,
     header: bool | None = None,
     sheet: str | None = None,
     encoding: str | None = None,
@@ -173,8 +180,8 @@ def read_batch(
     data : path, folder, glob, URL, data frame or list of str
     model : a fitted estimator
         It supplies the columns, the steps, and the defaults of `header` and `sheet`.
-    target_label : str, optional
-        A column of labels, which `data` may lack.
+    target_label : str or True, optional
+        A column of labels, which `data` may lack. True is the source's, or one of a usual name.
     id, header, sheet, encoding, decimal, scratch : as in `read_domains`.
 
     Examples
@@ -188,14 +195,17 @@ def read_batch(
     reading = Reading(encoding, decimal, header, sheet or columns.sheet, expected, columns.text)
     with Scratch(scratch) as space:
         opened = open_input(data, "data", reading, space)
+        label = _own_label(opened, columns) if target_label is True else target_label or None
+        wanted = _new_rows(model, id, label)
+        if target_label is True and opened.header is None:  # Arrays hold theirs as "y".
+            wanted = replace(wanted, labels=True)
         try:
-            found = extract_like(opened, columns, _new_rows(model, id, target_label))
+            found = extract_like(opened, columns, wanted)
         except MissingNameError as error:
             if error.name != target_label:
                 raise
             found = extract_like(opened, columns, _new_rows(model, id, None))
-        name = "id" if is_index(found.columns.id or "index") else str(found.columns.id)
-        yield Batch(steps.encode(found), found.ids, name, _labels_for(model, found))
+        yield Batch(steps.encode(found), found.ids, _id_name(found), _labels_for(model, found))
 
 
 def read_labels(
@@ -208,15 +218,8 @@ def read_labels(
         opened = open_input(data, "labels", Reading(**options, expected=expected), space)
         if (header := opened.header) is None or not (id := id or find_id(header, known)):
             raise InputError(f"{opened.name} must be a table with a column of ids. Pass --id.")
-        others = [name for at, name in enumerate(header.names) if at != header.require(id)]
-        named = [name for name in (label, known.label) if name and header.find(name) is not None]
-        label = (*named, find_label(header, None) or (None if others[1:] else "".join(others)))[0]
-        if not label:
-            raise InputError(f"{opened.name} has no column 'label'. It has {listed(header.names)}.")
-        found = extract(opened, replace(_new_rows(model, id, label), columns=Columns()))
-        both: Any = (found.ids, _labels_for(model, found))
-        ids, labels = (collect("labels", each) if isinstance(each, Rows) else each for each in both)
-        return ids, labels
+        classes = model.classes_.tolist() if hasattr(model, "classes_") else None
+        return ids_and_labels(opened, id, label_column(header, known, label, [id]), classes)
 
 
 def read_alone(
@@ -266,6 +269,18 @@ def _with_label(choices: Choices, source: Input, target: Input, theirs: str | No
     if position is not None and position != (label and header.find(label)):
         choices = replace(choices, ignore=(*choices.ignore, header.names[position]))
     return replace(choices, label=label)
+
+
+def _own_label(opened: Input, known: Columns) -> str | None:
+    if (header := opened.header) is None:
+        return None
+    if known.label and header.find(known.label) is not None:
+        return known.label
+    return find_label(header, None, known.features)
+
+
+def _id_name(found: Extracted) -> str:
+    return "id" if is_index(found.columns.id or "index") else str(found.columns.id)
 
 
 def _new_rows(model: Any, id: str | None, label: str | None) -> Wanted:

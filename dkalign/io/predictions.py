@@ -106,9 +106,10 @@ class _Layout:
             batch = pa.record_batch(columns)
             return b"".join([batch.schema.serialize(), batch.serialize()])
         delimiter = "," if self.suffix == ".csv" else "\t"
-        names = [delimiter.join(_cells(pa.array(list(columns)), delimiter).to_pylist())] * header
+        heading = text_cells(pa.array(list(columns)), delimiter).to_pylist()
+        names = [delimiter.join(heading)] * header
         rows = pc.binary_join_element_wise(
-            *(_cells(c, delimiter) for c in columns.values()), delimiter
+            *(text_cells(c, delimiter) for c in columns.values()), delimiter
         )
         return "".join(f"{row}\n" for row in (*names, *rows.to_pylist())).encode()
 
@@ -119,7 +120,7 @@ def _column(values: Array) -> pa.Array:
     return pa.array(values if values.dtype.kind == "U" else map(str, values), pa.string())
 
 
-def _cells(column: pa.Array, delimiter: str) -> pa.Array:
+def text_cells(column: pa.Array, delimiter: str) -> pa.Array:
     """Arrow's own writer would quote every string, which makes the file awkward in a shell."""
     if not pa.types.is_string(column.type):
         return column.cast(pa.string())

@@ -16,6 +16,7 @@ _COLUMN_OPTIONS = ("label", "target_label", "id", "text", "numeric", "categorica
 _READING_OPTIONS = (
     *_COLUMN_OPTIONS,
     "regression",
+    "labels",
     "weight",
     "header",
     "sheet",
@@ -66,15 +67,21 @@ class FitJob:
     class_weight: str | None = None
     header: bool = True
     sheet: str | None = None
+    labels: str | None = None
 
     @property
     def inputs(self) -> tuple[str, ...]:
-        return (self.source, self.target, *label_files(self, "label", "target_label").values())
+        return (self.source, self.target, *self._label_files.values())
+
+    @property
+    def _label_files(self) -> dict[str, str]:
+        answers = {"labels": self.labels} if self.labels else {}
+        return label_files(self, "label", "target_label") | answers
 
     def absolute(self) -> FitJob:
         """The same job, for a process with another working directory."""
         paths = {"source": self.source, "target": self.target, "output": self.output}
-        paths |= label_files(self, "label", "target_label")
+        paths |= self._label_files
         changes: dict[str, Any] = {name: absolute(path) for name, path in paths.items()}
         return replace(self, **changes, scratch=self.scratch and absolute(self.scratch))
 
@@ -93,6 +100,7 @@ class FitJob:
     def run(self) -> dict[str, Any]:
         from dkalign.blocks.scratch import scratch_folder
         from dkalign.io.datasets import read_domains
+        from dkalign.jobs.trust.summary import closing_lines, remember_words
 
         self.check()
         reading = {option: getattr(self, option) for option in _READING_OPTIONS}
@@ -104,6 +112,7 @@ class FitJob:
                 )
             with scratch_folder(self.scratch):
                 model = domains.fit(self._estimator(domains.encoding.summary()["kind"]))
+        remember_words(self, model)
         model.save(self.output, overwrite=self.overwrite)
         rows = {"source_rows": domains.X.shape[0], "target_rows": domains.Xt.shape[0]}
         label, summary = domains.encoding.columns.label, model.summary()
@@ -111,10 +120,8 @@ class FitJob:
         message = (
             f"Fitted {method} on {rows['source_rows']:,} source and "
             f"{rows['target_rows']:,} target rows{f' to predict {label!r}' if label else ''}. "
-            f"Saved {self.output}."
+            f"Saved {self.output}.\n{closing_lines(self, model)}"
         )
-        if verdict := summary.get("verdict"):
-            message = f"{verdict['statement']}\n{message}"
         return {"output": self.output, **rows, "message": message}
 
     def _estimator(self, kind: str) -> Any:

@@ -26,7 +26,7 @@ from dkalign.linalg.arrays import Array
 
 FORMAT_VERSION = 1
 
-_FITTED = ("state_", "encoding_", "_output")
+_FITTED = ("state_", "encoding_", "_output", "_words")
 _GENERATION = "generation-"
 
 
