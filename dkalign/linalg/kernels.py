@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
+from functools import cache
 from typing import Any, Protocol
 
 import numpy as np
 import scipy.sparse as sp
+from numpy.lib.introspect import opt_func_info
 
 from dkalign.errors import InputError
 from dkalign.linalg.arrays import Array, Block, squared_norms, unit_rows, with_values
@@ -15,6 +18,7 @@ from dkalign.records import record
 
 # float32 loses about this many units of round-off in an exponent before float64 takes over.
 _LARGEST_SINGLE_EXPONENT = 64
+_NEGLIGIBLE_RANGE = 0.75  # Of the exponents that a dtype has: 10⁻²⁸ in float32.
 
 
 @record("kernel")
@@ -59,19 +63,32 @@ def bound_kernel(kernel: Kernel, anchors: Block, panels: list[slice], dtype: Any
     return kinds.get(kernel.name, _Polynomial)(kernel, anchors, panels, np.dtype(dtype))
 
 
+@cache
+def _exponential() -> tuple[np.ufunc, float]:
+    """The quicker function and the logarithm of its base. NumPy vectorises exp2 on few CPUs."""
+    loops = opt_func_info("^exp2$", "float32").get("exp2", {}).values()
+    if any(not loop["current"].startswith("baseline") for loop in loops):
+        return np.exp2, math.log(2)
+    return np.exp, 1.0
+
+
 class _Gaussian:
     """exp(-γ|x - a|²) = exp(x·a - ½|x|² - ½|a|²) for rows scaled by √(2γ): one GEMM, one exp."""
 
     def __init__(self, kernel: Kernel, anchors: Block, panels: list[slice], dtype: Any) -> None:
-        self._scale = float(np.sqrt(2 * (kernel.gamma or 0)))
+        self._exp, self._unit = _exponential()
+        self._scale = math.sqrt(2 * (kernel.gamma or 0) / self._unit)
         # Far from the origin the three terms would cancel.
         self._origin = None if sp.issparse(anchors) else anchors.mean(0, np.float64).astype(dtype)
         self.dtype = dtype
         scaled, norms = self._scaled(anchors)
-        if norms.min(initial=0) < -_LARGEST_SINGLE_EXPONENT:
+        if norms.min(initial=0) * self._unit < -_LARGEST_SINGLE_EXPONENT:
             self.dtype = np.dtype(np.float64)
             scaled, norms = self._scaled(anchors)
         self._products = InnerProducts(scaled, panels, self.dtype, (1.0, norms))
+        self._reach = math.sqrt(-norms.min(initial=0))
+        # Values and their products stay clear of subnormal numbers, which are many times slower.
+        self._floor = _NEGLIGIBLE_RANGE * math.log(np.finfo(self.dtype).tiny) / self._unit
 
     def _scaled(self, rows: Block) -> tuple[Block, Array]:
         if self._origin is None:
@@ -83,11 +100,15 @@ class _Gaussian:
 
     def prepare(self, rows: Block) -> Any:
         scaled, norms = self._scaled(rows)
-        return self._products.prepare(scaled, (norms, 1.0))
+        may_underflow = math.sqrt(-norms.min(initial=0)) + self._reach > math.sqrt(-self._floor)
+        return self._products.prepare(scaled, (norms, 1.0)), may_underflow
 
     def fill(self, prepared: Any, panel: int, out: Array) -> None:
-        self._products.fill(prepared, panel, out)
-        np.exp(out, out=out)
+        rows, may_underflow = prepared
+        self._products.fill(rows, panel, out)
+        if may_underflow:
+            out.clip(self._floor, 0, out=out)
+        self._exp(out, out=out)
 
 
 class _Polynomial:

@@ -12,6 +12,7 @@ from dkalign.linalg.kernels import Kernel, bound_kernel
 
 TILE_ROWS = 512
 TILE_COLUMNS = 512
+STRIP_ROWS = 128
 
 
 class KernelTiles:
@@ -76,6 +77,31 @@ class KernelTiles:
             if not (symmetric and rows == columns):
                 by_anchor[columns] += tile.T @ row_weights[rows]
         return by_row, by_anchor
+
+    def normal_product(
+        self, block: Block, weights: Array, row_weights: Array, targets: Array | None = None
+    ) -> Array:
+        """Kᵀ diag(row_weights) (K @ weights - targets), forming each tile once."""
+        weights = weights.astype(self.dtype, copy=False)
+        total = np.zeros(weights.shape[::-1])
+        pulls = np.empty(total.shape, self.dtype)
+        buffers = np.empty((len(self._panels), STRIP_ROWS * TILE_COLUMNS), self.dtype)
+        for rows, prepared in self._prepared(block, STRIP_ROWS):
+            height, strip = rows.stop - rows.start, []
+            misses = np.zeros((height, weights.shape[1]), self.dtype)
+            for panel, columns in enumerate(self._panels):
+                tile = buffers[panel, : height * (columns.stop - columns.start)].reshape(height, -1)
+                self._kernel.fill(prepared, panel, tile)
+                misses += tile @ weights[columns]
+                strip.append((columns, tile))
+            if targets is not None:
+                misses -= targets[rows]
+            misses *= row_weights[rows, None]
+            transposed = np.ascontiguousarray(misses.T)
+            for columns, tile in reversed(strip):  # The last ones are still in the cache.
+                np.matmul(transposed, tile, out=pulls[:, columns])
+            total += pulls
+        return total.T
 
     def _prepared(self, block: Block, height: int = TILE_ROWS) -> Iterator[tuple[slice, Any]]:
         count = block.shape[0]
