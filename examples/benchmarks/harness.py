@@ -115,8 +115,21 @@ def shifted_classes(n_rows, n_features, domain, seed=0, n_classes=10):
     return X, y
 
 
-def write_domain(path, n_rows, n_features, domain, chunk_rows=50_000):
-    """`shifted_classes` as a Zarr group of `X` and `y`, written a chunk at a time."""
+def rippled_classes(n_rows, n_features, domain, seed=0):
+    """Two classes, by the sign of a sum of 100 random waves. The domains differ in their rows only.
+
+    No row is mislabelled, but the boundary folds so often that it takes many rows to trace.
+    """
+    fixed = np.random.default_rng(0)
+    waves = fixed.standard_normal((n_features, 100)) * 6 / np.sqrt(n_features)
+    phases = fixed.uniform(0, 2 * np.pi, 100)
+    random = np.random.default_rng([seed, domain == "target"])
+    X = random.uniform(-1, 1, (n_rows, n_features)).astype(np.float32)
+    return X, (np.cos(X @ waves + phases).sum(axis=1) > 0).astype(np.int64)
+
+
+def write_domain(path, n_rows, n_features, domain, chunk_rows=50_000, task=shifted_classes):
+    """The `task` as a Zarr group of `X` and `y`, written a chunk at a time."""
     import zarr
 
     group = zarr.open_group(path, mode="w-")
@@ -126,7 +139,7 @@ def write_domain(path, n_rows, n_features, domain, chunk_rows=50_000):
     y = group.create_array("y", shape=(n_rows,), chunks=(chunk_rows,), dtype="i8")
     for start in range(0, n_rows, chunk_rows):
         rows = slice(start, min(start + chunk_rows, n_rows))
-        X[rows], y[rows] = shifted_classes(rows.stop - start, n_features, domain, seed=start)
+        X[rows], y[rows] = task(rows.stop - start, n_features, domain, seed=start)
     return path
 
 

@@ -33,10 +33,14 @@ from dkalign.records import record
 
 @record("auto")
 class Auto:
-    """`estimator` is the user's own learner. Only benchmarks give `tuned` constants."""
+    """`estimator` is the user's own learner, and `landmarks` the growing learner's budget.
+
+    Only benchmarks give `tuned` constants.
+    """
 
     estimator: Any = None
     tuned: Tuning | None = None
+    landmarks: int | None = None
 
     @property
     def tuning(self) -> Tuning:
@@ -55,6 +59,7 @@ class Auto:
         profile = Profile.of(source, seed)
         shared = shared_placement(profile, source, target, seed)
         lesson = Lesson.of(problem, keys.merged(source.mapped(shared)), shared, keys, profile)
+        lesson = replace(lesson, budget=self.landmarks)
         sample = target.evened(tuning.fit_rows, seed, "auto")
         positions = Positions.of(
             profile, shared, lesson.sample, sample, lesson.coding, tuning, seed
@@ -64,8 +69,10 @@ class Auto:
             learners = {"rbf": lambda _: rbf, **LEARNERS}
             if self.estimator is not None:
                 learners["own"] = partial(own, self.estimator)
-            wanted = (item for item in learners.items() if item[0] not in tuning.without)
-            learnt = {name: found for name, learn in wanted if (found := learn(lesson))}
+            learnt = lesson.learnt
+            for name, learn in learners.items():
+                if name not in tuning.without and (found := learn(lesson)):
+                    learnt[name] = found
         teacher = Teacher.of(lesson, profile, positions, learnt or {"rbf": rbf}, sample, tuning)
         state = AutoState.first(teacher, span, target, seed)
         shift = self._shift(state, positions, sample, problem.target.labelled, seed)

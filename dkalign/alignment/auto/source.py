@@ -27,6 +27,7 @@ from dkalign.alignment.learners.ensemble import (
     quality,
     weigh,
 )
+from dkalign.alignment.learners.growing.ladder import growing
 from dkalign.alignment.learners.lesson import Coding, Learner, Learnt, Lesson
 from dkalign.alignment.learners.linear import linear
 from dkalign.alignment.learners.logistic import logistic
@@ -44,6 +45,7 @@ LEARNERS: dict[str, Learner] = {
     "logistic": logistic,
     "trees": trees,
     "random trees": random_trees,
+    "growing": growing,
 }
 """Beside "rbf", which is always fitted because the candidates work in its features."""
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property, partial, reduce
 from itertools import accumulate
 from operator import add
@@ -91,7 +91,8 @@ class Lesson:
     """The sources: all rows lazily, and a bounded `sample` in which repeats are merged.
 
     Each of `sources` is the index of its first row among them all, then its rows, its labels and
-    perhaps its weights. Rows with the same `keys` are held out together.
+    perhaps its weights. Rows with the same `keys` are held out together. `budget` is the
+    most landmarks that the user allows, and `learnt` gathers what the learners have found so far.
     """
 
     coding: Coding
@@ -100,6 +101,8 @@ class Lesson:
     keys: RowKeys
     is_table: bool
     seed: int
+    budget: int | None = None
+    learnt: dict[str, Learnt] = field(default_factory=dict)
 
     @classmethod
     def of(

@@ -1,0 +1,1 @@
+"""Kernel ridge regression whose landmarks grow with the rows."""

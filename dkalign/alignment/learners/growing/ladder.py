@@ -1,0 +1,110 @@
+"""Double the landmarks and the rows, while held-out error falls and may end below the others'."""
+
+from __future__ import annotations
+
+import math
+from functools import partial
+
+import numpy as np
+import scipy.sparse as sp
+
+from dkalign.alignment.learners.ensemble import common_scale, is_linear
+from dkalign.alignment.learners.growing.cholesky import most_landmarks
+from dkalign.alignment.learners.growing.examples import MAX_AXES, Examples
+from dkalign.alignment.learners.growing.rung import ROWS_PER_LANDMARK, Rung
+from dkalign.alignment.learners.lesson import Learnt, Lesson
+from dkalign.blocks.plan import Plan
+from dkalign.linalg.arrays import Array
+from dkalign.linalg.scores import probabilities
+from dkalign.linalg.tiles import STRIP_ROWS
+
+_FEWEST_ROWS = 8192
+_MAX_OUTPUTS = 200
+_FIRST_LANDMARKS = 400  # To twice as many.
+# Times the rows' cube root, so that factoring the landmarks costs the same for each row.
+_LANDMARK_SCALE = 205
+_NEGLIGIBLE = 0.005  # An error that is this share of the labels' variance needs no larger model.
+_RUNG_GAIN = 0.02
+_LEAD = 0.05  # Over the other learners, to be worth its cost in every prediction.
+_PATIENCE = 3
+_SPARED_SHARE = 0.05  # A model that lacks so few of the rows is as good as one of them all.
+
+
+def growing(lesson: Lesson) -> Learnt | None:
+    """For many dense rows, unless the learners before it are about as good."""
+    if len(lesson) < _FEWEST_ROWS or lesson.coding.width > _MAX_OUTPUTS:
+        return None
+    if sp.issparse(lesson.sample.rows) or np.sum(lesson.folds < 0) < 2 * _FIRST_LANDMARKS:
+        return None
+    y, weights = lesson.coding(lesson.judged.y), lesson.coding.weights(lesson.judged)
+    variance = weights @ np.square(y - np.average(y, axis=0, weights=weights)).sum(axis=1)
+    errors = [(_error(lesson, e.held_out), is_linear(e.model)) for e in lesson.learnt.values()]
+    rival = min((error for error, _ in errors), default=variance)
+    counts = _landmark_counts(lesson)
+    if rival <= _NEGLIGIBLE * variance or len(counts) < 2:
+        return None
+    # Where no learner beats a straight line, small models must nearly do so.
+    is_straight = any(linear and error * (1 - _LEAD) <= rival for error, linear in errors)
+    return _climbed(lesson, counts, rival * (1 - _LEAD), 1 if is_straight else _PATIENCE)
+
+
+def _error(lesson: Lesson, held_out: Array) -> float:
+    """As the ensemble measures it, so that unlike learners can be compared."""
+    factor, offset = common_scale(lesson, held_out)
+    scores = probabilities(held_out * factor + offset) if lesson.coding.has_classes else held_out
+    misses = np.square(scores - lesson.coding(lesson.judged.y)).sum(axis=1)
+    return float(lesson.coding.weights(lesson.judged) @ misses)
+
+
+def _landmark_counts(lesson: Lesson) -> list[int]:
+    """Each twice the one before, up to the budget and to what memory allows."""
+    plan = Plan.current()
+    # A task holds a strip of kernel values, and a few copies of the landmarks and the outputs.
+    columns = min(lesson.sample.rows.shape[1], MAX_AXES)
+    each = 8 * STRIP_ROWS + 16 * columns + 48 * lesson.coding.width
+    most = min(
+        lesson.budget or int(_LANDMARK_SCALE * len(lesson) ** (1 / 3)),
+        len(lesson) // 2,
+        most_landmarks(plan.client_bytes / 2),
+        plan.task_bytes // (2 * each),
+    )
+    return [most >> halved for halved in reversed(range((most // _FIRST_LANDMARKS).bit_length()))]
+
+
+def _climbed(lesson: Lesson, counts: list[int], wanted: float, patience: int) -> Learnt | None:
+    """Gives up once `patience` more doublings like the last would not reach the `wanted` error.
+
+    The first two rungs use the lesson's sample, so giving up there costs no pass.
+    """
+    examples = Examples.of(lesson)
+    judged, pool = examples.unskipped(lesson.judged, weightless=True), examples(lesson.sample)
+    if len(pool) < counts[0] or not pool.rows.size:
+        return None
+    rung = Rung.of(lesson, pool, judged, counts[0])
+    best = rung.first()
+    for count in counts[1:]:
+        if count in counts[2:3]:
+            pool = examples.drawn(lesson, ROWS_PER_LANDMARK * counts[-1])
+        larger = Rung.of(lesson, pool, judged, count)
+        found = larger.trained(best.settings, best)
+        before, now = (_error(lesson, each.held_out) for each in (best, found))
+        doublings = min(math.log2(len(lesson) / len(larger.rows)), patience)
+        if now - doublings * max(before - now, 0) > wanted:
+            return None
+        if found.error > best.error * (1 - _RUNG_GAIN):
+            break
+        # Higher up, trying other settings would cost more than the last rung does.
+        rung, best = (
+            larger,
+            larger.tuned(found) if count <= max(counts[1], counts[-1] / 4) else found,
+        )
+    examples, penalty = examples.narrowed(best.settings.columns), rung.penalty(best.settings)
+    if len(lesson) > 1.25 * (len(rung.rows) + len(judged)):
+        penalty = rung.penalty(best.settings, len(rung.rows) / len(lesson))
+        best = best.continued(partial(examples.summed, lesson), penalty)
+    if _error(lesson, best.held_out) > wanted:
+        return None
+    model = best.model
+    if len(judged) > _SPARED_SHARE * len(lesson):
+        model = best.completed(partial(examples.unskipped.summed, lesson), penalty)
+    return Learnt(examples.model(model), best.held_out + examples.label_mean)
