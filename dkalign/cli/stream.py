@@ -103,7 +103,12 @@ def _show(entry: dict[str, Any], quiet: bool) -> None:
 
 def _of_batch(entry: dict[str, Any]) -> list[str]:
     drift = "" if entry["drift"] is None else f"drift {entry['drift']:.2f}"
-    return [_counted(entry["rows"], "row"), drift + " (flagged)" * bool(entry["flagged"])]
+    flag, expected = " (flagged)" * bool(entry["flagged"]), ""
+    if "expected_accuracy" in entry:
+        expected = f"expected accuracy {entry['expected_accuracy']:.2f}"
+    elif "expected_error" in entry:
+        expected = f"expected error {entry['expected_error']:.3g}"
+    return [_counted(entry["rows"], "row"), drift + flag, expected]
 
 
 def _of_labels(entry: dict[str, Any]) -> list[str]:

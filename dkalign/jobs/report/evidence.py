@@ -76,7 +76,7 @@ class Evidence:
             raise InputError("Pass both X and Xt, or neither to use the rows that the model keeps.")
         if X is not None and len(self.model.source_ids) > 1:
             raise InputError("This model has several sources, so X cannot stand for its source.")
-        self._estimator, self._given = estimator, (X, Xt)
+        self.estimator, self._given = estimator, (X, Xt)
 
     @cached_property
     def views(self) -> dict[str, View]:
@@ -109,9 +109,9 @@ class Evidence:
 
     @cached_property
     def _predictions(self) -> Array:
-        if not hasattr(self._estimator, "predict"):
+        if not hasattr(self.estimator, "predict"):
             raise NothingToPlotError("An aligner on its own predicts nothing.")
-        return np.asarray(self._estimator.predict(self._whole_target.rows))
+        return np.asarray(self.estimator.predict(self._whole_target.rows))
 
     @property
     def _whole_target(self) -> Sample:

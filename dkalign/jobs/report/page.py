@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import base64
 import io
+import re
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from html import escape
@@ -13,9 +14,11 @@ from dkalign import __version__
 from dkalign.jobs.report import figures, stream_scores
 from dkalign.jobs.report.evidence import Evidence, NothingToPlotError
 from dkalign.jobs.stream.log import Entry, is_done_batch
+from dkalign.jobs.trust.summary import plain_lines
 
 _MOST_ITEMS = 12
 _MOST_BATCHES = 20
+_COMMAND = re.compile("`((?:dkalign |--)[^`]*)`")
 _PAGE = """<!DOCTYPE html>
 <html lang="en">
 <head>
@@ -28,6 +31,10 @@ _PAGE = """<!DOCTYPE html>
 body {{ font: 16px/1.5 system-ui, sans-serif; color: #222; background: #fff; max-width: 56em;
   margin: 2em auto; padding: 0 1em; overflow-wrap: break-word }}
 h2 {{ margin: 1.6em 0 .3em; border-bottom: 1px solid #ddd }}
+dl {{ display: grid; grid-template-columns: max-content 1fr; gap: .4em 1.2em }}
+dt {{ font-weight: 600 }}
+dd {{ margin: 0; min-width: 0 }}
+code {{ background: #f3f3f3; padding: 0 .2em }}
 img {{ width: 100% }}
 table {{ border-collapse: collapse; font-size: 14px }}
 th, td {{ text-align: left; vertical-align: top; padding: .2em 1.5em .2em 0 }}
@@ -68,6 +75,10 @@ _PLOTS = {
         "model is wrong about it. A few target labels will tell which.",
     ),
 }
+_ESTIMATE = (
+    "What the model expected of each batch without seeing a label, and the range around that. It "
+    "cannot notice a change in what the same features mean."
+)
 _DRIFT = (
     "Each batch against the target that the model knew when the batch arrived. A score above 1 is "
     "more than chance allows at that batch size; about 1% of batches without drift reach it."
@@ -75,29 +86,43 @@ _DRIFT = (
 
 
 def render(name: str, evidence: Evidence | None, entries: Sequence[Entry] | None) -> str:
-    parts = [*_headline(evidence.summary)] if evidence else []
+    parts = [*_headline(evidence)] if evidence else []
     if entries is not None:
         parts += _stream(entries)
     if evidence:
+        notes = {"The domains": _about_after(evidence.summary)}
         for title, (draw, caption) in _PLOTS.items():
-            parts += _section(title, draw, evidence, caption)
+            parts += _section(title, draw, evidence, caption + notes.get(title, ""))
         parts += ["<h2>The model</h2>", _table("facts", (), _facts(evidence.summary))]
     title = _text(f"Alignment report: {name}")
     return _PAGE.format(title=title, body="\n".join(parts), version=__version__)
 
 
-def _headline(summary: dict[str, Any]) -> Iterator[str]:
+def _about_after(summary: dict[str, Any]) -> str:
+    """What "After" is, where that is not simply the method's map."""
+    if "learners" not in (verdict := summary.get("verdict", {})):
+        return " No alignment ran." if summary["method"] == "none" else ""
+    return (
+        f" Those are what `dkalign transform` writes: the features of the leading candidate, "
+        f"{verdict['chosen']!r}, beside the model's own scores. The scores can bring the domains "
+        "together even where nothing was aligned."
+    )
+
+
+def _headline(evidence: Evidence) -> Iterator[str]:
+    summary = evidence.summary
     batches = summary["adapted_batches"]
     yield _paragraph(
         f"{summary['estimator']} with method {summary['method']}, from "
         f"{summary['source_rows']:,} source rows and {summary['target_rows']:,} target rows."
         + (f" Batches folded in since the fit: {batches:,}." if batches else "")
     )
-    verdict = summary.get("verdict", {})
-    if verdict.get("statement"):
-        yield _paragraph(verdict["statement"])
-    if verdict.get("warning"):
-        yield _paragraph(verdict["warning"], "warning")
+    yield "<dl>"
+    for title, text in plain_lines(evidence.estimator).items():
+        yield f"<dt>{title}</dt><dd>{_prose(text[0].upper() + text[1:])}</dd>"
+    yield "</dl>"
+    if warning := summary.get("verdict", {}).get("warning"):
+        yield _paragraph(warning, "warning")
 
 
 def _stream(entries: Sequence[Entry]) -> Iterator[str]:
@@ -109,6 +134,8 @@ def _stream(entries: Sequence[Entry]) -> Iterator[str]:
     counts = f"Batches: {len(done):,}, with {rows:,} rows. Flagged: {len(flagged):,}."
     if scored := stream_scores.scored(entries):
         yield from _section("Scores", stream_scores.draw, scored, stream_scores.caption(scored))
+    if estimated := [entry for entry in done if entry.get("expected_range")]:
+        yield from _section("Estimate", stream_scores.draw_estimate, estimated, _ESTIMATE)
     yield from _section("Drift", figures.drift, entries, f"{counts} {_DRIFT}")
     listings = [
         ("Flagged batches", flagged, ("file", "time", "rows", "drift", "distance", "coverage")),
@@ -173,7 +200,11 @@ def _shown(value: Any) -> str:
 
 
 def _paragraph(text: str, style: str = "") -> str:
-    return f'<p class="{style}">{_text(text)}</p>' if style else f"<p>{_text(text)}</p>"
+    return f'<p class="{style}">{_prose(text)}</p>' if style else f"<p>{_prose(text)}</p>"
+
+
+def _prose(text: str) -> str:
+    return _COMMAND.sub(r"<code>\1</code>", _text(text))
 
 
 def _text(text: str) -> str:

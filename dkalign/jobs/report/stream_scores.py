@@ -1,4 +1,4 @@
-"""A stream's accuracy or R² over time, beside the frozen model's."""
+"""A stream's accuracy or R² over time, beside the frozen model's, and what it expected."""
 
 from __future__ import annotations
 
@@ -51,6 +51,25 @@ def draw(figure: Any, entries: Sequence[Entry]) -> None:
         )
     axes.spines[["top", "right"]].set_visible(False)
     figure.legend(loc="outside upper right", ncols=2, frameon=False)
+
+
+def draw_estimate(figure: Any, entries: Sequence[Entry]) -> None:
+    """Each batch's estimate, beside its accuracy if it brought its own labels."""
+    classes = "expected_accuracy" in entries[-1]
+    name, batch = "accuracy" if classes else "error", np.arange(len(entries)) + 1
+    style = {"color": _MODELS[""][1], "rasterized": len(entries) > _MOST_VECTOR_POINTS}
+    figure.set_size_inches(9.0, 3.0)
+    axes = figure.subplots()
+    low, high = np.array([entry["expected_range"] for entry in entries]).T
+    axes.bar(batch, high - low, 1, low, alpha=0.2, label="expected range", **style)
+    axes.plot(batch, [e[f"expected_{name}"] for e in entries], ".-", label="expected", **style)
+    if np.isfinite(found := np.array([e.get("accuracy") for e in entries], float)).any():
+        axes.plot(batch, found, "x", label="by its labels", **style | {"color": "black"})
+    axes.use_sticky_edges = False
+    axes.set(xlabel="batch, in the order taken", ylabel=name if classes else "mean absolute error")
+    axes.locator_params(axis="x", integer=True, min_n_ticks=1)
+    axes.spines[["top", "right"]].set_visible(False)
+    figure.legend(loc="outside upper right", ncols=3, frameon=False)
 
 
 def _score_name(entry: Entry) -> str:

@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from dkalign.alignment.auto.estimate import estimate_for
 from dkalign.alignment.core.drift import NoReferenceError
 from dkalign.blocks.engine import locally
 from dkalign.blocks.passes import Reduction, run, take
@@ -20,6 +21,7 @@ from dkalign.blocks.rows import Rows
 from dkalign.blocks.scratch import scratch_folder
 from dkalign.blocks.sources import as_rows, is_lazy
 from dkalign.errors import warn
+from dkalign.estimators.inputs import BlockCheck, read_like
 from dkalign.estimators.labels import is_missing
 from dkalign.io.datasets import Batch, read_batch, read_labels
 from dkalign.io.predictions import write_predictions
@@ -32,7 +34,9 @@ from dkalign.jobs.stream.options import BatchOptions
 from dkalign.jobs.stream.scores import coded, score_fields, tally_of
 from dkalign.jobs.stream.state import StreamState
 from dkalign.linalg.arrays import Array, Block, n_bytes
+from dkalign.linalg.draws import draw_indices
 
+_ESTIMATE_ROWS = 256
 _DRIFT_FIELDS = ("flagged", "distance", "coverage", "reference_coverage")
 
 
@@ -56,6 +60,7 @@ class Steps:
             if options.adapt and len(batch):
                 state = gathering.with_rows(state, batch.X, options.half_life)
             self._write_predictions(output, state.model, batch)
+            entry |= _estimate(state.model, batch.X)
             state, pairs = self._joined(state, name, batch)
         state, scores = self._learnt(state, pairs)
         return state, entry | scores
@@ -155,6 +160,18 @@ def _drift(model: Any, rows: Any) -> Entry:
     except NoReferenceError as error:
         warn(str(error))
     return {"drift": found.get("score"), **{name: found.get(name) for name in _DRIFT_FIELDS}}
+
+
+def _estimate(model: Any, rows: Any) -> Entry:
+    """How well the model expects to do on a batch, from a few of its rows."""
+    state = model.state_
+    if not rows.shape[0] or "expected_range" not in state.alignment.facts.get("verdict", {}):
+        return {}
+    sample = _taken(rows, draw_indices(rows.shape[0], _ESTIMATE_ROWS, state.seed, "estimate"))
+    data = read_like(state.schema, sample, "batch", type(model).__name__)
+    check = BlockCheck(data.name, state.schema.kind, state.schema.dtype, data.names)
+    found = estimate_for(state, check(data.values, 0)) or {}
+    return {key: np.asarray(v, float).tolist() for key, v in found.items() if np.isfinite(v).all()}
 
 
 def _within_window(batch: Batch, everything: bool) -> Array:

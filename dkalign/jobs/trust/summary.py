@@ -7,6 +7,7 @@ import shlex
 from typing import TYPE_CHECKING, Any
 
 from dkalign.blocks.scratch import Scratch
+from dkalign.errors import printable
 from dkalign.io.contents import some_texts
 from dkalign.io.formats.batches import Reading
 from dkalign.io.formats.opening import Tables, open_input
@@ -16,17 +17,15 @@ if TYPE_CHECKING:
     from dkalign.jobs.fit import FitJob
 
 
-def plain_lines(
-    model: Any, path: str = "MODEL", target: str = "TARGET", flags: str = ""
-) -> dict[str, str]:
-    """Sentences by title, from nothing but what the model saves. The others fill in a command."""
+def plain_lines(model: Any, arguments: str = "MODEL TARGET") -> dict[str, str]:
+    """Sentences by title, from nothing but what the model saves. `arguments` fill in a command."""
     summary = model.summary()
     verdict = summary.get("verdict", {})
     lines = {
         "What changed": what_changed(model),
         "What was done": _done(summary),
         "What to expect": _expected(verdict) if hasattr(model, "predict") else None,
-        "Next": _next(model, f"{path} {target}{flags}") if hasattr(model, "predict") else None,
+        "Next": _next(model, arguments) if hasattr(model, "predict") else None,
     }
     return {title: text for title, text in lines.items() if text}
 
@@ -35,8 +34,8 @@ def closing_lines(job: FitJob, model: Any) -> str:
     """What `dkalign fit` ends with."""
     given = {"encoding": job.encoding, "decimal": job.decimal}  # The model remembers the others.
     flags = "".join(f" --{name} {shlex.quote(value)}" for name, value in given.items() if value)
-    lines = plain_lines(model, shlex.quote(job.output), shlex.quote(job.target), flags)
-    return "\n".join(f"{title}: {text}" for title, text in lines.items())
+    lines = plain_lines(model, shlex.join((job.output, job.target)) + flags)
+    return "\n".join(f"{title}: {printable(text)}" for title, text in lines.items())
 
 
 def remember_words(job: FitJob, model: Any) -> None:
@@ -56,11 +55,11 @@ def remember_words(job: FitJob, model: Any) -> None:
 
 def _done(summary: dict[str, Any]) -> str:
     if statement := summary.get("verdict", {}).get("statement"):
-        return str(statement)
+        return str(statement[0].lower() + statement[1:])
     scaled = " Each domain was z-scored by itself." * (summary["normalize"] == "zscore")
     if summary["method"] == "none":
-        return f"Trained on the source, with no alignment.{scaled}"
-    return f"Aligned the source to the target with {summary['method']}.{scaled}"
+        return f"trained on the source, with no alignment.{scaled}"
+    return f"aligned the source to the target with {summary['method'].upper()}.{scaled}"
 
 
 def _expected(verdict: dict[str, Any]) -> str:
