@@ -68,9 +68,10 @@ class Average:
         covariance = np.mean((values - values.mean()) * (proxy.values - proxy.values.mean()))
         slope = float(np.clip(covariance / spread, 0, _STEEPEST))
         left = float(np.var(values - slope * proxy.values))
-        left *= 1 + 2 / (count - 3) * bool(slope)  # The slope was fitted to these same rows.
         centre = value - slope * float(proxy.values.mean() - proxy.mean)
-        return cls(value, count, centre, left + (variance - left) * count / proxy.rows)
+        # The slope was fitted to these same rows, which overstates the gain if they are few.
+        credited = (1 - count / proxy.rows) * (1 - 3 / np.sqrt(count))
+        return cls(value, count, centre, variance - credited * (variance - left))
 
     def with_rows(self, imagined: Sequence[float]) -> tuple[float, float]:
         """The mean and its standard error, had there been these rows too."""

@@ -1,0 +1,153 @@
+"""The sheet of `dkalign suggest`, and its way back through `--labels`."""
+
+import csv
+import json
+from contextlib import nullcontext
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from sample_files import articles, command, held, in_pieces, plants
+
+import dkalign
+from dkalign import InputError, read_domains
+
+IDS = ["007", "7", "=1+1", "+x", "@a", "012", "a,b", "12345678901234567890", "é"]
+TARGET = plants(len(IDS), seed=2).assign(id=IDS)
+
+
+def sheet(path="ask.csv"):
+    return pd.read_csv(path, dtype=str, keep_default_na=False)
+
+
+def labels_from(labels, target=TARGET, **options):
+    target.to_csv("target.csv", index=False)
+    with read_domains(plants(), "target.csv", labels=labels, **options) as domains:
+        return held(domains.yt).tolist()
+
+
+@pytest.mark.parametrize("way", [nullcontext, in_pieces])
+def test_the_sheet_holds_the_models_rows_in_its_order(plant_model, field, way):
+    field.assign(note="=cmd()", row="x").to_csv("field.csv", index=False)
+    with way():
+        command("suggest", plant_model, "field.csv", "-n", 12, "-o", "ask.csv")
+    found, chosen = sheet(), dkalign.load(plant_model).suggest(field, 12)
+    contents = ["leaf length", "mass", "site"]
+    assert [*found] == ["id", "label", *contents, "note", "row (input)", "row", "suggested"]
+    same = ["id", *contents]
+    assert found[same].to_numpy().tolist() == sheet("field.csv")[same].to_numpy()[chosen].tolist()
+    assert found.row.astype(int).tolist() == (chosen + 1).tolist()
+    assert set(found.label) == {""}
+    assert set(found.note) == {"'=cmd()"}
+    assert Path("ask.csv").read_bytes().startswith(b"\xef\xbb\xbf")
+
+
+def as_a_spreadsheet_would(table):
+    """Digits become numbers, the rows are sorted, one is deleted and one left blank."""
+    table = table.assign(id=[str(int(id)) if id.isdecimal() else id for id in table.id])
+    table.loc[table.id == "é", "label"] = ""
+    return table[table.id != "a,b"].sort_values("mass")
+
+
+SAVES = {
+    "a.csv": lambda t, path: t.to_csv(path, index=False),
+    "b.csv": lambda t, path: t.to_csv(path, index=False, sep=";", encoding="utf-8-sig"),
+    "c.txt": lambda t, path: t.to_csv(path, index=False, sep="\t", encoding="utf-16"),
+    "d.csv": lambda t, path: t.drop(columns="id").to_csv(path, index=False, quoting=csv.QUOTE_ALL),
+    "e.xlsx": lambda t, path: t.to_excel(path, index=False),
+}
+
+
+@pytest.mark.parametrize("name", SAVES)
+def test_the_sheet_comes_back(plant_model, name):
+    TARGET.to_csv("target.csv", index=False)
+    result = command("suggest", plant_model, "target.csv", "-o", "ask.csv")
+    assert "only 9 rows" in result.stderr
+    asked = sheet()
+    assert {"007", "'=1+1", "'@a"} < set(asked.id)
+    asked["label"] = TARGET.label.str.upper().to_numpy()[asked.row.astype(int) - 1]
+    SAVES[name](as_a_spreadsheet_would(asked), name)
+    assert labels_from(name) == [
+        None if i in ("a,b", "é") else name for i, name in zip(IDS, TARGET.label, strict=True)
+    ]
+
+
+@pytest.mark.parametrize("way", [nullcontext, in_pieces])
+def test_ids_alone_are_enough_and_replace_the_columns_labels(way):
+    given = pd.DataFrame({"ID": ["12", "7", "=1+1"], "verdict": ["oak", "pine", "oak"]})
+    own = TARGET.assign(label=["café", "café", *[None] * 7])
+    with way():
+        found = labels_from(given, own, target_label="label")
+    assert found == ["café", "pine", "oak", None, None, "oak", None, None, None]
+
+
+@pytest.mark.parametrize("way", [nullcontext, in_pieces])
+def test_quantities_with_decimal_commas(way):
+    Path("labels.csv").write_text("row;mass\n3;1,5\n1;-2,25\n2;\n")
+    with way():
+        found = labels_from("labels.csv", label="mass", regression=True)
+    np.testing.assert_array_equal(found, [-2.25, np.nan, 1.5, *[np.nan] * 6])
+
+
+def test_one_column_as_long_as_the_input_is_taken_in_order():
+    assert labels_from(TARGET[["label"]]) == TARGET.label.tolist()
+
+
+@pytest.mark.parametrize(
+    "text, message",
+    [
+        ("id,label\n007,oak\nzz,oak\nyy,pine", "ids that .* lacks: 'zz', 'yy'"),
+        ("id,label,row\n1.23457E+19,oak,8", "1.23457E.19.* delete that column"),
+        ("id,label\n012,oak\n@a,oak\n012,pine", "labels '012' more than once"),
+        ("id,label\n012,oak\n12,oak", "labels '012', '12' more than once"),
+        ("id,label\n07,oak", "Several rows .* '07'"),
+        ("id,label\n012,elm\n@a,oak", "classes that the source lacks: 'elm'"),
+        ("id,label\n,oak\n@a,oak", "a label with no 'id'"),
+        ("id,label\n012,\n@a,", "has no labels"),
+        ("row,label\n0,oak\n10,oak\n1.5,oak\n9,oak", "lacks: '0', '10', '1.5'. .* 1 to 9"),
+        ("name,label\n012,oak", "does not say which rows"),
+        ("label\noak\npine", "does not say which rows"),
+        ("id,a,b\n012,oak,oak", "no column 'label'"),
+    ],
+)
+def test_faults_are_named(text, message):
+    Path("labels.csv").write_text(text)
+    with pytest.raises(InputError, match=message):
+        labels_from("labels.csv")
+
+
+def test_arrays_go_by_row_number():
+    random = np.random.default_rng(0)
+    X, Xt = random.normal(size=(2, 80, 3))
+    np.savez("s.npz", X=X, y=(X[:, 0] > 0).astype(int))
+    np.save("t.npy", Xt)
+    command("fit", "s.npz", "t.npy", "-o", "m.zarr", "--method", "coral")
+    command("suggest", "m.zarr", "t.npy", "-o", "ask.csv", "-n", 10, "--random")
+    asked = pd.read_csv("ask.csv")
+    assert [*asked] == ["row", "label", "column 1", "column 2", "column 3"]
+    assert asked.iloc[:, 2:].to_numpy() == pytest.approx(Xt[asked.row - 1])
+    asked.assign(label=1.0 * (asked["column 1"] > 0)).to_csv("ask.csv", index=False)
+    command("fit", "s.npz", "t.npy", "-o", "n.zarr", "--method", "coral", "--labels", "ask.csv")
+    learnt = dkalign.load("n.zarr").state_.memory.labelled_target
+    assert learnt.labels.tolist() == (Xt[np.sort(asked.row - 1), 0] > 0).tolist()
+    found = json.loads(
+        command("evaluate", "m.zarr", "t.npy", "--labels", "ask.csv", "--json").stdout
+    )
+    assert (found["labelled_rows"], found["warnings"]) == (10, [])
+
+
+def test_texts_come_whole_and_the_sheet_is_known_as_suggested():
+    articles(60).to_csv("a.csv", index=False)
+    (target := articles(60, seed=1)).to_json("b.jsonl", orient="records", lines=True)
+    command("fit", "a.csv", "b.jsonl", "-o", "m.zarr", "--method", "none")
+    command("suggest", "m.zarr", "b.jsonl", "-o", "ask.csv", "-n", 8)
+    asked, rows = sheet(), target.set_index("id")
+    assert asked.text.tolist() == rows.text[asked.id].tolist()
+    asked.assign(label=rows.label[asked.id].tolist())[:2].to_csv("ask.csv", index=False)
+    assert (
+        "were suggested" in command("evaluate", "m.zarr", "b.jsonl", "--labels", "ask.csv").stderr
+    )
+    assert (
+        "already exists" in command("suggest", "m.zarr", "b.jsonl", "-o", "ask.csv", code=2).output
+    )

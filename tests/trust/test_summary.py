@@ -1,0 +1,95 @@
+"""The lines that a fit ends with, the report that repeats them, and a stream's estimates."""
+
+import html
+import json
+import re
+import shlex
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from sample_files import articles, command, in_pieces
+
+import dkalign
+from dkalign.jobs.trust.changes import what_changed
+
+
+def changed(source, target):
+    with dkalign.read_domains(source.assign(label=source.index % 2), target) as domains:
+        return what_changed(domains.fit(dkalign.AlignedClassifier(dkalign.CORAL())))
+
+
+def noise(seed):
+    random = np.random.default_rng(seed)
+    table = pd.DataFrame(random.normal(size=(400, 20)), columns=[f"c{n}" for n in range(20)])
+    return table.assign(site=np.resize(["north", "south"], 400))
+
+
+def test_chance_and_a_wild_cell_are_no_change():
+    target = noise(1)
+    target.loc[0, "c3"] = 1e6
+    assert changed(noise(0), target) == "no single column moved by more than chance."
+
+
+def test_the_columns_that_moved_most_come_first():
+    target = noise(1).assign(site=np.resize(["north"] * 9 + ["south"], 400))
+    target["c4"] += 100
+    target["c9"] *= 5
+    target["c2"] += 0.5
+    first, second, third, rest = changed(noise(0), target).split("; ")
+    assert re.fullmatch(
+        r"'c4' was mostly between -1\.\d+ and 1\.\d+, and is between 98\.\d and 101", first
+    )
+    assert second.startswith("'c9'")
+    assert re.fullmatch(r"'site=\w+' went from 50% to [19]0% of the rows", third)
+    assert rest == "1 more column moved less."
+
+
+def test_words_are_named_by_the_fit_and_by_the_report():
+    articles(150, "the Novel plot").to_csv("a b.csv", index=False)
+    articles(150, "the kettle KÜCHE", seed=1).to_csv("c d.csv", index=False)
+    with in_pieces(4096):
+        lines = command("fit", "a b.csv", "c d.csv", "-o", "m.zarr").stdout.splitlines()
+    said = dict(line.split(": ", 1) for line in lines[1:])
+    assert [*said] == ["What changed", "What was done", "What to expect", "Next"]
+    words = [set(re.findall(r"'(\w+)'", part)) for part in said["What changed"].split(";")]
+    assert words == [{"kettle", "küche"}, {"novel", "plot"}]
+    low, high = dkalign.load("m.zarr").verdict_["expected_range"]
+    assert f"between {low:.0%} and {high:.0%}" in said["What to expect"]
+
+    command(*shlex.split(re.search("`dkalign (.*?)`", said["Next"])[1]))
+    assert len(pd.read_csv("ask.csv")) == 50
+    command("report", "m.zarr", "-o", "r.html")
+    page = html.unescape(Path("r.html").read_text())
+    assert all(text[1:] in page for text in [*said.values()][:3])
+
+
+def test_another_method_says_that_it_has_no_estimate(lab, plant_model):
+    said = command("fit", lab, lab.with_name("field.csv"), "-o", "m.zarr", "--method", "kot").stdout
+    assert "with KOT. Each domain was z-scored" in said
+    assert "makes no estimate" in said
+
+
+def test_a_stream_logs_and_reports_each_batchs_estimate(plant_model, field):
+    Path("inbox").mkdir()
+    for number in range(2):
+        field[number::2].to_csv(f"inbox/{number}.csv", index=False)
+    result = command(
+        "stream",
+        plant_model,
+        "inbox",
+        "-o",
+        "out",
+        "--once",
+        "--settle",
+        0,
+        "--target-label",
+        "label",
+    )
+    for line in Path("out/log.jsonl").read_text().splitlines():
+        entry = json.loads(line)
+        low, high = entry["expected_range"]
+        assert 0 <= low <= entry["expected_accuracy"] <= high <= 1
+        assert f"expected accuracy {entry['expected_accuracy']:.2f}" in result.output
+    command("report", "out", "-o", "r.html")
+    assert 'alt="Plot: Estimate"' in Path("r.html").read_text()
