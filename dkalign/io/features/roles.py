@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from dkalign.errors import InputError, warn
 from dkalign.io.formats.batches import Cells
@@ -25,6 +26,7 @@ _DATE = re.compile(
 )
 _MEASURE = re.compile(r"[+-]?\d[\d.,]* ?((?:[^\W\d]|°)(?:[^\W\d]|[°/]){0,7})")
 _UNSPACED = re.compile("[\u0e00-\u0e7f\u3040-\u309f\u3400-\u9fff]{6}")
+_TO_FLOAT = pc.CastOptions.unsafe(pa.float64())
 _REASONS = {
     "spare": "ids; to use one, pass --numeric or --categorical",
     "empty": "empty in the first rows",
@@ -194,7 +196,7 @@ def _role(name: str, cells: Any, mark: str | None) -> str:
 def _if_plain(cells: Any, mark: str | None) -> str | None:
     """The role of a column that Arrow can read as numbers, which is the usual and quick case."""
     try:
-        values = cells.cast(pa.float64(), safe=False).to_numpy()
+        values = pc.call_function("cast", [cells], _TO_FLOAT).to_numpy()
     except pa.ArrowException:
         if (values := plain_numbers(to_text(cells), mark)) is None:
             return None

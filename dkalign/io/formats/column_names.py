@@ -47,6 +47,8 @@ class Header:
     def find(self, name: str) -> int | None:
         """A column's position. An exact match settles between `a` and `A`."""
         alike = self._by_key.get(name_key(name), [])
+        if len(alike) == 1:
+            return alike[0]
         found = [position for position in alike if self.names[position] == name] or alike
         if len(found) > 1:
             raise InputError(f"{self.place} has several {self._noun}s named {name!r}. Rename one.")

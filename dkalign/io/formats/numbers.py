@@ -92,9 +92,12 @@ def to_numbers(
 
 def to_text(cells: Any) -> Any:
     """Strings, with "" for an empty cell. Whole floats lose their fraction and exponent."""
-    cells = cells.combine_chunks() if isinstance(cells, pa.ChunkedArray) else cells
+    if isinstance(cells, pa.ChunkedArray):
+        cells = cells.chunk(0) if cells.num_chunks == 1 else cells.combine_chunks()
+    if cells.type == _NULL.type and not cells.null_count:
+        return cells
     try:
-        text = cells if cells.type == pa.string() else cells.cast(pa.string())
+        text = cells.cast(pa.string())
     except pa.ArrowException:
         text = pa.array([item if item is None else str(item) for item in cells.to_pylist()], "utf8")
     if cells.type == pa.float64():

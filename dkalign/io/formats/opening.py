@@ -7,6 +7,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from importlib import import_module
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -60,14 +61,13 @@ class Tables:
     @cached_property
     def first(self) -> Cells:
         """The first batch; or the sample, if later rows may name more columns."""
-        cells = next(self.pieces[0].read(self._request))
-        return self.sample if cells.keyed and self.pieces[1:] else cells
+        return self.sample if self._head.keyed and self.pieces[1:] else self._head
 
     @cached_property
     def sample(self) -> Cells:
         """The first rows. Small files are joined for as long as their columns agree."""
-        batches = (cells for piece in self.pieces for cells in piece.read(self._request))
-        table = (first := next(batches)).table
+        every = (cells for piece in self.pieces for cells in piece.read(self._request))
+        table, batches = (first := self._head).table, islice(every, 1, None)
         while len(table) < _SAMPLE_ROWS and table.nbytes < _SAMPLE_BYTES:
             if (cells := next(batches, None)) is None:
                 break
@@ -94,6 +94,10 @@ class Tables:
             "It holds one JSON object, which is one row. Save a table as one object a line, as "
             "pandas' to_json(orient='records', lines=True) does."
         )
+
+    @cached_property
+    def _head(self) -> Cells:
+        return next(self.pieces[0].read(self._request))
 
     @property
     def _request(self) -> Request:

@@ -17,7 +17,8 @@ _DASK_INDEX = "__null_dask_index__"
 
 def frame_cells(data: Any, name: str, text: tuple[str, ...]) -> Cells:
     """Strings make the first of the `text` columns."""
-    if hasattr(data, "columns") and not hasattr(data, "iloc") and not isinstance(data, pa.Table):
+    foreign = not hasattr(data, "iloc") and not isinstance(data, pa.Table)
+    if foreign and hasattr(type(data), "columns"):
         import narwhals.stable.v2 as nw
 
         data = nw.from_native(data).lazy().collect().to_arrow()

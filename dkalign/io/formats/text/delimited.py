@@ -10,6 +10,7 @@ from functools import partial
 from itertools import chain, groupby, islice, pairwise
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 from pyarrow import csv as arrow_csv
@@ -23,7 +24,6 @@ from dkalign.io.formats.text.dialects import Dialect, sniff
 from dkalign.io.formats.text.lines import HEAD_BYTES, Lines, lines_of
 from dkalign.io.formats.text.quotes import Quotes
 from dkalign.io.storage.workspace import Workspace
-from dkalign.linalg.arrays import spans
 
 _WIDE = 2_000
 _BLANK_LINE = re.compile(rb"\n\r?\n\S")
@@ -182,8 +182,10 @@ def _wide_cells(data: bytes, dialect: Dialect, keys: list[str]) -> pa.Table | No
     with suppress(csv.Error):
         rows = [row for row in dialect.reader(io.StringIO(data.decode())) if row]
         if set(map(len, rows)) == {len(keys)}:
-            cells = pa.array(list(chain.from_iterable(zip(*rows, strict=True))), pa.string())
-            return pa.table([cells[part] for part in spans(len(cells), len(rows))], names=keys)
+            cells = pa.array(list(chain.from_iterable(rows)), pa.string())
+            cells = cells.take(np.arange(len(cells)).reshape(len(rows), -1).T.ravel())
+            columns = [cells.slice(at, len(rows)) for at in range(0, len(cells), len(rows))]
+            return pa.table(columns, names=keys)
     return None
 
 

@@ -66,7 +66,8 @@ def sniff(head: bytes, reading: Reading, name: str, separators: str = "\t;|,") -
     guesses = [_guess(head, each, expected, reading.header) for each in separators]
     if not any(guess and guess.is_table for guess in guesses):
         guesses += [_guess(head, each, expected, reading.header) for each in _SPACES]
-    guesses.append(_guess(head, _NONE, expected, reading.header))
+    if not any(guess and guess.is_table and guess.known_names for guess in guesses):
+        guesses.append(_guess(head, _NONE, expected, reading.header))
     if (best := max(filter(None, guesses), key=lambda guess: guess[:3], default=None)) is None:
         raise InputError(f"{name} holds no rows.")
     first, line = list(best.dialect.names), best.dialect.header_lines
