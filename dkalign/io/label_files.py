@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import os
+from codecs import BOM_UTF8
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -24,6 +26,7 @@ from dkalign.io.features.labels import target_labels
 from dkalign.io.features.roles import Choices, Columns, find_id, find_label
 from dkalign.io.formats.batches import Reading
 from dkalign.io.formats.column_names import Header, listed, name_key
+from dkalign.io.formats.discovery import find_files
 from dkalign.io.formats.opening import Input, open_input
 from dkalign.io.inputs import extract
 from dkalign.io.storage.row_sources import RowData
@@ -87,19 +90,26 @@ class _Gaps:
 
 
 def read_answers(
-    data: Any, target: Labelled, scratch: Scratch, label: str | None = None, **options: Any
+    data: Any,
+    target: Labelled,
+    scratch: Scratch,
+    label: str | None = None,
+    encoding: str | None = None,
+    decimal: str | None = None,
 ) -> Answers:
-    """Join a table's labels to `target` by id, or by row number. `options` are `Reading`'s."""
+    """Join a table's labels to `target` by id, or by row number."""
     known = target.columns
+    if encoding and _is_marked_utf8(data):  # As our sheet is, whatever the inputs' encoding.
+        encoding = None
     expected = tuple(filter(None, (target.id_name, target.row_column, label, known.label, "label")))
-    opened = open_input(data, "labels", Reading(**options, expected=expected), scratch)
+    opened = open_input(data, "labels", Reading(encoding, decimal, expected=expected), scratch)
     if (header := opened.header) is None:
         raise InputError(f"{opened.name} must be a table of ids and labels, such as a CSV file.")
     keys = _key_columns(header, target)
     label = label_column(header, known, label, tuple(keys.values()))
     read = partial(ids_and_labels, opened, label=label, classes=target.classes)
-    found = {role: read(name) for role, name in (keys or {"none": None}).items()}
-    labels = next(iter(found.values()))[1]
+    found = {role: read(name) for role, name in keys.items()}
+    _, labels = next(iter(found.values())) if keys else read(None)
     if not len(given := np.flatnonzero(~is_missing(labels))):
         raise InputError(f"{opened.name} has no labels. Fill in its column {label!r}, and save it.")
     texts = {role: _texts(found[role][0][given]) for role in keys}
@@ -165,6 +175,11 @@ def _rows_with_ids(ids: RowData, wanted: Sequence[str]) -> dict[str, list[tuple[
     for key, position, id in matches:
         by_key[key].append((position, id))
     return {id: by_key.get(key, []) for id, key in zip(wanted, keys.to_pylist(), strict=True)}
+
+
+def _is_marked_utf8(data: Any) -> bool:
+    is_path = isinstance(data, str | os.PathLike)
+    return is_path and find_files(data).files[0].read(len(BOM_UTF8)) == BOM_UTF8
 
 
 def _key_columns(header: Header, target: Labelled) -> dict[str, str]:

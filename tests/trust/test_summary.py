@@ -11,7 +11,7 @@ import pandas as pd
 from sample_files import articles, command, in_pieces
 
 import dkalign
-from dkalign.jobs.trust.changes import what_changed
+from dkalign.io.changes import what_changed
 
 
 def changed(source, target):

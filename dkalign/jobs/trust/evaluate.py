@@ -79,8 +79,8 @@ class EvaluateJob(OnInput):
                 raise InputError(f"{self.input} has no rows of data.")
             if self.labels:
                 with Scratch(self.scratch) as scratch:
-                    target, reading = self._to_label(model, batch), {"decimal": self.decimal}
-                    answers = read_answers(self.labels, target, scratch, self.label, **reading)
+                    target, reading = self._to_label(model, batch), (self.encoding, self.decimal)
+                    answers = read_answers(self.labels, target, scratch, self.label, *reading)
                 yield batch.X, answers.spread(batch.X), answers.suggested
             elif batch.labels is None:
                 which = repr(self.label) if self.label else "of labels"

@@ -8,10 +8,9 @@ from typing import TYPE_CHECKING, Any
 
 from dkalign.blocks.scratch import Scratch
 from dkalign.errors import printable
-from dkalign.io.contents import some_texts
+from dkalign.io.changes import moved_words, vocabulary, what_changed
 from dkalign.io.formats.batches import Reading
-from dkalign.io.formats.opening import Tables, open_input
-from dkalign.jobs.trust.changes import has_words, moved_words, what_changed
+from dkalign.io.formats.opening import open_input
 
 if TYPE_CHECKING:
     from dkalign.jobs.fit import FitJob
@@ -40,17 +39,15 @@ def closing_lines(job: FitJob, model: Any) -> str:
 
 def remember_words(job: FitJob, model: Any) -> None:
     """Give a model of text the words that moved most, to be saved with it."""
-    if not has_words(model):
+    if model.encoding_.summary()["kind"] != "text":
         return
-    columns, texts = model.encoding_.columns, []
+    columns = model.encoding_.columns
     reading = Reading(
         job.encoding, job.decimal, job.header, job.sheet, columns.features, columns.text
     )
     with Scratch(job.scratch) as scratch:
-        for path in (job.source, job.target):
-            if isinstance(opened := open_input(path, "text", reading, scratch), Tables):
-                texts += some_texts(opened, columns.text)
-    model._words = moved_words(model, texts)
+        inputs = [open_input(path, "text", reading, scratch) for path in (job.source, job.target)]
+        model._words = moved_words(model, vocabulary(inputs, columns.text))
 
 
 def _done(summary: dict[str, Any]) -> str:

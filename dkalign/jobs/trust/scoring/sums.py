@@ -99,7 +99,7 @@ def quantity_sums(start: int, own: Array, plain: Array, labels: Array) -> ScoreS
         "squared gap": gaps**2,
     }
     scored = {"label": truth, "error": np.abs(errors).mean(axis=1), "squared error": errors**2}
-    return _sums(start, ~np.isnan(truth).any(axis=1), every, scored, {}, Counter())
+    return _sums(start, np.isnan(truth).sum(axis=1) == 0, every, scored, {}, Counter())
 
 
 def _sums(

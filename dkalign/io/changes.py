@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -13,12 +13,15 @@ import scipy.sparse as sp
 from scipy.special import ndtri
 
 from dkalign.alignment.core.samples import Sample
-from dkalign.io.features.featurizers import encoding_of
+from dkalign.io.contents import some_texts
+from dkalign.io.features.featurizers import Featurizer, encoding_of
 from dkalign.io.features.words import HASHED_COLUMNS, count_words, words_of
-from dkalign.linalg.arrays import Array
+from dkalign.io.formats.opening import Input, Tables
+from dkalign.linalg.arrays import Array, Block
 
 _SHOWN_COLUMNS, _SHOWN_WORDS, _KEPT_WORDS = 3, 5, 200
 _ROWS = 2000
+_DENSE_COLUMNS = 1024
 _SMALLEST_SHIFT = 0.1
 _FALSE_ALARMS = 0.01
 _LONGEST = 40
@@ -28,7 +31,7 @@ _LONGEST = 40
 class Movement:
     """The `columns` that moved by more than chance allows, most first, and each domain's rows.
 
-    Sparse rows are 1 where they have a value.
+    Wide sparse rows are compared by where they have a value, and are 1 there.
     """
 
     columns: Array
@@ -36,19 +39,14 @@ class Movement:
     target: Any
 
     @classmethod
-    def of(cls, model: Any) -> Movement | None:
-        """None if the model keeps no rows of numbers."""
-        memory = model.state_.memory
-        if memory is None or model.state_.schema.kind == "object":
-            return None
-        domains = Sample.pooled(memory.sources), memory.target
-        pair = [sample.evened(_ROWS, 0, "changes").rows for sample in domains]
-        if sp.issparse(pair[0]):
-            pair = [sp.csr_array(rows != 0, dtype=np.float64) for rows in pair]
+    def between(cls, *pair: Block) -> Movement:
+        if sp.issparse(pair[0]) and pair[0].shape[1] > _DENSE_COLUMNS:
+            pair = tuple(sp.csr_array(rows != 0, dtype=np.float64) for rows in pair)
             used = np.union1d(*(rows.indices for rows in pair))
             means = [rows.mean(axis=0)[used] for rows in pair]
             shifts = _in_deviations(means, [mean * (1 - mean) for mean in means])
         else:
+            pair = tuple(map(_dense, pair))
             used, shifts = np.arange(pair[0].shape[1]), _dense_shifts(*pair)
         noise = np.sqrt(sum(1 / rows.shape[0] for rows in pair))
         least = max(_SMALLEST_SHIFT, -ndtri(_FALSE_ALARMS / 2 / max(len(used), 1)) * noise)
@@ -56,50 +54,68 @@ class Movement:
         return cls(used[order[shifts[order] > least]], *pair)
 
     def values(self, column: int) -> list[Array]:
-        found = [rows[:, [column]] for rows in (self.source, self.target)]
-        return [(each.toarray() if sp.issparse(each) else each).ravel() for each in found]
+        return [_dense(rows[:, [column]]).ravel() for rows in (self.source, self.target)]
 
 
 def what_changed(model: Any) -> str | None:
     """One sentence. None if the model keeps no rows to tell from."""
-    if (moved := Movement.of(model)) is None:
+    if not (pair := _kept_rows(model)):
         return None
     steps = encoding_of(model)
-    start = _first_word_column(model)
-    columns, words = moved.columns[moved.columns < start], moved.columns[moved.columns >= start]
-    parts = [*_of_columns(moved, columns, steps.feature_names, steps.columns.categorical)]
-    parts += _of_words(moved, words, _by_column(getattr(model, "_words", ()), start))
-    noun = "word" if not start else "column"
+    kind = steps.summary()["kind"]
+    if kind == "pictures":
+        moved = len(Movement.between(*pair).columns)
+        return f"{moved:,} of the pictures' {pair[0].shape[1]:,} features moved."
+    if kind != "text":
+        parts = _of_columns(Movement.between(*pair), steps, _described)
+    else:
+        parts = _of_words(_word_movement(pair), _by_column(getattr(model, "_words", ())))
+        if beside := getattr(steps, "beside", None):
+            columns = (rows[:, -len(beside.factors) :] for rows in pair)
+            parts += _of_columns(Movement.between(*columns), beside.table, _direction)
+    noun = "word" if kind == "text" else "column"
     return "; ".join(parts) + "." if parts else f"no single {noun} moved by more than chance."
 
 
-def moved_words(model: Any, texts: Iterable[str]) -> tuple[str, ...]:
-    """The words of `texts` that moved most. A model has only hashes, so it must save these."""
-    if (moved := Movement.of(model)) is None:
-        return ()
+def vocabulary(inputs: Iterable[Input], names: Sequence[str]) -> tuple[str, ...]:
+    """The words of a bounded sample of the inputs' texts, commonest first."""
+    texts = [t for each in inputs if isinstance(each, Tables) for t in some_texts(each, names)]
     words: Counter[str] = Counter()
     for token, count in Counter(token for text in texts for token in text.split()).items():
         for word in words_of(token):
             words[word] += count
-    known = _by_column([word for word, _ in words.most_common()], _first_word_column(model))
-    return tuple(known[column] for column in moved.columns.tolist() if column in known)[
-        :_KEPT_WORDS
-    ]
+    return tuple(word for word, _ in words.most_common())
 
 
-def has_words(model: Any) -> bool:
-    return bool(encoding_of(model).columns.text) and model.state_.schema.width >= HASHED_COLUMNS
+def moved_words(model: Any, words: Sequence[str]) -> tuple[str, ...]:
+    """Those of `words` that moved most. A model has only hashes, so it must save these."""
+    if not (pair := _kept_rows(model)):
+        return ()
+    known, columns = _by_column(words), _word_movement(pair).columns.tolist()
+    return tuple(known[column] for column in columns if column in known)[:_KEPT_WORDS]
 
 
-def _first_word_column(model: Any) -> int:
-    return int(model.state_.schema.width - HASHED_COLUMNS * has_words(model))
+def _kept_rows(model: Any) -> list[Block]:
+    memory = model.state_.memory
+    if memory is None or model.state_.schema.kind == "object":
+        return []
+    domains = Sample.pooled(memory.sources), memory.target
+    return [sample.evened(_ROWS, 0, "changes").rows for sample in domains]
 
 
-def _by_column(words: Sequence[str], start: int) -> dict[int, str]:
+def _word_movement(pair: Sequence[Block]) -> Movement:
+    return Movement.between(*(rows[:, :HASHED_COLUMNS] for rows in pair))
+
+
+def _by_column(words: Sequence[str]) -> dict[int, str]:
     """Of words with the same hash, the first."""
     counts = count_words(pa.array(words, pa.string()))
     single = np.flatnonzero(np.diff(counts.indptr) == 1)[::-1]
-    return {start + int(counts.indices[counts.indptr[at]]): words[at] for at in single}
+    return {int(counts.indices[counts.indptr[at]]): words[at] for at in single}
+
+
+def _dense(rows: Block) -> Array:
+    return rows.toarray() if sp.issparse(rows) else rows
 
 
 def _dense_shifts(source: Array, target: Array) -> Array:
@@ -120,25 +136,31 @@ def _in_deviations(means: Sequence[Array], variances: Sequence[Array]) -> Array:
     return np.divide(shift, spread, out=np.zeros_like(spread), where=spread > 0)
 
 
-def _of_columns(
-    moved: Movement, columns: Array, names: Sequence[str] | None, categorical: Sequence[str]
-) -> Iterator[str]:
-    firsts: dict[str, tuple[str, int]] = {}
-    for column in columns.tolist():
-        name = names[column] if names and column < len(names) else f"column {column + 1}"
-        group = next((each for each in categorical if name.startswith(f"{each}=")), name)
+def _of_columns(moved: Movement, steps: Featurizer, describe: Callable[..., str]) -> list[str]:
+    """A categorical column is shown once, by the value that moved most."""
+    names, firsts = steps.feature_names, dict[str, tuple[str, int]]()
+    for column in moved.columns.tolist():
+        name = names[column] if names else f"column {column + 1}"
+        group = next((c for c in steps.columns.categorical if name.startswith(f"{c}=")), name)
         firsts.setdefault(group, (name, column))
-    for name, column in list(firsts.values())[:_SHOWN_COLUMNS]:
-        yield f"{name[:_LONGEST]!r} {_described(*moved.values(column))}"
-    if (rest := len(firsts) - _SHOWN_COLUMNS) > 0:
-        yield f"{rest:,} more column{'s' * (rest > 1)} moved less"
+    shown, rest = list(firsts.values())[:_SHOWN_COLUMNS], len(firsts) - _SHOWN_COLUMNS
+    parts = [f"{name[:_LONGEST]!r} {describe(*moved.values(column))}" for name, column in shown]
+    return parts + [f"{rest:,} more column{'s' * (rest > 1)} moved less"] * (rest > 0)
+
+
+def _direction(source: Array, target: Array) -> str:
+    """For columns that are kept only scaled and clipped."""
+    shift, widening = target.mean() - source.mean(), target.std() - source.std()
+    if abs(shift) < abs(widening):
+        return "varies more" if widening > 0 else "varies less"
+    return "rose" if shift > 0 else "fell"
 
 
 def _described(source: Array, target: Array) -> str:
     if np.isin(np.r_[source, target], (0, 1)).all():
         return f"went from {source.mean():.0%} to {target.mean():.0%} of the rows"
     ranges = [np.quantile(values, [0.1, 0.9], method="nearest") for values in (source, target)]
-    if np.array_equal(*ranges):
+    if np.array_equal(ranges[0], ranges[1]):
         before, after = _numbers([source.mean(), target.mean()])
         return f"went from {before} to {after} on average"
     return "was mostly between {} and {}, and is between {} and {}".format(
@@ -155,7 +177,8 @@ def _numbers(values: Sequence[float]) -> list[str]:
     return [f"{value:z,.12g}" for value in rounded]
 
 
-def _of_words(moved: Movement, columns: Array, known: dict[int, str]) -> list[str]:
+def _of_words(moved: Movement, known: dict[int, str]) -> list[str]:
+    columns = moved.columns
     named = [column for column in columns.tolist() if column in known]
     if not named:
         return [f"{len(columns):,} words became more or less common"] if len(columns) else []
