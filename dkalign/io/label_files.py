@@ -126,7 +126,9 @@ def read_answers(
         _refuse_repeats(opened.name, next(iter(texts.values())), positions)
     order = np.argsort(positions)
     labels = _known_classes(opened.name, labels[given], target.classes)
-    suggested = RANK_COLUMN in header.names and RANK_COLUMN not in known.features
+    suggested = header.find(RANK_COLUMN) is not None and RANK_COLUMN not in map(
+        name_key, known.features
+    )
     return Answers(positions[order], labels[order], suggested)
 
 
