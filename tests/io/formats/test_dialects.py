@@ -198,8 +198,9 @@ def test_tab_separated_text_need_not_be_quoted(tmp_path):
     assert list(parsed_frame(path).id) == ['"Hi" she said', '"open', '5" disk']
 
 
-def test_a_wide_table_is_read_and_its_faults_named(tmp_path):
-    table = pd.DataFrame(np.arange(4 * 2500).reshape(4, -1) / 4).add_prefix("g").assign(label="a,b")
+@pytest.mark.parametrize("label", ["a", "a,b"])
+def test_a_wide_table_is_read_and_its_faults_named(label, tmp_path):
+    table = pd.DataFrame(np.arange(4 * 2500).reshape(4, -1) / 4).add_prefix("g").assign(label=label)
     text = table.to_csv(index=False)
     assert parsed_frame(written(tmp_path, "t.csv", text)).equals(table)
     with pytest.raises(InputError, match="line 6 has 2 cells"):

@@ -4,10 +4,9 @@ import csv
 import io
 import re
 from collections.abc import Callable, Iterator
-from contextlib import suppress
 from dataclasses import replace
 from functools import partial
-from itertools import chain, groupby, islice, pairwise
+from itertools import groupby, islice, pairwise
 from typing import Any
 
 import numpy as np
@@ -179,14 +178,18 @@ def _cells(data: bytes, dialect: Dialect, place: Callable[[int], str]) -> pa.Tab
 
 def _wide_cells(data: bytes, dialect: Dialect, keys: list[str]) -> pa.Table | None:
     """Arrow's reader spends 20 kB on each column. None leaves any fault for it to name."""
-    with suppress(csv.Error):
-        rows = [row for row in dialect.reader(io.StringIO(data.decode())) if row]
-        if set(map(len, rows)) == {len(keys)}:
-            cells = pa.array(list(chain.from_iterable(rows)), pa.string())
-            cells = cells.take(np.arange(len(cells)).reshape(len(rows), -1).T.ravel())
-            columns = [cells.slice(at, len(rows)) for at in range(0, len(cells), len(rows))]
-            return pa.table(columns, names=keys)
-    return None
+    try:
+        if b'"' in data:
+            rows = pa.array(list(filter(None, dialect.reader(io.StringIO(data.decode())))))
+        else:
+            lines = pa.array(list(filter(None, data.splitlines())), pa.string())
+            rows = pc.split_pattern(lines, dialect.delimiter)
+    except csv.Error:
+        return None
+    if set(rows.value_lengths().to_pylist()) != {len(keys)}:
+        return None
+    cells = rows.values.take(np.arange(len(rows.values)).reshape(len(rows), -1).T.ravel())
+    return pa.table([cells.slice(at * len(rows), len(rows)) for at in range(len(keys))], keys)
 
 
 def _begins_with_units(table: pa.Table) -> bool:
