@@ -14,7 +14,7 @@ from sklearn.base import ClassifierMixin, RegressorMixin, clone
 from sklearn.exceptions import DataConversionWarning
 from sklearn.utils.metaestimators import available_if
 
-from dkalign.alignment.auto import Auto, Tuning, own_estimator
+from dkalign.alignment.auto import Auto, own_estimator
 from dkalign.alignment.core.fitting import Recipe
 from dkalign.alignment.core.model import Schema
 from dkalign.alignment.core.problem import Method
@@ -245,7 +245,7 @@ class _AlignedModel(Transformer, DomainEstimator):
 
     @property
     def _is_auto(self) -> bool:
-        return is_auto(self.aligner) or isinstance(self.aligner, Tuning)
+        return is_auto(self.aligner) or isinstance(self.aligner, Auto)
 
     @property
     def _aligner(self) -> Aligner | None:
@@ -262,10 +262,8 @@ class _AlignedModel(Transformer, DomainEstimator):
             return aligner._method(schema, domains)
         if self.aligner is None:
             return Unadapted()
-        return Auto(
-            None if self.estimator is None else clone(self.estimator),
-            None if is_auto(self.aligner) else self.aligner,
-        )
+        method = self.aligner if isinstance(self.aligner, Auto) else Auto()
+        return replace(method, estimator=None if self.estimator is None else clone(self.estimator))
 
     def _check_adaptable(self) -> None:
         if self._model.head is None:

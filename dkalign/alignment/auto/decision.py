@@ -13,6 +13,7 @@ from dkalign.alignment.auto.candidates.proposal import Proposal
 from dkalign.alignment.auto.candidates.unadapted import unadapted
 from dkalign.alignment.auto.refining.correction import corrected, reweighed
 from dkalign.alignment.auto.refining.self_training import self_trained
+from dkalign.alignment.auto.refining.vocabulary import with_own_words
 from dkalign.alignment.auto.shift import Shift
 from dkalign.alignment.core.blends import Blend, blend
 from dkalign.linalg.arrays import Array
@@ -34,6 +35,7 @@ class Decision:
     proposals: Mapping[str, Proposal]
     weights: Mapping[str, float]
     strength: float
+    learnt_words: bool
 
     @property
     def chosen(self) -> str:
@@ -41,23 +43,27 @@ class Decision:
 
 
 def decide(shift: Shift) -> Decision:
-    proposals, teacher, tuning = _proposals(shift), shift.teacher, shift.tuning
+    proposals, teacher, without = _proposals(shift), shift.teacher, shift.tuning.without
     weights = dict(zip(proposals, _weights(shift, proposals).tolist(), strict=True))
     scores = first = np.sum([weights[n] * each.scores for n, each in proposals.items()], axis=0)
     if shift.target.known is not None:
         scores = first = corrected(shift, first)
-    strength = 0.0
-    if teacher.coding.has_classes and shift.can_align and "self-training" not in tuning.without:
+    trains = teacher.coding.has_classes and shift.can_align
+    # What the frozen model holds has been self-trained already.
+    fresh, strength = 1 - weights.get("frozen", 0) * (1 - shift.drifted), 0.0
+    if trains and "self-training" not in without:
         unaligned = sum(weights[name] for name, each in proposals.items() if not each.aligns)
         moved = shift.positions.need * (1 - unaligned)
-        unresolved = max(shift.departure * (1 - moved), weights.get("previous", 0))
-        unresolved *= 1 - weights.get("frozen", 0) * (1 - shift.drifted)
+        unresolved = max(shift.departure * (1 - moved), weights.get("previous", 0)) * fresh
         scores, strength = self_trained(shift, first, unaligned, unresolved)
     model, scores = _distilled(shift, scores, proposals, weights)
+    words = trains and shift.has_words and fresh > 0.5 and "words" not in without
+    if words := words and shift.target.placement is teacher.shared:
+        model, scores = with_own_words(shift, model, scores)
     sharpness = teacher.sharpness
-    if strength:  # Self-training sharpens scores without making them surer.
+    if strength or words:  # Self-training sharpens scores without making them surer.
         sharpness = sharpness_for(scores, confidence(first, sharpness))
-    return Decision(model, scores, sharpness, proposals, weights, strength)
+    return Decision(model, scores, sharpness, proposals, weights, strength, words)
 
 
 def _proposals(shift: Shift) -> dict[str, Proposal]:

@@ -47,7 +47,7 @@ class Auto:
         return self.tuned or Tuning()
 
     def require_memory(self, rows: Sequence[Rows]) -> None:
-        count = min(DEFAULT_LANDMARKS, sum(map(len, rows)))
+        count = min(DEFAULT_LANDMARKS, self.landmarks or DEFAULT_LANDMARKS, sum(map(len, rows)))
         landmarks.require_memory(count, rows[-1].row_bytes, len(rows))
 
     def align(self, problem: Problem) -> Alignment:
@@ -75,8 +75,9 @@ class Auto:
                     learnt[name] = found
         teacher = Teacher.of(lesson, profile, positions, learnt or {"rbf": rbf}, sample, tuning)
         state = AutoState.first(teacher, span, target, seed)
-        shift = self._shift(state, positions, sample, problem.target.labelled, seed)
-        alignment = outcome(state, replace(shift, can_align=shift.can_align and problem.has_target))
+        shift = self._shift(state, positions, lesson.sample, sample, problem.target.labelled, seed)
+        can_align = shift.can_align and problem.has_target
+        alignment = outcome(state, replace(shift, can_align=can_align, whole_target=problem.target))
         if message := alignment.facts["verdict"]["warning"]:
             warn(message)
         return alignment
@@ -104,11 +105,11 @@ class Auto:
         placed = update.target.mapped(positions.home.placement)
         covered = state.span.landmarks.target_coverage(placed, seed)
         if landmarks.has_fallen(covered, state.span.landmarks.coverage[1]):
-            span = teacher.restudied(update, placed, tuning)
+            span = teacher.restudied(update, placed, tuning, self.landmarks)
             state = replace(state, span=span, renewals=state.renewals + 1)
             covered = span.landmarks.coverage[1]
         labelled = update.labelled_target and update.labelled_target[-tuning.labelled_rows :]
-        shift = self._shift(state, positions, sample, labelled, seed)
+        shift = self._shift(state, positions, source, sample, labelled, seed)
         previous = state.previous if follows else None
         shift = replace(shift, frozen=state.frozen, drifted=drifted, previous=previous)
         alignment = outcome(state, shift)
@@ -126,6 +127,7 @@ class Auto:
         self,
         state: AutoState,
         positions: Positions,
+        source: Sample,
         sample: Sample,
         labelled: Sample | None,
         seed: int,
@@ -138,7 +140,7 @@ class Auto:
             rows, known = stack([rows[others], labelled.rows]), coding(labelled.y)
         target = Target.of(rows, known, positions.home.placement, state.span.space, tuning)
         can_align = len(target) >= max(tuning.fewest_rows, 2 * coding.width * coding.has_classes)
-        return Shift(state.teacher, state.span, positions, target, tuning, can_align)
+        return Shift(state.teacher, state.span, positions, target, tuning, can_align, source)
 
 
 def own_estimator(alignment: Alignment) -> Any:

@@ -11,7 +11,9 @@ from dkalign.alignment.auto.positions import Positions
 from dkalign.alignment.auto.source import Span, Teacher
 from dkalign.alignment.auto.target import Target
 from dkalign.alignment.auto.tuning import Tuning, ramp
+from dkalign.alignment.core.problem import Domain
 from dkalign.alignment.core.projection import RowMap
+from dkalign.alignment.core.samples import Sample
 from dkalign.linalg.arrays import Array
 from dkalign.linalg.scores import hard_labels, margins
 from dkalign.linalg.tiles import gram
@@ -33,7 +35,8 @@ class Earlier:
 class Shift:
     """All that a candidate may consult. Each measure runs from 0 to 1.
 
-    In a stream, `frozen` is the decision of the fit, `drifted` how far the target has left the
+    `source` is a placed sample. A fit has the `whole_target` too. In a stream,
+    `frozen` is the decision of the fit, `drifted` how far the target has left the
     rows of that time, and `previous` the last decision if the target is drifting on from it.
     """
 
@@ -43,6 +46,8 @@ class Shift:
     target: Target
     tuning: Tuning
     can_align: bool
+    source: Sample
+    whole_target: Domain | None = None
     frozen: Earlier | None = None
     drifted: float = 0.0
     previous: Earlier | None = None
@@ -57,6 +62,11 @@ class Shift:
     def plain_scores(self) -> Array:
         members = self.teacher.members
         return np.sum([each * members[n].weight for n, each in self.member_scores.items()], axis=0)
+
+    @property
+    def has_words(self) -> bool:
+        """Whether rows are wide and sparse, so that landmarks span little of them."""
+        return self.teacher.profile is None and "linear" in self.teacher.members
 
     @cached_property
     def reliance(self) -> float:

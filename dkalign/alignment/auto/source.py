@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from dataclasses import replace
 from functools import cached_property, reduce
 
 import numpy as np
@@ -93,7 +94,8 @@ class Span:
     @classmethod
     def of(cls, lesson: Lesson, target: Sample, tuning: Tuning) -> tuple[Span, Learnt]:
         """On landmarks from the lesson and the placed `target`. Also gives the RBF learner."""
-        landmarks = Landmarks.drawn(lesson.sample, target, DEFAULT_LANDMARKS, lesson.seed)
+        count = min(DEFAULT_LANDMARKS, lesson.budget or DEFAULT_LANDMARKS)
+        landmarks = Landmarks.drawn(lesson.sample, target, count, lesson.seed)
         space = landmarks.space
         sums, width = sums_of(space, lesson, "moments"), space.width
         path = RidgePath.pooled(sums, width)
@@ -141,7 +143,7 @@ class Teacher:
     """The model of the source alone, which takes rows that `shared` has placed.
 
     `score` is its held-out accuracy or R², and `sharpness` calibrates its probabilities.
-    `spread` is the deviation of its scores.
+    `spread` is the deviation of its scores, and `rows` about how many distinct ones it learnt from.
     """
 
     coding: Coding
@@ -152,6 +154,7 @@ class Teacher:
     sharpness: float
     is_table: bool
     spread: float = 1.0
+    rows: float = 0.0
 
     @classmethod
     def of(
@@ -178,21 +181,32 @@ class Teacher:
         if coding.has_classes:
             sharpness = fit_sharpness(held_out, judged.y, coding.weights(judged))
         score = quality(lesson, held_out)
+        rows = float(coding.weights(lesson.sample).sum() / lesson.row_weight)
         spread = float(np.sqrt(held_out.var(axis=0).sum())) or 1.0
         return cls(
-            coding, profile, positions.shared, members, score, sharpness, lesson.is_table, spread
+            coding,
+            profile,
+            positions.shared,
+            members,
+            score,
+            sharpness,
+            lesson.is_table,
+            spread,
+            rows,
         )
 
     @cached_property
     def model(self) -> Blend:
         return averaged(self.members)
 
-    def restudied(self, update: Update, target: Sample, tuning: Tuning) -> Span:
+    def restudied(
+        self, update: Update, target: Sample, tuning: Tuning, budget: int | None = None
+    ) -> Span:
         """On new landmarks, from the sources' kept samples."""
         sources = [sample.mapped(self.shared) for sample in update.sources]
         with locally():
             lesson = Lesson.of_samples(self.coding, sources, self.is_table, update.seed)
-            return Span.of(lesson, target, tuning)[0]
+            return Span.of(replace(lesson, budget=budget), target, tuning)[0]
 
 
 def _oriented(path: RidgePath, count: int) -> Array:

@@ -70,6 +70,15 @@ class Tuning:
     shares_change: Ramp = (0.2, 0.35)
     noisy_shortfall: Ramp = (0.0, 0.12)
 
+    # Wide sparse rows. The linear model's share in an aligned candidate if neighbours tell nothing,
+    # the trust from which neighbours teach at all, and self-training on all columns.
+    linear_share: float = 0.5
+    word_trust: Ramp = (0.4, 0.6)
+    word_rounds: int = 6
+    word_penalty: float = 0.5
+    word_memory: float = 0.3
+    word_softness: float = 0.5
+
     # Streams: the share of rows outside the fit's target, or of a batch outside the known rows.
     drifted: Ramp = (0.1, 0.25)
     gradual: float = 0.3

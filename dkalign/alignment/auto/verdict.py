@@ -52,8 +52,8 @@ def verdict_on(decision: Decision, shift: Shift) -> dict[str, Any]:
         text += ", as there are too few distinct target rows to align"
     if shift.target.known is not None:
         text += f", corrected it with {len(shift.target.known):,} target labels"
-    if decision.strength:
-        text += ", then self-trained on the target"
+    if decision.strength or decision.learnt_words:
+        text += ", then self-trained on the target" + " and its own words" * decision.learnt_words
     return {"statement": f"{text}. Sureness: {verdict['sureness']}.", **verdict}
 
 

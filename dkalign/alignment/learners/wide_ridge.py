@@ -18,7 +18,7 @@ from dkalign.alignment.learners.ridge import given_penalty
 from dkalign.linalg.arrays import Array, spans
 from dkalign.linalg.moments import Moments, column_moments
 
-_MAX_WEIGHTS = 2**20  # Of one model. Each pass ships them to every worker, and back.
+MAX_WEIGHTS = 2**20  # Of one model. Each pass ships them to every worker, and back.
 
 
 def learn_wide_ridge(lesson: Lesson, steps: int = WIDE_STEPS, tol: float = 0.01) -> Learnt | None:
@@ -27,37 +27,53 @@ def learn_wide_ridge(lesson: Lesson, steps: int = WIDE_STEPS, tol: float = 0.01)
         return None
     coding, folds = lesson.coding, lesson.fold_keys
     moments = reduce(Moments.merge, lesson.summed("columns", _column_moments, Moments.merge))
-    count = min(int(np.count_nonzero(moments.scatter)), _MAX_WEIGHTS // coding.width)
+    count = min(int(np.count_nonzero(moments.scatter)), MAX_WEIGHTS // coding.width)
     columns = np.sort(np.argsort(-moments.scatter, kind="stable")[:count])
     basis = InputBasis(len(moments.mean), columns=columns)
     design = _Design(basis, moments.mean[columns], coding, lesson.keys, folds)
     penalty = given_penalty(coding) or lesson.row_weight
     penalties = np.r_[np.full(count, penalty * moments.covariance[columns].sum()), 0][:, None]
     weight = coding.weights(lesson.sample).sum()
-    diagonal = weight * np.r_[moments.covariance[columns], 1][:, None] + penalties
-    shape = count + 1, design.outputs * (1 + len(folds))
+    diagonal = weight * np.r_[moments.covariance[columns], 1][:, None]
 
     def summed(weights: Array | None) -> Array:
         return reduce(add, lesson.summed("all columns", partial(design.sums, weights), add))
 
-    def operator(function: Callable[[Array], Array]) -> LinearOperator:
-        size = shape[0] * shape[1]
-        return LinearOperator((size, size), lambda flat: function(flat.reshape(shape)), dtype=float)
-
-    solution, _ = cg(  # Stopping early only regularises a little more.
-        operator(lambda weights: summed(weights) + penalties * weights),
-        summed(None).ravel(),
-        rtol=tol,
-        maxiter=steps,
-        M=operator(lambda residual: residual / diagonal),
-    )
-    parts = np.hsplit(solution.reshape(shape), 1 + len(folds))
+    solution = solve_by_passes(summed, summed(None), penalties, diagonal, steps, tol)
+    parts = np.hsplit(solution, 1 + len(folds))
     whole, *twins = (design.model(part, lesson.sample.rows.dtype) for part in parts)
     held_out = np.empty((len(lesson.judged), coding.width))
     for fold, twin in enumerate(twins):
         chosen = np.flatnonzero(lesson.judged_folds == fold)
         held_out[chosen] = twin(lesson.judged.rows[chosen])
     return Learnt(whole, held_out)
+
+
+def solve_by_passes(
+    product: Callable[[Array], Array],
+    right: Array,
+    penalties: Array,
+    diagonal: Array,
+    steps: int,
+    tol: float = 0.01,
+) -> Array:
+    """(scatter + penalties)⁻¹ right, given the scatter's `product` and `diagonal`.
+
+    Stopping early only regularises a little more.
+    """
+
+    def operator(function: Callable[[Array], Array]) -> LinearOperator:
+        shape = right.size, right.size
+        return LinearOperator(shape, lambda flat: function(flat.reshape(right.shape)), dtype=float)
+
+    solution, _ = cg(
+        operator(lambda weights: product(weights) + penalties * weights),
+        right.ravel(),
+        rtol=tol,
+        maxiter=steps,
+        M=operator(lambda residual: residual / (diagonal + penalties)),
+    )
+    return np.asarray(solution.reshape(right.shape))
 
 
 def _column_moments(block: Sample) -> Moments:
@@ -92,7 +108,7 @@ class _Design:
         """Aᵀ A weights, or Aᵀ y without them. Each fold's outputs skip its rows."""
         models = 1 + len(self.folds)
         total = np.zeros((len(self.mean) + 1, models * self.outputs))
-        for span in spans(len(block), max(_MAX_WEIGHTS // total.shape[1], 1)):
+        for span in spans(len(block), max(MAX_WEIGHTS // total.shape[1], 1)):
             strip = block[span]
             rows, keys = self.basis.selected(strip.rows), self.keys(strip)
             if weights is None:

@@ -10,7 +10,7 @@ from sklearn.neighbors import KNeighborsClassifier
 from sklearn.svm import LinearSVC
 
 from dkalign import KOT, AlignedClassifier, AlignedRegressor, AlignmentWarning, InputError
-from dkalign.alignment.auto import Tuning
+from dkalign.alignment.auto import Auto, Tuning
 from dkalign.alignment.auto.candidates import CANDIDATES
 from dkalign.jobs.fit import FitJob
 
@@ -123,7 +123,7 @@ def test_other_class_shares_do_no_harm_even_on_a_shifted_target(shares, scale, o
 )
 def test_each_aligning_candidate_undoes_a_change_of_units_on_its_own(name):
     alone = Tuning(without=(*(other for other in CANDIDATES if other != name), "self-training"))
-    model = AlignedClassifier(alone).fit(X, y, 3 * Xt + 20)
+    model = AlignedClassifier(Auto(tuned=alone)).fit(X, y, 3 * Xt + 20)
     assert model.verdict_["chosen"] == name
     assert model.score(3 * Xt + 20, truth) > 0.93
     source, target = model.transform(X, domain="source"), model.transform(3 * Xt + 20)

@@ -9,7 +9,8 @@ from typing import Protocol
 import numpy as np
 
 from dkalign.alignment.auto.shift import Shift
-from dkalign.alignment.core.blends import Composed
+from dkalign.alignment.auto.tuning import ramp
+from dkalign.alignment.core.blends import Composed, blend
 from dkalign.alignment.core.projection import RowMap
 from dkalign.alignment.features.placement import Placement
 from dkalign.alignment.learners.ridge import Affine
@@ -67,7 +68,19 @@ def aligned(shift: Shift, statement: str, ridge: Affine, source_map: Array) -> P
     )
     features = target.on_rows(Affine(target.directions[:, :count], np.zeros(count)))
     head_start = shift.tuning.displaced_start * shift.positions.home.need * shift.reliance
-    model, scores = target.on_rows(ridge), target.scores(ridge)
+    model: RowMap = target.on_rows(ridge)
+    scores = target.scores(ridge)
+    if shift.has_words and target.placement is shift.teacher.shared:
+        # The linear model, centred alike, holds the words that the landmarks miss.
+        linear, own = shift.teacher.members["linear"], shift.member_scores["linear"]
+        trust = span.yardstick.trust if span.yardstick else 0.0
+        at_home = float(linear.weight.mean()) * (1 - shift.departure)
+        share = max(shift.tuning.linear_share * (1 - ramp(trust, shift.tuning.word_trust)), at_home)
+        offset = share * (scores.mean(axis=0) - own.mean(axis=0))
+        model = blend(
+            [(model, 1 - share), (Composed(target.placement, linear.calibrated), share)], offset
+        )
+        scores = (1 - share) * scores + share * own + offset
     return Proposal(statement, model, scores, sources, features, head_start)
 
 

@@ -22,6 +22,8 @@ def self_trained(
     assert yardstick is not None
     strength = min(yardstick.trust * shift.reliance * unresolved, tuning.max_strength)
     strength *= 1 - shift.one_class * unaligned
+    if shift.has_words:
+        strength *= ramp(yardstick.trust, tuning.word_trust)
     if strength < 0.01:
         return first, 0.0
     # A small change in the predicted shares is taken for bias, and a large one for real.
