@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any, TypeVar
 
@@ -11,6 +11,7 @@ import numpy as np
 from dkalign.alignment.core.naming import feature_names
 from dkalign.blocks.scratch import Scratch
 from dkalign.errors import InputError
+from dkalign.io.changes import moved_words, vocabulary
 from dkalign.io.features.extracted import Extracted, Wanted
 from dkalign.io.features.featurizers import Featurizer, encoding_of, fit_featurizer
 from dkalign.io.features.labels import target_labels, warn_of_gap_classes
@@ -44,6 +45,7 @@ class Domains:
     yt: RowData | None
     encoding: Featurizer
     sample_weight: RowData | None = None
+    _vocabulary: tuple[str, ...] = field(default=(), repr=False)
 
     def fit(self, estimator: Estimator) -> Estimator:
         """Fit and return `estimator`, which then also takes files, data frames and raw text."""
@@ -54,6 +56,8 @@ class Domains:
         with feature_names(self.encoding.feature_names):
             fitted.fit(self.X, self.y, self.Xt, self.yt, **weights)
         fitted.encoding_ = self.encoding
+        if self._vocabulary:
+            fitted._words = moved_words(fitted, self._vocabulary)
         return estimator
 
 
@@ -156,8 +160,9 @@ def read_domains(
         if labels is not None and found.labels is not None:
             classes = None if regression else found.classes or classes_in(found.labels)
             rows = Labelled(other.name, Xt, other.ids, _id_name(other), found.columns, classes)
-            yt = read_answers(labels, rows, space, decimal=decimal).spread(Xt, yt)
-        yield Domains(X, found.labels, Xt, yt, steps, found.weights)
+            yt = read_answers(labels, rows, space, None, encoding, decimal).spread(Xt, yt)
+        words = vocabulary((first, second), found.columns.text) if found.kind == "text" else ()
+        yield Domains(X, found.labels, Xt, yt, steps, found.weights, words)
 
 
 @contextmanager

@@ -100,7 +100,7 @@ class FitJob:
     def run(self) -> dict[str, Any]:
         from dkalign.blocks.scratch import scratch_folder
         from dkalign.io.datasets import read_domains
-        from dkalign.jobs.trust.summary import closing_lines, remember_words
+        from dkalign.jobs.trust.summary import closing_lines
 
         self.check()
         reading = {option: getattr(self, option) for option in _READING_OPTIONS}
@@ -112,7 +112,6 @@ class FitJob:
                 )
             with scratch_folder(self.scratch):
                 model = domains.fit(self._estimator(domains.encoding.summary()["kind"]))
-        remember_words(self, model)
         model.save(self.output, overwrite=self.overwrite)
         rows = {"source_rows": domains.X.shape[0], "target_rows": domains.Xt.shape[0]}
         label, summary = domains.encoding.columns.label, model.summary()

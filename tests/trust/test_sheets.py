@@ -90,6 +90,15 @@ def test_quantities_with_decimal_commas(way):
     np.testing.assert_array_equal(found, [-2.25, np.nan, 1.5, *[np.nan] * 6])
 
 
+@pytest.mark.parametrize("saved_as", ["cp1250", "utf-8-sig"])
+def test_the_inputs_encoding_is_the_sheets_unless_that_is_marked(saved_as):
+    table = plants().drop(columns="site").replace({"café": "żółw"})
+    table.to_csv("t.csv", index=False, encoding="cp1250")
+    Path("labels.csv").write_text("id,label\n001,żółw\n", saved_as)
+    with read_domains("t.csv", "t.csv", labels="labels.csv", encoding="cp1250") as domains:
+        assert domains.yt[:3].tolist() == [None, "żółw", None]
+
+
 def test_one_column_as_long_as_the_input_is_taken_in_order():
     assert labels_from(TARGET[["label"]]) == TARGET.label.tolist()
 

@@ -6,11 +6,8 @@ import os
 import shlex
 from typing import TYPE_CHECKING, Any
 
-from dkalign.blocks.scratch import Scratch
 from dkalign.errors import printable
-from dkalign.io.changes import moved_words, vocabulary, what_changed
-from dkalign.io.formats.batches import Reading
-from dkalign.io.formats.opening import open_input
+from dkalign.io.changes import what_changed
 
 if TYPE_CHECKING:
     from dkalign.jobs.fit import FitJob
@@ -35,19 +32,6 @@ def closing_lines(job: FitJob, model: Any) -> str:
     flags = "".join(f" --{name} {shlex.quote(value)}" for name, value in given.items() if value)
     lines = plain_lines(model, shlex.join((job.output, job.target)) + flags)
     return "\n".join(f"{title}: {printable(text)}" for title, text in lines.items())
-
-
-def remember_words(job: FitJob, model: Any) -> None:
-    """Give a model of text the words that moved most, to be saved with it."""
-    if model.encoding_.summary()["kind"] != "text":
-        return
-    columns = model.encoding_.columns
-    reading = Reading(
-        job.encoding, job.decimal, job.header, job.sheet, columns.features, columns.text
-    )
-    with Scratch(job.scratch) as scratch:
-        inputs = [open_input(path, "text", reading, scratch) for path in (job.source, job.target)]
-        model._words = moved_words(model, vocabulary(inputs, columns.text))
 
 
 def _done(summary: dict[str, Any]) -> str:
