@@ -9,10 +9,12 @@ import numpy as np
 import scipy.sparse as sp
 
 from dkalign.linalg.arrays import Array, Block, ColumnPicker
+from dkalign.linalg.patches import RightFactor
 
 # A sparse column fuller than this is cheaper to multiply as a dense one.
-_DENSE_SHARE = 0.07
+_DENSE_SHARE = 0.06
 _MAX_DENSE_COLUMNS = 512
+_MAX_TERMS = 2**20
 
 
 class InnerProducts:
@@ -25,15 +27,15 @@ class InnerProducts:
         self, anchors: Block, panels: list[slice], dtype: Any, extra: Sequence[Array | float]
     ) -> None:
         self._dtype = dtype
-        self._pickers = _common_and_rare(anchors) if sp.issparse(anchors) else None
+        self._split = _ColumnSplit(anchors) if sp.issparse(anchors) else None
         dense, rare = self.prepare(anchors, extra)
-        self._dense = [np.ascontiguousarray(dense[panel].T) for panel in panels]
+        self._dense = [RightFactor(dense[panel]) for panel in panels]
         self._rare = [] if rare is None else [rare[panel].T.tocsr() for panel in panels]
 
     def prepare(self, rows: Block, extra: Sequence[Array | float]) -> tuple[Array, Block]:
         rare = None
-        if self._pickers:
-            rows, rare = self._pickers[0](rows).toarray(), self._pickers[1](rows)
+        if self._split:
+            rows, rare = self._split.common(rows), self._split.rare(rows)
         count, width = rows.shape
         dense = np.empty((count, width + len(extra)), self._dtype)
         dense[:, :width] = rows
@@ -43,14 +45,36 @@ class InnerProducts:
 
     def fill(self, prepared: tuple[Array, Block], panel: int, out: Array) -> None:
         dense, rare = prepared
-        np.matmul(dense, self._dense[panel], out=out)
+        self._dense[panel].multiply(dense, out)
         if rare is not None and rare.nnz:
-            out += (rare @ self._rare[panel]).toarray()
+            out += _dense_product(rare, self._rare[panel])
 
 
-def _common_and_rare(anchors: Block) -> tuple[ColumnPicker, ColumnPicker]:
-    count, width = anchors.shape
-    columns, frequencies = np.unique(anchors.indices, return_counts=True)
-    common = frequencies > _DENSE_SHARE * count
-    common[np.argsort(-frequencies, kind="stable")[_MAX_DENSE_COLUMNS:]] = False
-    return ColumnPicker(columns[common], width), ColumnPicker(columns[~common], width)
+class _ColumnSplit:
+    """The columns that sparse anchors occupy: the `common` ones dense, the `rare` ones sparse."""
+
+    def __init__(self, anchors: Block) -> None:
+        count, width = anchors.shape
+        columns, frequencies = np.unique(anchors.indices, return_counts=True)
+        common = np.flatnonzero(frequencies > _DENSE_SHARE * count)
+        common = common[np.argsort(-frequencies[common], kind="stable")[:_MAX_DENSE_COLUMNS]]
+        self.rare = ColumnPicker(np.delete(columns, common), width)
+        self._count = len(common)
+        self._position = np.full(width, self._count, np.int16)
+        self._position[columns[common]] = np.arange(self._count)
+
+    def common(self, rows: Block) -> Array:
+        # All other columns are added up in a last one, which is quicker than leaving them out.
+        parts = rows.data, self._position.take(rows.indices), rows.indptr
+        return sp.csr_array(parts, shape=(rows.shape[0], self._count + 1)).toarray()[:, :-1]
+
+
+def _dense_product(left: Block, right: Block) -> Array:
+    """Lists every term and lets `toarray` add them up: SciPy's product would first merge them."""
+    lengths = np.diff(right.indptr).take(left.indices)
+    if lengths.sum() > _MAX_TERMS:
+        return (left @ right).toarray()
+    terms = right[left.indices]
+    terms.data *= np.repeat(left.data, lengths)
+    parts = terms.data, terms.indices, terms.indptr[left.indptr]
+    return sp.csr_array(parts, shape=(left.shape[0], right.shape[1])).toarray()

@@ -4,16 +4,15 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
-from functools import cache
 from typing import Any, Protocol
 
 import numpy as np
 import scipy.sparse as sp
-from numpy.lib.introspect import opt_func_info
 
 from dkalign.errors import InputError
 from dkalign.linalg.arrays import Array, Block, squared_norms, unit_rows, with_values
 from dkalign.linalg.inner_products import InnerProducts
+from dkalign.linalg.patches import has_avx512
 from dkalign.records import record
 
 # float32 loses about this many units of round-off in an exponent before float64 takes over.
@@ -63,20 +62,12 @@ def bound_kernel(kernel: Kernel, anchors: Block, panels: list[slice], dtype: Any
     return kinds.get(kernel.name, _Polynomial)(kernel, anchors, panels, np.dtype(dtype))
 
 
-@cache
-def _exponential() -> tuple[np.ufunc, float]:
-    """The quicker function and the logarithm of its base. NumPy vectorises exp2 on few CPUs."""
-    loops = opt_func_info("^exp2$", "float32").get("exp2", {}).values()
-    if any(not loop["current"].startswith("baseline") for loop in loops):
-        return np.exp2, math.log(2)
-    return np.exp, 1.0
-
-
 class _Gaussian:
     """exp(-γ|x - a|²) = exp(x·a - ½|x|² - ½|a|²) for rows scaled by √(2γ): one GEMM, one exp."""
 
     def __init__(self, kernel: Kernel, anchors: Block, panels: list[slice], dtype: Any) -> None:
-        self._exp, self._unit = _exponential()
+        # exp2 is a third quicker where NumPy vectorises it, and far slower elsewhere.
+        self._exp, self._unit = (np.exp2, math.log(2)) if has_avx512() else (np.exp, 1.0)
         self._scale = math.sqrt(2 * (kernel.gamma or 0) / self._unit)
         # Far from the origin the three terms would cancel.
         self._origin = None if sp.issparse(anchors) else anchors.mean(0, np.float64).astype(dtype)

@@ -2,44 +2,51 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Iterable, Iterator
+from typing import Any, TypeAlias
 
 import numpy as np
 
 from dkalign.linalg.arrays import Array, Block, spans
 from dkalign.linalg.kernels import Kernel, bound_kernel
+from dkalign.linalg.patches import add_transposed, aligned_empty, has_avx512, times
 
-TILE_ROWS = 512
-TILE_COLUMNS = 512
-STRIP_ROWS = 128
+TILE_SIDE = 512
+_PATCHED_SIDE = 320
+STRIP_ROWS = 256
+_SUMMED_ROWS = 4 * STRIP_ROWS  # In the tiles' precision, before float64 takes over.
+
+Tile: TypeAlias = tuple[slice, slice, Array]
+"""Some rows, some columns, and the kernel values there."""
 
 
 class KernelTiles:
     """K = k(rows, anchors) for any rows. Tiles are in `dtype`, or float64 where that must be."""
 
-    def __init__(self, kernel: Kernel, anchors: Block, dtype: Any) -> None:
-        self.width = anchors.shape[0]
-        self._panels = list(spans(self.width, TILE_COLUMNS))
+    def __init__(self, kernel: Kernel, anchors: Block, dtype: Any, side: int = TILE_SIDE) -> None:
+        self.width, self._side = anchors.shape[0], side
+        self._panels = list(spans(self.width, side))
         self._kernel = bound_kernel(kernel, anchors, self._panels, dtype)
         self.dtype = self._kernel.dtype
 
-    def tiles(self, block: Block, upper: bool = False) -> Iterator[tuple[slice, slice, Array]]:
-        """`(rows, columns, tile)` in one reused buffer; with `upper`, none below the diagonal."""
-        count = block.shape[0]
-        buffer = np.empty(min(count, TILE_ROWS) * min(self.width, TILE_COLUMNS), self.dtype)
-        for rows, prepared in self._prepared(block):
+    def tiles(self, block: Block, upper: bool = False, lasting: bool = False) -> Iterator[Tile]:
+        """In one reused buffer unless `lasting`; with `upper`, none below the diagonal."""
+        count, side, used = block.shape[0], self._side, 0
+        size = count * self.width if lasting else min(count, side) * min(self.width, side)
+        buffer = aligned_empty((size,), self.dtype)
+        for rows, prepared in self._prepared(block, side):
             for panel, columns in enumerate(self._panels):
                 if upper and columns.start < rows.start:
                     continue
                 height, width = rows.stop - rows.start, columns.stop - columns.start
-                tile = buffer[: height * width].reshape(height, width)
+                tile = buffer[used : used + height * width].reshape(height, width)
+                used += tile.size * lasting
                 self._kernel.fill(prepared, panel, tile)
                 yield rows, columns, tile
 
-    def strips(self, block: Block, height: int = TILE_ROWS) -> Iterator[tuple[slice, Array]]:
+    def strips(self, block: Block, height: int = TILE_SIDE) -> Iterator[tuple[slice, Array]]:
         """`(rows, K[rows])` in one reused buffer, for anchors few enough to span."""
-        buffer = np.empty((min(block.shape[0], height), self.width), self.dtype)
+        buffer = aligned_empty((min(block.shape[0], height), self.width), self.dtype)
         for rows, prepared in self._prepared(block, height):
             strip = buffer[: rows.stop - rows.start]
             for panel, columns in enumerate(self._panels):
@@ -58,55 +65,61 @@ class KernelTiles:
         weights = weights.astype(self.dtype, copy=False)
         total = np.zeros((block.shape[0], weights.shape[1]))
         for rows, columns, tile in self.tiles(block):
-            total[rows] += tile @ weights[columns]
+            total[rows] += times(tile, weights[columns])
         return total
-
-    def both_products(
-        self, block: Block, anchor_weights: Array, row_weights: Array, symmetric: bool = False
-    ) -> tuple[Array, Array]:
-        """K @ anchor_weights and Kᵀ @ row_weights, from the same tiles.
-
-        With `symmetric`, the rows are the anchors: only half of the tiles are formed, and the
-        two results add up to the one product.
-        """
-        anchor_weights = anchor_weights.astype(self.dtype, copy=False)
-        row_weights = row_weights.astype(self.dtype, copy=False)
-        by_row, by_anchor = np.zeros(row_weights.shape), np.zeros(anchor_weights.shape)
-        for rows, columns, tile in self.tiles(block, upper=symmetric):
-            by_row[rows] += tile @ anchor_weights[columns]
-            if not (symmetric and rows == columns):
-                by_anchor[columns] += tile.T @ row_weights[rows]
-        return by_row, by_anchor
 
     def normal_product(
         self, block: Block, weights: Array, row_weights: Array, targets: Array | None = None
     ) -> Array:
         """Kᵀ diag(row_weights) (K @ weights - targets), forming each tile once."""
         weights = weights.astype(self.dtype, copy=False)
-        total = np.zeros(weights.shape[::-1])
-        pulls = np.empty(total.shape, self.dtype)
-        buffers = np.empty((len(self._panels), STRIP_ROWS * TILE_COLUMNS), self.dtype)
+        total, pulls = np.zeros(weights.shape[::-1]), np.zeros(weights.shape[::-1], self.dtype)
+        buffers = aligned_empty((len(self._panels), STRIP_ROWS * self._side), self.dtype)
         for rows, prepared in self._prepared(block, STRIP_ROWS):
             height, strip = rows.stop - rows.start, []
             misses = np.zeros((height, weights.shape[1]), self.dtype)
             for panel, columns in enumerate(self._panels):
                 tile = buffers[panel, : height * (columns.stop - columns.start)].reshape(height, -1)
                 self._kernel.fill(prepared, panel, tile)
-                misses += tile @ weights[columns]
+                misses += times(tile, weights[columns])
                 strip.append((columns, tile))
             if targets is not None:
-                misses -= targets[rows]
-            misses *= row_weights[rows, None]
-            transposed = np.ascontiguousarray(misses.T)
+                misses -= targets[rows].astype(self.dtype)
+            misses *= row_weights[rows, None].astype(self.dtype)
             for columns, tile in reversed(strip):  # The last ones are still in the cache.
-                np.matmul(transposed, tile, out=pulls[:, columns])
-            total += pulls
-        return total.T
+                add_transposed(pulls[:, columns], misses, tile)
+            if rows.stop % _SUMMED_ROWS == 0:
+                total += pulls
+                pulls[:] = 0
+        return (total + pulls).T
 
-    def _prepared(self, block: Block, height: int = TILE_ROWS) -> Iterator[tuple[slice, Any]]:
+    def _prepared(self, block: Block, height: int) -> Iterator[tuple[slice, Any]]:
         count = block.shape[0]
         for rows in spans(count, height):
             yield rows, self._kernel.prepare(block if count <= height else block[rows])
+
+
+def both_products(
+    tiles: Iterable[Tile], anchor_weights: Array, row_weights: Array, symmetric: bool
+) -> tuple[Array, Array]:
+    """K @ anchor_weights and Kᵀ @ row_weights, from the same tiles, in float64.
+
+    With `symmetric`, the rows are the anchors and the tiles are the upper half: the two results
+    then add up to the one product.
+    """
+    # A task's few tiles add no more round-off than each has already.
+    by_row = np.zeros(row_weights.shape, row_weights.dtype)
+    by_anchor = np.zeros(anchor_weights.shape[::-1], anchor_weights.dtype)
+    for rows, columns, tile in tiles:
+        by_row[rows] += times(tile, anchor_weights[columns])
+        if not (symmetric and rows == columns):
+            add_transposed(by_anchor[:, columns], row_weights[rows], tile)
+    return by_row.astype(np.float64), by_anchor.T.astype(np.float64, order="C")
+
+
+def side_for_products() -> int:
+    """Of tiles that are cheap to form: small enough for their products to go in patches too."""
+    return _PATCHED_SIDE if has_avx512() else TILE_SIDE
 
 
 def gram(kernel: Kernel, rows: Block, anchors: Block) -> Array:

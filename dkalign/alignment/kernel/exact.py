@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import Any
@@ -101,6 +102,7 @@ class CentredKernel:
         self.kernel, self.domain, self.dtype = kernel, domain, dtype
         self.passes = 0
         self._row_means: Array | None = None
+        self._kept: KernelMatrix | None = None
 
     def __len__(self) -> int:
         return len(self.domain)
@@ -109,13 +111,27 @@ class CentredKernel:
     def anchors(self) -> Rows:
         return anchor_rows(self.kernel, self.domain.rows, self.domain.first_row)
 
+    @property
+    def _matrix(self) -> KernelMatrix:
+        rows = self.domain.rows
+        return self._kept or KernelMatrix(self.kernel, rows, self.anchors, self.dtype, True)
+
+    @contextmanager
+    def iterating(self, n_columns: int) -> Iterator[None]:
+        """For several passes, which share their kernel values if there is room to keep them."""
+        if self._matrix.can_be_kept:
+            self._kept = self._matrix.kept(f"{self.domain.name} kernel values", n_columns)
+        try:
+            yield
+        finally:
+            self._kept = None
+
     def __call__(self, vectors: Array) -> Array:
         self.passes += 1
         weights = vectors - vectors.mean(axis=0)
         if self._row_means is None:  # They centre new rows, and ride along on the first pass.
             weights = np.c_[weights, np.ones(len(self))]
-        matrix = KernelMatrix(self.kernel, self.domain.rows, self.anchors, self.dtype, True)
-        product = matrix.product(f"{self.domain.name} kernel", weights) / len(self)
+        product = self._matrix.product(f"{self.domain.name} kernel", weights) / len(self)
         if self._row_means is None:
             product, self._row_means = product[:, :-1], product[:, -1]
         return product - product.mean(axis=0)
@@ -132,11 +148,15 @@ class CentredKernel:
             self.dtype = np.dtype(np.float64)
             eps = EPS if self.kernel.is_definite else eps
         following = partial(by_next_pairs, values[known:], vectors[:, known:])
-        return top_eigenpairs(self, start, count, tol, eps, scale, following)
+        with self.iterating(width):
+            return top_eigenpairs(self, start, count, tol, eps, scale, following)
 
     def _estimate(self, count: int, seed: int) -> tuple[Array, Array, float]:
         """Nyström's eigenvalues and unit eigenvectors, and about the mean of k(x, x)."""
-        size = max(min(len(self) // 32, 2 * _START_LANDMARKS), _START_LANDMARKS, 3 * count // 2)
+        size = max(min(len(self) // 32, 2 * _START_LANDMARKS), _START_LANDMARKS)
+        if self.domain.rows.kind != "dense" and self._matrix.can_be_kept:
+            size = 0  # Passes over kept values cost less than a better start would.
+        size = max(size, 3 * count // 2)
         space, _ = landmarks.drawn_space(self.kernel, [self.domain], size, self.dtype, seed)
         (moments,) = full_moments(space, [self.domain.rows])
         values, vectors = positive_eigenpairs(moments.covariance, RANK_CUTOFF / 64)
@@ -209,14 +229,15 @@ def _mle_correction(
 ) -> tuple[Array, Array]:
     if not settings.kernel.is_definite:  # No eigensolve has checked the source's kernel.
         landmarks.drawn_space(settings.kernel, [source.domain], _START_LANDMARKS, source.dtype, 0)
-    applied = apply_function(
-        source,
-        partial(mle_correction, rho=rho),
-        scores,
-        settings.tolerance,
-        Plan.current().krylov_columns(len(source)),
-        lambda _, image: scores / np.sqrt(rho) + image,
-    )
+    with source.iterating(scores.shape[1]):
+        applied = apply_function(
+            source,
+            partial(mle_correction, rho=rho),
+            scores,
+            settings.tolerance,
+            Plan.current().krylov_columns(len(source)),
+            lambda _, image: scores / np.sqrt(rho) + image,
+        )
     if not applied.converged:
         settings.warn_unconverged("inverse root")
     return applied.result, applied.image

@@ -30,7 +30,6 @@ from dkalign.linalg.roots import positive_eigenpairs
 PILOT_ROWS_PER_LANDMARK = 4
 _MIN_PILOT_ROWS = 4096
 _PILOT_TOL = 0.05
-_STRIP_ROWS = 256
 
 
 def full_moments(space: FeatureSpace, rows: Sequence[Rows]) -> list[Moments]:
@@ -117,9 +116,6 @@ def _weighted_sums(
     basis: KernelBasis, weights: Array, offset: Array, _start: int, block: Block
 ) -> Array:
     """Kᵀ (K weights + offset)."""
-    tiles = basis.tiles
-    total = np.zeros(weights.shape)
-    weights, offset = weights.astype(tiles.dtype), offset.astype(tiles.dtype)
-    for _, strip in tiles.strips(block, _STRIP_ROWS):
-        total += strip.T @ (strip @ weights + offset)
-    return total
+    count = block.shape[0]
+    targets = np.broadcast_to(-offset, (count, len(offset)))
+    return basis.tiles.normal_product(block, weights, np.ones(count), targets)

@@ -1,0 +1,73 @@
+"""Matrix products in patches, where that is quicker than one large product.
+
+With AVX-512, OpenBLAS multiplies small matrices where they lie, in the first cache, and spares the
+copies that it makes of large ones. A stack of them is still one call. Elsewhere it would copy each.
+"""
+
+from __future__ import annotations
+
+import math
+from functools import cache
+from typing import Any
+
+import numpy as np
+from numpy.lib.introspect import opt_func_info
+
+from dkalign.linalg.arrays import Array
+
+_PATCH = 64
+_SMALL_PRODUCT = 10**6  # Multiplications.
+_CACHE_LINE = 64
+
+
+@cache
+def has_avx512() -> bool:
+    """NumPy vectorises exp2 with AVX-512 alone."""
+    loops = opt_func_info("^exp2$", "float32").get("exp2", {}).values()
+    return any(not loop["current"].startswith("baseline") for loop in loops)
+
+
+def aligned_empty(shape: tuple[int, ...], dtype: Any) -> Array:
+    """Starts on a cache line, as NumPy's own arrays do not, so that a product fills it sooner."""
+    raw = np.empty(math.prod(shape) * np.dtype(dtype).itemsize + _CACHE_LINE, np.uint8)
+    return np.ndarray(shape, dtype, raw, -raw.ctypes.data % _CACHE_LINE)
+
+
+def _suits(length: int, patch: int, inner: int) -> bool:
+    return length > 0 and not length % patch and patch * inner <= _SMALL_PRODUCT and has_avx512()
+
+
+class RightFactor:
+    """`anchors.T`, laid out for many products."""
+
+    def __init__(self, anchors: Array) -> None:
+        count, width = anchors.shape
+        self._whole, self._slabs = anchors.T, None
+        if _suits(count, _PATCH, _PATCH * width):
+            self._slabs = aligned_empty((count // _PATCH, 1, width, _PATCH), anchors.dtype)
+            self._slabs[:, 0] = anchors.reshape(-1, _PATCH, width).swapaxes(1, 2)
+
+    def multiply(self, rows: Array, out: Array) -> None:
+        if self._slabs is None or len(rows) % _PATCH:
+            np.matmul(rows, self._whole, out=out)
+            return
+        patches = out.reshape(-1, _PATCH, len(self._slabs), _PATCH).transpose(2, 0, 1, 3)
+        np.matmul(rows.reshape(-1, _PATCH, rows.shape[1]), self._slabs, out=patches)
+
+
+def times(tile: Array, weights: Array) -> Array:
+    """tile @ weights."""
+    (height, width), patch = tile.shape, _PATCH // 2
+    if not _suits(height, patch, weights.size):
+        return tile @ weights
+    return (tile.reshape(-1, patch, width) @ weights).reshape(height, weights.shape[1])
+
+
+def add_transposed(total: Array, weights: Array, tile: Array) -> None:
+    """total += weights.T @ tile."""
+    if not _suits(tile.shape[1], _PATCH, weights.size):
+        total += weights.T @ tile
+        return
+    count = tile.shape[1] // _PATCH
+    patches = total.reshape(len(total), count, _PATCH).swapaxes(0, 1)
+    patches += weights.T @ tile.reshape(len(tile), count, _PATCH).swapaxes(0, 1)
