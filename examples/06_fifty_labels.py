@@ -6,12 +6,12 @@ nothing at the old site could teach. `fill_in` stands for the person with the sp
 
 import contextlib
 import shlex
-import subprocess
-import sys
 import tempfile
 
 import numpy as np
 import pandas as pd
+
+from dkalign.cli.main import cli
 
 
 def pumps(count, new_site):
@@ -36,7 +36,7 @@ def fill_in(path, truth):
 
 def dkalign(arguments):
     print(f"\n$ dkalign {arguments}", flush=True)
-    subprocess.run([sys.executable, "-m", "dkalign", *shlex.split(arguments), "-q"], check=True)
+    cli([*shlex.split(arguments), "--quiet"], standalone_mode=False)  # As a shell would run it.
 
 
 def main():

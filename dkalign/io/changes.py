@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -14,7 +15,7 @@ from scipy.special import ndtri
 
 from dkalign.alignment.core.samples import Sample
 from dkalign.io.contents import some_texts
-from dkalign.io.features.featurizers import Featurizer, encoding_of
+from dkalign.io.features.featurizers import Featurizer, TableFeaturizer, encoding_of
 from dkalign.io.features.words import HASHED_COLUMNS, count_words, words_of
 from dkalign.io.formats.opening import Input, Tables
 from dkalign.linalg.arrays import Array, Block
@@ -24,6 +25,7 @@ _ROWS = 2000
 _DENSE_COLUMNS = 1024
 _SMALLEST_SHIFT = 0.1
 _FALSE_ALARMS = 0.01
+_NOTABLE_GAPS = 0.25
 _LONGEST = 40
 
 
@@ -67,7 +69,7 @@ def what_changed(model: Any) -> str | None:
         moved = len(Movement.between(*pair).columns)
         return f"{moved:,} of the pictures' {pair[0].shape[1]:,} features moved."
     if kind != "text":
-        parts = _of_columns(Movement.between(*pair), steps, _described)
+        parts = _of_columns(Movement.between(*pair), steps, partial(_described, steps))
     else:
         parts = _of_words(_word_movement(pair), _by_column(getattr(model, "_words", ())))
         if beside := getattr(steps, "beside", None):
@@ -144,11 +146,11 @@ def _of_columns(moved: Movement, steps: Featurizer, describe: Callable[..., str]
         group = next((c for c in steps.columns.categorical if name.startswith(f"{c}=")), name)
         firsts.setdefault(group, (name, column))
     shown, rest = list(firsts.values())[:_SHOWN_COLUMNS], len(firsts) - _SHOWN_COLUMNS
-    parts = [f"{name[:_LONGEST]!r} {describe(*moved.values(column))}" for name, column in shown]
+    parts = [f"{name[:_LONGEST]!r} {describe(at, *moved.values(at))}" for name, at in shown]
     return parts + [f"{rest:,} more column{'s' * (rest > 1)} moved less"] * (rest > 0)
 
 
-def _direction(source: Array, target: Array) -> str:
+def _direction(_column: int, source: Array, target: Array) -> str:
     """For columns that are kept only scaled and clipped."""
     shift, widening = target.mean() - source.mean(), target.std() - source.std()
     if abs(shift) < abs(widening):
@@ -156,16 +158,21 @@ def _direction(source: Array, target: Array) -> str:
     return "rose" if shift > 0 else "fell"
 
 
-def _described(source: Array, target: Array) -> str:
+def _described(steps: Featurizer, column: int, source: Array, target: Array) -> str:
+    if isinstance(steps, TableFeaturizer) and column < len(steps.columns.numeric):
+        fills = zip((source, target), (steps.source_means, steps.target_means), strict=True)
+        before, after = (np.mean(own == own.dtype.type(means[column])) for own, means in fills)
+        # Gaps were filled with the mean. One that is a whole number may just be a usual value.
+        if abs(after - before) > _NOTABLE_GAPS and steps.source_means[column] % 1:
+            return f"went from {before:.0%} to {after:.0%} empty"
     if np.isin(np.r_[source, target], (0, 1)).all():
         return f"went from {source.mean():.0%} to {target.mean():.0%} of the rows"
     ranges = [np.quantile(values, [0.1, 0.9], method="nearest") for values in (source, target)]
     if np.array_equal(ranges[0], ranges[1]):
-        before, after = _numbers([source.mean(), target.mean()])
-        return f"went from {before} to {after} on average"
-    return "was mostly between {} and {}, and is between {} and {}".format(
-        *_numbers(np.ravel(ranges).tolist())
-    )
+        return "went from {} to {} on average".format(*_numbers([source.mean(), target.mean()]))
+    ends = _numbers(np.ravel(ranges).tolist())
+    spans = [a if a == b else f"between {a} and {b}" for a, b in (ends[:2], ends[2:])]
+    return "was mostly {}, and is {}".format(*spans)
 
 
 def _numbers(values: Sequence[float]) -> list[str]:

@@ -81,6 +81,14 @@ def test_labels_stay_text(tmp_path):
         assert name.strip("\x07") in page.plots["Predictions"]
 
 
+def test_before_is_scaled_as_the_default_method_scales_a_table():
+    units = [1, 1000, 1, 0.01]
+    before = Evidence(AlignedClassifier().fit(X * units, Y, XT * units)).views["Before"]
+    spreads = np.r_[before.source, before.target].std(axis=0)
+    assert len(spreads) == 4
+    assert spreads[0] < 20 * spreads[-1]
+
+
 def test_the_figures_agree_with_direct_computation():
     model = AlignedClassifier(CORAL(reg=0)).fit(X[:101], Y[:101], XT)
     before, after = Evidence(model).views.values()

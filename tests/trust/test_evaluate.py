@@ -2,6 +2,7 @@ import json
 from contextlib import nullcontext
 
 import numpy as np
+import pandas as pd
 import pytest
 from sample_files import command, in_pieces, plants
 from sklearn import metrics
@@ -145,6 +146,16 @@ def test_biased_labels_are_named(plant_model, lab, field):
     command("fit", lab, "hard.csv", "--target-label", "label", "-o", "m.zarr")
     field.to_csv("all.csv", index=False)
     assert "trained on 30 of these 160" in command("evaluate", "m.zarr", "all.csv").stderr
+    command("suggest", "m.zarr", "all.csv", "--random", "-n", 150, "-o", "check.csv")
+    assert sorted(pd.read_csv("check.csv").row - 1) == field.index[~chosen].tolist()
+
+
+def test_rows_that_are_alike_by_chance_were_not_trained_on():
+    X, Xt = np.random.default_rng(0).integers(3, size=(2, 200, 2)).astype(float)
+    known = np.where(np.arange(200) < 20, Xt[:, 0] > 0, None)
+    dkalign.AlignedClassifier(dkalign.CORAL()).fit(X, X[:, 0] > 0, Xt, known).save("m.zarr")
+    np.savez("t.npz", X=Xt, y=Xt[:, 0] > 0)
+    assert "trained on 20 of these 200" in scores("m.zarr", "t.npz")["warnings"][0]
 
 
 @pytest.mark.parametrize(

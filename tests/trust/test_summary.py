@@ -8,6 +8,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import pytest
 from sample_files import articles, command, in_pieces
 
 import dkalign
@@ -43,6 +44,15 @@ def test_the_columns_that_moved_most_come_first():
     assert second.startswith("'c9'")
     assert re.fullmatch(r"'site=\w+' went from 50% to [19]0% of the rows", third)
     assert rest == "1 more column moved less."
+
+
+@pytest.mark.filterwarnings("ignore::dkalign.AlignmentWarning")
+def test_a_column_that_has_emptied_or_stuck():
+    target = noise(1).assign(c1=7.0)
+    target.loc[40:, "c0"] = None
+    stuck, emptied = changed(noise(0), target).split("; ")
+    assert stuck.endswith("and is 7")
+    assert emptied == "'c0' went from 0% to 90% empty."
 
 
 def test_words_are_named_by_the_fit_and_by_the_report():

@@ -10,6 +10,7 @@ import numpy as np
 import scipy.linalg
 import scipy.sparse as sp
 
+from dkalign.alignment.auto.outcome import AutoState
 from dkalign.alignment.core.drift import comparison_kernel
 from dkalign.alignment.core.model import Model
 from dkalign.alignment.core.samples import Sample
@@ -85,8 +86,11 @@ class Evidence:
         scaled = [scaler(rows) for scaler, rows in zip(model.source_scalers, sources, strict=True)]
         aligned = [move(rows) for move, rows in zip(model.alignment.sources, scaled, strict=True)]
         kernel = comparison_kernel(model, target) if model.schema.kind == "object" else None
+        before = stack(scaled), model.source_scalers[0](target)
+        if isinstance(state := model.alignment.statistics, AutoState):
+            before = state.teacher.shared(before[0]), state.teacher.shared(before[1])
         return {
-            "Before": View.of(stack(scaled), model.source_scalers[0](target), kernel),
+            "Before": View.of(*before, kernel),
             "After": View.of(stack(aligned), model.alignment.target(model.target_scaler(target))),
         }
 

@@ -66,7 +66,7 @@ _PLOTS = {
     "Spectra": (
         figures.spectra,
         "Each domain's covariance eigenvalues along those axes, and any that the method found in "
-        "its kernel's feature space before it aligned them.",
+        "its kernel's feature space.",
     ),
     "Predictions": (
         figures.predictions,

@@ -12,6 +12,7 @@ import numpy as np
 import pyarrow as pa
 import scipy.sparse as sp
 
+from dkalign.alignment.core.model import Model
 from dkalign.blocks.passes import take
 from dkalign.blocks.rows import Rows
 from dkalign.blocks.scratch import Scratch
@@ -25,7 +26,9 @@ from dkalign.io.models.saving import load
 from dkalign.io.predictions import check_predicts, text_cells
 from dkalign.io.storage.atomic import atomic_output, check_output
 from dkalign.io.storage.locations import filesystem
+from dkalign.io.storage.row_sources import RowData
 from dkalign.jobs.trust.on_input import OnInput
+from dkalign.jobs.trust.scoring.bias import TrainedRows
 from dkalign.linalg.arrays import Array, Block
 from dkalign.linalg.draws import generator
 
@@ -56,13 +59,14 @@ class SuggestJob(OnInput):
         with self._read(model) as batch:
             if not len(batch):
                 raise InputError(f"{self.input} has no rows of data.")
-            if len(batch) < self.count:
-                warn(f"{self.input} has only {len(batch):,} rows, so all of them are listed.")
             if self.random:
-                draw = generator(model.state_.seed, "rows to score")
-                chosen = draw.choice(len(batch), min(self.count, len(batch)), replace=False)
+                chosen = _at_random(model.state_, batch.X, self.count)
             else:
                 chosen = model.suggest(batch.X, self.count)
+            if not len(chosen):
+                raise InputError(f"The model was trained on every row of {self.input}.")
+            if len(chosen) < self.count:
+                warn(f"{self.input} has only {len(chosen):,} rows to list.")
             target = self._to_label(model, batch)
             sheet = self._sheet(target, np.sort(chosen), np.argsort(np.argsort(chosen)))
         with atomic_output(self.output, "file", overwrite=self.overwrite) as url, reaching(url):
@@ -108,6 +112,17 @@ class SuggestJob(OnInput):
         names = list(known.numeric if len(known.numeric) == width else numbered(width))
         columns = (block.toarray() if sp.issparse(block) else block).T
         return dict(zip(names, map(_texts, columns), strict=True))
+
+
+def _at_random(model: Model, rows: RowData, count: int) -> Array:
+    """A simple random sample of the rows whose labels the model has not been trained on."""
+    trained, total = TrainedRows.of(model), rows.shape[0]
+    size = min(2 * (count + len(trained.target)), total)
+    drawn = generator(model.seed, "rows to score").choice(total, size, replace=False)
+    if len(trained.target):
+        ordered = np.sort(drawn)
+        drawn = drawn[~np.isin(drawn, ordered[trained.find(_at(rows, ordered), ordered)[0]])]
+    return drawn[:count]
 
 
 def _shown_columns(tables: Tables, target: Labelled) -> list[str]:

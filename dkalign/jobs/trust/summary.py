@@ -13,15 +13,17 @@ if TYPE_CHECKING:
     from dkalign.jobs.fit import FitJob
 
 
-def plain_lines(model: Any, arguments: str = "MODEL TARGET") -> dict[str, str]:
-    """Sentences by title, from nothing but what the model saves. `arguments` fill in a command."""
+def plain_lines(
+    model: Any, arguments: str = "MODEL TARGET", sheet: str = "ask.csv"
+) -> dict[str, str]:
+    """Sentences by title, from nothing but what the model saves. The others fill in a command."""
     summary = model.summary()
     verdict = summary.get("verdict", {})
     lines = {
         "What changed": what_changed(model),
         "What was done": _done(summary),
         "What to expect": _expected(verdict) if hasattr(model, "predict") else None,
-        "Next": _next(model, arguments) if hasattr(model, "predict") else None,
+        "Next": _next(model, arguments, sheet) if hasattr(model, "predict") else None,
     }
     return {title: text for title, text in lines.items() if text}
 
@@ -30,7 +32,7 @@ def closing_lines(job: FitJob, model: Any) -> str:
     """What `dkalign fit` ends with."""
     given = {"encoding": job.encoding, "decimal": job.decimal}  # The model remembers the others.
     flags = "".join(f" --{name} {shlex.quote(value)}" for name, value in given.items() if value)
-    lines = plain_lines(model, shlex.join((job.output, job.target)) + flags)
+    lines = plain_lines(model, shlex.join((job.output, job.target)) + flags, _free_name("ask"))
     return "\n".join(f"{title}: {printable(text)}" for title, text in lines.items())
 
 
@@ -55,15 +57,13 @@ def _expected(verdict: dict[str, Any]) -> str:
     )
 
 
-def _next(model: Any, arguments: str) -> str:
+def _next(model: Any, arguments: str, sheet: str) -> str:
     memory = model.state_.memory
     if memory and memory.labelled_target:
-        sheet = _free_name("check")
         return (
             f"to measure it, label the rows of `dkalign suggest {arguments} --random -o {sheet}`, "
             f"then run `dkalign evaluate {arguments} --labels {sheet}`."
         )
-    sheet = _free_name("ask")
     return (
         f"to improve it, label the rows of `dkalign suggest {arguments} -n 50 -o {sheet}`, then "
         f"fit again with `--labels {sheet}`."

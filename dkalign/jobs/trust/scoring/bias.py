@@ -21,9 +21,14 @@ _REMEDY = "For a fair score, label the rows of `dkalign suggest --random`."
 
 @dataclass(frozen=True)
 class TrainedRows:
-    """Hashes of the labelled target rows, and of the source rows, that a model keeps."""
+    """Hashes of the labelled target rows, and of the source rows, that a model keeps.
+
+    Among a few categories rows are alike by chance. Then a target row must also be at one of
+    `positions`, and the source's cannot be told.
+    """
 
     target: Array
+    positions: Array | None
     source: Array
     source_share: float
     dtype: str
@@ -31,26 +36,36 @@ class TrainedRows:
     @classmethod
     def of(cls, model: Model) -> TrainedRows:
         target = source = np.empty(0, np.uint64)
+        positions = None
         if (memory := model.memory) is not None:
-            if memory.labelled_target:
-                target = row_hashes(memory.labelled_target.rows)
-            kept, others = memory.sources[0].rows, memory.target.rows
-            if RowKeys.between(kept, others).copies:  # Else rows are alike by chance.
+            copies = RowKeys.between(memory.sources[0].rows, memory.target.rows).copies
+            if labelled := memory.labelled_target:
+                target, positions = (
+                    row_hashes(labelled.rows),
+                    None if copies else labelled.positions,
+                )
+            if copies:
                 source = np.concatenate([row_hashes(each.rows) for each in memory.sources])
-        return cls(target, source, len(source) / sum(model.source_rows), model.schema.dtype)
+        share = len(source) / sum(model.source_rows)
+        return cls(target, positions, source, share, model.schema.dtype)
 
-    def count(self, _start: int, rows: Block, labels: Array) -> Array:
-        """How many of a block's labelled rows are among the target's, and among the source's."""
+    def find(self, rows: Block, positions: Array) -> tuple[Array, Array]:
+        """Which of the rows at `positions` are among the target's, and among the source's."""
+        hashes = row_hashes(rows.astype(self.dtype, copy=False))
+        in_place = self.positions is None or np.isin(positions, self.positions)
+        return np.isin(hashes, self.target) & in_place, np.isin(hashes, self.source)
+
+    def count(self, start: int, rows: Block, labels: Array) -> Array:
+        """How many of a block's labelled rows `find` finds."""
         given = np.flatnonzero(~is_missing(labels if labels.ndim == 1 else labels[:, 0]))
-        hashes = row_hashes(rows[given].astype(self.dtype, copy=False))
-        return np.array([np.isin(hashes, known).sum() for known in (self.target, self.source)])
+        return np.sum(self.find(rows[given], start + given), axis=1)
 
     def warnings(self, counts: Array, labelled: int) -> list[str]:
         (own, sampled), found = counts.tolist(), []
         if own:
             found.append(
-                f"The model was trained on {own:,} of these {labelled:,} labelled rows, or on rows "
-                f"just like them, so the scores are too high. {_REMEDY}"
+                f"The model was trained on {own:,} of these {labelled:,} labelled rows, or on "
+                f"copies of them, so the scores are too high. {_REMEDY}"
             )
         if sampled and (share := min(sampled / self.source_share / labelled, 1)) >= _NOTABLE_SHARE:
             found.append(

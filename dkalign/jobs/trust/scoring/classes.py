@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 import numpy as np
+import scipy.sparse as sp
 from scipy.stats import rankdata
 
 from dkalign.alignment.core.tasks import Classification
@@ -23,6 +24,7 @@ from dkalign.jobs.trust.scoring.intervals import (
 from dkalign.jobs.trust.scoring.sums import ScoreSums
 from dkalign.linalg.arrays import Array
 
+_MATRIX_CLASSES = 1000
 _SURELY_SEEN = 10  # A class that should have had so many rows, and has none, is not there.
 
 
@@ -48,9 +50,9 @@ def new_classes(sums: ScoreSums, classes: Array) -> list[Any]:
 def class_tables(sums: ScoreSums, classes: Array) -> dict[str, Any]:
     """Figures for each class, and the confusion matrix with a row for each true class."""
     names = [*classes.tolist(), *new_classes(sums, classes)]
-    code_of, matrix = {name: at for at, name in enumerate(names)}, np.zeros([len(names)] * 2, int)
-    for (label, predicted, _), count in sums.outcomes.items():
-        matrix[code_of[label], predicted] += count
+    code_of = {name: at for at, name in enumerate(names)}
+    cells = np.array([(code_of[label], predicted) for label, predicted, _ in sums.outcomes]).T
+    matrix = sp.csr_array((list(sums.outcomes.values()), tuple(cells)), shape=(len(names),) * 2)
     counts = zip(names, matrix.diagonal(), matrix.sum(axis=1), matrix.sum(axis=0), strict=True)
     figures = [
         {
@@ -62,7 +64,8 @@ def class_tables(sums: ScoreSums, classes: Array) -> dict[str, Any]:
         }
         for name, right, true, predicted in counts
     ]
-    return {"classes": figures, "confusion_matrix": matrix.tolist()}
+    whole = matrix.toarray().tolist() if len(names) <= _MATRIX_CLASSES else None
+    return {"classes": figures, "confusion_matrix": whole}
 
 
 def _averages(sums: ScoreSums, name: str) -> list[Average]:

@@ -7,17 +7,20 @@ from __future__ import annotations
 
 from collections import Counter
 from dataclasses import dataclass
+from functools import reduce
+from operator import add
 from typing import Any
 
 import numpy as np
 
-from dkalign.linalg.arrays import Array
+from dkalign.linalg.arrays import Array, spans
 from dkalign.linalg.draws import row_uniforms
 from dkalign.linalg.moments import Moments, column_moments
 
 SAMPLE_CELLS = 2**22
 MOST_RANKED_CLASSES = 100
 _ROUND_OFF = 1e-6
+_TILE_CELLS = 2**20
 
 Results = dict[str, Array]
 
@@ -65,6 +68,12 @@ class ScoreSums:
 
 def class_sums(classes: Array, start: int, own: Array, plain: Array, labels: Array) -> ScoreSums:
     """`labels` are objects, with None for a gap. The others are each model's probabilities."""
+    tiles = spans(max(len(labels), 1), max(_TILE_CELLS // len(classes), 1))
+    parts = (_class_tile(classes, start + t.start, own[t], plain[t], labels[t]) for t in tiles)
+    return reduce(add, parts)
+
+
+def _class_tile(classes: Array, start: int, own: Array, plain: Array, labels: Array) -> ScoreSums:
     code_of = {None: -1} | {name: code for code, name in enumerate(classes.tolist())}
     codes = np.array([code_of.get(label, len(classes)) for label in labels.tolist()], np.intp)
     given, rows = codes >= 0, np.arange(len(codes))

@@ -71,6 +71,8 @@ def _by_class(classes: list[dict[str, Any]]) -> Iterator[str]:
 
 def _confusions(scores: dict[str, Any]) -> Iterator[str]:
     names, matrix = [_name(each["class"]) for each in scores["classes"]], scores["confusion_matrix"]
+    if matrix is None:
+        return
     if len(names) <= _MATRIX_CLASSES:
         rows = [[name, *(f"{n:,}" for n in row)] for name, row in zip(names, matrix, strict=True)]
         yield from _aligned([["True \\ predicted", *names], *rows], ">")
