@@ -24,6 +24,7 @@ _ACTIVITIES = {
     "covariance": "finding the main directions",
     "domain ids": "reading which domain each row is of",
     "drift": "measuring drift",
+    "encoding": "running the encoder",
     "features": "computing features",
     "labels": "reading the labels",
     "landmarks": "choosing landmarks",

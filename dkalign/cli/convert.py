@@ -21,7 +21,8 @@ def convert(
 ) -> None:
     """Parse INPUT once into a Zarr store, for repeated runs.
 
-    The store takes the place of INPUT in any command, and gives the same results.
+    The store takes the place of INPUT in any command, and gives the same results. With --encoder
+    it keeps the embeddings, so that no later run computes them again.
 
     \b
       dkalign convert 'books/*.jsonl.gz' --text review -o books.zarr

@@ -24,12 +24,13 @@ def fit(
     """Fit a model on a labelled SOURCE and an unlabelled TARGET.
 
     Each is a file, a folder, a glob in quotes or a URL: CSV, TSV, Excel, JSON Lines, Parquet,
-    Arrow, ARFF, svmlight, .npz, .npy, .mat, .h5ad, Zarr, or a folder of text files with one
-    sub-folder a class.
+    Arrow, ARFF, svmlight, .npz, .npy, .mat, .h5ad, Zarr, or a folder of text files or of pictures
+    with one sub-folder a class.
 
     \b
       dkalign fit lab.csv field.csv --label species -o model.zarr
       dkalign fit books.jsonl kitchen.jsonl --text review -o model.zarr
+      dkalign fit photos/ sketches/ --encoder facebook/dinov2-small -o model.zarr
     """
     from dkalign.cli.progress import showing_progress
     from dkalign.jobs.fit import FitJob

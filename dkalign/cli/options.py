@@ -71,6 +71,17 @@ column_options = combined(
     click.option(
         "--categorical", metavar="COL", multiple=True, help="Read this column as categories."
     ),
+    click.option(
+        "--date",
+        metavar="COL",
+        multiple=True,
+        help="Learn from this column's hour, weekday and month.",
+    ),
+    click.option(
+        "--encoder",
+        metavar="NAME_OR_FOLDER",
+        help="Pretrained model that embeds the text, or a folder of pictures.",
+    ),
     click.option("--ignore", metavar="COL", multiple=True, help="Leave this column out."),
     click.option(
         "--weight", metavar="COL", help="Column of source rows' weights; never a feature."
@@ -114,7 +125,10 @@ fit_options = combined(
         help="Solver of kot and kwc.  [default: auto]",
     ),
     click.option(
-        "--landmarks", type=click.IntRange(min=1), metavar="M", help="Number of landmarks."
+        "--landmarks",
+        type=click.IntRange(min=1),
+        metavar="M",
+        help="Number of landmarks; with --method auto, the most that the model may grow to.",
     ),
     click.option(
         "--clusters", metavar="N|classes", help="Map gmcv cluster by cluster.  [default: one map]"

@@ -1,50 +1,88 @@
 """The Zarr store that `dkalign convert` writes. docs/files.md describes the format."""
 
+from dataclasses import replace
 from typing import Any
 
 import zarr
 
 from dkalign.errors import InputError
-from dkalign.io.features.extracted import Extracted
+from dkalign.io.encoders.weights import Pretrained
+from dkalign.io.features.extracted import Extracted, Wanted
 from dkalign.io.features.roles import Choices, Columns, as_names
+from dkalign.io.formats.arrays.stored import join_files
 from dkalign.io.formats.column_names import listed, name_key
-from dkalign.io.formats.files import File
+from dkalign.io.formats.opening import Arrays
 from dkalign.io.storage.locations import filesystem
 from dkalign.io.storage.row_sources import refusing_damage
 from dkalign.io.storage.zarr_writing import create_group, write_arrays
 from dkalign.records import field_values
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 _KEY = "dkalign_data"
 _DESCRIBED = ("kind", "levels", "level_counts", "classes", "unlabelled")
+_SIDES = ("embeddings", "table")
 
 
 def write_converted(found: Extracted, url: str) -> None:
-    description = {"format_version": FORMAT_VERSION, "columns": field_values(found.columns)}
-    create_group(url, {_KEY: description | {name: getattr(found, name) for name in _DESCRIBED}})
+    table = found if found.table is None else found.table
+    columns, encoder = field_values(found.columns), found.columns.encoder
+    columns["encoder"] = encoder and field_values(encoder)
+    description = {"format_version": FORMAT_VERSION, "columns": columns}
+    description |= {name: getattr(found, name) for name in _DESCRIBED}
+    description |= {"levels": table.levels, "level_counts": table.level_counts}
+    create_group(url, {_KEY: description})
     members = {"X": found.values, "y": found.labels, "id": found.ids, "weight": found.weights}
     members["totals"] = found.totals if found.kind in ("table", "text") else None
+    members["embeddings"] = found.embeddings
+    if found.table is not None:
+        members |= {"table": table.values, "table_totals": table.totals}
     write_arrays(url, {name: data for name, data in members.items() if data is not None})
 
 
-def converted_description(file: File, choices: Choices) -> dict[str, Any] | None:
-    """The fields of `Extracted` that a converted store keeps; None for other Zarr."""
+def read_converted(opened: Arrays, wanted: Wanted) -> Extracted | None:
+    """None for Zarr that `dkalign convert` did not write."""
+    assert opened.listing is not None
+    file = opened.listing.files[0]
     with refusing_damage(file.name, "converted data"):
         group: Any = zarr.open(file.url, mode="r")
         if (stored := group.attrs.get(_KEY)) is None:
             return None
         if stored["format_version"] > FORMAT_VERSION:
             raise InputError(f"{file.name} was written by a newer dkalign. Upgrade dkalign.")
-        for name, member in group.members(max_depth=None):
-            if isinstance(member, zarr.Array) and member.size:
-                system, path = filesystem(f"{file.url}/{name}/c")
-                if len(system.find(path)) < member.nchunks:  # Zarr would read zeros in its place.
-                    raise ValueError(f"{name!r} lacks a chunk")
-        columns = Columns(**{role: _tuples(names) for role, names in stored["columns"].items()})
-        _check_roles(file.name, columns, choices)
-        totals = group["totals"][...] if stored["kind"] in ("table", "text") else None
+        _check_chunks(file.url, group)
+        columns = _columns(stored["columns"])
+        _check_roles(file.name, columns, wanted.choices)
         described = {name: _tuples(stored[name]) for name in _DESCRIBED if name in stored}
-        return {**described, "columns": columns, "totals": totals}
+        totals = group["totals"][...] if stored["kind"] in ("table", "text") else None
+        members = {"id": None, "weight": columns.weight and "weight"}
+        members |= {"y": None} if wanted.labels else {}
+        if stored["kind"] == "text":
+            needed = (columns.encoder, columns.tabular.features)
+            members |= {side: side for side, there in zip(_SIDES, needed, strict=True) if there}
+        table_totals = group["table_totals"][...] if "table" in members else None
+    data = join_files(opened.name, opened.open(members))
+    labels, ids, weights, embeddings = map(data.get, ("y", "id", "weight", "embeddings"))
+    found = Extracted(opened.name, values=data["X"], columns=columns, totals=totals, **described)
+    if "table" in data:
+        table = replace(found, kind="table", values=data["table"], columns=columns.tabular)
+        found = replace(found, table=replace(table, totals=table_totals))
+    found.require(wanted.encoder)
+    return replace(found, labels=labels, ids=ids, weights=weights, embeddings=embeddings)
+
+
+def _check_chunks(url: str, group: Any) -> None:
+    for name, member in group.members(max_depth=None):
+        if isinstance(member, zarr.Array) and member.size:
+            system, path = filesystem(f"{url}/{name}/c")
+            if len(system.find(path)) < member.nchunks:  # Zarr would read zeros in its place.
+                raise ValueError(f"{name!r} lacks a chunk")
+
+
+def _columns(stored: dict[str, Any]) -> Columns:
+    fields = {role: _tuples(names) for role, names in stored.items()}
+    if encoder := stored.get("encoder"):
+        fields["encoder"] = Pretrained(**{key: _tuples(value) for key, value in encoder.items()})
+    return Columns(**fields)
 
 
 def _tuples(value: Any) -> Any:

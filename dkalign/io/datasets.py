@@ -12,6 +12,8 @@ from dkalign.alignment.core.naming import feature_names
 from dkalign.blocks.scratch import Scratch
 from dkalign.errors import InputError
 from dkalign.io.changes import moved_words, vocabulary
+from dkalign.io.encoders.weights import identify
+from dkalign.io.features.corpora import fit_corpus
 from dkalign.io.features.extracted import Extracted, Wanted
 from dkalign.io.features.featurizers import Featurizer, encoding_of, fit_featurizer
 from dkalign.io.features.labels import target_labels, warn_of_gap_classes
@@ -94,7 +96,9 @@ def read_domains(
     text: str | Sequence[str] = (),
     numeric: str | Sequence[str] = (),
     categorical: str | Sequence[str] = (),
+    date: str | Sequence[str] = (),
     ignore: str | Sequence[str] = (),
+    encoder: Location | None = None,
     regression: bool = False,
     header: bool = True,
     sheet: str | None = None,
@@ -116,8 +120,12 @@ def read_domains(
         used only if given.
     labels : path or data frame, optional
         Labels for some of the target's rows, with their ids, as `dkalign suggest` asks for them.
-    id, weight, text, numeric, categorical, ignore : str or list of str, optional
-        Columns' roles. The others are inferred from the source's first rows.
+    id, weight, text, numeric, categorical, date, ignore : str or list of str, optional
+        Columns' roles. The others are inferred from the source's first rows; beside text, they
+        are left out. A date gives its hour, weekday and month.
+    encoder : str or path, optional
+        A pretrained model, by its name on the Hugging Face Hub or its folder, to embed the text or
+        a folder of pictures. It needs the extra `encoders`; see docs/corpora.md.
     regression : bool
         Whether labels are quantities rather than classes.
     header : bool
@@ -133,7 +141,7 @@ def read_domains(
     ...     model = domains.fit(AlignedClassifier())
     """
     text, numeric, categorical, ignore = map(as_names, (text, numeric, categorical, ignore))
-    choices = Choices(label, id, text, numeric, categorical, ignore, weight)
+    choices = Choices(label, id, text, numeric, categorical, ignore, weight, as_names(date))
     reading = reading_for(choices, encoding, decimal, header, sheet)
     with Scratch(scratch) as space:
         first = open_input(source, "source", reading, space)
@@ -142,17 +150,21 @@ def read_domains(
         names = (*(first.header.names if first.header else ()), *as_names(target_label))
         second = open_input(target, "target", replace(reading, expected=names), space)
         choices = _with_label(choices, first, second, target_label)
-        found = _read_whole(first, Wanted(choices, labels=True, regression=regression), reading)
+        # Both inputs are parsed before either is encoded, so that a fault shows at once.
+        wanted = Wanted(choices, labels=True, regression=regression, encoded=False)
+        found = _read_whole(first, wanted, reading, encoder)
         if found.unlabelled and found.labels is not None:
             raise InputError(f"{found.unlabelled} has no label. Label or remove such source rows.")
         warn_of_gap_classes(found.classes or (), found.name)
-        wanted = Wanted(Choices(target_label), labels=bool(target_label), regression=regression)
+        wanted = replace(wanted, choices=Choices(target_label), labels=bool(target_label))
         wanted = replace(wanted, ids=labels is not None)
         if not len(other := extract_like(second, found.columns, wanted)):
             raise InputError(f"{other.name} has no rows of data.")
         if target_label and other.labels is None:
             raise InputError(f"{other.name} holds no labels. Leave out --target-label.")
-        steps = fit_featurizer(found, other)
+        other.require(found.columns.encoder if other.kind == found.kind else None)
+        found, other = found.encoded(), other.encoded()
+        steps = (fit_corpus if found.kind in ("text", "pictures") else fit_featurizer)(found, other)
         yt = other.labels
         if yt is not None and other.classes is not None:
             yt = _spelled(other, found.classes or ())
@@ -228,14 +240,19 @@ def read_labels(
 
 
 def read_alone(
-    data: Any, choices: Choices, regression: bool, reading: Reading, scratch: Scratch
+    data: Any,
+    choices: Choices,
+    regression: bool,
+    reading: Reading,
+    scratch: Scratch,
+    encoder: Location | None = None,
 ) -> Extracted:
     """Read one input with its labels, if it has any, and its ids."""
     opened = open_input(data, "data", reading, scratch)
     if choices.label is None and opened.header:
         choices = replace(choices, label=find_label(opened.header, None, reading.expected))
     wanted = Wanted(choices, labels=True, ids=True, regression=regression)
-    return _read_whole(opened, wanted, reading)
+    return _read_whole(opened, wanted, reading, encoder)
 
 
 def reading_for(
@@ -249,7 +266,10 @@ def reading_for(
     return Reading(encoding, decimal, header, sheet, expected, choices.text)
 
 
-def _read_whole(opened: Input, wanted: Wanted, reading: Reading) -> Extracted:
+def _read_whole(
+    opened: Input, wanted: Wanted, reading: Reading, encoder: Location | None
+) -> Extracted:
+    wanted = replace(wanted, encoder=None if encoder is None else identify(encoder))
     if not len(found := extract(opened, wanted)):
         raise InputError(f"{found.name} has no rows of data.")
     header, sheet = found.columns.header and reading.header, reading.sheet or found.columns.sheet

@@ -3,24 +3,41 @@
 from dataclasses import replace
 
 from dkalign.errors import InputError
+from dkalign.io.encoders.networks import SUGGESTED
 from dkalign.io.features.extracted import Extracted, Wanted
 from dkalign.io.features.extraction import extract_tables
-from dkalign.io.features.roles import Choices, Columns, choose_columns, find_id, find_label
+from dkalign.io.features.roles import (
+    Choices,
+    Columns,
+    choose_columns,
+    find_id,
+    find_label,
+    with_date_orders,
+)
 from dkalign.io.formats.arrays import numpy_files
 from dkalign.io.formats.arrays.stored import join_files
 from dkalign.io.formats.discovery import find_files
 from dkalign.io.formats.opening import Arrays, Input, Tables
+from dkalign.io.formats.pictures import PATH_COLUMN
+
+
+class NoEncoderError(InputError):
+    """Pictures came without an encoder. A command can add how it should be typed."""
 
 
 def extract(opened: Input, wanted: Wanted) -> Extracted:
     if isinstance(opened, Tables):
-        return extract_tables(opened, _columns(opened, wanted), wanted)
+        columns = _columns(opened, wanted)
+        if columns.date:
+            columns = with_date_orders(columns, opened.sample, opened.name)
+        return extract_tables(opened, columns, wanted)
     if opened.listing and opened.listing.format == "zarr":
-        from dkalign.io.converted import converted_description
+        from dkalign.io.converted import read_converted
 
-        if description := converted_description(opened.listing.files[0], wanted.choices):
-            choices = Choices(weight=description["columns"].weight and "weight")
-            return replace(_from_arrays(opened, replace(wanted, choices=choices)), **description)
+        if (found := read_converted(opened, wanted)) is not None:
+            return found
+    if wanted.encoder:
+        raise InputError(f"{opened.name} holds arrays, not text or pictures. Leave out --encoder.")
     _refuse_roles(opened.name, wanted.choices, "label", "id", "weight")
     return _from_arrays(opened, wanted)
 
@@ -39,17 +56,45 @@ def _columns(tables: Tables, wanted: Wanted) -> Columns:
     header, choices = tables.header, wanted.choices
     if header is None:
         _refuse_roles(tables.name, choices, "label")
+        if wanted.encoder:
+            raise InputError(f"{tables.name} holds no text or pictures. Leave out --encoder.")
         return Columns(label="label")
+    if wanted.columns is None and tables.format == "pictures":
+        return _picture_columns(tables.name, wanted)
     if wanted.columns is None:
         if not len(tables.sample.table):
             raise InputError(f"{tables.name} has no rows of data.")
-        return choose_columns(tables.sample, tables.name, choices)
+        columns = choose_columns(tables.sample, tables.name, choices)
+        if wanted.encoder and not columns.text:
+            raise InputError(f"--encoder needs text. Name its column in {tables.name} with --text.")
+        return replace(columns, encoder=wanted.encoder)
+    if wanted.columns.pictures != (tables.format == "pictures") and tables.format != "frame":
+        which = "holds no pictures, but the source does"
+        which = which if wanted.columns.pictures else "holds pictures, but the source does not"
+        raise InputError(f"{tables.name} {which}. Give data of the same kind.")
     for name in wanted.columns.features:
         header.require(name, f"It must have every feature of the source. {tables.layout_advice}")
     for name in filter(None, (choices.label, choices.id)):
         header.require(name)
     id = choices.id or find_id(header, wanted.columns, tables.first.row_names)
     return replace(wanted.columns, label=choices.label, id=id, weight=None)
+
+
+def _picture_columns(name: str, wanted: Wanted) -> Columns:
+    if wanted.encoder is None:
+        raise NoEncoderError(
+            f"{name} holds pictures, which need a pretrained encoder: pass --encoder "
+            f"{SUGGESTED['pictures']} (encoder= in Python), after pip install 'dkalign[encoders]'."
+        )
+    for role, column in wanted.choices.roles:
+        if role not in ("label", "id") or column != role:
+            raise InputError(
+                f"{name} holds pictures, whose labels are their sub-folders and whose ids are "
+                f"their paths. Leave out --{role}."
+            )
+    return Columns(
+        text=(PATH_COLUMN,), label="label", id="id", pictures=True, encoder=wanted.encoder
+    )
 
 
 def _from_arrays(arrays: Arrays, wanted: Wanted) -> Extracted:

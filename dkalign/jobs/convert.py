@@ -9,7 +9,7 @@ from dkalign.io.formats.discovery import check_apart, check_exists, check_store_
 from dkalign.io.storage.atomic import atomic_output, check_output
 from dkalign.io.storage.locations import absolute
 from dkalign.io.storage.workspace import check_scratch
-from dkalign.jobs.fit import label_files
+from dkalign.jobs.fit import encoder_folder, label_files, suggesting_encoder
 
 
 @dataclass(frozen=True)
@@ -32,6 +32,8 @@ class ConvertJob:
     weight: str | None = None
     header: bool = True
     sheet: str | None = None
+    date: tuple[str, ...] = ()
+    encoder: str | None = None
 
     @property
     def inputs(self) -> tuple[str, ...]:
@@ -40,6 +42,7 @@ class ConvertJob:
     def absolute(self) -> ConvertJob:
         """The same job, for a process with another working directory."""
         paths = {"input": self.input, "output": self.output, **label_files(self, "label")}
+        paths |= encoder_folder(self)
         changes: dict[str, Any] = {name: absolute(path) for name, path in paths.items()}
         return replace(self, **changes, scratch=self.scratch and absolute(self.scratch))
 
@@ -62,7 +65,10 @@ class ConvertJob:
         choices = Choices(*(getattr(self, role.name) for role in fields(Choices)))
         reading = reading_for(choices, self.encoding, self.decimal, self.header, self.sheet)
         with Scratch(self.scratch, beside=absolute(self.output)) as space:
-            found = read_alone(self.input, choices, self.regression, reading, space)
+            with suggesting_encoder("convert", self.input, "-o", self.output):
+                found = read_alone(
+                    self.input, choices, self.regression, reading, space, self.encoder
+                )
             with atomic_output(self.output, "store", overwrite=self.overwrite) as url:
                 write_converted(found, url)
         labelled = "unlabelled" if found.labels is None else "labelled"

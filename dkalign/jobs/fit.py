@@ -2,6 +2,10 @@
 
 from __future__ import annotations
 
+import os
+import shlex
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -18,6 +22,8 @@ _READING_OPTIONS = (
     "regression",
     "labels",
     "weight",
+    "date",
+    "encoder",
     "header",
     "sheet",
     "encoding",
@@ -29,7 +35,7 @@ _METHOD_OPTIONS = {
     "components": ("n_components", ("kot", "kwc")),
     "kernel": ("kernel", ("kot", "kwc")),
     "solver": ("solver", ("kot", "kwc")),
-    "landmarks": ("n_landmarks", ("kot", "kwc")),
+    "landmarks": ("n_landmarks", ("kot", "kwc", "auto")),
     "clusters": ("clusters", ("gmcv",)),
     "rotate": ("rotate", ("gmcv",)),
 }
@@ -67,6 +73,8 @@ class FitJob:
     class_weight: str | None = None
     header: bool = True
     sheet: str | None = None
+    date: tuple[str, ...] = ()
+    encoder: str | None = None
     labels: str | None = None
 
     @property
@@ -81,7 +89,7 @@ class FitJob:
     def absolute(self) -> FitJob:
         """The same job, for a process with another working directory."""
         paths = {"source": self.source, "target": self.target, "output": self.output}
-        paths |= self._label_files
+        paths |= self._label_files | encoder_folder(self)
         changes: dict[str, Any] = {name: absolute(path) for name, path in paths.items()}
         return replace(self, **changes, scratch=self.scratch and absolute(self.scratch))
 
@@ -104,7 +112,10 @@ class FitJob:
 
         self.check()
         reading = {option: getattr(self, option) for option in _READING_OPTIONS}
-        with read_domains(self.source, self.target, **reading) as domains:
+        with (
+            suggesting_encoder("fit", self.source, self.target, "-o", self.output),
+            read_domains(self.source, self.target, **reading) as domains,
+        ):
             if domains.y is None:
                 raise InputError(
                     f"{self.source} has no labels. Name their column or array, or a .npy file of "
@@ -137,6 +148,10 @@ class FitJob:
 
     def _aligner(self) -> Any:
         method, parameters = self._method()
+        if method == "auto" and self.landmarks is not None:
+            from dkalign.alignment.auto import Auto
+
+            return Auto(landmarks=self.landmarks)
         if method in ("auto", "none"):
             return "auto" if method == "auto" else None
         return getattr(dkalign, method.upper())(**parameters)
@@ -156,6 +171,24 @@ class FitJob:
         if self.landmarks is not None:
             parameters.setdefault("solver", "landmarks")
         return method or "auto", parameters
+
+
+def encoder_folder(job: Any) -> dict[str, str]:
+    """A job's encoder, if that is a folder rather than a name."""
+    return {"encoder": job.encoder} if job.encoder and os.path.isdir(job.encoder) else {}
+
+
+@contextmanager
+def suggesting_encoder(*arguments: str) -> Iterator[None]:
+    """Answer pictures that came without an encoder with the whole command that is needed."""
+    from dkalign.io.encoders.networks import SUGGESTED
+    from dkalign.io.inputs import NoEncoderError
+
+    try:
+        yield
+    except NoEncoderError as error:
+        command = shlex.join(["dkalign", *arguments, "--encoder", SUGGESTED["pictures"]])
+        raise InputError(f"{error} For example:\n  {command}") from None
 
 
 def label_files(job: Any, *options: str) -> dict[str, str]:

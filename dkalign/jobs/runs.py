@@ -9,12 +9,18 @@ from dataclasses import asdict, replace
 from typing import Any, ClassVar, Protocol, Self
 
 from dkalign.blocks.forecast import expecting
+from dkalign.io.encoders.encoding import lots_kept_in
 from dkalign.io.storage.atomic import discard, staging
 from dkalign.io.storage.locations import entries, is_url, reaching
 from dkalign.jobs.cluster.connect import connect
 from dkalign.jobs.cluster.preflight import check_paths, probe_beside
 from dkalign.jobs.fit import FitJob
-from dkalign.jobs.resuming.checkpoints import FinishedPasses, checkpoint_folder
+from dkalign.jobs.resuming.checkpoints import (
+    FinishedPasses,
+    checkpoint_folder,
+    discard_progress,
+    lots_folder,
+)
 
 _NOT_PARAMETERS = ("output", "scratch", "overwrite")
 # The passes that a command makes whatever its input. A method announces its own as it starts.
@@ -62,7 +68,7 @@ def run_job(
         with probe_beside(job.output):
             pass
     if restart:
-        discard(checkpoint_folder(job.output))
+        discard_progress(job.output)
     with connect(scheduler, workers, memory_limit) as client:
         if client is None or client.cluster is not None:
             return _run(job)
@@ -81,12 +87,17 @@ def run_on_shared_cluster(job: Job) -> dict[str, Any]:
     from distributed import KilledWorker
 
     while True:
-        finished = entries(checkpoint_folder(job.output))
+        finished = _finished(job)
         try:
             return _run(job)
         except KilledWorker:
-            if set(entries(checkpoint_folder(job.output))) <= set(finished):
+            if _finished(job) <= finished:
                 raise
+
+
+def _finished(job: Job) -> set[str]:
+    folders = (checkpoint_folder(job.output), lots_folder(job.output))
+    return {name for folder in folders for name in entries(folder) if not name.startswith(".")}
 
 
 def checkpoint_of(job: FitJob) -> FinishedPasses:
@@ -97,8 +108,19 @@ def checkpoint_of(job: FitJob) -> FinishedPasses:
 
 def _run(job: Job) -> dict[str, Any]:
     command = command_of(job)
-    with expecting(*_SURE_PASSES.get(command, ()), or_more=command == "fit"):
+    with expecting(*_SURE_PASSES.get(command, ()), or_more=command == "fit"), _keeping_lots(job):
         return _run_resuming(job) if isinstance(job, FitJob) else job.run()
+
+
+@contextmanager
+def _keeping_lots(job: Job) -> Iterator[None]:
+    """What was encoded outlasts any failure: it stays valid however the input is mended."""
+    if job.output == "-" or command_of(job) == "evaluate":  # They write to no folder.
+        yield
+        return
+    with lots_kept_in(lots_folder(job.output)):
+        yield
+    discard(lots_folder(job.output))
 
 
 def _run_resuming(job: FitJob) -> dict[str, Any]:

@@ -1,12 +1,15 @@
 """Raw text to predictions: `dkalign fit` and `predict` against scikit-learn in memory.
 
-    python examples/benchmarks/corpus.py [--documents 1000000] [--kernels linear rbf auto]
+    python examples/benchmarks/corpus.py [--documents 1000000] [--kernels auto] [--peer-share 0.1]
 
 Half of the documents are the source and half the target. Each side starts from two CSV files and
 ends with a CSV of predictions; its time includes starting processes and importing. dkalign runs
 KOT with 10 components on two workers of 1.5 GB, on all of the documents and on a tenth of them.
 "auto" stands for the default method instead of KOT.
-scikit-learn hashes, weighs by TF-IDF and trains a `LinearSVC`, with no adaptation.
+scikit-learn hashes the same words, pairs and character grams, weighs them by TF-IDF and trains a
+`LinearSVC`, with no adaptation. It needs about 35 GB for a million documents; `--peer-share` gives
+it only a share of them, and the comparison then takes its time to grow in proportion. dkalign
+needs about 9 GB of temporary files for a million.
 """
 
 import argparse
@@ -20,6 +23,8 @@ from harness import measure, show, timed
 
 VOCABULARY = 200_000
 CLASSES = 4
+WORDS_AND_PAIRS = {"ngram_range": (1, 2), "n_features": 2**21}
+GRAMS = {"analyzer": "char_wb", "ngram_range": (3, 5), "n_features": 2**19}
 CLUSTER = ["--workers", "2", "--memory-limit", "1.5GB", "--quiet"]
 
 
@@ -81,12 +86,18 @@ def with_scikit_learn(folder):
     with timed(figures):
         import pandas as pd
         from sklearn.feature_extraction.text import HashingVectorizer, TfidfTransformer
-        from sklearn.pipeline import make_pipeline
+        from sklearn.pipeline import make_pipeline, make_union
         from sklearn.svm import LinearSVC
 
         source, target = (pd.read_csv(folder / f"{name}.csv") for name in ("source", "target"))
-        hashing = HashingVectorizer(n_features=2**20, alternate_sign=False, norm=None)
-        model = make_pipeline(hashing, TfidfTransformer(), LinearSVC())
+        families = (
+            make_pipeline(
+                HashingVectorizer(**terms, alternate_sign=False, norm=None, dtype=np.float32),
+                TfidfTransformer(sublinear_tf=True),
+            )
+            for terms in (WORDS_AND_PAIRS, GRAMS)
+        )
+        model = make_pipeline(make_union(*families), LinearSVC())
         target["prediction"] = model.fit(source["text"], source["label"]).predict(target["text"])
         target[["id", "prediction"]].to_csv(folder / "predictions.csv", index=False)
     return figures
@@ -115,15 +126,18 @@ def compare(documents, kernels, peer):
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--documents", type=int, default=1_000_000)
-    parser.add_argument("--kernels", nargs="+", default=["linear", "rbf", "auto"])
+    parser.add_argument("--kernels", nargs="+", default=["auto"], help="auto, linear or rbf")
+    parser.add_argument("--peer-share", type=float, default=1.0)
     arguments = parser.parse_args()
     tenth = compare(arguments.documents // 10, arguments.kernels, peer=False)
-    full = compare(arguments.documents, arguments.kernels, peer=True)
+    full = compare(arguments.documents, arguments.kernels, peer=False)
+    share = arguments.peer_share
+    peer = compare(round(arguments.documents * share), [], peer=True)["scikit-learn"]
     for kernel in arguments.kernels:
         ratios = {
             "time_against_a_tenth": full[kernel]["seconds"] / tenth[kernel]["seconds"],
             "memory_against_a_tenth": full[kernel]["peak_mb"] / tenth[kernel]["peak_mb"],
-            "time_against_scikit_learn": full[kernel]["seconds"] / full["scikit-learn"]["seconds"],
+            "time_against_scikit_learn": full[kernel]["seconds"] / (peer["seconds"] / share),
         }
         show(kernel, ratios)
 

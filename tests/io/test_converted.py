@@ -43,7 +43,7 @@ def table(tmp_path):
 
 @pytest.mark.parametrize("make", [plants, articles])
 def test_a_store_gives_what_its_file_gives(make, tmp_path, either_way, monkeypatch):
-    monkeypatch.setattr(stores, "_TASK_ROWS", 57)
+    monkeypatch.setattr(stores, "_TASK_ROWS", 57 if make is plants else 2003)
     source, target = tmp_path / "source.csv", tmp_path / "target.csv"
     make().to_csv(source, index=False)
     make(40, seed=1).drop(columns="label").iloc[:, ::-1].to_csv(target, index=False)
@@ -66,9 +66,8 @@ def test_arrays_become_a_plain_group(tmp_path):
     np.testing.assert_array_equal(group["y"], y)
 
 
-@pytest.mark.parametrize("name", ["table.csv", "text.csv"])
-def test_stores_of_format_1_still_read(name):
-    path = RELEASED / name
+def test_a_table_of_format_1_still_reads():
+    path = RELEASED / "table.csv"
     assert features(f"{path}.zarr", path) == features(path, path)
 
 

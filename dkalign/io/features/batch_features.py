@@ -13,9 +13,11 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from dkalign.io.features.dates import date_features
 from dkalign.io.features.labels import too_many_classes
 from dkalign.io.features.roles import Columns
-from dkalign.io.features.words import HASHED_COLUMNS, count_words
+from dkalign.io.features.terms import count_terms, documents_with_terms
+from dkalign.io.features.words import count_words
 from dkalign.io.formats.batches import Cells
 from dkalign.io.formats.column_names import Header
 from dkalign.io.formats.limits import MAX_CLASSES, MAX_LABEL_CHARACTERS
@@ -46,6 +48,8 @@ class BatchTally:
     gaps: dict[str, int] = field(default_factory=dict)
     notes: set[str] = field(default_factory=set)
     fault: tuple[int, str] | None = None
+    term_totals: Any = 0
+    text_bytes: int = 0
 
     def __add__(self, later: BatchTally) -> BatchTally:
         start = sum(rows for _, rows in self.files)
@@ -62,6 +66,8 @@ class BatchTally:
                 {name: start + row for name, row in later.gaps.items()} | self.gaps,
                 self.notes | later.notes,
                 later.fault and (start + later.fault[0], later.fault[1]),
+                self.term_totals + later.term_totals,
+                self.text_bytes + later.text_bytes,
             )
         )
 
@@ -89,12 +95,17 @@ def tally_of(cells: Cells, columns: Columns, regression: bool) -> BatchTally:
     tally, rows = BatchTally([part := dict[str, Any]()]), cells.matrix
     if columns.text:
         texts = [to_text(column(name)) for name in columns.text]
-        rows = count_words(pc.binary_join_element_wise(*texts, " ") if texts[1:] else texts[0])
-        tally.totals = np.bincount(rows.indices, minlength=HASHED_COLUMNS)
+        text = pc.binary_join_element_wise(*texts, " ") if texts[1:] else texts[0]
+        if columns.encoder:
+            part["documents"] = text.to_numpy(zero_copy_only=False)
+            tally.text_bytes = pc.sum(pc.binary_length(text)).as_py() or 0
+        if not columns.pictures:
+            rows = count_terms(text) if columns.terms else count_words(text)
+            tally.term_totals = documents_with_terms(rows)
     if rows is not None:
         part |= {"data": rows.data, "indices": rows.indices, "indptr": rows.indptr}
         tally.width = rows.shape[1]
-    elif columns.features:
+    if cells.matrix is None and columns.tabular.features:
         part["values"] = _table_values(column, columns, cells, tally)
     if columns.id is not None:
         part["ids"] = _ids(column(columns.id))
@@ -119,6 +130,8 @@ def _table_values(
     numbers = np.empty((0, len(cells.table)))
     if names := columns.numeric:
         numbers = to_numbers(list(map(column, names)), names, cells.decimal, _NOT_NUMERIC)
+    for name, day_first in zip(columns.date, columns.day_first, strict=True):
+        numbers = np.vstack([numbers, date_features(column(name), name, day_first)])
     present, keys = ~np.isnan(numbers), []
     tally.totals = np.array([numbers.sum(1, np.float64, where=present), present.sum(1)])
     for at, name in enumerate(columns.categorical):

@@ -1,8 +1,13 @@
 """What is wanted from one input, and what it gave, before the steps that depend on both domains."""
 
-from dataclasses import dataclass, field
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
+from dkalign.errors import InputError
+from dkalign.io.encoders.weights import Pretrained
 from dkalign.io.features.roles import Choices, Columns
 from dkalign.io.storage.row_sources import RowData
 
@@ -12,6 +17,7 @@ class Wanted:
     """Without `columns`, a table's are chosen from its first rows.
 
     Labels that are not `complete` are a handful, which need not look like a set of classes.
+    Unless `encoded`, the costly pass is left for `Extracted.encoded`.
     """
 
     choices: Choices
@@ -20,6 +26,8 @@ class Wanted:
     ids: bool = False
     regression: bool = False
     complete: bool = True
+    encoder: Pretrained | None = None
+    encoded: bool = True
 
 
 @dataclass(frozen=True)
@@ -29,13 +37,15 @@ class Extracted:
     - "array": the rows themselves. "svmlight": likewise, as wide as the largest index.
     - "table": the numeric columns (NaN if empty), then each categorical column's positions in its
       `levels`, which `level_counts` counts. `totals` is the numbers' sums above their counts.
-    - "text": hashed word counts. `totals` is the number of documents with each word.
+    - "text": hashed counts. `totals` is the number of documents with each term. Beside them there
+      may be `embeddings`, and a `table` of other columns.
+    - "pictures": their embeddings.
 
     `unlabelled` names the first row that has no label.
     """
 
     name: str
-    kind: Literal["array", "svmlight", "table", "text"]
+    kind: Literal["array", "svmlight", "table", "text", "pictures"]
     values: RowData
     labels: RowData | None = None
     ids: RowData | None = None
@@ -46,6 +56,27 @@ class Extracted:
     totals: Any = None
     classes: tuple[Any, ...] | None = None
     unlabelled: str | None = None
+    embeddings: RowData | None = None
+    table: Extracted | None = None
+    embed: Callable[[], RowData] | None = None
+
+    def encoded(self) -> Extracted:
+        """With the embeddings that are still to be computed."""
+        if self.embed is None:
+            return self
+        if self.kind == "pictures":
+            return replace(self, values=self.embed(), embed=None)
+        return replace(self, embeddings=self.embed(), embed=None)
+
+    def require(self, encoder: Pretrained | None) -> None:
+        """A converted store holds what one encoder gave, or none."""
+        ours = self.columns.encoder
+        if encoder is not None and (ours is None or ours.checksum != encoder.checksum):
+            how = f"other weights ({ours.name})" if ours else "no encoder"
+            raise InputError(
+                f"{self.name} was converted with {how}. Convert it again with --encoder "
+                f"{encoder.name}."
+            )
 
     def __len__(self) -> int:
         return int(self.values.shape[0])

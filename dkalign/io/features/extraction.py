@@ -10,7 +10,9 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from dkalign.blocks.scratch import TemporaryFolder
 from dkalign.errors import InputError, warn
+from dkalign.io.encoders.encoding import check_workers, embeddings_of
 from dkalign.io.features import labels
 from dkalign.io.features.batch_features import BatchTally, key_of, tally_of
 from dkalign.io.features.extracted import Extracted, Wanted
@@ -20,8 +22,11 @@ from dkalign.io.formats.column_names import listed, name_key
 from dkalign.io.formats.numbers import CellError
 from dkalign.io.formats.opening import Tables
 from dkalign.io.storage.row_sources import Converted, RowData, SparseRows, joined, mapped
-from dkalign.io.storage.workspace import Workspace
 from dkalign.linalg.arrays import Array
+
+# Features may take about so many times the bytes that decide whether a file is small.
+_TERMS_GROWTH, _EMBEDDINGS_GROWTH = 4, 32
+_PICTURE_BYTES = 4096
 
 
 def extract_tables(tables: Tables, columns: Columns, wanted: Wanted) -> Extracted:
@@ -30,7 +35,12 @@ def extract_tables(tables: Tables, columns: Columns, wanted: Wanted) -> Extracte
     read = replace(columns, label=columns.label if wanted.labels else None)
     read = replace(read, id=columns.id if wanted.ids else None)
     tasks = list(runs(tables.pieces, attrgetter("size"), space.piece_bytes))
-    tally = space.reduce("parsing", partial(_tally, read, wanted.regression, space), add, tasks)
+    growth = _EMBEDDINGS_GROWTH if columns.encoder else _TERMS_GROWTH if columns.terms else 0
+    folder = tables.folder_for(0 if columns.pictures else growth * tables.size)
+    if columns.encoder:
+        check_workers(columns.encoder)
+    parse = partial(_tally, read, wanted.regression, space.piece_bytes, folder)
+    tally = space.reduce("parsing", parse, add, tasks)
     if tally.fault:
         raise InputError(f"{tally.place(tally.fault[0])}: {tally.fault[1]}.")
     for note in sorted(tally.notes):
@@ -38,31 +48,43 @@ def extract_tables(tables: Tables, columns: Columns, wanted: Wanted) -> Extracte
     found = Extracted(name, "table", np.empty((0, 0)), columns=columns, totals=tally.totals)
     if "indptr" in tally.parts[0]:
         found = replace(found, kind="text" if columns.text else "svmlight", values=_sparse(tally))
-        if columns.text and len(found) and not tally.totals.any():
-            warn(f"{name}: there are no words in {listed(columns.text)}.")
+        if columns.text:
+            found = _with_text(found, tally)
+    elif columns.pictures:
+        found = replace(found, kind="pictures", values=_member(tally, "documents"))
+        folder = tables.folder_for(len(found) * _PICTURE_BYTES)
     elif columns.features:
         found = _with_table(found, tally)
+    if columns.encoder:
+        size = None if columns.pictures else tally.text_bytes
+        embed = partial(embeddings_of, columns.encoder, _member(tally, "documents"), size, folder)
+        found = replace(found, embed=embed)
     ids, weights, keys = (_member(tally, key) for key in ("ids", "weights", "labels"))
     found = replace(found, ids=ids, weights=weights, labels=keys)
-    return found if read.label is None else _with_labels(found, tally, wanted)
+    found = found if read.label is None else _with_labels(found, tally, wanted)
+    return found.encoded() if wanted.encoded else found
 
 
 def _tally(
-    columns: Columns, regression: bool, space: Workspace, pieces: Sequence[Piece]
+    columns: Columns,
+    regression: bool,
+    batch_bytes: int,
+    folder: TemporaryFolder | None,
+    pieces: Sequence[Piece],
 ) -> BatchTally:
     named = (*columns.features, columns.label, columns.id, columns.weight)
     request = Request(frozenset(map(name_key, filter(None, named))))
     total = BatchTally(notes=request.notes)
     batches = (cells for piece in pieces for cells in piece.read(request))
-    for run in _gathered(batches, space.piece_bytes):
+    for run in _gathered(batches, batch_bytes):
         table = pa.concat_tables([cells.table for cells in run]) if run[1:] else run[0].table
         try:
             tally = tally_of(run[0]._replace(table=table), columns, regression)
         except CellError as error:
             tally = BatchTally(fault=error.args)
         tally.files = [(cells.file, len(cells.table)) for cells in run]
-        if space.folder and tally.parts:
-            tally.parts = [{key: space.folder.keep(each) for key, each in tally.parts[0].items()}]
+        if folder and tally.parts:
+            tally.parts = [{key: folder.keep(each) for key, each in tally.parts[0].items()}]
         if (total := total + tally).fault:
             break
     return replace(total, notes=request.notes)
@@ -96,8 +118,17 @@ def _sparse(tally: BatchTally) -> RowData:
     sources = [SparseRows(p["data"], p["indices"], p["indptr"], tally.width) for p in tally.parts]
     lengths, data = [len(source.indptr) - 1 for source in sources], sources[0].data
     entries = sum(len(source.data) for source in sources) / max(sum(lengths), 1)
-    layout = ((tally.width,), data.dtype, "sparse", 4 + (4 + data.dtype.itemsize) * entries)
+    layout = ((tally.width,), data.dtype, "sparse", 4 + (4 + max(data.dtype.itemsize, 4)) * entries)
     return joined(sources, lengths, not isinstance(data, np.ndarray), *layout)
+
+
+def _with_text(found: Extracted, tally: BatchTally) -> Extracted:
+    if len(found) and not tally.term_totals.any():
+        warn(f"{found.name}: there are no words in {listed(found.columns.text)}.")
+    table = None
+    if (beside := found.columns.tabular).features:
+        table = _with_table(replace(found, kind="table", columns=beside), tally)
+    return replace(found, totals=tally.term_totals, table=table)
 
 
 def _with_table(found: Extracted, tally: BatchTally) -> Extracted:

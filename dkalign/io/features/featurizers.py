@@ -13,21 +13,14 @@ from dkalign.blocks.rows import Rows
 from dkalign.blocks.scratch import Scratch
 from dkalign.blocks.sources import as_rows
 from dkalign.errors import InputError, warn
+from dkalign.io.features import dates
 from dkalign.io.features.extracted import Extracted, Wanted
 from dkalign.io.features.labels import flag_key
 from dkalign.io.features.roles import Choices, Columns
-from dkalign.io.features.words import (
-    HASHED_COLUMNS,
-    count_ascii_words,
-    count_words,
-    inverse_frequencies,
-    tf_idf,
-)
 from dkalign.io.formats.batches import Reading
 from dkalign.io.formats.column_names import Header, listed
-from dkalign.io.formats.numbers import spelled_number, to_text
+from dkalign.io.formats.numbers import spelled_number
 from dkalign.io.formats.opening import open_input
-from dkalign.io.formats.tables.frames import strings
 from dkalign.io.inputs import extract_like
 from dkalign.io.storage.row_sources import RowData, mapped
 from dkalign.io.storage.workspace import is_small
@@ -38,7 +31,7 @@ from dkalign.records import record
 MAX_LEVELS = 1_000
 """A categorical column has a feature for so many of its values. Rarer ones are pooled."""
 _SAMPLE_CELLS, _SAMPLE_ROWS = 2**22, 20_000
-_HOLDS = {"array": "an array", "svmlight": "sparse rows", "table": "a table", "text": "text"}
+_HOLDS = {"array": "an array", "svmlight": "sparse rows", "table": "a table"}
 
 
 class Featurizer:
@@ -56,7 +49,7 @@ class Featurizer:
         return self.columns.numeric or None
 
     def transform(self, rows: Any, *, source: bool | Array = False) -> Block:
-        """The features of a data frame, or of a list of strings if the model reads text."""
+        """The features of a data frame, or of a list of documents or of pictures' paths."""
         if isinstance(rows, str):
             raise InputError("Pass a list of strings, even for one; read_batch reads files.")
         with Scratch() as scratch:
@@ -74,8 +67,8 @@ class ArrayFeaturizer(Featurizer):
     open_ended: bool = False
 
     def encode(self, found: Extracted, source: bool | Array = False) -> RowData:
-        if found.kind == "text" or found.columns.categorical:
-            raise _mismatch(found, "arrays of numbers")
+        if found.kind in ("text", "pictures") or found.columns.categorical or found.columns.date:
+            raise mismatch(found, "arrays of numbers")
         if found.kind == "svmlight" and (found.width <= self.width or self.open_ended):
             if found.width > self.width:
                 warn(f"{found.name}: indices above {self.width - 1} are new, and were left out.")
@@ -84,30 +77,6 @@ class ArrayFeaturizer(Featurizer):
 
     def summary(self) -> dict[str, Any]:
         return {"kind": "array", "columns": self.width}
-
-
-@record("io.text-encoding")
-class TextFeaturizer(Featurizer):
-    """Hashed word counts times `idf`, in rows of length one."""
-
-    columns: Columns
-    idf: Array
-
-    def encode(self, found: Extracted, source: bool | Array = False) -> RowData:
-        if found.kind != "text":
-            raise _mismatch(found, "text")
-        return mapped(found.values, partial(tf_idf, self.idf))
-
-    def transform(self, rows: Any, *, source: bool | Array = False) -> Block:
-        match rows:  # The short ways, for a server predicts one document at a time.
-            case [str(document)] if document.isascii():
-                return tf_idf(self.idf, count_ascii_words(document))
-            case list():
-                return tf_idf(self.idf, count_words(to_text(strings(rows, "X"))))
-        return super().transform(rows)
-
-    def summary(self) -> dict[str, Any]:
-        return {"kind": "text", "text": list(self.columns.text), "hashed_columns": HASHED_COLUMNS}
 
 
 @record("io.table-encoding")
@@ -123,13 +92,15 @@ class TableFeaturizer(Featurizer):
     target_means: Array
 
     def encode(self, found: Extracted, source: bool | Array = False) -> RowData:
-        if found.kind == "array" and not self.levels:
+        if found.kind == "array" and not (self.levels or self.columns.date):
             return _as_array(found, self.columns.numeric, len(self.columns.numeric))
         if found.kind != "table":
-            raise _mismatch(found, f"a table of {listed(self.columns.features)}")
-        found, count = _in_order(found, self.columns), len(self.columns.numeric)
-        if (gaps := len(found) - found.totals[1]).any():
-            names = listed(self.columns.numeric[at] for at in np.flatnonzero(gaps))
+            raise mismatch(found, f"a table of {listed(self.columns.features)}")
+        found, count = _in_order(found, self.columns), len(self.columns.numbers)
+        plain = len(self.columns.numeric)
+        filled = [*found.totals[1][:plain], *found.totals[1][plain :: len(dates.PARTS)]]
+        if (gaps := len(found) - np.array(filled)).any():
+            names = listed(self.columns.features[at] for at in np.flatnonzero(gaps))
             warn(f"{found.name}: filled {gaps.sum():,.0f} empty cell(s) in {names} with the mean.")
         starts = np.cumsum([count, *map(len, self.levels)]).tolist()
         slots = [_slots(found, at, known, starts[at]) for at, known in enumerate(self.levels)]
@@ -145,25 +116,26 @@ class TableFeaturizer(Featurizer):
     def feature_names(self) -> tuple[str, ...]:
         pairs = zip(self.columns.categorical, self.levels, strict=True)
         return (
-            *self.columns.numeric,
+            *self.columns.numbers,
             *(f"{name}={each}" for name, known in pairs for each in known),
         )
 
     def summary(self) -> dict[str, Any]:
         numeric, categorical = list(self.columns.numeric), list(self.columns.categorical)
-        return {"kind": "table", "numeric": numeric, "categorical": categorical}
+        dated = {"date": list(self.columns.date)} if self.columns.date else {}
+        return {"kind": "table", "numeric": numeric, "categorical": categorical, **dated}
 
 
 def fit_featurizer(source: Extracted, target: Extracted) -> Featurizer:
-    if source.kind == "text":
-        if target.kind != "text":
-            raise _mismatch(target, "text")
-        idf = inverse_frequencies(source.totals + target.totals, len(source) + len(target))
-        return TextFeaturizer(source.columns, idf)
-    if source.kind != "table":
-        open_ended = source.kind == target.kind == "svmlight"
-        width = max(source.width, target.width) if open_ended else source.width
-        return ArrayFeaturizer(source.columns, width, open_ended)
+    """For arrays and tables; `fit_corpus` is for text and pictures."""
+    if source.kind == "table":
+        return fit_table(source)
+    open_ended = source.kind == target.kind == "svmlight"
+    width = max(source.width, target.width) if open_ended else source.width
+    return ArrayFeaturizer(source.columns, width, open_ended)
+
+
+def fit_table(source: Extracted) -> TableFeaturizer:
     levels, means = list(source.levels), _robust_means(source)
     for at, name in enumerate(source.columns.categorical):
         if len(levels[at]) > MAX_LEVELS:
@@ -181,18 +153,24 @@ def encoding_of(model: Any) -> Featurizer:
     return ArrayFeaturizer(Columns(numeric=tuple(map(str, names))), model.n_features_in_)
 
 
-def _robust_means(source: Extracted) -> Array:
-    """Means of a sample whose lowest and highest hundredth is clipped, against wild cells."""
-    (sums, counts), values = source.totals, source.values
+def tamed_sample(source: Extracted) -> Array:
+    """A sample of a table's numbers, each column sorted and clipped by a hundredth at both ends."""
+    count, values = len(source.columns.numbers), source.values
     size = min(_SAMPLE_ROWS, _SAMPLE_CELLS // source.width)
     rows = draw_indices(len(source), size, 0, "gaps")
     sample = take("sampling numbers", values, rows) if isinstance(values, Rows) else values[rows]
-    ordered = np.sort(sample[:, : len(sums)].astype(np.float64), axis=0)  # Gaps come last.
-    seen, columns = np.sum(~np.isnan(ordered), axis=0), np.arange(len(sums))
+    ordered = np.sort(sample[:, :count].astype(np.float64), axis=0)  # Gaps come last.
+    seen, columns = np.sum(~np.isnan(ordered), axis=0), np.arange(count)
     cut = np.minimum(-(-seen // 100), np.maximum(seen - 1, 0) // 2)
-    clipped = np.clip(ordered, ordered[cut, columns], ordered[seen - 1 - cut, columns])
+    return np.clip(ordered, ordered[cut, columns], ordered[seen - 1 - cut, columns])
+
+
+def _robust_means(source: Extracted) -> Array:
+    """Means that a wild cell does not move."""
+    (sums, counts), sample = source.totals, tamed_sample(source)
+    seen = np.sum(~np.isnan(sample), axis=0)
     return np.where(
-        seen > 0, np.nansum(clipped, 0) / np.maximum(seen, 1), sums / np.maximum(counts, 1)
+        seen > 0, np.nansum(sample, 0) / np.maximum(seen, 1), sums / np.maximum(counts, 1)
     )
 
 
@@ -221,12 +199,14 @@ class _TableStep:
 
 def _in_order(found: Extracted, columns: Columns) -> Extracted:
     """A converted store has its own order, and may hold a flag as a category."""
-    if (found.columns.numeric, found.columns.categorical) == (columns.numeric, columns.categorical):
+    if (found.columns.numbers, found.columns.categorical) == (columns.numbers, columns.categorical):
         return found
-    header, count = Header(found.columns.features, found.name), len(found.columns.numeric)
-    positions, flags = list(map(header.require, columns.features)), {}
-    for at, (name, position) in enumerate(zip(columns.features, positions, strict=True)):
-        if (numeric := at < len(columns.numeric)) and position >= count:
+    wanted = (*columns.numbers, *columns.categorical)
+    held = (*found.columns.numbers, *found.columns.categorical)
+    header, count = Header(held, found.name), len(found.columns.numbers)
+    positions, flags = list(map(header.require, wanted)), {}
+    for at, (name, position) in enumerate(zip(wanted, positions, strict=True)):
+        if (numeric := at < len(columns.numbers)) and position >= count:
             flags[at] = [spelled_number(level, ".") for level in found.levels[position - count]]
         if None in flags.get(at, ()) or (position < count and not numeric):
             raise InputError(
@@ -235,7 +215,7 @@ def _in_order(found: Extracted, columns: Columns) -> Extracted:
             )
     values = mapped(found.values, partial(_picked, positions, flags), tail=(len(positions),))
     totals = np.hstack([found.totals, np.full((2, len(found.levels)), len(found))])
-    numbers, codes = positions[: len(columns.numeric)], positions[len(columns.numeric) :]
+    numbers, codes = positions[: len(columns.numbers)], positions[len(columns.numbers) :]
     levels = tuple(found.levels[position - count] for position in codes)
     return replace(found, values=values, columns=columns, levels=levels, totals=totals[:, numbers])
 
@@ -280,8 +260,8 @@ def _resized(width: int, block: Block) -> Block:
     return sp.csr_array((block.data, block.indices, block.indptr), shape=(block.shape[0], width))
 
 
-def _mismatch(found: Extracted, wanted: str) -> InputError:
+def mismatch(found: Extracted, wanted: str) -> InputError:
+    holds = _HOLDS.get(found.kind, found.kind)
     return InputError(
-        f"{found.name} holds {_HOLDS[found.kind]}, but the source holds {wanted}. Give data of "
-        "the same kind."
+        f"{found.name} holds {holds}, but the source holds {wanted}. Give data of the same kind."
     )

@@ -1,8 +1,11 @@
 """Decide what each column of a table is for, from its name and its first rows."""
 
+from __future__ import annotations
+
 import re
 from collections import Counter
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
+from itertools import zip_longest
 from typing import Any
 
 import numpy as np
@@ -10,6 +13,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from dkalign.errors import InputError, warn
+from dkalign.io.encoders.weights import Pretrained
+from dkalign.io.features import dates
 from dkalign.io.formats.batches import Cells
 from dkalign.io.formats.column_names import Header, listed, name_key
 from dkalign.io.formats.numbers import FLAGS, is_missing_word, is_number, plain_numbers, to_text
@@ -35,7 +40,7 @@ _REASONS = {
     "names": "most values differ, like ids; to use it, pass --categorical",
     "units": "numbers with a unit; to use it, remove the unit from the cells",
     "prose": "free text; to learn from it, pass --text",
-    "date": "dates or times; to use it, convert it to numbers or pass --categorical",
+    "temporal": "dates or times; to use their hour, weekday and month, pass --date",
     "nested": "lists of unequal length, or not of numbers",
 }
 
@@ -44,7 +49,8 @@ _REASONS = {
 class Columns:
     """The columns that are read, by role, and where they were found in the source's file.
 
-    Features are either `text`, or the other two.
+    Text is counted as `terms`, or else as single words, and embedded if there is an `encoder`.
+    With `pictures`, the one text column holds their paths. `day_first` is for each `date`.
     """
 
     numeric: tuple[str, ...] = ()
@@ -55,10 +61,25 @@ class Columns:
     weight: str | None = None
     header: bool = True
     sheet: str | None = None
+    date: tuple[str, ...] = ()
+    day_first: tuple[bool | None, ...] = ()
+    terms: bool = False
+    pictures: bool = False
+    encoder: Pretrained | None = None
 
     @property
     def features(self) -> tuple[str, ...]:
-        return (*self.numeric, *self.categorical, *self.text)
+        return (*self.numeric, *self.date, *self.categorical, *self.text)
+
+    @property
+    def numbers(self) -> tuple[str, ...]:
+        """The names of the numeric columns, and of the numbers that each date gives."""
+        return (*self.numeric, *(f"{name} ({part})" for name in self.date for part in dates.PARTS))
+
+    @property
+    def tabular(self) -> Columns:
+        """Those that are not text."""
+        return Columns(self.numeric, self.categorical, date=self.date)
 
 
 @dataclass(frozen=True)
@@ -72,6 +93,7 @@ class Choices:
     categorical: tuple[str, ...] = ()
     ignore: tuple[str, ...] = ()
     weight: str | None = None
+    date: tuple[str, ...] = ()
 
     @property
     def roles(self) -> list[tuple[str, str]]:
@@ -125,8 +147,6 @@ def choose_columns(sample: Cells, place: str, choices: Choices) -> Columns:
     for role, name in choices.roles:
         if (earlier := given.setdefault(header.require(name), role)) != role:
             raise InputError(f"Column {name!r} was given as both --{earlier} and --{role}.")
-    if choices.text and (choices.numeric or choices.categorical):
-        raise InputError("--text cannot be combined with --numeric or --categorical.")
     by_role: dict[str, list[str]] = {}
     for at, (name, cells) in enumerate(zip(header.names, sample.table.columns, strict=True)):
         role = given.get(at) or (
@@ -143,18 +163,39 @@ def choose_columns(sample: Cells, place: str, choices: Choices) -> Columns:
     # Free text is the input, unasked, if it is named "text" or there is nothing else.
     text = of("text") or tuple(name for name in of("prose") if name_key(name) == "text")
     if text := text or (() if of("numeric", "categorical") else of("prose")):
-        if unused := [name for name in of("numeric", "categorical", "prose") if name not in text]:
-            warn(f"{place}: learning from the text in {listed(text)} only, not {listed(unused)}.")
-        return Columns(text=text, **others)
+        named_too = {header.names[at] for at in given}  # Beside text, no column is used unasked.
+        numeric, categorical = (
+            tuple(name for name in of(role) if name in named_too)
+            for role in ("numeric", "categorical")
+        )
+        columns = Columns(numeric, categorical, text, date=of("date"), terms=True, **others)
+        if unused := [
+            n for n in of("numeric", "categorical", "prose") if n not in columns.features
+        ]:
+            beside = "".join(f" and {name!r}" for name in columns.tabular.features)
+            warn(
+                f"{place}: learning from the text in {listed(text)}{beside} only, not "
+                f"{listed(unused)}. To add a column, pass --numeric, --categorical or --text."
+            )
+        return columns
     by_role["spare"] = [name for name in named if name != ids[0] and not is_index(name)]
     for role in filter(of, _REASONS):
         warn(f"{place}: left out {listed(of(role))} ({_REASONS[role]}).")
-    if not of("numeric", "categorical"):
+    if not of("numeric", "categorical", "date"):
         raise InputError(
             f"{place} has no column of numbers or categories to learn from. Name one with --text, "
-            "--numeric or --categorical."
+            "--numeric, --categorical or --date."
         )
-    return Columns(of("numeric"), of("categorical"), **others)
+    return Columns(of("numeric"), of("categorical"), date=of("date"), **others)
+
+
+def with_date_orders(columns: Columns, sample: Cells, place: str) -> Columns:
+    """Each input shows for itself whether days or months come first, if it can."""
+    header, orders = Header(sample.table.column_names, place), []
+    for name, known in zip_longest(columns.date, columns.day_first):
+        cells = sample.table.column(header.require(name))
+        orders.append(dates.has_day_first(cells, f"{place}: {name!r}", known))
+    return replace(columns, day_first=tuple(orders))
 
 
 def _role(name: str, cells: Any, mark: str | None) -> str:
@@ -179,7 +220,7 @@ def _role(name: str, cells: Any, mark: str | None) -> str:
             return "numeric"
         return "identifier" if distinct or is_index(name) else "categorical"
     if pa.types.is_temporal(cells.type) or _mean(_DATE.match, counts) > 0.5:
-        return "date"
+        return "temporal"
     if is_id(name):
         return "identifier" if distinct or len(counts) == counts.total() else "categorical"
     spaces = sum(cell.count(" ") * count for cell, count in counts.items()) / counts.total()

@@ -17,11 +17,11 @@ import pyarrow.compute as pc
 import scipy.sparse as sp
 
 from dkalign.io.features.words import (
-    _FOLD_ASCII,
+    FOLD_ASCII,
     HASHED_COLUMNS,
-    _columns,
-    _unicode_folded,
     inverse_frequencies,
+    unicode_folded,
+    word_columns,
 )
 from dkalign.linalg.arrays import Array
 
@@ -45,7 +45,7 @@ _LOWER_ASCII = bytes(
 
 def count_terms(documents: pa.StringArray) -> sp.csr_array:
     """One row of counts for each document, with no Python object made for a term."""
-    words, word_ends = _spaced(_unicode_folded(documents))
+    words, word_ends = _spaced(unicode_folded(documents))
     text, ends = _spaced(_case_folded(documents))
     cuts = np.searchsorted(ends, np.arange(0, ends[-1], _RUN_BYTES))
     bounds = np.union1d(cuts, [*range(0, len(documents), _RUN_ROWS), len(documents)]).astype(int)
@@ -68,6 +68,13 @@ def count_ascii_terms(document: str) -> sp.csr_array:
     counts, columns, _ = _counted(_word_keys(*run), _gram_keys(*run), 1)
     indptr = np.array([0, len(counts)], np.int32)
     return sp.csr_array((counts, columns, indptr), shape=(1, TERM_COLUMNS))
+
+
+def documents_with_terms(counts: sp.csr_array) -> Array:
+    """How many rows have each column. `bincount` would copy the indices at twice their size."""
+    totals = np.zeros(counts.shape[1], np.uint32)
+    np.add.at(totals, counts.indices, np.uint32(1))
+    return totals
 
 
 def term_weights(documents_with_term: Array, n_documents: int) -> Array:
@@ -123,13 +130,13 @@ def _row_keys(count: int) -> Array:
 
 
 def _word_keys(text: bytes, offsets: Array) -> list[Array]:
-    folded = text.translate(_FOLD_ASCII) + b" " * 8
+    folded = text.translate(FOLD_ASCII) + b" " * 8
     in_word = np.frombuffer(folded, np.uint8) != ord(" ")
     edges = np.flatnonzero(in_word[1:] != in_word[:-1]) + 1
     starts, lengths = edges[0::2], edges[1::2] - edges[0::2]
     starts, lengths = starts[lengths > 1], lengths[lengths > 1]
     rows = np.repeat(_row_keys(len(offsets) - 1), np.diff(np.searchsorted(starts, offsets)))
-    words = _columns(folded, starts, lengths)
+    words = word_columns(folded, starts, lengths)
     pairs = (
         (words[:-1] * _MULTIPLIER ^ words[1:]) * _MULTIPLIER >> 32 - _PAIR_BITS
     ) + HASHED_COLUMNS

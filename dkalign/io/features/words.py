@@ -32,7 +32,7 @@ _FIRST_BYTES = np.array([2 ** (8 * count) - 1 for count in range(9)], np.uint64)
 
 _NOTHING, _SPACE = pa.array(["", " "], pa.string())
 _WORD_BYTES = (string.ascii_letters + string.digits + "_").encode()
-_FOLD_ASCII = bytes(
+FOLD_ASCII = bytes(
     byte if byte >= 128 else ord(chr(byte).lower()) if byte in _WORD_BYTES else ord(" ")
     for byte in range(256)
 )
@@ -44,7 +44,7 @@ _UNSPACED = re.compile(
 
 def count_words(documents: pa.StringArray) -> sp.csr_array:
     """One row of counts for each document, with no Python object made for a word."""
-    spaced = pc.binary_join_element_wise(_NOTHING, _unicode_folded(documents), _SPACE)
+    spaced = pc.binary_join_element_wise(_NOTHING, unicode_folded(documents), _SPACE)
     ends = np.cumsum(pc.binary_length(spaced).to_numpy(), dtype=np.int64)
     offsets, text = np.concatenate([[0], ends]), memoryview(spaced.buffers()[2] or b"")
     cuts = np.searchsorted(offsets, np.arange(0, offsets[-1], _RUN_BYTES))
@@ -91,7 +91,7 @@ def tf_idf(idf: Array, counts: sp.csr_array) -> sp.csr_array:
     return with_values(counts, weights)
 
 
-def _unicode_folded(documents: pa.StringArray) -> pa.StringArray:
+def unicode_folded(documents: pa.StringArray) -> pa.StringArray:
     """Rewrite documents that are not ASCII as their words. Python sees each distinct token once."""
     foreign = pc.invert(pc.string_is_ascii(documents))
     if not foreign.true_count:
@@ -107,19 +107,19 @@ def _unicode_folded(documents: pa.StringArray) -> pa.StringArray:
 
 def _count_run(text: bytes, offsets: Array) -> tuple[Array, Array, Array]:
     """Counts, columns and row lengths of documents that each begin with a space."""
-    folded = text.translate(_FOLD_ASCII) + b" " * 8
+    folded = text.translate(FOLD_ASCII) + b" " * 8
     in_word = np.frombuffer(folded, np.uint8) != ord(" ")
     edges = np.flatnonzero(in_word[1:] != in_word[:-1]) + 1
     starts, lengths = edges[0::2], edges[1::2] - edges[0::2]
     rows = np.arange(len(offsets), dtype=np.uint32) << _BITS
     keys = np.repeat(rows[:-1], np.diff(np.searchsorted(starts, offsets - offsets[0])))
-    keys |= _columns(folded, starts, lengths)
+    keys |= word_columns(folded, starts, lengths)
     keys, counts = np.unique(keys[lengths > 1], return_counts=True)
     columns = (keys & (HASHED_COLUMNS - 1)).view(np.int32)
     return counts.astype(np.float32), columns, np.diff(np.searchsorted(keys, rows))
 
 
-def _columns(text: bytes, starts: Array, lengths: Array) -> Array:
+def word_columns(text: bytes, starts: Array, lengths: Array) -> Array:
     """Hash each word's first `_HASHED_BYTES`, eight at a time, by multiplying and folding."""
     eights = np.ndarray(len(text) - 7, "<u8", text, strides=1)
 

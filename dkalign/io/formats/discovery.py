@@ -21,6 +21,7 @@ _SUFFIXES = {
     "parquet": ".parquet .pq .parq",
     "ipc": ".arrow .arrows .feather .ipc",
     "spreadsheet": ".xlsx .xlsm .xlsb .xls .ods",
+    "pictures": ".jpg .jpeg .jfif .png .webp .gif .bmp .tif .tiff .pgm .ppm .avif .heic .heif",
     "svmlight": ".svm .svmlight .libsvm",
     **{name: f".{name}" for name in ("arff", "npy", "npz", "h5ad", "mat")},
 }
@@ -30,7 +31,7 @@ _REMEDIES = {
     "Save the arrays as .npz or Zarr": ".h5 .hdf5",
     "Save it as Parquet": ".orc .avro",
     "Save it as plain text": ".pdf .doc .docx",
-    "Save its features as .npz or Zarr": ".png .jpg .jpeg .wav",
+    "Save its features as .npz or Zarr": ".wav",
     "Unpack it first": ".tar .tgz .7z .rar",
 }
 _FORMATS = {suffix: name for name, suffixes in _SUFFIXES.items() for suffix in suffixes.split()}
@@ -128,7 +129,7 @@ def _listing(name: str, url: str, path: str, root: str, found: dict[str, Any]) -
     form = _main_format(name, by_format)
     if others := [file for kind, files in by_format.items() if kind != form for file in files]:
         warn(f"{name}: left out {len(others)} file(s) of another format, such as {others[0].name}.")
-    files = [file for file in by_format[form] if file.size or form == "documents"]
+    files = [file for file in by_format[form] if file.size or form in ("documents", "pictures")]
     if not files:
         raise InputError(f"Every file of {name} is empty.")
     if form in ("text", "documents"):
@@ -137,9 +138,12 @@ def _listing(name: str, url: str, path: str, root: str, found: dict[str, Any]) -
 
 
 def _main_format(name: str, by_format: dict[str, list[File]]) -> str:
-    """Data files win over a README beside them, and a corpus over its index."""
-    data = sorted(set(by_format) - {"documents"})
-    if not data or len(by_format.get("documents", ())) > max(3, *(len(by_format[k]) for k in data)):
+    """Data files win over a README or plots beside them, and a corpus over its index."""
+    data = sorted(set(by_format) - {"documents", "pictures"})
+    pictures, documents = (len(by_format.get(kind, ())) for kind in ("pictures", "documents"))
+    if pictures > max(documents, 10 * sum(len(by_format[kind]) for kind in data)):
+        return "pictures"
+    if not data or documents > max(3, *(len(by_format[k]) for k in data)):
         return "documents"
     if len(data) > 1:
         first, second = (by_format[kind][0] for kind in data[:2])

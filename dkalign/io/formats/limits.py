@@ -6,6 +6,7 @@ MAX_RECORD_BYTES = 16 * 2**20
 """One line, one quoted CSV record or one document."""
 MAX_COLUMNS = 50_000
 MAX_SPARSE_COLUMNS = 2**26
+MAX_PIXELS = 80_000_000
 MAX_CLASSES = 1_000
 MAX_LABEL_CHARACTERS = 1_000
 

@@ -14,7 +14,7 @@ import numpy as np
 import pyarrow as pa
 import scipy.sparse as sp
 
-from dkalign.blocks.scratch import Scratch
+from dkalign.blocks.scratch import Scratch, TemporaryFolder
 from dkalign.io.formats.arrays.stored import Members, Stored, in_memory
 from dkalign.io.formats.batches import Cells, Piece, Reading, Request
 from dkalign.io.formats.column_names import Header, name_key
@@ -31,6 +31,7 @@ _TABLE_READERS = {
     "json": "text.jsonlines",
     "svmlight": "text.svmlight",
     "documents": "text.documents",
+    "pictures": "pictures",
     "arff": "text.arff",
     "parquet": "tables.parquet",
     "ipc": "tables.ipc",
@@ -57,6 +58,14 @@ class Tables:
     pieces: Sequence[Piece]
     space: Workspace
     expected: tuple[str, ...] = ()
+    size: float = 0
+    scratch: Scratch | None = None
+
+    def folder_for(self, feature_bytes: float) -> TemporaryFolder | None:
+        """Where features are kept, unless in memory. Those of a small file may be large."""
+        if self.space.folder or is_small(feature_bytes) or self.scratch is None:
+            return self.space.folder
+        return self.scratch.folder
 
     @cached_property
     def first(self) -> Cells:
@@ -135,4 +144,5 @@ def open_input(data: Any, role: str, reading: Reading, scratch: Scratch) -> Inpu
         size += len(file.read(workspace.SMALL_BYTES + 1)) if is_small(size) else 0
     space = Workspace.for_size(size, scratch)
     reader = import_module(f"{__package__}.{_TABLE_READERS[form]}")
-    return Tables(name, form, reader.pieces(listing, reading, space), space, reading.expected)
+    pieces = reader.pieces(listing, reading, space)
+    return Tables(name, form, pieces, space, reading.expected, size, scratch)

@@ -22,18 +22,17 @@ _POLL_SECONDS = 0.25
 def submit(client: Any, job: Job, *, restart: bool = False) -> str:
     """Check a job with absolute paths, hand it to the cluster and return its id."""
     # Imported here, so that asking for a status loads none of the numerical code.
-    from dkalign.io.storage.atomic import discard
     from dkalign.jobs.cluster.preflight import check_cluster
     from dkalign.jobs.detached.driver import drive
     from dkalign.jobs.fit import FitJob
-    from dkalign.jobs.resuming.checkpoints import checkpoint_folder
+    from dkalign.jobs.resuming.checkpoints import discard_progress
     from dkalign.jobs.runs import check_job_paths, checkpoint_of, command_of
 
     _refuse_second_writer(client, job.output)
     check_cluster(client)
     check_job_paths(client, job)
     if restart:
-        discard(checkpoint_folder(job.output))
+        discard_progress(job.output)
     if isinstance(job, FitJob):
         checkpoint_of(job)
 

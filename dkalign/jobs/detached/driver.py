@@ -18,7 +18,7 @@ from dkalign.io.storage.atomic import discard
 from dkalign.jobs.cluster.faults import explaining_faults
 from dkalign.jobs.detached import ledger
 from dkalign.jobs.detached.ledger import Status
-from dkalign.jobs.resuming.checkpoints import checkpoint_folder
+from dkalign.jobs.resuming.checkpoints import discard_progress
 from dkalign.jobs.runs import Job, run_on_shared_cluster, shared_scratch
 from dkalign.jobs.warned import collecting_warnings
 
@@ -59,7 +59,7 @@ def _attempt(client: Any, status: Status, job: Job) -> Status:
             )
             result = run_on_shared_cluster(replace(job, scratch=scratch))
     except _Cancelled:
-        discard(checkpoint_folder(job.output))
+        discard_progress(job.output)
         return reporter.status.ending("cancelled")
     except Exception as error:
         if _is_leaving():  # The job has not failed: another worker takes it over.

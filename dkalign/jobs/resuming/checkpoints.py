@@ -41,6 +41,17 @@ def checkpoint_folder(output: Location) -> str:
     return f"{parent}/.{name}.checkpoint"
 
 
+def lots_folder(output: Location) -> str:
+    """Where an encoder's finished lots are kept until `output` is written."""
+    parent, name = os.path.split(absolute(output))
+    return f"{parent}/.{name}.encoded"
+
+
+def discard_progress(output: Location) -> None:
+    discard(checkpoint_folder(output))
+    discard(lots_folder(output))
+
+
 class FinishedPasses(Observer):
     """The finished passes of one fit. Creating it refuses the checkpoint of another fit."""
 

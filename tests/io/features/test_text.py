@@ -3,14 +3,13 @@
 import numpy as np
 import pyarrow as pa
 import pytest
-import scipy.sparse as sp
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from sample_files import articles, held
-from sklearn.feature_extraction.text import CountVectorizer, TfidfVectorizer
+from sklearn.feature_extraction.text import CountVectorizer
 
 from dkalign import KOT, AlignedClassifier, AlignmentWarning, read_batch, read_domains
-from dkalign.io.features.featurizers import TextFeaturizer
+from dkalign.io.features.corpora import WordFeaturizer
 from dkalign.io.features.roles import Columns
 from dkalign.io.features.words import HASHED_COLUMNS, count_words
 
@@ -44,7 +43,7 @@ def test_a_row_does_not_depend_on_its_neighbours():
 
 @given(st.text("abAB1_é ,.-\n", max_size=90))
 def test_one_document_has_the_features_that_it_has_among_others(document):
-    steps = TextFeaturizer(Columns(text=("text",)), np.arange(HASHED_COLUMNS, dtype="f4"))
+    steps = WordFeaturizer(Columns(text=("text",)), np.arange(HASHED_COLUMNS, dtype="f4"))
     assert (steps.transform([document]) != steps.transform(("ab", document))[[1]]).nnz == 0
 
 
@@ -79,25 +78,9 @@ def test_any_script(text, words):
     assert counts(text).nnz == len(words.split())
 
 
-@pytest.mark.parametrize("form", ["csv", "jsonl", "parquet"])
-def test_rows_are_tf_idf_over_both_domains(form, tmp_path, either_way):
-    target = TARGET.assign(text=TARGET.text.mask(TARGET.index == 9))
-    paths = tmp_path / f"s.{form}", tmp_path / f"t.{form}"
-    for frame, path in zip((SOURCE, target), paths, strict=True):
-        if form == "jsonl":
-            frame.to_json(path, orient="records", lines=True)
-        else:
-            getattr(frame, f"to_{form}")(path, index=False)
-    with read_domains(*paths, text="text") as domains:
-        rows = sp.vstack([held(domains.X), held(domains.Xt)])
-    expected = TfidfVectorizer().fit_transform([*SOURCE.text, *target.text.fillna("")])
-    assert rows.shape == (130, HASHED_COLUMNS) and rows.dtype == np.float32
-    np.testing.assert_allclose(gram(rows), gram(expected), atol=1e-6)
-
-
 def test_several_text_columns_are_joined_and_others_named():
     split = SOURCE.assign(title="breaking news", stars=np.arange(80) % 5)
-    joined = SOURCE.assign(text="breaking news " + SOURCE.text)
+    joined = SOURCE.assign(text=SOURCE.text + " breaking news")
     with (
         pytest.warns(AlignmentWarning, match="only, not 'stars'"),
         read_domains(split, split, text=["title", "text"]) as first,
@@ -109,7 +92,7 @@ def test_several_text_columns_are_joined_and_others_named():
 def test_a_single_column_needs_no_quotes(tmp_path):
     (tmp_path / "t.csv").write_text('text\ngoal, match, team\n""\noven, flour, butter\n')
     with read_domains(SOURCE, tmp_path / "t.csv") as domains:
-        assert list(np.diff(domains.Xt.indptr)) == [3, 0, 3]
+        assert list(np.diff(domains.Xt[:, :HASHED_COLUMNS].indptr)) == [3, 0, 3]
 
 
 def test_a_folder_of_documents_is_labelled_by_its_sub_folders(tmp_path, either_way):

@@ -34,10 +34,14 @@ def _read(files: list[File], name: str, reading: Reading, request: Request) -> I
         if len(data) > MAX_RECORD_BYTES:
             raise too_long(file.name)
         texts.append(decoded(data, reading.encoding, file.name, request.notes))
+    table = text_table(pa.array(texts, pa.string()), reading.text)
+    yield Cells(with_ids_and_labels(table, files), name)
+
+
+def with_ids_and_labels(table: pa.Table, files: list[File]) -> pa.Table:
     ids = [(file.member or file.name).encode(errors="replace").decode() for file in files]
     labels = [
         path.split("/")[0] if "/" in file.member else ""
         for path, file in zip(ids, files, strict=True)
     ]
-    table = text_table(pa.array(texts, pa.string()), reading.text)
-    yield Cells(table.append_column("id", [ids]).append_column("label", [labels]), name)
+    return table.append_column("id", [ids]).append_column("label", [labels])

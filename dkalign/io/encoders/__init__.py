@@ -1,0 +1,1 @@
+"""Pretrained encoders of text and pictures. torch is imported only when one is loaded."""

@@ -1,0 +1,70 @@
+"""Networks, loaded once in each process."""
+
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import astuple
+from functools import lru_cache
+from typing import Any
+
+from dkalign.blocks.engine import own_worker
+from dkalign.errors import InputError
+from dkalign.io.encoders.weights import Pretrained, locate
+from dkalign.linalg.arrays import Array, unit_rows
+
+SUGGESTED = {"text": "sentence-transformers/all-MiniLM-L6-v2", "pictures": "facebook/dinov2-small"}
+# Tokenizers are not safe on several threads, and torch spreads one call over the cores itself.
+_turn = threading.Lock()
+
+
+def embed(encoder: Pretrained, items: Sequence[Any]) -> Array:
+    """A row of length one for each document (a string) or picture (a `File`)."""
+    holds = "text" if isinstance(items[0], str) else "pictures"
+    with _turn:
+        network = _network(astuple(encoder), holds)
+        if (worker := own_worker()) is not None:
+            import torch
+
+            torch.set_num_threads(worker.state.nthreads)
+        return unit_rows(network(list(items)))
+
+
+@lru_cache(maxsize=2)
+def _network(fields: tuple[Any, ...], holds: str) -> Callable[..., Array]:
+    folder = locate(encoder := Pretrained(*fields))
+    import torch
+
+    device = str(torch.accelerator.current_accelerator(check_available=True) or "cpu")
+    if holds == "text":
+        from dkalign.io.encoders.text import TextNetwork
+
+        with _loading(encoder.name, holds):
+            return TextNetwork(folder, device)
+    from dkalign.io.encoders.pictures import PictureNetwork
+
+    with _loading(encoder.name, holds):
+        return PictureNetwork(folder, device)
+
+
+@contextmanager
+def _loading(name: str, holds: str) -> Iterator[None]:
+    """Without the library's progress bars and reports, and with one kind of error."""
+    from transformers.utils import logging
+
+    verbosity, bars = logging.get_verbosity(), logging.is_progress_bar_enabled()
+    logging.set_verbosity_error()
+    logging.disable_progress_bar()
+    try:
+        yield
+    except MemoryError:
+        raise
+    except Exception as error:
+        reason = " ".join(str(error).split()).rstrip(".")[:200]
+        raise InputError(
+            f"{name} cannot be loaded as an encoder of {holds} ({reason}). Choose one that needs "
+            f"no code of its own, such as {SUGGESTED[holds]}."
+        ) from None
+    finally:
+        logging.set_verbosity(verbosity)
+        if bars:
+            logging.enable_progress_bar()

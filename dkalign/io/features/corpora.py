@@ -1,0 +1,235 @@
+"""The featurizers of documents and of pictures."""
+
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+import scipy.sparse as sp
+
+from dkalign.blocks.fused import plan_read
+from dkalign.blocks.passes import collect
+from dkalign.blocks.rows import Rows
+from dkalign.errors import InputError
+from dkalign.io.features import dates
+from dkalign.io.features.extracted import Extracted
+from dkalign.io.features.featurizers import (
+    Featurizer,
+    TableFeaturizer,
+    fit_table,
+    mismatch,
+    tamed_sample,
+)
+from dkalign.io.features.roles import Columns
+from dkalign.io.features.terms import (
+    TERM_COLUMNS,
+    count_ascii_terms,
+    count_terms,
+    term_weights,
+    weigh_terms,
+)
+from dkalign.io.features.words import (
+    HASHED_COLUMNS,
+    count_ascii_words,
+    count_words,
+    inverse_frequencies,
+    tf_idf,
+)
+from dkalign.io.formats.column_names import listed
+from dkalign.io.formats.numbers import to_text
+from dkalign.io.formats.tables.frames import strings
+from dkalign.io.storage.row_sources import RowData, mapped
+from dkalign.linalg.arrays import Array, Block
+from dkalign.records import record
+
+WORDS_WEIGHT, EMBEDDING_WEIGHT, COLUMNS_WEIGHT = 1.0, 1.0, 1.0
+"""The length of each part of a row that has several. A model keeps its own."""
+_MOST_DEVIATIONS = 3.0
+
+
+@record("io.text-encoding")
+class WordFeaturizer(Featurizer):
+    """Hashed counts of single words times `idf`, in rows of length one: version 0.1's text."""
+
+    columns: Columns
+    idf: Array
+
+    def encode(self, found: Extracted, source: bool | Array = False) -> RowData:
+        if found.kind != "text":
+            raise mismatch(found, "text")
+        step = partial(_word_features, self.idf)
+        return mapped(found.values, step, tail=(HASHED_COLUMNS,), dtype=np.float32)
+
+    def transform(self, rows: Any, *, source: bool | Array = False) -> Block:
+        match rows:  # The short ways, for a server predicts one document at a time.
+            case [str(document)] if document.isascii():
+                return tf_idf(self.idf, count_ascii_words(document))
+            case list():
+                return tf_idf(self.idf, count_words(to_text(strings(rows, "X"))))
+        return super().transform(rows)
+
+    def summary(self) -> dict[str, Any]:
+        return {"kind": "text", "text": list(self.columns.text), "hashed_columns": HASHED_COLUMNS}
+
+
+@record("io.scaled-columns")
+class ScaledColumns:
+    """A table's features as (x - centre) / spread, clipped, times `factors`."""
+
+    table: TableFeaturizer
+    centres: Array
+    spreads: Array
+    factors: Array
+
+    def __call__(self, block: Array) -> sp.csr_array:
+        scores = np.clip((block - self.centres) / self.spreads, -_MOST_DEVIATIONS, _MOST_DEVIATIONS)
+        return sp.csr_array((scores * self.factors).astype(np.float32))
+
+
+@record("io.document-encoding")
+class DocumentFeaturizer(Featurizer):
+    """One sparse row: weighted terms; then the embedding, if any; then other columns, if any."""
+
+    columns: Columns
+    weights: Array
+    embedding_width: int = 0
+    beside: ScaledColumns | None = None
+    words_weight: float = 1.0
+    embedding_weight: float = 1.0
+
+    def encode(self, found: Extracted, source: bool | Array = False) -> RowData:
+        if found.kind != "text":
+            raise mismatch(found, "text")
+        if not found.columns.terms:
+            raise InputError(
+                f"{found.name} holds single words only, as version 0.1 counted them. Convert it "
+                "again, or give the original file."
+            )
+        found.require(self.columns.encoder)
+        terms = mapped(found.values, partial(weigh_terms, self.weights), dtype=np.float32)
+        sides = self._sides(found)
+        if not sides:
+            return terms
+        added = self.embedding_width + (len(self.beside.factors) if self.beside else 0)
+        width = TERM_COLUMNS + added
+        if not len(found):
+            return sp.csr_array((0, width), dtype=np.float32)
+        if not isinstance(terms, Rows):
+            held = [collect("features", side) if isinstance(side, Rows) else side for side in sides]
+            return _Joining(self.words_weight, held)(terms, 0)
+        rows = terms.map_with_start(_Joining(self.words_weight, sides), tail=(width,))
+        return rows.weighing(terms.row_bytes + 8 * added)
+
+    def transform(self, rows: Any, *, source: bool | Array = False) -> Block:
+        if isinstance(rows, list) and not (self.embedding_width or self.beside):
+            match rows:  # The short ways, for a server predicts one document at a time.
+                case [str(document)] if document.isascii():
+                    return weigh_terms(self.weights, count_ascii_terms(document))
+                case _:
+                    return weigh_terms(self.weights, count_terms(to_text(strings(rows, "X"))))
+        return super().transform(rows)
+
+    @property
+    def feature_names(self) -> None:
+        return None
+
+    def summary(self) -> dict[str, Any]:
+        text = {"kind": "text", "text": list(self.columns.text), "hashed_columns": TERM_COLUMNS}
+        table = self.beside.table.summary() if self.beside else {}
+        return table | text | _encoder_summary(self.columns, self.embedding_width)
+
+    def _sides(self, found: Extracted) -> list[RowData]:
+        sides = []
+        if self.embedding_width:
+            sides.append(mapped(found.embeddings, partial(np.multiply, self.embedding_weight)))
+        if self.beside:
+            if found.table is None:
+                lacking = listed(self.beside.table.columns.features)
+                raise InputError(f"{found.name} was converted without {lacking}. Convert it again.")
+            table = self.beside.table.encode(found.table)
+            sides.append(mapped(table, self.beside, dtype=np.float32, kind="sparse"))
+        return sides
+
+
+@record("io.picture-encoding")
+class PictureFeaturizer(Featurizer):
+    """Each picture's embedding, of length one."""
+
+    columns: Columns
+    width: int
+
+    def encode(self, found: Extracted, source: bool | Array = False) -> RowData:
+        if found.kind != "pictures":
+            raise mismatch(found, "pictures")
+        found.require(self.columns.encoder)
+        return found.values if len(found) else np.empty((0, self.width), np.float32)
+
+    def summary(self) -> dict[str, Any]:
+        return {"kind": "pictures"} | _encoder_summary(self.columns, self.width)
+
+
+def fit_corpus(source: Extracted, target: Extracted) -> Featurizer:
+    if source.kind == "pictures":
+        return PictureFeaturizer(source.columns, source.width)
+    if target.kind != "text":
+        raise mismatch(target, "text")
+    count, columns = len(source) + len(target), source.columns
+    plain = columns.encoder is None and source.table is None
+    if plain and not (columns.terms and target.columns.terms):
+        frequencies = source.totals[:HASHED_COLUMNS] + target.totals[:HASHED_COLUMNS]
+        return WordFeaturizer(
+            replace(columns, terms=False), inverse_frequencies(frequencies, count)
+        )
+    frequencies = source.totals + (target.totals if target.columns.terms else 0)
+    return DocumentFeaturizer(
+        columns,
+        term_weights(frequencies, count),
+        0 if source.embeddings is None else source.embeddings.shape[1],
+        None if source.table is None else _scaled_columns(source.table),
+        WORDS_WEIGHT,
+        EMBEDDING_WEIGHT,
+    )
+
+
+def _scaled_columns(source: Extracted) -> ScaledColumns:
+    """Each number, date and category adds about as much to a row's length as any other."""
+    table, columns = fit_table(source), source.columns
+    width, count = len(table.feature_names), len(columns.numeric)
+    centres, spreads, factors = np.zeros(width), np.ones(width), np.ones(width)
+    centres[:count] = table.source_means[:count]
+    sample = tamed_sample(source)[:, :count] - centres[:count]
+    deviations = np.sqrt(np.nansum(sample**2, 0) / np.maximum(np.sum(~np.isnan(sample), 0), 1))
+    # A column that is constant in nearly all of the source says only whether a cell differs.
+    spreads[:count] = np.maximum(deviations, 1e-6 * np.abs(centres[:count]) + 1e-30)
+    factors[count : len(columns.numbers)] = np.sqrt(2 / len(dates.PARTS))
+    factors *= COLUMNS_WEIGHT / np.sqrt(len(columns.features))
+    return ScaledColumns(table, centres, spreads, factors)
+
+
+@dataclass(frozen=True)
+class _Joining:
+    """Puts the same rows of the `sides` to the right of a block."""
+
+    weight: float
+    sides: list[RowData]
+
+    def __call__(self, block: Block, start: int) -> Block:
+        stop = start + block.shape[0]
+        parts = [
+            plan_read(side, start, stop, [])(side.steps, ())
+            if isinstance(side, Rows)
+            else side[start:stop]
+            for side in self.sides
+        ]
+        return sp.hstack([block * self.weight, *map(sp.csr_array, parts)], "csr", np.float32)
+
+
+def _word_features(idf: Array, counts: sp.csr_array) -> sp.csr_array:
+    """The words are the first of the terms, which is what a newly converted store holds."""
+    return tf_idf(idf, counts if counts.shape[1] == HASHED_COLUMNS else counts[:, :HASHED_COLUMNS])
+
+
+def _encoder_summary(columns: Columns, width: int) -> dict[str, Any]:
+    if (encoder := columns.encoder) is None:
+        return {}
+    return {"encoder": encoder.name, "encoder_checksum": encoder.checksum, "embedding_width": width}
