@@ -8,7 +8,7 @@ from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
-from operator import add, or_
+from operator import add
 from typing import Any
 
 import numpy as np
@@ -161,12 +161,12 @@ def ids_and_labels(
 
 def classes_in(labels: RowData) -> list[Any]:
     """Those of an array of labels, which unlike a table's are not counted as it is read."""
-    (found,) = run("classes", Reduction(_distinct, or_, as_rows(labels)))
-    return sorted(found, key=str)
+    (found,) = run("classes", Reduction(_distinct, add, as_rows(labels)))
+    return sorted(set(found), key=str)
 
 
-def _distinct(_start: int, labels: Array) -> set[Any]:
-    return set(labels.ravel().tolist())
+def _distinct(_start: int, labels: Array) -> list[Any]:
+    return list(set(labels.ravel().tolist()))
 
 
 def _rows_with_ids(ids: RowData, wanted: Sequence[str]) -> dict[str, list[tuple[int, str]]]:

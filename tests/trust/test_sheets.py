@@ -146,6 +146,14 @@ def test_arrays_go_by_row_number():
     assert (found["labelled_rows"], found["warnings"]) == (10, [])
 
 
+def test_a_converted_table_shows_its_features_by_name(plant_model, field):
+    field.to_csv("field.csv", index=False)
+    command("convert", "field.csv", "-o", "field.zarr")
+    command("suggest", plant_model, "field.zarr", "-o", "ask.csv", "-n", 5)
+    asked = pd.read_csv("ask.csv")
+    assert asked.mass.tolist() == pytest.approx(field.mass[asked.row - 1].tolist())
+
+
 def test_texts_come_whole_and_the_sheet_is_known_as_suggested():
     articles(60).to_csv("a.csv", index=False)
     (target := articles(60, seed=1)).to_json("b.jsonl", orient="records", lines=True)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import codecs
 import os
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -18,6 +19,7 @@ from dkalign.blocks.rows import Rows
 from dkalign.blocks.scratch import Scratch
 from dkalign.errors import InputError, reaching, warn
 from dkalign.io.contents import cells_at, is_readable
+from dkalign.io.features.featurizers import encoding_of
 from dkalign.io.formats.batches import Reading
 from dkalign.io.formats.column_names import listed, name_key, numbered
 from dkalign.io.formats.opening import Tables, open_input
@@ -68,7 +70,8 @@ class SuggestJob(OnInput):
             if len(chosen) < self.count:
                 warn(f"{self.input} has only {len(chosen):,} rows to list.")
             target = self._to_label(model, batch)
-            sheet = self._sheet(target, np.sort(chosen), np.argsort(np.argsort(chosen)))
+            contents = self._contents(target, np.sort(chosen), encoding_of(model).feature_names)
+            sheet = self._sheet(target, chosen, contents)
         with atomic_output(self.output, "file", overwrite=self.overwrite) as url, reaching(url):
             system, path = filesystem(url)
             system.pipe_file(path, _encoded(sheet, _DELIMITERS[self._suffix]))
@@ -84,18 +87,22 @@ class SuggestJob(OnInput):
     def _suffix(self) -> str:
         return os.path.splitext(self.output)[1].lower()
 
-    def _sheet(self, target: Labelled, positions: Array, order: Array) -> Sheet:
+    def _sheet(self, target: Labelled, chosen: Array, contents: Sheet) -> Sheet:
         """Row numbers come with ids too, since a spreadsheet may rewrite those."""
+        positions, order = np.sort(chosen), np.argsort(np.argsort(chosen))
         numbers = {target.row_column: _texts(positions + 1)}
         ids = {} if target.ids is None else {target.id_name: _texts(_at(target.ids, positions))}
         sheet = (ids or numbers) | {"label": [""] * len(positions)}
         reserved = set(map(name_key, (*sheet, *numbers, RANK_COLUMN)))
-        for name, cells in self._contents(target, positions).items():
+        for name, cells in contents.items():
             sheet[f"{name} (input)" if name_key(name) in reserved else name] = cells
         sheet = {name: [cells[at] for at in order] for name, cells in (sheet | numbers).items()}
         return sheet if self.random else sheet | {RANK_COLUMN: _texts(np.arange(len(order)) + 1)}
 
-    def _contents(self, target: Labelled, positions: Array) -> Sheet:
+    def _contents(
+        self, target: Labelled, positions: Array, features: Sequence[str] | None
+    ) -> Sheet:
+        """The cells of the rows at sorted `positions`; for an array, their `features`."""
         known = target.columns
         sheet, header = self.sheet or known.sheet, self.header and known.header
         expected = (*known.features, *filter(None, (self.id, known.id)))
@@ -107,9 +114,10 @@ class SuggestJob(OnInput):
                 rows = cells_at(opened, positions, names)
                 return {name: [_cut(row[at]) for row in rows] for at, name in enumerate(names)}
         if (width := target.rows.shape[1]) > _MOST_COLUMNS:
+            warn(f"The rows of {self.input} are too wide to show. Find them by id or number.")
             return {}
         block = _at(target.rows, positions)
-        names = list(known.numeric if len(known.numeric) == width else numbered(width))
+        names = features or numbered(width)
         columns = (block.toarray() if sp.issparse(block) else block).T
         return dict(zip(names, map(_texts, columns), strict=True))
 
@@ -129,7 +137,7 @@ def _shown_columns(tables: Tables, target: Labelled) -> list[str]:
     """Texts come first. Labels that the input has would prejudice the answers."""
     known = target.columns
     hidden = {"label", name_key(known.label or "label")} - set(map(name_key, known.features))
-    hidden |= set() if target.ids is None else {name_key(target.id_name)}
+    hidden |= set() if target.ids is None else {name_key(target.id_name), "unnamed:0"}
     fields = [field for field in tables.first.table.schema if is_readable(field.type)]
     counts = Counter(field.name for field in fields)
     names = [name for name in counts if counts[name] == 1 and name_key(name) not in hidden]

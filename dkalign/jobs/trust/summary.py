@@ -47,7 +47,7 @@ def _done(summary: dict[str, Any]) -> str:
 
 def _expected(verdict: dict[str, Any]) -> str:
     if not (bounds := verdict.get("expected_range")):
-        return "this model makes no estimate; a fit with the default method does."
+        return "this model makes no estimate; a new fit with the default method does."
     if "expected_accuracy" in verdict:
         value, low, high = (f"{v:.0%}" for v in (verdict["expected_accuracy"], *bounds))
         return f"an accuracy of about {value} on the target, probably between {low} and {high}."

@@ -13,7 +13,7 @@ from dkalign.alignment.core.repeats import RowKeys, row_hashes
 from dkalign.estimators.labels import is_missing
 from dkalign.linalg.arrays import Array, Block
 
-_NOTABLE_SHARE = 0.1
+_NOTABLE_SHARE, _NOTABLE_ROWS = 0.1, 3
 _MOST_RETRACED = 500
 _BY_CHANCE = 1e-4
 _REMEDY = "For a fair score, label the rows of `dkalign suggest --random`."
@@ -67,7 +67,8 @@ class TrainedRows:
                 f"The model was trained on {own:,} of these {labelled:,} labelled rows, or on "
                 f"copies of them, so the scores are too high. {_REMEDY}"
             )
-        if sampled and (share := min(sampled / self.source_share / labelled, 1)) >= _NOTABLE_SHARE:
+        share = min(sampled / self.source_share / labelled, 1) if sampled else 0
+        if sampled >= min(_NOTABLE_ROWS, labelled) and share >= _NOTABLE_SHARE:
             found.append(
                 f"About {share:.0%} of the labelled rows are rows of the source, on which the "
                 "model was trained, so the scores are too high. Evaluate on the target."
