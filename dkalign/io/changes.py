@@ -15,6 +15,7 @@ from scipy.special import ndtri
 
 from dkalign.alignment.core.samples import Sample
 from dkalign.io.contents import some_texts
+from dkalign.io.features.corpora import DocumentFeaturizer
 from dkalign.io.features.featurizers import Featurizer, TableFeaturizer, encoding_of
 from dkalign.io.features.words import HASHED_COLUMNS, count_words, words_of
 from dkalign.io.formats.opening import Input, Tables
@@ -72,7 +73,7 @@ def what_changed(model: Any) -> str | None:
         parts = _of_columns(Movement.between(*pair), steps, partial(_described, steps))
     else:
         parts = _of_words(_word_movement(pair), _by_column(getattr(model, "_words", ())))
-        if beside := getattr(steps, "beside", None):
+        if isinstance(steps, DocumentFeaturizer) and (beside := steps.beside):
             columns = (rows[:, -len(beside.factors) :] for rows in pair)
             parts += _of_columns(Movement.between(*columns), beside.table, _direction)
     noun = "word" if kind == "text" else "column"
@@ -139,15 +140,22 @@ def _in_deviations(means: Sequence[Array], variances: Sequence[Array]) -> Array:
 
 
 def _of_columns(moved: Movement, steps: Featurizer, describe: Callable[..., str]) -> list[str]:
-    """A categorical column is shown once, by the value that moved most."""
-    names, firsts = steps.feature_names, dict[str, tuple[str, int]]()
-    for column in moved.columns.tolist():
-        name = names[column] if names else f"column {column + 1}"
-        group = next((c for c in steps.columns.categorical if name.startswith(f"{c}=")), name)
-        firsts.setdefault(group, (name, column))
-    shown, rest = list(firsts.values())[:_SHOWN_COLUMNS], len(firsts) - _SHOWN_COLUMNS
-    parts = [f"{name[:_LONGEST]!r} {describe(at, *moved.values(at))}" for name, at in shown]
-    return parts + [f"{rest:,} more column{'s' * (rest > 1)} moved less"] * (rest > 0)
+    """A categorical column or a date is shown once, by the part of it that moved most."""
+    names, columns, parts = steps.feature_names, steps.columns, dict[str, str]()
+    for at in moved.columns.tolist():
+        name = names[at] if names else f"column {at + 1}"
+        date = next((c for c in columns.date if name.startswith(f"{c} (")), None)
+        whole = date or next((c for c in columns.categorical if name.startswith(f"{c}=")), name)
+        if whole in parts or len(parts) >= _SHOWN_COLUMNS:
+            parts.setdefault(whole, "")
+        elif date:
+            unit = name.removeprefix(f"{date} (").split()[0]
+            parts[whole] = f"{date[:_LONGEST]!r} is spread differently over the {unit}s"
+        else:
+            parts[whole] = f"{name[:_LONGEST]!r} {describe(at, *moved.values(at))}"
+    rest = len(parts) - _SHOWN_COLUMNS
+    others = [f"{rest:,} more column{'s' * (rest > 1)} moved less"] * (rest > 0)
+    return [*filter(None, parts.values()), *others]
 
 
 def _direction(_column: int, source: Array, target: Array) -> str:

@@ -55,6 +55,22 @@ def test_a_column_that_has_emptied_or_stuck():
     assert emptied == "'c0' went from 0% to 90% empty."
 
 
+def test_words_beside_columns_and_dates():
+    def table(filler, price, month, seed):
+        prices = price + np.random.default_rng(seed).normal(size=150)
+        return articles(150, filler, seed).assign(price=prices, day=f"2024-{month}-01")
+
+    tables = table("novel", 10, "01", 0), table("kettle", 12, "04", 1)
+    with dkalign.read_domains(*tables, text="text", numeric="price", date="day") as domains:
+        said = what_changed(domains.fit(dkalign.AlignedClassifier(None)))
+    assert said.split("; ") == [
+        "words commoner in the target: 'kettle'",
+        "words rarer in the target: 'novel'",
+        "'day' is spread differently over the months",
+        "'price' rose.",
+    ]
+
+
 def test_words_are_named_by_the_fit_and_by_the_report():
     articles(150, "the Novel plot").to_csv("a b.csv", index=False)
     articles(150, "the kettle KÜCHE", seed=1).to_csv("c d.csv", index=False)
