@@ -10,6 +10,7 @@ import numpy as np
 import scipy.sparse as sp
 from dask.task_spec import TaskRef
 
+from dkalign.blocks.allocator import reuse_memory
 from dkalign.blocks.engine import Graph, add_task, share
 from dkalign.blocks.rows import Rows, Step
 from dkalign.linalg.arrays import Block, stack
@@ -29,6 +30,7 @@ class Read:
     segments: list[tuple[Any, int, int]]
 
     def __call__(self, steps: Sequence[Step], inputs: Sequence[Block]) -> Block:
+        reuse_memory()
         parts = []
         for source, start, stop in self.segments:
             if isinstance(source, _Input):

@@ -1,12 +1,14 @@
 """The exact solver against scikit-learn, the machine's SGEMM rate and a memory limit.
 
-    python examples/benchmarks/exact.py [fit] [pass] [text] [workers]
+    python examples/benchmarks/exact.py [fit] [pass] [text] [precomputed] [workers] [stock]
 
-"text" needs DKALIGN_DATA. In-process times are the best of three, without imports.
+"text" and "precomputed" need DKALIGN_DATA. In-process times are the best of two or more,
+without imports.
 """
 
 import sys
 import tempfile
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -43,16 +45,17 @@ def fit_kot():
     }
 
 
-def fit_kernel_pca(solver):
+def fit_kernel_pca():
+    """With ARPACK, which is quicker here than its randomized solver."""
     from sklearn.decomposition import KernelPCA
 
     figures, (X, Xt) = {}, domains()
     gamma = 1 / (2 * X.var(axis=0, dtype=float).sum())
-    for _ in range(3):
+    for _ in range(2):
         with timed(figures):
             source, target = (
                 KernelPCA(
-                    COMPONENTS, kernel="rbf", gamma=gamma, eigen_solver=solver, copy_X=False
+                    COMPONENTS, kernel="rbf", gamma=gamma, eigen_solver="arpack", copy_X=False
                 ).fit(rows)
                 for rows in (X, Xt)
             )
@@ -61,12 +64,10 @@ def fit_kernel_pca(solver):
 
 
 def compare_fits():
-    ours = measure(fit_kot)
-    peers = {solver: measure(fit_kernel_pca, solver) for solver in ("arpack", "randomized")}
-    for name, figures in {"KOT": ours, **peers}.items():
-        show(name, figures)
-    peer = min(peers.values(), key=lambda figures: figures["seconds"])
-    error = np.abs(ours["eigenvalues"] / peers["arpack"]["eigenvalues"] - 1).max()
+    ours, peer = measure(fit_kot), measure(fit_kernel_pca)
+    show("KOT", ours)
+    show("KernelPCA", peer)
+    error = np.abs(ours["eigenvalues"] / peer["eigenvalues"] - 1).max()
     show(
         "fit",
         {
@@ -117,6 +118,7 @@ def compare_pass():
 
 def classify_text(side, kernel):
     from real_data import load_task
+    from sklearn.metrics.pairwise import rbf_kernel
     from sklearn.svm import SVC
 
     from dkalign import KOT, AlignedClassifier
@@ -125,51 +127,67 @@ def classify_text(side, kernel):
     gamma = 1 / (2 * (1 - np.square(task.X.mean(axis=0)).sum()))
     for _ in range(3):
         with timed(figures):
+            rows = task.Xt
             if side == "KOT":
-                model = AlignedClassifier(KOT(5, kernel=kernel)).fit(task.X, task.y, task.Xt)
+                aligner = KOT(5, kernel=kernel, solver="exact")
+                model = AlignedClassifier(aligner).fit(task.X, task.y, task.Xt)
+            elif kernel == "precomputed":
+                model = SVC(kernel=kernel).fit(rbf_kernel(task.X, gamma=gamma), task.y)
+                rows = rbf_kernel(task.Xt, task.X, gamma=gamma)
             else:
                 model = SVC(kernel=kernel, gamma=gamma, cache_size=1000).fit(task.X, task.y)
-            predicted = model.predict(task.Xt)
+            predicted = model.predict(rows)
     return {**figures, "accuracy": np.mean(predicted == task.target_labels)}
 
 
-def compare_text():
-    for kernel in ("linear", "rbf"):
-        ours, peer = (measure(classify_text, side, kernel) for side in ("KOT", "SVC"))
+def compare_text(pairs=(("linear", "linear"), ("rbf", "rbf"))):
+    for kernel, theirs in pairs:
+        ours, peer = measure(classify_text, "KOT", kernel), measure(classify_text, "SVC", theirs)
         show(f"KOT {kernel}", ours)
-        show(f"SVC {kernel}", peer)
-        show(f"text {kernel}", {"speed_up": peer["seconds"] / ours["seconds"]})
+        show(f"SVC {theirs}", peer)
+        show(f"text {theirs}", {"speed_up": peer["seconds"] / ours["seconds"]})
 
 
-def fit_on_workers(folder, workers):
+def fit_on_workers(folder, workers, stock):
     import zarr
 
     from dkalign import KOT
 
     figures = {}
     X, Xt = (zarr.open_array(folder / domain / "X", mode="r") for domain in ("source", "target"))
-    with local_cluster(workers) as client:
+    with local_cluster(workers, stock=stock) as client:
         with timed(figures):
             KOT(COMPONENTS, solver="exact").fit(X, Xt=Xt)
         return {**figures, "spilled_bytes": str(spilled_bytes(client))}
 
 
-def compare_workers():
-    counts = (2, 1)
+def runs_on(rows, *clusters):
     with tempfile.TemporaryDirectory() as name:
         for domain in ("source", "target"):
-            write_domain(Path(name, domain), 60_000, FEATURES, domain, chunk_rows=4096)
-        runs = [measure(fit_on_workers, Path(name), workers) for workers in counts]
-    for workers, figures in zip(counts, runs, strict=True):
-        show(f"60,000 rows a domain, {workers} worker(s) of 1 GB", figures)
-    show("workers", {"speed_up": runs[1]["seconds"] / runs[0]["seconds"]})
+            write_domain(Path(name, domain), rows, FEATURES, domain, chunk_rows=4096)
+        runs = [measure(fit_on_workers, Path(name), *cluster) for cluster in clusters]
+    for (workers, stock), figures in zip(clusters, runs, strict=True):
+        show(f"{rows:,} rows a domain, {workers} {'stock ' * stock}worker(s) of 1 GB", figures)
+    return [figures["seconds"] for figures in runs]
+
+
+def compare_workers():
+    two, one = runs_on(60_000, (2, False), (1, False))
+    show("workers", {"speed_up": one / two})
+
+
+def compare_stock():
+    ours, stock = runs_on(30_000, (2, False), (2, True))
+    show("stock", {"times_ours": stock / ours})
 
 
 PARTS = {
     "fit": compare_fits,
     "pass": compare_pass,
     "text": compare_text,
+    "precomputed": partial(compare_text, [("rbf", "precomputed")]),
     "workers": compare_workers,
+    "stock": compare_stock,
 }
 
 if __name__ == "__main__":

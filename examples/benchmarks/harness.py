@@ -71,11 +71,18 @@ def _resident(pid):
 
 
 @contextmanager
-def local_cluster(workers=2, memory_limit="1GB"):
-    """A client of the cluster that `dkalign --workers` starts, with the package imported."""
+def local_cluster(workers=2, memory_limit="1GB", stock=False):
+    """A client of the cluster that `dkalign --workers` starts, with the package imported.
+
+    A `stock` one has Dask's own settings.
+    """
+    from distributed import Client
+
     from dkalign.jobs.cluster.local import local_client
 
-    with local_client(workers, memory_limit) as client:
+    sizes = {"n_workers": workers, "threads_per_worker": 1, "memory_limit": memory_limit}
+    loopback = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
+    with Client(**sizes, **loopback) if stock else local_client(workers, memory_limit) as client:
         client.run(
             exec, "import zarr, dkalign.alignment.kernel.method, dkalign.estimators.applying"
         )

@@ -1,6 +1,6 @@
 """The landmark solver against the exact one and skada, and at ten million rows.
 
-    python examples/benchmarks/landmarks.py [accuracy] [peers] [auto] [scale] [workers]
+    python examples/benchmarks/landmarks.py [accuracy] [peers] [fastest] [auto] [scale] [workers]
 
 "accuracy" needs DKALIGN_DATA, and "scale" 4 GB of temporary disk. In-process times are the best
 of two or three, without imports.
@@ -8,6 +8,7 @@ of two or three, without imports.
 
 import sys
 import tempfile
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -100,11 +101,8 @@ def with_skada(side, X, y, Xt):
     return RidgeClassifier().fit(aligned[: len(X)], y).predict(aligned[len(X) :])
 
 
-def compare_peers():
-    runs = {
-        side: measure(fit_and_predict, side)
-        for side in ("KOT", "subspace alignment", "linear OT", "CORAL")
-    }
+def compare_peers(peers=("subspace alignment", "linear OT", "CORAL")):
+    runs = {side: measure(fit_and_predict, side) for side in ("KOT", *peers)}
     for side, figures in runs.items():
         show(side, figures)
     ours = runs.pop("KOT")
@@ -191,6 +189,7 @@ def compare_workers():
 PARTS = {
     "accuracy": compare_accuracy,
     "peers": compare_peers,
+    "fastest": partial(compare_peers, ["subspace alignment"]),
     "auto": compare_auto,
     "scale": compare_scale,
     "workers": compare_workers,
