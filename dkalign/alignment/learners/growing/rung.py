@@ -12,7 +12,12 @@ from dkalign.alignment.core.samples import Sample
 from dkalign.alignment.features.bandwidth import rbf_kernel
 from dkalign.alignment.learners.growing.examples import PLAIN_COLUMNS
 from dkalign.alignment.learners.growing.falkon import Summed
-from dkalign.alignment.learners.growing.training import Settings, Trained, Trainer, summed_over
+from dkalign.alignment.learners.growing.training import (
+    RidgeSettings,
+    RidgeTrainer,
+    Trained,
+    summed_over,
+)
 from dkalign.alignment.learners.lesson import Lesson
 from dkalign.alignment.learners.ridge import given_penalty
 from dkalign.linalg.arrays import Array
@@ -24,7 +29,7 @@ _FIRST_SHIFT, _LEAST_SHIFT = 0.016, 0.001
 _MAX_MOVES = 5
 _MOVE_GAIN = 0.01
 
-Move = Callable[[Settings], Settings]
+Move = Callable[[RidgeSettings], RidgeSettings]
 
 
 @dataclass(frozen=True)
@@ -41,9 +46,9 @@ class Rung:
         rows = pool.thinned(ROWS_PER_LANDMARK * count, lesson.seed, "growing rows")
         return cls(lesson, rows, rows.thinned(count, lesson.seed, "growing landmarks").rows, judged)
 
-    def trained(self, settings: Settings, guide: Trained | None) -> Trained:
+    def trained(self, settings: RidgeSettings, guide: Trained | None) -> Trained:
         """Starting from what the `guide` predicts."""
-        trainer = Trainer.of(settings, self.landmarks, self.judged)
+        trainer = RidgeTrainer.of(settings, self.landmarks, self.judged)
         shape = len(self.landmarks), self.lesson.coding.width
         start = np.zeros(shape) if guide is None else guide(self.landmarks)
         return trainer.trained(self._summed, self.penalty(trainer.settings), start)
@@ -52,7 +57,7 @@ class Rung:
         """With nothing known of the settings."""
         columns = min(PLAIN_COLUMNS, self.landmarks.shape[1])
         gamma = rbf_kernel(self.landmarks[:, :columns], self.lesson.seed).gamma or 1.0
-        tried = (Settings(each * gamma, columns, _FIRST_SHIFT) for each in _FIRST_GAMMAS)
+        tried = (RidgeSettings(each * gamma, columns, _FIRST_SHIFT) for each in _FIRST_GAMMAS)
         best = min((self.trained(each, None) for each in tried), key=lambda each: each.error)
         return self._moved(self.tuned(best), _stiffer)
 
@@ -61,7 +66,7 @@ class Rung:
         best = self._moved(self._moved(best, _narrower, _wider), _looser)
         return self._moved(best, self._more_columns)
 
-    def penalty(self, settings: Settings, share: float = 1.0) -> float:
+    def penalty(self, settings: RidgeSettings, share: float = 1.0) -> float:
         """The user's, or the one that suits the shift if the rows are `share` of those fitted."""
         matching = 2 * settings.shift * self.rows.weights.sum() / len(self.landmarks)
         return given_penalty(self.lesson.coding) or float(matching * share)
@@ -85,21 +90,21 @@ class Rung:
                 break
         return best
 
-    def _more_columns(self, settings: Settings) -> Settings:
+    def _more_columns(self, settings: RidgeSettings) -> RidgeSettings:
         return replace(settings, columns=min(2 * settings.columns, self.landmarks.shape[1]))
 
 
-def _narrower(settings: Settings) -> Settings:
+def _narrower(settings: RidgeSettings) -> RidgeSettings:
     return replace(settings, gamma=settings.gamma * 2)
 
 
-def _wider(settings: Settings) -> Settings:
+def _wider(settings: RidgeSettings) -> RidgeSettings:
     return replace(settings, gamma=settings.gamma / 2)
 
 
-def _looser(settings: Settings) -> Settings:
+def _looser(settings: RidgeSettings) -> RidgeSettings:
     return replace(settings, shift=max(settings.shift / 4, _LEAST_SHIFT))
 
 
-def _stiffer(settings: Settings) -> Settings:
+def _stiffer(settings: RidgeSettings) -> RidgeSettings:
     return replace(settings, shift=settings.shift * 4)

@@ -29,7 +29,7 @@ _LOCAL_ROWS = 2048
 
 
 @dataclass(frozen=True)
-class Settings:
+class RidgeSettings:
     """The kernel's `gamma`, how many leading `columns` it sees, and the solver's `shift`."""
 
     gamma: float
@@ -41,13 +41,13 @@ class Settings:
 class Trained:
     """A `model` of the leading columns, with its scores and squared `error` on held-out rows."""
 
-    trainer: Trainer
+    trainer: RidgeTrainer
     model: Projection
     held_out: Array
     error: float
 
     @property
-    def settings(self) -> Settings:
+    def settings(self) -> RidgeSettings:
         return self.trainer.settings
 
     def __call__(self, rows: Array) -> Array:
@@ -68,16 +68,16 @@ class Trained:
 
 
 @dataclass(frozen=True)
-class Trainer:
+class RidgeTrainer:
     """Ridge regression on some landmarks. The labels of `judged` are coded and centred."""
 
-    settings: Settings
+    settings: RidgeSettings
     basis: KernelBasis
     factor: ShiftedFactor
     judged: Sample
 
     @classmethod
-    def of(cls, settings: Settings, landmarks: Array, judged: Sample) -> Trainer:
+    def of(cls, settings: RidgeSettings, landmarks: Array, judged: Sample) -> RidgeTrainer:
         anchors = np.ascontiguousarray(landmarks[:, : settings.columns])
         basis = KernelBasis(Kernel("rbf", settings.gamma, {}), anchors, "float32")
         factor = ShiftedFactor.of(basis, settings.shift)
