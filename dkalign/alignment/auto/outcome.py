@@ -54,7 +54,7 @@ def outcome(state: AutoState, shift: Shift) -> Alignment:
     def features(view: RowMap, model: RowMap) -> Joined:
         return Joined((view, blend([(model, size)])))
 
-    earlier = Earlier(decision.model, proposal.sources, proposal.target)
+    earlier = Earlier(decision.model, proposal.sources, proposal.target, proposal.placement)
     return Alignment(
         tuple(features(view, models[0]) for view in proposal.sources),
         features(proposal.target, decision.model),

@@ -86,7 +86,18 @@ def _migrated(alignment: Alignment, update: Update) -> AutoState:
     profile = Profile.of(source, update.seed)
     shared = Placement(None if profile is None else np.zeros(len(profile.mean)))
     member = Member(coded(head.sources[0]), 1.0, 0 * coding.unit, np.ones(coding.width), 1.0)
-    teacher = Teacher(coding, profile, shared, {"rbf": member}, old.source.held_out, 1.0, False)
+    miss = float(0.8 * np.sqrt(max(1 - old.source.held_out, 0)) * coding.unit.mean())  # If normal.
+    teacher = Teacher(
+        coding,
+        profile,
+        shared,
+        {"rbf": member},
+        old.source.held_out,
+        1.0,
+        False,
+        rows=len(source),
+        miss=miss,
+    )
     earlier = Earlier(coded(head.target), alignment.sources, alignment.target)
     fitted = np.flatnonzero(target.positions < update.first_position)
     span = teacher.restudied(update, target, Tuning())

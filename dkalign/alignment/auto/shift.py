@@ -14,6 +14,7 @@ from dkalign.alignment.auto.tuning import Tuning, ramp
 from dkalign.alignment.core.problem import Domain
 from dkalign.alignment.core.projection import RowMap
 from dkalign.alignment.core.samples import Sample
+from dkalign.alignment.features.placement import Placement
 from dkalign.linalg.arrays import Array
 from dkalign.linalg.scores import hard_labels, margins
 from dkalign.linalg.tiles import gram
@@ -24,11 +25,12 @@ _LEAST_DISAGREEMENT = 0.01
 
 @record("auto-earlier")
 class Earlier:
-    """A past decision: its model of the target's rows, and the features that showed it."""
+    """A past decision: its model of the target's rows, its features, and where it put rows."""
 
     model: RowMap
     sources: tuple[RowMap, ...]
     target: RowMap
+    placement: Placement | None = None
 
 
 @dataclass(frozen=True)

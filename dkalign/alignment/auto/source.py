@@ -144,6 +144,7 @@ class Teacher:
 
     `score` is its held-out accuracy or R², and `sharpness` calibrates its probabilities.
     `spread` is the deviation of its scores, and `rows` about how many distinct ones it learnt from.
+    `miss` is a regression's held-out mean absolute error.
     """
 
     coding: Coding
@@ -155,6 +156,7 @@ class Teacher:
     is_table: bool
     spread: float = 1.0
     rows: float = 0.0
+    miss: float = 0.0
 
     @classmethod
     def of(
@@ -182,6 +184,8 @@ class Teacher:
             sharpness = fit_sharpness(held_out, judged.y, coding.weights(judged))
         score = quality(lesson, held_out)
         rows = float(coding.weights(lesson.sample).sum() / lesson.row_weight)
+        misses = np.abs(held_out - coding(judged.y)) @ coding.unit / coding.width
+        miss = float(np.average(misses, weights=judged.weights))
         spread = float(np.sqrt(held_out.var(axis=0).sum())) or 1.0
         return cls(
             coding,
@@ -193,6 +197,7 @@ class Teacher:
             lesson.is_table,
             spread,
             rows,
+            miss,
         )
 
     @cached_property

@@ -79,6 +79,15 @@ class Tuning:
     word_memory: float = 0.3
     word_softness: float = 0.5
 
+    # The estimate. Doubts are in units of the deviation of one row's being right or wrong.
+    recovery: float = 0.8
+    least_doubt: float = 0.1
+    shares_doubt: float = 0.25
+    dissent_doubt: float = 0.4
+    # The widest ranges that count as high and as medium sureness: of accuracy, and of an error.
+    sure_width: tuple[float, float] = (0.13, 0.23)
+    sure_factor: tuple[float, float] = (1.4, 1.8)
+
     # Streams: the share of rows outside the fit's target, or of a batch outside the known rows.
     drifted: Ramp = (0.1, 0.25)
     gradual: float = 0.3

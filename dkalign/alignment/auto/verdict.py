@@ -7,15 +7,15 @@ from typing import Any
 import numpy as np
 
 from dkalign.alignment.auto.decision import Decision
-from dkalign.alignment.auto.estimate import estimate
+from dkalign.alignment.auto.estimate import Signs, expectation, signs_of
 from dkalign.alignment.auto.shift import Shift
+from dkalign.alignment.features.neighbours import share_outside
 from dkalign.linalg.arrays import Array
 from dkalign.linalg.scores import hard_labels
 
 _CLEAR_WEIGHT = 0.8
 _NOTABLE_DISSENT = 0.1
 _NOTABLE_LABEL_SHIFT = 0.5
-_SURENESS = {"high": 0.9, "medium": 0.75, "low": -np.inf}
 
 
 def verdict_on(decision: Decision, shift: Shift) -> dict[str, Any]:
@@ -24,13 +24,12 @@ def verdict_on(decision: Decision, shift: Shift) -> dict[str, Any]:
     classes = teacher.coding.has_classes
     dissent = [_dissent(p.scores, decision.scores, classes) for p in decision.proposals.values()]
     consensus = 1 - float(np.mean(dissent))
-    sureness = next(word for word, least in _SURENESS.items() if consensus >= least)
+    signs = _signs(decision, shift)
     learners = {name: float(member.weight.mean()) for name, member in teacher.members.items()}
     verdict = {
         "chosen": chosen,
         "weights": dict(decision.weights),
         "learners": learners,
-        "sureness": sureness if shift.can_align else "low",
         "consensus": consensus,
         "departure": shift.departure,
         "label_shift": shift.explained,
@@ -39,9 +38,7 @@ def verdict_on(decision: Decision, shift: Shift) -> dict[str, Any]:
         "source_score": teacher.score,
         "warning": _warning(decision, shift),
     }
-    members = np.array([*shift.member_scores.values()])
-    scores = decision.scores * decision.sharpness
-    verdict |= estimate(teacher, members, scores, shift.positions.outside, shift.tuning)
+    verdict |= {**expectation(signs, shift.tuning), "signs": signs}
     if shift.span.yardstick is not None:
         verdict["source_shares"] = shift.span.yardstick.priors
         verdict["target_shares"] = hard_labels(decision.scores).mean(axis=0)
@@ -55,6 +52,28 @@ def verdict_on(decision: Decision, shift: Shift) -> dict[str, Any]:
     if decision.strength or decision.learnt_words:
         text += ", then self-trained on the target" + " and its own words" * decision.learnt_words
     return {"statement": f"{text}. Sureness: {verdict['sureness']}.", **verdict}
+
+
+def _signs(decision: Decision, shift: Shift) -> Signs:
+    teacher, target, yardstick = shift.teacher, shift.target, shift.span.yardstick
+    placement = decision.proposals[decision.chosen].placement or teacher.shared
+    members, outside = [*shift.member_scores.values()], shift.positions.outside
+    if placement not in (teacher.shared, shift.positions.roomy):
+        placed = placement(target.rows)
+        members = [member.calibrated(placed) for member in teacher.members.values()]
+        outside = share_outside(shift.source.rows, placed)
+    shares, real = np.empty(0), decision.weights.get("shares", 0)
+    if yardstick is not None:
+        shares = (1 - real) * yardstick.shares + real * shift.shares
+    return signs_of(
+        teacher,
+        np.array(members),
+        decision.scores * decision.sharpness,
+        shares,
+        outside=outside,
+        labels=0 if target.known is None else len(target.known),
+        self_trained=decision.strength * (yardstick.trust if yardstick else 0),
+    )
 
 
 def _dissent(scores: Array, final: Array, classes: bool) -> float:

@@ -19,7 +19,7 @@ def frozen(shift: Shift) -> Proposal | None:
     lead = (tuning.displaced_start + 2 * tuning.table_start) * (1 - shift.reliance)
     lead += tuning.home_start
     statement = "Kept the model as it was fitted"
-    views = earlier.sources, earlier.target
+    views = earlier.sources, earlier.target, earlier.placement
     return Proposal(statement, earlier.model, scores, *views, lead * (1 - shift.drifted))
 
 
@@ -36,6 +36,6 @@ def previous(shift: Shift) -> Proposal | None:
     if not max(shift.departure, ramp(dissent, shift.tuning.drift_dissent)):
         return None
     statement = "Followed the drift from the previous model"
-    views = earlier.sources, earlier.target
+    views = earlier.sources, earlier.target, earlier.placement
     lead = shift.tuning.continuity_start + shift.tuning.displaced_start * shift.positions.need
     return Proposal(statement, None, scores, *views, lead)

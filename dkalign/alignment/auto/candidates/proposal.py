@@ -23,9 +23,10 @@ FEATURES = 30
 class Proposal:
     """A `model` of the target's rows, with its `scores` for the sample, on the learners' scale.
 
-    `sources` and `target` map each domain to features in which the hypothesis holds. Its merit
-    is its `head_start` plus its agreement between neighbours, and at least `least_merit`. One
-    without a `model` is learnt afresh from its scores.
+    `sources` and `target` map each domain to features in which the hypothesis holds, and
+    `placement` is how it would show the target's rows to the learners. Its merit is its
+    `head_start` plus its agreement between neighbours, and at least `least_merit`. One without a
+    `model` is learnt afresh from its scores.
     """
 
     statement: str
@@ -33,6 +34,7 @@ class Proposal:
     scores: Array
     sources: tuple[RowMap, ...]
     target: RowMap
+    placement: Placement | None
     head_start: float = 0.0
     least_merit: float = -np.inf
     aligns: bool = True
@@ -51,7 +53,9 @@ def placed(shift: Shift, statement: str, placement: Placement, head_start: float
     scores = shift.plain_scores if plain else model(shift.target.rows)
     features = shift.span.space.projection(shift.span.vectors[:, :FEATURES], shift.span.mean)
     sources = (Composed(shift.teacher.shared, features),) * len(shift.span.means)
-    return Proposal(statement, model, scores, sources, Composed(placement, features), head_start)
+    return Proposal(
+        statement, model, scores, sources, Composed(placement, features), placement, head_start
+    )
 
 
 def aligned(shift: Shift, statement: str, ridge: Affine, source_map: Array) -> Proposal:
@@ -81,7 +85,7 @@ def aligned(shift: Shift, statement: str, ridge: Affine, source_map: Array) -> P
             [(model, 1 - share), (Composed(target.placement, linear.calibrated), share)], offset
         )
         scores = (1 - share) * scores + share * own + offset
-    return Proposal(statement, model, scores, sources, features, head_start)
+    return Proposal(statement, model, scores, sources, features, target.placement, head_start)
 
 
 def mean_ridge(shift: Shift, source_maps: Sequence[Array], products: Sequence[Array]) -> Affine:
