@@ -95,6 +95,14 @@ class Shift:
         return max(ramp(kept, tuning.margin_kept), ramp(here / there, tuning.disagreement_growth))
 
     @cached_property
+    def moved(self) -> float:
+        """How far the source's model finds other class shares, or other outputs, than at home."""
+        if self.span.yardstick is None:
+            return min(float(np.abs(self.plain_scores.mean(axis=0)).mean()) / 2, 1.0)
+        change = hard_labels(self.plain_scores).mean(axis=0) - self.span.yardstick.shares
+        return float(np.abs(change).sum() / 2)
+
+    @cached_property
     def shares(self) -> Array:
         """The class shares whose mixture of the classes' means is nearest to the target's mean."""
         from scipy.optimize import nnls

@@ -60,7 +60,12 @@ class Tuning:
     one_class_merit: float = 0.88
 
     # Target labels: the cost in log-likelihood of moving all weight to another candidate.
-    weight_inertia: float = 6.0
+    weight_inertia: float = 12.0
+    # The correction's prior deviation, without a shift; the shift at which it grows by one; and
+    # the cost in log-likelihood of tripling it.
+    least_prior: float = 0.1
+    prior_shift: Ramp = (0.1, 0.55)
+    widening_price: float = 6.0
 
     # Self-training.
     rounds: int = 8

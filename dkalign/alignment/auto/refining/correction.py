@@ -2,15 +2,22 @@
 
 from __future__ import annotations
 
+from dataclasses import dataclass
+
 import numpy as np
 
 from dkalign.alignment.auto.shift import Shift
+from dkalign.alignment.auto.source import Teacher
+from dkalign.alignment.auto.tuning import ramp
 from dkalign.alignment.learners.logistic import fit_logistic
 from dkalign.linalg.arrays import Array
 from dkalign.linalg.scores import log_loss, probabilities
 
-_PENALTIES = (1.0, 0.3, 0.1, 0.03, 0.01, 0.003, 0.001)
+_WIDENINGS = (1, 3, 10, 30)
 _FOLDS = 4
+# The prior deviation of each block of features: the offset, the scores, the leading directions.
+_BLOCK_SIZES = (1.0, 0.5, 1.5)
+_FEW_DIRECTIONS = 60
 
 
 def reweighed(shift: Shift, scores: Array, first: Array) -> Array:
@@ -23,12 +30,7 @@ def reweighed(shift: Shift, scores: Array, first: Array) -> Array:
 
     def objective(weights: Array) -> tuple[float, Array]:
         blended = np.tensordot(weights, scores, 1)
-        if shift.teacher.coding.has_classes:
-            chances = probabilities(blended)
-            loss, misses = log_loss(chances, known).sum(), chances - known
-        else:  # The likelihood at the best noise level.
-            error = np.mean((blended - known) ** 2) + np.finfo(np.float32).eps
-            loss, misses = known.size / 2 * np.log(error), (blended - known) / error
+        loss, misses = _loss(blended, known, shift.teacher.coding.has_classes)
         away = weights - first
         gradient = np.tensordot(scores, misses, 2) + inertia * away
         return (loss + inertia * away @ away / 2) / len(known), gradient / len(known)
@@ -42,39 +44,62 @@ def reweighed(shift: Shift, scores: Array, first: Array) -> Array:
 def corrected(shift: Shift, scores: Array) -> Array:
     """The scores plus a penalised model of their errors on the labelled rows.
 
-    The scores are among its features, so that a few labels can rescale or offset them.
+    The scores are among its features, so that a few labels can rescale or offset them. The prior
+    is as wide as the shift looks, and wider only where held-out labels clearly ask for that.
     """
-    target, known = shift.target, shift.target.known
+    target, known, tuning = shift.target, shift.target.known, shift.tuning
     assert known is not None
-    blocks = (
-        target.centred @ target.directions,
-        scores - scores.mean(axis=0),
-        np.ones((len(scores), 1)),
+    directions = target.directions[:, : max(_FEW_DIRECTIONS, len(known) // 2)]
+    blocks = np.ones((len(scores), 1)), scores - scores.mean(axis=0), target.centred @ directions
+    features = np.hstack(
+        [
+            block * (size / (np.linalg.norm(block) / np.sqrt(len(block)) or 1.0))
+            for block, size in zip(blocks, _BLOCK_SIZES, strict=True)
+        ]
     )
-    sizes = [np.linalg.norm(block) / np.sqrt(len(block)) or 1.0 for block in blocks]
-    features = np.hstack([block / size for block, size in zip(blocks, sizes, strict=True)])
-    rows, base = features[-len(known) :], scores[-len(known) :]
-    classes = shift.teacher.coding.has_classes
+    size = ramp(shift.moved + shift.positions.outside / 3, tuning.prior_shift)
+    features *= tuning.least_prior + size
+    errors = _Errors(features[-len(known) :], scores[-len(known) :], known, shift.teacher)
+    best, chosen = np.inf, 1
+    for widening in _WIDENINGS:
+        if (loss := errors.held_out_loss(widening)) > best - tuning.widening_price:
+            if widening > _WIDENINGS[1]:
+                break
+            continue
+        best, chosen = loss, widening
+    return scores + features @ errors.fitted(np.ones(len(known), bool), chosen)
 
-    def fit(chosen: Array, penalty: float) -> Array:
-        if classes:
-            return fit_logistic(
-                rows[chosen], known[chosen], np.ones(chosen.sum()), penalty, base[chosen]
+
+@dataclass(frozen=True)
+class _Errors:
+    """The labelled rows' `features` and `scores`. Losses are negative log-likelihoods."""
+
+    features: Array
+    scores: Array
+    known: Array
+    teacher: Teacher
+
+    def fitted(self, chosen: Array, widening: float) -> Array:
+        rows, scores, known = self.features[chosen], self.scores[chosen], self.known[chosen]
+        if self.teacher.coding.has_classes:
+            return fit_logistic(rows, known, np.ones(len(rows)), widening**-2, scores)
+        noise = max(1 - self.teacher.score, 0.01)
+        scatter = rows.T @ rows + noise / widening**2 * np.eye(rows.shape[1])
+        return np.linalg.solve(scatter, rows.T @ (known - scores))
+
+    def held_out_loss(self, widening: float) -> float:
+        folds, scores = np.arange(len(self.known)) % _FOLDS, self.scores.copy()
+        for fold in np.unique(folds):
+            scores[folds == fold] += self.features[folds == fold] @ self.fitted(
+                folds != fold, widening
             )
-        scatter = rows[chosen].T @ rows[chosen] + penalty * np.eye(rows.shape[1])
-        return np.linalg.solve(scatter, rows[chosen].T @ (known - base)[chosen])
+        return _loss(scores, self.known, self.teacher.coding.has_classes)[0]
 
-    def loss(found: Array) -> float:
-        return (
-            log_loss(probabilities(found), known).sum() if classes else np.sum((found - known) ** 2)
-        )
 
-    folds, best = np.arange(len(known)) % _FOLDS, (np.inf, 0.0)
-    for penalty in _PENALTIES:
-        held_out = base.copy()
-        for fold in range(min(_FOLDS, len(known))):
-            held_out[folds == fold] += rows[folds == fold] @ fit(folds != fold, 4 * penalty)
-        if loss(held_out) > best[0]:
-            break
-        best = loss(held_out), 4 * penalty
-    return scores + features @ fit(folds >= 0, best[1])
+def _loss(scores: Array, known: Array, classes: bool) -> tuple[float, Array]:
+    """And its gradient in the scores. A regression's is at the best level of noise."""
+    if classes:
+        chances = probabilities(scores)
+        return float(log_loss(chances, known).sum()), chances - known
+    error = np.mean((scores - known) ** 2) + np.finfo(np.float32).eps
+    return float(known.size / 2 * np.log(error)), (scores - known) / error

@@ -17,7 +17,7 @@ _POOL_ROWS = 8192
 _POOL_BYTES = 2**27
 _FEATURES = 64
 _PRIOR_PRECISION = 2.0
-_SOFTENING = 0.7  # On a shifted target the boundary may be some way from where it should be.
+_SOFTENING = 0.8  # On a shifted target the boundary may be some way from where it should be.
 
 
 def suggest(model: Model, rows: Rows, count: int) -> Array:
