@@ -95,7 +95,7 @@ class KernelMatrix:
                 inputs: list[TaskRef] = []
                 pair = self._pair(parts[0][row], parts[1][anchor], inputs)
                 add_task(graph, key, pair.tiles, work, *inputs)
-            wanted = list(keys.values())
+            wanted: list[Any] = list(keys.values())
             if client is not None:  # The tiles stay there, and only their number comes back.
                 nodes.update(zip(wanted, client.get(graph, wanted, sync=False), strict=True))
                 graph, counted = dict(nodes), unique_name("count")

@@ -67,7 +67,8 @@ class _Gaussian:
 
     def __init__(self, kernel: Kernel, anchors: Block, panels: list[slice], dtype: Any) -> None:
         # exp2 is a third quicker where NumPy vectorises it, and far slower elsewhere.
-        self._exp, self._unit = (np.exp2, math.log(2)) if has_avx512() else (np.exp, 1.0)
+        self._exp: np.ufunc = np.exp2 if has_avx512() else np.exp
+        self._unit = math.log(2) if has_avx512() else 1.0
         self._scale = math.sqrt(2 * (kernel.gamma or 0) / self._unit)
         # Far from the origin the three terms would cancel.
         self._origin = None if sp.issparse(anchors) else anchors.mean(0, np.float64).astype(dtype)

@@ -106,7 +106,7 @@ class _Scatter:
 
     def on_sample(self, count: int, tol: float, seed: int) -> Eigenpairs:
         """The sample's eigenpairs, through its Gram matrix: vectors are as long as it is."""
-        rows = _Centred.of(self.basis, self.mean, self.domain.sample.rows)
+        rows = _CentredColumns.of(self.basis, self.mean, self.domain.sample.rows)
         size = len(self.domain.sample)
         if not self.is_in_memory:  # Only a start, so all of its columns should be good.
             count, tol = block_width(count) - 2, _SAMPLE_TOL
@@ -134,14 +134,14 @@ class _Scatter:
 
 
 @dataclass(frozen=True)
-class _Centred:
+class _CentredColumns:
     """rows - mean. Sparse rows are centred in each product instead, so that they stay sparse."""
 
     rows: Block
     mean: Array | None
 
     @classmethod
-    def of(cls, basis: InputBasis, mean: Array, block: Block) -> _Centred:
+    def of(cls, basis: InputBasis, mean: Array, block: Block) -> _CentredColumns:
         rows, mean = basis.selected(block), mean.astype(block.dtype, copy=False)
         return cls(rows, mean) if sp.issparse(rows) else cls(rows - mean, None)
 
@@ -160,5 +160,5 @@ class _Centred:
 def _scatter_product(
     basis: InputBasis, mean: Array, vectors: Array, _start: int, block: Block
 ) -> Array:
-    rows = _Centred.of(basis, mean, block)
+    rows = _CentredColumns.of(basis, mean, block)
     return rows.transposed_times(rows.times(vectors))

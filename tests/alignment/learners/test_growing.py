@@ -129,7 +129,8 @@ def test_it_stands_aside_without_a_pass_over_the_rows(monkeypatch):
     solved.learnt["other"] = Learnt(None, solved.judged.y + 0.01)
     monkeypatch.delattr(Lesson, "summed")
     small, sparse = lesson_of(X[:5000], y[:5000]), lesson_of(sp.csr_array(X), y)
-    assert [growing(each) for each in (straight, solved, small, sparse)] == [None] * 4
+    for each in (straight, solved, small, sparse, lesson_of(1e50 * X, y), lesson_of(0 * X, y)):
+        assert growing(each) is None
 
 
 def test_landmarks_follow_the_rows_and_the_memory(monkeypatch):

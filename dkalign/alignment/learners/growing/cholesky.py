@@ -60,7 +60,8 @@ class ShiftedFactor:
 
 
 def _panels(basis: KernelBasis, shift: float) -> tuple[Array, ...]:
-    anchors, panels = basis.anchors, []
+    anchors = basis.anchors
+    panels: list[Array] = []
     for columns in spans(len(anchors), min(_PANEL, -(-len(anchors) // _FEWEST_PANELS))):
         tiles = KernelTiles(basis.kernel, anchors[columns], basis.dtype)
         panel = tiles.matrix(anchors[columns.start :]).astype(basis.dtype, copy=False)

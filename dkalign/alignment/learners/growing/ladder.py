@@ -20,6 +20,7 @@ from dkalign.linalg.tiles import STRIP_ROWS
 
 _FEWEST_ROWS = 8192
 _MAX_OUTPUTS = 200
+_SINGLE_RANGE = 1e12  # Beyond it, sums of squares leave float32.
 _FIRST_LANDMARKS = 400  # To twice as many.
 # Times the rows' cube root, so that factoring the landmarks costs the same for each row.
 _LANDMARK_SCALE = 205
@@ -35,6 +36,8 @@ def growing(lesson: Lesson) -> Learnt | None:
     if len(lesson) < _FEWEST_ROWS or lesson.coding.width > _MAX_OUTPUTS:
         return None
     if sp.issparse(lesson.sample.rows) or np.sum(lesson.folds < 0) < 2 * _FIRST_LANDMARKS:
+        return None
+    if not 1 / _SINGLE_RANGE < np.abs(lesson.judged.rows).max() < _SINGLE_RANGE:
         return None
     y, weights = lesson.coding(lesson.judged.y), lesson.coding.weights(lesson.judged)
     variance = weights @ np.square(y - np.average(y, axis=0, weights=weights)).sum(axis=1)
