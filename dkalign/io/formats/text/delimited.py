@@ -6,7 +6,7 @@ import re
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import partial
-from itertools import groupby, islice, pairwise
+from itertools import islice, pairwise
 from typing import Any
 
 import numpy as np
@@ -38,16 +38,11 @@ Ends = tuple[bool, bool]
 def pieces(listing: Listing, reading: Reading, space: Workspace) -> list[Piece]:
     """A small file is one piece. A large one is cut between records, whatever its quotes hold."""
     files = lines_of(listing.files, reading.encoding, space)
-    bodies = {lines: _body(lines, reading) for lines in files if lines.stop}
-    cuts = [(cut, form) for body, form in bodies.values() for cut in body.cut(space.piece_bytes)]
-    scans = zip(cuts, space.map("finding records", _scan, cuts), strict=True)
-    by_file = {
-        file: [scan for _, scan in run] for file, run in groupby(scans, lambda s: s[0][0].file)
-    }
-    found = []
-    for lines in files:
-        body, dialect = bodies.get(lines, (lines, None))
-        parts = _between_records(body, by_file.get(body.file, []), space.piece_bytes)
+    bodies = [_body(lines, reading) if lines.stop else (lines, None) for lines in files]
+    cuts = [(cut, form) for body, form in bodies if form for cut in body.cut(space.piece_bytes)]
+    scans, found = iter(space.map("finding records", _scan, cuts)), []
+    for body, dialect in bodies:
+        parts = _between_records(body, scans, space.piece_bytes) if dialect else [body]
         for at, part in enumerate(parts):
             ends = (at == 0, at == len(parts) - 1)
             found.append(Piece(part.size, partial(_read, part, reading, dialect, ends)))
@@ -70,10 +65,11 @@ def _scan(cut: tuple[Lines, Dialect]) -> list[tuple[int | None, bool]]:
     return [(start, outside.ends_inside), (end and start + end, inside.ends_inside)]
 
 
-def _between_records(body: Lines, scans: list[Any], size: int) -> list[Lines]:
+def _between_records(body: Lines, scans: Iterator[Any], size: int) -> list[Lines]:
+    """The body cut where records begin. It takes the next of `scans` for each `size` bytes."""
     starts, inside = {body.start, body.stop or 0}, False
-    for scan in scans:
-        start, inside = scan[inside]
+    for _ in body.cut(size):
+        start, inside = next(scans)[inside]
         starts.add(start or body.start)
     parts = [replace(body, start=start, stop=stop) for start, stop in pairwise(sorted(starts))]
     for part in parts:

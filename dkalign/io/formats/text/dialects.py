@@ -201,12 +201,8 @@ def _names(guess: _Guess) -> tuple[str, ...]:
 
 def _decimal(guess: _Guess) -> str | None:
     cells = list(islice(chain(*guess.body or [list(guess.dialect.names)]), _SAMPLE_CELLS))
-    commas, separator = (
-        any("," in c and _NUMBER.fullmatch(c) for c in cells),
-        guess.dialect.separator,
-    )
-    if separator == "," and not any("," in cell for cell in cells):
-        return "."
-    return decimal_mark(cells) or (
-        "." if separator == "," or (separator != ";" and not commas) else None
-    )
+    with_comma = [cell for cell in cells if "," in cell]
+    if guess.dialect.separator == ",":
+        return (decimal_mark(cells) if with_comma else None) or "."
+    unclear = guess.dialect.separator == ";" or any(map(_NUMBER.fullmatch, with_comma))
+    return decimal_mark(cells) or (None if unclear else ".")

@@ -19,7 +19,6 @@ from dkalign.io.formats.limits import MAX_RECORD_BYTES, too_long
 from dkalign.io.storage.workspace import Workspace
 
 HEAD_BYTES = 2**20
-_STEP_BYTES = 2**16
 _OLD_LINE_END = re.compile(rb"[^\r\n]*+\r(?!\n)")
 _ENCODINGS = ["utf_8", "utf_16", "utf_32", "cp1252"]
 
@@ -67,7 +66,7 @@ class Lines:
 
     def located(self) -> tuple[int, bytes]:
         """Where the first line begins, and the lines' bytes as stored."""
-        with self.file.open() as stream:
+        with self.file.open() as raw, io.BufferedReader(raw) as stream:  # type: ignore[type-var]
             first, last = (self._line_start(stream, at) for at in (self.start, self.stop or 0))
             stream.seek(first)
             return first, stream.read(last - first)
@@ -88,11 +87,9 @@ class Lines:
         if offset == 0:
             return 0
         stream.seek(offset - 1)
-        for _ in range(MAX_RECORD_BYTES // _STEP_BYTES):
-            block = stream.read(_STEP_BYTES)
-            if b"\n" in block or not block:
-                return stream.tell() - len(block) + block.find(b"\n") + 1
-        raise too_long(f"{self.file.name} has a line, near byte {offset:,}, that")
+        if len(stream.readline(MAX_RECORD_BYTES + 1)) > MAX_RECORD_BYTES:
+            raise too_long(f"{self.file.name} has a line, near byte {offset:,}, that")
+        return stream.tell()
 
 
 def lines_of(files: tuple[File, ...], encoding: str | None, space: Workspace) -> list[Lines]:
