@@ -1,12 +1,14 @@
 """One input file: its bytes, decompressed, and the library that reads them."""
 
 import posixpath
+import re
 import zipfile
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from importlib import import_module
-from typing import IO, Any
+from itertools import filterfalse
+from typing import IO, Any, Literal
 
 from fsspec.compression import compr
 
@@ -15,6 +17,7 @@ from dkalign.io.storage.locations import filesystem, is_url
 from dkalign.io.storage.row_sources import refusing_damage
 
 COMPRESSIONS = {".gz": "gzip", ".bz2": "bz2", ".xz": "xz", ".zst": "zstd", ".zip": "zip"}
+_NOT_A_MEMBER = re.compile(r"/$|__MACOSX|\.DS_Store$")  # What zipping a folder adds.
 
 
 @dataclass(frozen=True)
@@ -43,21 +46,20 @@ class File:
             stream = stack.enter_context(system.open(path, block_size=2**20))
             if self.compression:
                 stack.enter_context(refusing_damage(self.name, self.compression))
-                member = (
-                    {"filename": self._only_member(stream)} if self.compression == "zip" else {}
-                )
-                stream = stack.enter_context(compr[self.compression](stream, mode="rb", **member))
+                unpack = self._only_member if self.compression == "zip" else compr[self.compression]
+                stream = stack.enter_context(unpack(stream, mode="r"))
             yield stream
 
     def read(self, count: int = -1) -> bytes:
         with self.open() as stream:
             return stream.read(count)
 
-    def _only_member(self, stream: IO[bytes]) -> str:
-        names = [name for name in zipfile.ZipFile(stream).namelist() if "__MACOSX" not in name]
+    def _only_member(self, stream: IO[bytes], mode: Literal["r"]) -> IO[bytes]:
+        archive = zipfile.ZipFile(stream)
+        names = list(filterfalse(_NOT_A_MEMBER.search, archive.namelist()))
         if len(names) != 1:
             raise InputError(f"{self.name} must hold one file. Unpack it first.")
-        return names[0]
+        return archive.open(names[0], mode)
 
 
 def optional(module: str, extra: str, file: File) -> Any:

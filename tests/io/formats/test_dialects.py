@@ -7,6 +7,7 @@ import io
 import lzma
 import zipfile
 
+import fsspec
 import numpy as np
 import pandas as pd
 import pyarrow as pa
@@ -29,9 +30,11 @@ CLEAN = TABLE.to_csv(index=False)
 HEADER, BODY = CLEAN.split("\n", 1)
 
 
-def zipped(data):
+def zipped(data, *extras):
     buffer = io.BytesIO()
     with zipfile.ZipFile(buffer, "w") as archive:
+        for name in extras:
+            archive.writestr(name, "")
         archive.writestr("table.csv", data)
     return buffer.getvalue()
 
@@ -56,6 +59,7 @@ VARIANTS = {
     "xz.csv.xz": lzma.compress(CLEAN.encode("utf-16")),
     "zstd.csv.zst": pa.compress(CLEAN.encode(), "zstd", asbytes=True),
     "zip.csv.zip": zipped(CLEAN),
+    "folder.csv.zip": zipped(CLEAN, "d/", "d/.DS_Store", "__MACOSX/d/._table.csv"),
     "title.csv": f'Survey of 12" pots, spring\n\n{CLEAN}',
     "title-with-a-name.csv": f"Label,Spring batch,,,\nOn mass, label, and site\n{CLEAN}",
     "spaces.csv": TABLE.to_csv(index=False, sep="|", quoting=csv.QUOTE_NONNUMERIC).replace(
@@ -253,6 +257,7 @@ FAULTS = {
     "blank.csv": ("\n \n", "no rows"),
     "twice.csv": (CLEAN.replace("mass", "leaf length"), "several columns named"),
     "cut.csv.gz": (VARIANTS["gzip.csv.gz"][:-40], "truncated"),
+    "two.csv.zip": (zipped(CLEAN, "other.csv"), "must hold one file"),
     "plain.csv.gz": (CLEAN, "not gzip"),
     "cut.csv.zst": (VARIANTS["zstd.csv.zst"][:-40], "truncated"),
     "cut.jsonl": (JSON[:-20], "line 90.*truncated"),
@@ -279,3 +284,26 @@ def test_an_endless_line_is_refused(name, tmp_path, monkeypatch):
     path = written(tmp_path, name, gzip.compress(data) if name.endswith("gz") else data)
     with in_pieces(2**20), pytest.raises(InputError, match="longer than the limit"):
         parsed_frame(path)
+
+
+@pytest.mark.parametrize(
+    ("content", "form"),
+    [
+        ("time,x\n2024-01-01 12:30:00,1.5\n", "delimited"),
+        ("2024-01-01 12:30\t1.5\n2024-01-02 12:30\t2.5\n", "delimited"),
+        ("n time x\n1 12:30 1.5\n2 12:31 2.5\n3 12:32 3.5\n", "delimited"),
+        ("# made: today\r\n\r\n-1 \r\n+1 12:30 14:.5\r\n", "svmlight"),
+        ("1.5e-3 qid:1 2:-4\n", "svmlight"),
+    ],
+)
+def test_a_time_of_day_is_not_taken_for_svmlight(content, form, tmp_path):
+    with Scratch() as scratch:
+        path = written(tmp_path, "0.part", content)
+        assert open_input(path, "data", Reading(), scratch).format == form
+
+
+def test_a_file_is_cut_between_lines_in_any_store(place):
+    with fsspec.open(f"{place}/t.csv", "wb") as file:
+        file.write(CLEAN.encode())
+    with in_pieces(1024):
+        assert parsed_frame(f"{place}/t.csv").id.tolist() == TABLE.id.tolist()

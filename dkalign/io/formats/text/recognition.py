@@ -8,7 +8,9 @@ from dkalign.io.formats.column_names import name_key
 from dkalign.io.formats.files import File
 from dkalign.io.formats.text.lines import HEAD_BYTES, decoded
 
-_SVMLIGHT = re.compile(r"[-+.\de]+([ \t]+(qid|\d+):[-+.\de]+)+", re.IGNORECASE)
+# Comments and rows without features, then a label and a pair. A header or a date does not match.
+_LABEL = r"[-+]?[\d.]++(e[-+]?\d+)?"
+_SVMLIGHT = re.compile(rf"(?i)(({_LABEL})?[ \t]*+(#.*)?[\r\n]\s*+)*+{_LABEL}[ \t]+(qid|\d+):")
 
 
 def text_format(file: File, reading: Reading) -> str:
@@ -25,5 +27,4 @@ def text_format(file: File, reading: Reading) -> str:
             return "documents"
     if re.match(r'(\[\s*)?\{\s*"', start):
         return "json"
-    first = next((line for line in start.splitlines() if ":" in line and line[0] != "#"), "")
-    return "svmlight" if _SVMLIGHT.match(first) else "delimited"
+    return "svmlight" if _SVMLIGHT.match(start) else "delimited"
