@@ -44,6 +44,8 @@ WRITERS = {
     "csr.npz": sparse_npz("csr"),
     "csc.npz": sparse_npz("csc"),
     "coo.npz": sparse_npz("coo"),
+    "bsr.npz": sparse_npz("bsr"),
+    "dia.npz": sparse_npz("dia"),
     "dense.zarr": zarr_group,
     "format2.zarr": lambda path: zarr_group(path, zarr_format=2),
     "csr.zarr": lambda path: zarr_group(path, sp.csr_array(X)),
@@ -57,6 +59,7 @@ def read(source, target=None, **options):
         return dense(domains.X), held(domains.y), dense(domains.Xt), held(domains.yt)
 
 
+@pytest.mark.filterwarnings("ignore:Constructing a DIA")
 @pytest.mark.parametrize("name", WRITERS)
 def test_every_format_gives_its_rows_and_only_the_sources_labels(name, tmp_path, either_way):
     WRITERS[name](tmp_path / name)
@@ -74,6 +77,13 @@ def test_npy_takes_its_labels_from_a_second_file(order, tmp_path, either_way):
     rows, labels, *_ = read(tmp_path / "X.npy", label=str(tmp_path / "y.npy"))
     np.testing.assert_array_equal(rows, X)
     assert labels.tolist() == Y.astype(str).tolist()
+
+
+def test_labels_stored_as_bytes_are_utf8(tmp_path, either_way):
+    names = np.array(["café", "oak", "松"])[Y]
+    np.save(tmp_path / "X.npy", X)
+    np.save(tmp_path / "y.npy", np.strings.encode(names, "utf-8"))
+    assert read(tmp_path / "X.npy", label=str(tmp_path / "y.npy"))[1].tolist() == names.tolist()
 
 
 def test_large_rows_and_labels_stay_lazy(tmp_path):

@@ -92,7 +92,9 @@ def _scipy_rows(member: Any, names: list[str]) -> Block:
     if layout == "coo":
         places = tuple(member("coords")) if "coords" in names else (member("row"), member("col"))
         return sp.coo_array((member("data"), places), shape=shape)
+    if layout == "dia":
+        return sp.dia_array((member("data"), member("offsets")), shape=shape)
     parts = tuple(map(member, ("data", "indices", "indptr")))
-    rows = {"csr": sp.csr_array, "csc": sp.csc_array}[layout](parts, shape=shape)
+    rows = {"csr": sp.csr_array, "csc": sp.csc_array, "bsr": sp.bsr_array}[layout](parts, shape)
     rows.check_format(full_check=True)
     return rows

@@ -1,7 +1,7 @@
 """What every reader of arrays takes and gives, and the joining of several files."""
 
 from collections.abc import Mapping, Sequence
-from operator import methodcaller
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -88,8 +88,14 @@ def _check(name: str, members: Mapping[str, Stored], first: Stored) -> None:
 def _joined(arrays: list[Stored], lazy: bool) -> RowData:
     lengths, dtype = [each.shape[0] for each in arrays], np.result_type(*(a.dtype for a in arrays))
     dtype = np.dtype(f"U{dtype.itemsize}") if dtype.kind == "S" else dtype
-    cast = methodcaller("astype", dtype)
+    cast = partial(_cast, dtype)
     sources = [a.source if a.dtype == dtype else Converted(a.source, cast) for a in arrays]
     kind = "sparse" if arrays[0].sparse else "object" if dtype.kind == "O" else "dense"
     row_bytes = sum(each.size for each in arrays) / max(sum(lengths), 1)
     return joined(sources, lengths, lazy, arrays[0].shape[1:], dtype, kind, row_bytes)
+
+
+def _cast(dtype: np.dtype[Any], block: Block) -> Block:
+    """Bytes, as HDF5 tools write strings, are UTF-8; `astype` alone would take them for ASCII."""
+    text = block.dtype.kind == "S"
+    return (np.strings.decode(block, errors="replace") if text else block).astype(dtype)
