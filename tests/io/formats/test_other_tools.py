@@ -11,7 +11,7 @@ import polars as pl
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
-from sample_files import command, dense, held, parsed_frame, plants, quietly
+from sample_files import articles, command, dense, held, parsed_frame, plants, quietly
 
 from dkalign import CORAL, AlignedClassifier, AlignmentWarning, InputError, read_batch, read_domains
 
@@ -196,3 +196,21 @@ def test_a_map_with_a_key_a_row_makes_no_columns(tmp_path):
         assert list(parsed_frame(path))[:4] == ["leaf length", "mass", "seen.all", "site"]
     with quietly():
         assert parsed_frame(path, numeric=("seen.user7",))["seen.user7"].sum() == 1
+
+
+def test_a_partition_may_have_any_name(tmp_path):
+    table = pa.table({"x": [1.5, 2.5], "a/b c": ["d=e", "f/g"]})
+    pq.write_to_dataset(table, tmp_path, partition_cols=["a/b c"])
+    assert parsed_frame(tmp_path, categorical="a/b c").to_dict("list") == table.to_pydict()
+
+
+def test_a_record_batch_is_a_table():
+    assert parsed_frame(pa.record_batch(SOURCE)).equals(parsed_frame(SOURCE))
+
+
+def test_the_keys_of_a_dict_are_not_taken_for_documents():
+    with read_domains(articles(), articles(seed=1)) as domains:
+        model = domains.fit(AlignedClassifier(None))
+    columns = {"text": ["goal match", "oven flour"]}
+    with pytest.raises(InputError, match="is a dict"), read_batch(columns, model):
+        pass

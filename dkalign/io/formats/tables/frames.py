@@ -1,6 +1,6 @@
 """Typed tables as batches of plain columns: data frames, Arrow tables and lists of strings."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import numpy as np
@@ -17,13 +17,12 @@ _DASK_INDEX = "__null_dask_index__"
 
 def frame_cells(data: Any, name: str, text: tuple[str, ...]) -> Cells:
     """Strings make the first of the `text` columns."""
-    foreign = not hasattr(data, "iloc") and not isinstance(data, pa.Table)
-    if foreign and hasattr(type(data), "columns"):
+    if isinstance(data, pa.Table | pa.RecordBatch):
+        return table_cells(pa.table(data), name)
+    if not hasattr(data, "iloc") and hasattr(type(data), "columns"):
         import narwhals.stable.v2 as nw
 
-        data = nw.from_native(data).lazy().collect().to_arrow()
-    if isinstance(data, pa.Table):
-        return table_cells(data, name)
+        return table_cells(nw.from_native(data).lazy().collect().to_arrow(), name)
     if not hasattr(data, "columns"):
         return Cells(text_table(strings(data, name), text), name)
     frame = data.compute() if hasattr(data, "compute") else data
@@ -34,6 +33,8 @@ def frame_cells(data: Any, name: str, text: tuple[str, ...]) -> Cells:
 
 
 def strings(data: Any, name: str) -> pa.Array:
+    if isinstance(data, Mapping):  # Its keys would be taken for the strings.
+        raise InputError(f"{name} is a dict. Make a data frame of it: pandas.DataFrame({name}).")
     try:
         typed = isinstance(data, list) or hasattr(data, "iloc")
         items = data if typed else data.to_pylist() if hasattr(data, "to_pylist") else list(data)

@@ -16,6 +16,8 @@ from dkalign.io.formats.tables.frames import table_cells
 from dkalign.io.storage.row_sources import refusing_damage
 from dkalign.io.storage.workspace import Workspace
 
+_HIVE_NULL = "__HIVE_DEFAULT_PARTITION__"
+
 
 def pieces(listing: Listing, reading: Reading, space: Workspace) -> list[Piece]:
     plans = space.map("finding records", partial(_plan, space.piece_bytes), listing.files)
@@ -39,17 +41,15 @@ def _plan(piece_bytes: int, file: File) -> list[Piece]:
 
 
 def _read(file: File, groups: list[int], start: int, count: int, _: Request) -> Iterator[Cells]:
+    folders = (each.split("=", 1) for each in file.member.split("/")[:-1] if "=" in each)
+    partitions = [(unquote(name), unquote(value)) for name, value in folders]
     with _opened(file) as parquet:
         batches = parquet.iter_batches(count, groups, use_threads=False)
         for table in map(pa.table, batches) if groups else [parquet.schema_arrow.empty_table()]:
-            for name, equals, value in (
-                each.partition("=") for each in file.member.split("/")[:-1]
-            ):
-                if equals and name not in table.column_names:
-                    cell = None if value == "__HIVE_DEFAULT_PARTITION__" else unquote(value)
-                    table = table.append_column(
-                        name, pa.repeat(pa.scalar(cell, "utf8"), len(table))
-                    )
+            for name, value in partitions:
+                if name not in table.column_names:
+                    cell = pa.scalar(None if value == _HIVE_NULL else value, "utf8")
+                    table = table.append_column(name, pa.repeat(cell, len(table)))
             yield table_cells(table, file.name, start)
             start += len(table)
 
