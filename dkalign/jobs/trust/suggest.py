@@ -117,7 +117,7 @@ class SuggestJob(OnInput):
             warn(f"The rows of {self.input} are too wide to show. Find them by id or number.")
             return {}
         block = _at(target.rows, positions)
-        names = features or numbered(width)
+        names = list(features or numbered(width))
         columns = (block.toarray() if sp.issparse(block) else block).T
         return dict(zip(names, map(_texts, columns), strict=True))
 
