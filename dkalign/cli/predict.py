@@ -1,7 +1,10 @@
 """`dkalign predict`."""
 
+import gc
 import shutil
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import click
@@ -25,10 +28,12 @@ def predict(
     \b
       dkalign predict model.zarr field.csv -o predictions.csv
     """
-    from dkalign.blocks.scratch import Scratch
-    from dkalign.cli.progress import showing_progress
-    from dkalign.jobs.predict import PredictJob
-    from dkalign.jobs.runs import run_job
+    with _lasting_imports():
+        import dkalign.estimators.supervised  # noqa: F401  (loading the model would)
+        from dkalign.blocks.scratch import Scratch
+        from dkalign.cli.progress import showing_progress
+        from dkalign.jobs.predict import PredictJob
+        from dkalign.jobs.runs import run_job
 
     piped = fields["output"] == "-"
     with Scratch(fields["scratch"]) as scratch:
@@ -43,6 +48,17 @@ def predict(
             _copy(fields["output"], "rb")
         else:
             click.echo(shown(result["message"]))
+
+
+@contextmanager
+def _lasting_imports() -> Iterator[None]:
+    """Modules are never garbage, and searching them for it takes a fifth of a short run."""
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.freeze()
+        gc.enable()
 
 
 def _copy(url: str, mode: str) -> None:

@@ -154,7 +154,10 @@ def read_domains(
         wanted = Wanted(choices, labels=True, regression=regression, encoded=False)
         found = _read_whole(first, wanted, reading, encoder)
         if found.unlabelled and found.labels is not None:
-            raise InputError(f"{found.unlabelled} has no label. Label or remove such source rows.")
+            remedy = "Label or remove such source rows"
+            if found.kind == "pictures":
+                remedy = "Put every source picture in a sub-folder that is named after its class"
+            raise InputError(f"{found.unlabelled} has no label. {remedy}.")
         warn_of_gap_classes(found.classes or (), found.name)
         wanted = replace(wanted, choices=Choices(target_label), labels=bool(target_label))
         wanted = replace(wanted, ids=labels is not None)

@@ -71,6 +71,6 @@ class ConvertJob:
                 )
             with atomic_output(self.output, "store", overwrite=self.overwrite) as url:
                 write_converted(found, url)
-        labelled = "unlabelled" if found.labels is None else "labelled"
+        labelled = "unlabelled" if found.labels is None or found.classes == () else "labelled"
         message = f"Wrote {len(found):,} {labelled} rows to {self.output}."
         return {"output": self.output, "rows": len(found), "message": message}

@@ -115,7 +115,7 @@ def _run(job: Job) -> dict[str, Any]:
 @contextmanager
 def _keeping_lots(job: Job) -> Iterator[None]:
     """What was encoded outlasts any failure: it stays valid however the input is mended."""
-    if job.output == "-" or command_of(job) == "evaluate":  # They write to no folder.
+    if command_of(job) == "evaluate":  # It has no folder that it may write to.
         yield
         return
     with lots_kept_in(lots_folder(job.output)):

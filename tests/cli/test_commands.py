@@ -291,3 +291,9 @@ def test_predicting_a_small_file_imports_only_what_it_needs(model):
     arguments = ["predict", model, "target.csv", "-o", "out.csv"]
     modules = subprocess.check_output([sys.executable, "-c", code, *arguments], text=True).split()
     assert not {"dask.array", "pyarrow.parquet", "h5py", "matplotlib"} & set(modules)
+
+
+def test_landmarks_with_the_default_method_are_its_budget():
+    command(*FIT, "-o", "m.zarr", "--method", "auto", "--landmarks", 50)
+    summary = dkalign.load("m.zarr").summary()
+    assert summary["method"] == "auto" and summary["n_landmarks"] <= 50

@@ -213,6 +213,9 @@ def test_folders_of_pictures_become_predictions(files, tmp_path):
         expected = AutoModel.from_pretrained(folder)(**pixels).pooler_output[0].numpy()
     np.testing.assert_allclose(batch.X[0], expected / np.linalg.norm(expected), atol=1e-5)
 
+    flat = ["sketches/ellipse", "--encoder", PICTURE_ENCODER, "-o", "flat.zarr"]
+    assert "in a sub-folder" in refusal("fit", "sketches/rectangle", *flat)
+    assert "2 unlabelled rows" in command("convert", *flat).output
     assert "holds no pictures" in refusal("predict", "model.zarr", "t.csv", "-o", "p.csv")
     wrong = refusal("convert", "sketches", "--encoder", TEXT_ENCODER, "-o", "o")
     assert "cannot be loaded as an encoder of pictures" in wrong
