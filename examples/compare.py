@@ -1,6 +1,7 @@
-"""Compare `AlignedClassifier()` with no adaptation, with skada, and with its own parts.
+"""The default method beside plain models, skada and its own parts, on real shifts.
 
     DKALIGN_DATA=... python examples/compare.py --cache scores.jsonl
+    python examples/compare.py --cache scores.jsonl --rows constants --sets heart surf
     python examples/compare.py --quick
 
 No method sees a target label. Each score is appended to the cache, so a stopped run resumes.
@@ -8,168 +9,166 @@ No method sees a target label. Each score is appended to the cache, so a stopped
 
 import argparse
 import json
-import os
-import sys
+import tempfile
 import warnings
-from collections.abc import Callable, Iterator
-from functools import partial
+from collections import defaultdict
+from dataclasses import fields
 from pathlib import Path
-from unittest import mock
 
 import numpy as np
+import pandas as pd
+import peers
 import real_data
-import skada
-from real_data import Matrix, Task
-from scipy import ndimage, sparse
+from scipy import ndimage
 from sklearn.datasets import load_digits
-from sklearn.decomposition import TruncatedSVD
-from sklearn.metrics import roc_auc_score
-from sklearn.metrics.pairwise import euclidean_distances, rbf_kernel
-from sklearn.svm import SVC
+from sklearn.metrics import r2_score, roc_auc_score
+from studies import Fit
 
-from dkalign import KOT, AlignedClassifier
-from dkalign.alignment.auto import AutoMethod
+from dkalign import read_domains
+from dkalign.alignment.auto import Tuning
+from dkalign.jobs.fit import FitJob
+from dkalign.jobs.predict import PredictJob
 
-SUBSET = "newsgroups (12)"  # every method runs on these; only the two below run on all 216
-ON_ALL_NEWSGROUPS = ("source-only SVM", "auto")
+LEARNERS = ("rbf", "linear", "logistic", "trees", "random trees", "growing")
+ALIGNING = ("scaling", "transport", "subspace", "kot", "kwc")
+STEPS = ("self-training", "words")
+ABLATIONS = {
+    f"without {name}": (name,) for name in (*LEARNERS, "unadapted", "shares", *ALIGNING, *STEPS)
+}
+ABLATIONS["learners alone"] = ("shares", *ALIGNING, *STEPS)
+# Sizes and the constants of streams, labels and the estimate are not judged by these tasks.
+CONSTANTS = (
+    *("evenness", "dissent", "linear_outside", "temperature", "home_start", "table_start"),
+    *("shares_start", "displaced_start", "kernel_map_handicap", "rounds", "student_penalty"),
+    *("neighbours", "linear_share", "word_rounds", "word_penalty", "word_memory"),
+)
+ROWS = ("auto", "ablations", "plain", "skada", "constants")
 
 
-def score(data_set: str, task: Task, model: object, rows: object) -> float:
-    """Accuracy in percent; AUC for landmine, where 95% of the rows are of one class."""
+def score(data_set, task, model, rows):
+    """Accuracy or R² in percent; AUC for landmine, where 95% of the rows are of one class."""
     if data_set == "landmine":
         return 100 * roc_auc_score(task.target_labels, model.decision_function(rows))
-    return 100 * np.mean(model.predict(rows) == task.target_labels)
+    return percent(task, model.predict(rows))
 
 
-def fit_svm(X: Matrix, y: np.ndarray, Xt: Matrix, like: Matrix) -> tuple:
-    """An RBF SVM with gamma = 1 / mean squared distance in `like`, and the rows to predict from."""
-    gamma = 1 / (2 * ((like * like).mean(axis=0) - like.mean(axis=0) ** 2).sum())
-    if not sparse.issparse(X):
-        return SVC(C=10, gamma=gamma).fit(X, y), Xt
-    model = SVC(C=10, kernel="precomputed")  # the same model, ten times sooner on sparse rows
-    return model.fit(rbf_kernel(X, gamma=gamma), y), rbf_kernel(Xt, X, gamma=gamma)
+def percent(task, predicted):
+    if task.is_regression:
+        return 100 * r2_score(task.target_labels, predicted)
+    return 100 * np.mean(predicted == task.target_labels)
 
 
-def source_only(task: Task) -> tuple:
-    return fit_svm(task.X, task.y, task.Xt, task.X)
+def by_commands(task):
+    """`dkalign fit` and `dkalign predict` on CSV files, with nothing set."""
+    with tempfile.TemporaryDirectory() as folder:
+        source, target, model, out = (
+            f"{folder}/{n}" for n in ("s.csv", "t.csv", "m.zarr", "p.csv")
+        )
+        task.X.assign(label=task.y).to_csv(source, index=False)
+        task.Xt.to_csv(target, index=False)
+        FitJob(source, target, model, regression=task.is_regression).run()
+        PredictJob(model, target, out).run()
+        return percent(task, pd.read_csv(out).prediction.to_numpy())
 
 
-def peer(make_adapter: Callable, task: Task) -> tuple:
-    """One of skada's adapters, then the same SVM."""
-    if sparse.issparse(task.X):
-        svd = TruncatedSVD(100, random_state=0)
-        rows = svd.fit_transform(sparse.vstack([task.X, task.Xt]))
-    else:
-        rows = np.vstack([task.X, task.Xt])
-    rows /= np.sqrt(rows.var(axis=0).mean())  # so that one regularisation suits every set
-    domain = np.repeat([1, -1], [len(task.y), task.Xt.shape[0]])
-    adapter = make_adapter(rows)
-    X, Xt = np.split(adapter.fit_transform(rows, sample_domain=domain), [len(task.y)])
-    # Entropic transport shrinks the source, whose bandwidth would then score near chance.
-    return fit_svm(X, task.y, Xt, Xt if isinstance(adapter, PlainSinkhornAdapter) else X)
+def fitted(task):
+    if not isinstance(task.X, pd.DataFrame):
+        return Fit(task.X, task.y, task.Xt)
+    with read_domains(task.X.assign(label=task.y), task.Xt, regression=task.is_regression) as read:
+        return Fit(read.X, read.y, read.Xt, task.is_regression)
 
 
-def subspace_alignment(rows: np.ndarray) -> object:
-    return skada.SubspaceAlignmentAdapter(n_components=min(rows.shape[1], 30), random_state=0)
+def parts_in(model):
+    """The learners, candidates and steps that had a say. Leaving another out changes nothing."""
+    verdict = model.verdict_
+    weights = {
+        **verdict["learners"],
+        **verdict["weights"],
+        "self-training": verdict["self_training"],
+    }
+    return {name for name, weight in weights.items() if weight} | {"words"} & {
+        *verdict["statement"].replace(".", " ").split()
+    }
 
 
-class PlainSinkhornAdapter(skada.EntropicOTMappingAdapter):
-    """The same iteration without logarithms, which would take an hour on the digits."""
-
-    def _create_transport_estimator(self) -> object:
-        return super()._create_transport_estimator().set_params(method="sinkhorn")
-
-
-def entropic_transport(rows: np.ndarray) -> object:
-    """At a twentieth of the median cost, or more where outliers would make it underflow."""
-    costs = euclidean_distances(rows, rows[:: len(rows) // 200], squared=True)
-    reg = max(0.05, costs.max() / np.median(costs) / 500)
-    return PlainSinkhornAdapter(reg_e=reg, norm="median", max_iter=200, tol=1e-6)
-
-
-def ours(task: Task, aligner: object = "auto") -> tuple:
-    return AlignedClassifier(aligner).fit(task.X, task.y, task.Xt), task.Xt
-
-
-def ablated(task: Task, **switches: object) -> tuple:
-    """The default with parts switched off, which the public parameters do not offer."""
-    with mock.patch.object(AlignedClassifier, "_method", lambda *_: AutoMethod(**switches)):
-        return ours(task)
-
-
-METHODS: dict[str, Callable[[Task], tuple]] = {
-    "source-only SVM": source_only,
-    "skada CORAL": partial(peer, lambda _: skada.CORALAdapter()),
-    "skada subspace alignment": partial(peer, subspace_alignment),
-    "skada linear OT": partial(peer, lambda _: skada.LinearOTMappingAdapter(reg=0.01)),
-    "skada entropic OT": partial(peer, entropic_transport),
-    "auto": ours,
-    "auto without self-training": partial(ablated, refine=False),
-    "its unadapted candidate": partial(ablated, candidates=("unadapted",), refine=False),
-    "plain projection": partial(ablated, candidates=("projection",), refine=False, detail=False),
-    "KOT()": partial(ours, aligner=KOT()),
-}
+def scores(data_set, task, group):
+    """(row, score) for each row of the `group`."""
+    if group in ("plain", "skada"):
+        for name, fit in (peers.TABLES if data_set in real_data.TABLES else peers.ACADEMIC).items():
+            if name.startswith("skada") == (group == "skada"):
+                yield name, score(data_set, task, *fit(task))
+        return
+    if group == "auto" and data_set in real_data.TABLES:
+        yield "dkalign fit", by_commands(task)
+        return
+    fit = fitted(task)
+    yield "auto", (own := score(data_set, task, fit.model, fit.Xt))
+    for name, without in ABLATIONS.items() if group == "ablations" else ():
+        changed = parts_in(fit.model) & {*without}
+        yield (
+            name,
+            score(data_set, task, fit.with_tuning(without=without), fit.Xt) if changed else own,
+        )
+    for field in fields(Tuning) if group == "constants" else ():
+        for value in (field.default / 2, field.default * 2) if field.name in CONSTANTS else ():
+            model = fit.with_tuning(**{field.name: type(field.default)(value)})
+            yield f"{field.name} = {value:g}", score(data_set, task, model, fit.Xt)
 
 
-def blurred_digits() -> Task:
-    """A shift made from scikit-learn's bundled digits, for a run without the data sets."""
-    images, y = load_digits().images, load_digits().target
-    target = ndimage.gaussian_filter(images[500:1000], (0, 1, 1))
-    return Task("blur", images[:500].reshape(-1, 64), y[:500], target.reshape(-1, 64), y[500:1000])
+def tasks_of(data_set):
+    if data_set == "blurred digits":  # Bundled with scikit-learn, for a run without the data sets.
+        images, y = load_digits().images[:600], load_digits().target[:600]
+        X, Xt = images[:300], ndimage.gaussian_filter(images[300:], (0, 1, 1))
+        return [real_data.Task("blur", X.reshape(-1, 64), y[:300], Xt.reshape(-1, 64), y[300:])]
+    if data_set in real_data.TABLES:
+        return real_data.natural_tasks(data_set)
+    if data_set == "all newsgroups":
+        return real_data.tasks("newsgroups")
+    return real_data.tasks(data_set, 12 if data_set == "newsgroups" else None)
 
 
-def columns(quick: bool) -> dict[str, list[str]]:
-    """The table's columns, each with the names of its tasks."""
-    if quick:
-        found = "DKALIGN_DATA" in os.environ
-        return {"bundled": ["blur"]} | ({"surf": ["webcam->dslr"]} if found else {})
-    names = {name: real_data.task_names(name) for name in real_data.DATA_SETS}
-    everything = names.pop("newsgroups")
-    return names | {SUBSET: real_data.task_names("newsgroups", 12), "newsgroups": everything}
+def print_table(sets, known):
+    """Markdown. A row's mean is over the sets, each counting once."""
+    table = defaultdict(lambda: defaultdict(dict))
+    for (data_set, task, _), found in known.items():
+        for row, value in found.items():
+            table[row][data_set][task] = value
+    print("\n| |", " | ".join(sets), "| mean |\n|---|" + "--:|" * (len(sets) + 1))
+    for row, found in table.items():
+        if all(data_set in found for data_set in sets):
+            means = [np.mean([*found[data_set].values()]) for data_set in sets]
+            print(f"| {row} |", " | ".join(f"{m:.1f}" for m in [*means, np.mean(means)]), "|")
 
 
-def missing_scores(table: dict, methods: list[str], known: dict) -> Iterator[tuple]:
-    for column, names in table.items():
-        data_set = column.split()[0]
-        wanted = [m for m in methods if column != "newsgroups" or m in ON_ALL_NEWSGROUPS]
-        for name in names:
-            for method in (m for m in wanted if (m, data_set, name) not in known):
-                bundled = data_set == "bundled"
-                task = blurred_digits() if bundled else real_data.load_task(data_set, name)
-                yield method, data_set, name, score(data_set, task, *METHODS[method](task))
-
-
-def print_table(table: dict, methods: list[str], known: dict) -> None:
-    """Markdown. The mean is over the columns that every method ran, each counting once."""
-    print("| |", " | ".join(table), "| mean |\n|---|" + "---:|" * (len(table) + 1))
-    for method in methods:
-        means = {
-            column: np.mean([known.get((method, column.split()[0], n), np.nan) for n in names])
-            for column, names in table.items()
-        }
-        overall = np.mean([mean for column, mean in means.items() if column != "newsgroups"])
-        cells = ("" if np.isnan(mean) else f"{mean:.1f}" for mean in [*means.values(), overall])
-        print(f"| {method} |", " | ".join(cells), "|")
-
-
-def main() -> None:
+def main():
+    everything = [*real_data.TABLES, *real_data.DATA_SETS]
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("--quick", action="store_true", help="two small tasks only")
+    parser.add_argument("--quick", action="store_true", help="one small bundled task")
     parser.add_argument("--cache", type=Path, help="a JSON Lines file of scores, to resume from")
-    parser.add_argument("--methods", nargs="+", choices=METHODS, default=list(METHODS))
+    parser.add_argument(
+        "--sets", nargs="+", choices=[*everything, "all newsgroups"], default=everything
+    )
+    parser.add_argument("--rows", nargs="*", choices=ROWS, default=ROWS[:-1])
     args = parser.parse_args()
     warnings.simplefilter("ignore")
 
     lines = args.cache.read_text().splitlines() if args.cache and args.cache.exists() else []
-    known = {tuple(key): value for *key, value in map(json.loads, lines)}
-    table = columns(args.quick)
-    for *key, value in missing_scores(table, args.methods, known):
-        known[tuple(key)] = value
-        print(*key, f"{value:.1f}", file=sys.stderr)
-        if args.cache:
-            with args.cache.open("a") as file:
-                print(json.dumps([*key, value]), file=file)
-    print_table(table, args.methods, known)
+    known = {tuple(key): found for *key, found in map(json.loads, lines)}
+    sets = ["blurred digits"] if args.quick else args.sets
+    for data_set in sets:
+        # The ablations' fit gives the row "auto" too.
+        repeats = "ablations" in args.rows and data_set not in real_data.TABLES
+        groups = [group for group in args.rows if not (group == "auto" and repeats)]
+        for task in tasks_of(data_set) if groups else ():
+            for key in ((data_set, task.name, group) for group in groups):
+                if key not in known:
+                    known[key] = dict(scores(data_set, task, key[-1]))
+                    if args.cache:
+                        with args.cache.open("a") as file:
+                            print(json.dumps([*key, known[key]]), file=file)
+    for tables in (True, False):
+        if chosen := [name for name in sets if (name in real_data.TABLES) == tables]:
+            print_table(chosen, known)
 
 
 if __name__ == "__main__":

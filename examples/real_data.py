@@ -17,9 +17,11 @@ from functools import cache, partial
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 from scipy import ndimage, sparse
 from sklearn.preprocessing import normalize, scale
 
+TABLES = ("income", "heart", "electricity", "bikes", "housing")
 Matrix = np.ndarray | sparse.csr_array
 Domain = tuple[Matrix, np.ndarray]
 Loaders = dict[str, Callable[[], tuple[Domain, Domain]]]
@@ -34,6 +36,7 @@ class Task:
     y: np.ndarray
     Xt: Matrix
     target_labels: np.ndarray
+    is_regression: bool = False
 
 
 def task_names(data_set: str, at_most: int | None = None) -> list[str]:
@@ -54,10 +57,24 @@ def tasks(data_set: str, at_most: int | None = None) -> Iterator[Task]:
         yield load_task(data_set, name)
 
 
-def _path(name: str) -> Path:
+def natural_tasks(data_set: str) -> Iterator[Task]:
+    """Every ordered pair of a set of raw files, natural/<set>/<domain>.csv.gz, as data frames."""
+    files = sorted((_folder() / "natural" / data_set).iterdir())
+    for pair in itertools.permutations(files, 2):
+        X, Xt = map(pd.read_csv, pair)
+        y, truth = (frame.pop("label").to_numpy() for frame in (X, Xt))
+        name = "->".join(path.name.split(".")[0] for path in pair)
+        yield Task(name, X, y, Xt, truth, data_set in ("bikes", "housing"))
+
+
+def _folder() -> Path:
     if "DKALIGN_DATA" not in os.environ:
         raise SystemExit("Set DKALIGN_DATA to the folder that holds the data sets.")
-    return Path(os.environ["DKALIGN_DATA"]) / f"{name}.npz"
+    return Path(os.environ["DKALIGN_DATA"])
+
+
+def _path(name: str) -> Path:
+    return _folder() / f"{name}.npz"
 
 
 def _dense(name: str) -> tuple[np.ndarray, np.ndarray]:

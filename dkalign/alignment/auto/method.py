@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -51,6 +51,13 @@ class Auto:
         landmarks.require_memory(count, rows[-1].row_bytes, len(rows))
 
     def align(self, problem: Problem) -> Alignment:
+        alignment = self.study(problem).concluded(self.tuning, problem.target.labelled)
+        if message := alignment.facts["verdict"]["warning"]:
+            warn(message)
+        return alignment
+
+    def study(self, problem: Problem) -> Study:
+        """The costly half of a fit, which reads the sources."""
         tuning, seed = self.tuning, problem.seed
         source = Sample.pooled([domain.numbered_sample for domain in problem.sources])
         target = problem.target.sample if problem.has_target else replace(source, labels=None)
@@ -58,39 +65,27 @@ class Auto:
         source, target = keys.merged(source), keys.distinct(target)
         profile = Profile.of(source, seed)
         shared = shared_placement(profile, source, target, seed)
-        lesson = Lesson.of(problem, keys.merged(source.mapped(shared)), shared, keys, profile)
-        lesson = replace(lesson, budget=self.landmarks)
+        source = keys.merged(source.mapped(shared))
+        lesson = replace(Lesson.of(problem, source, shared, keys, profile), budget=self.landmarks)
         sample = target.evened(tuning.fit_rows, seed, "auto")
-        positions = Positions.of(
-            profile, shared, lesson.sample, sample, lesson.coding, tuning, seed
-        )
+        positions = Positions.of(profile, shared, source, sample, lesson.coding, tuning, seed)
+        learners = dict(LEARNERS)
+        if self.estimator is not None:
+            learners["own"] = partial(own, self.estimator)
         with expecting("moments", "repeated rows", *lesson.likely_passes):
-            span, rbf = Span.of(lesson, target.mapped(positions.home.placement), tuning)
-            learners = {"rbf": lambda _: rbf, **LEARNERS}
-            if self.estimator is not None:
-                learners["own"] = partial(own, self.estimator)
-            learnt = lesson.learnt
+            span, lesson.learnt["rbf"] = Span.of(
+                lesson, target.mapped(positions.home.placement), tuning
+            )
             for name, learn in learners.items():
                 if name not in tuning.without and (found := learn(lesson)):
-                    learnt[name] = found
-        teacher = Teacher.of(lesson, profile, positions, learnt or {"rbf": rbf}, sample, tuning)
-        state = AutoState.first(teacher, span, target, seed)
-        shift = self._shift(state, positions, lesson.sample, sample, problem.target.labelled, seed)
-        can_align = shift.can_align and problem.has_target
-        alignment = outcome(state, replace(shift, can_align=can_align, whole_target=problem.target))
-        if message := alignment.facts["verdict"]["warning"]:
-            warn(message)
-        return alignment
+                    lesson.learnt[name] = found
+        return Study(problem, lesson, profile, positions, span, sample)
 
     def adapt(self, alignment: Alignment, update: Update) -> Alignment:
         """Decide afresh on the reservoir, with the earlier decisions among the candidates."""
         state: AutoState = alignment.statistics
-        tuning, seed, teacher, shared = (
-            self.tuning,
-            update.seed,
-            state.teacher,
-            state.teacher.shared,
-        )
+        tuning, seed, teacher = self.tuning, update.seed, state.teacher
+        shared = teacher.shared
         assert update.target is not None
         source = Sample.pooled(update.sources).mapped(shared)
         sample = update.target.evened(tuning.adapt_rows, seed, "auto")
@@ -109,7 +104,7 @@ class Auto:
             state = replace(state, span=span, renewals=state.renewals + 1)
             covered = span.landmarks.coverage[1]
         labelled = update.labelled_target and update.labelled_target[-tuning.labelled_rows :]
-        shift = self._shift(state, positions, source, sample, labelled, seed)
+        shift = _shift(state, positions, source, sample, labelled, tuning)
         previous = state.previous if follows else None
         shift = replace(shift, frozen=state.frozen, drifted=drifted, previous=previous)
         alignment = outcome(state, shift)
@@ -123,24 +118,47 @@ class Auto:
         place = alignment.statistics.teacher.shared.unclipped()
         return share_outside(place(known.rows), place(batch.rows))
 
-    def _shift(
-        self,
-        state: AutoState,
-        positions: Positions,
-        source: Sample,
-        sample: Sample,
-        labelled: Sample | None,
-        seed: int,
-    ) -> Shift:
-        coding, tuning, rows, known = state.teacher.coding, self.tuning, sample.rows, None
-        if labelled is not None:
-            labelled = RowKeys.between(rows, rows).merged(labelled)
-            labelled = labelled.thinned(tuning.labelled_rows, seed, "labelled")
-            others = np.flatnonzero(~np.isin(row_hashes(rows), row_hashes(labelled.rows)))
-            rows, known = stack([rows[others], labelled.rows]), coding(labelled.y)
-        target = Target.of(rows, known, positions.home.placement, state.span.space, tuning)
-        can_align = len(target) >= max(tuning.fewest_rows, 2 * coding.width * coding.has_classes)
-        return Shift(state.teacher, state.span, positions, target, tuning, can_align, source)
+
+@dataclass(frozen=True)
+class Study:
+    """What a fit has learnt before it decides. A benchmark can draw many conclusions from one."""
+
+    problem: Problem
+    lesson: Lesson
+    profile: Profile | None
+    positions: Positions
+    span: Span
+    sample: Sample
+
+    def concluded(self, tuning: Tuning, labelled: Sample | None) -> Alignment:
+        problem, lesson, positions = self.problem, self.lesson, self.positions
+        learnt = {name: each for name, each in lesson.learnt.items() if name not in tuning.without}
+        teacher = Teacher.of(
+            lesson, self.profile, positions, learnt or lesson.learnt, self.sample, tuning
+        )
+        state = AutoState.first(teacher, self.span, self.sample, problem.seed)
+        shift = _shift(state, positions, lesson.sample, self.sample, labelled, tuning)
+        can_align = shift.can_align and problem.has_target
+        return outcome(state, replace(shift, can_align=can_align, whole_target=problem.target))
+
+
+def _shift(
+    state: AutoState,
+    positions: Positions,
+    source: Sample,
+    sample: Sample,
+    labelled: Sample | None,
+    tuning: Tuning,
+) -> Shift:
+    coding, rows, known = state.teacher.coding, sample.rows, None
+    if labelled is not None:
+        labelled = RowKeys.between(rows, rows).merged(labelled)
+        labelled = labelled.thinned(tuning.labelled_rows, 0, "labelled")
+        others = np.flatnonzero(~np.isin(row_hashes(rows), row_hashes(labelled.rows)))
+        rows, known = stack([rows[others], labelled.rows]), coding(labelled.y)
+    target = Target.of(rows, known, positions.home.placement, state.span.space, tuning)
+    can_align = len(target) >= max(tuning.fewest_rows, 2 * coding.width * coding.has_classes)
+    return Shift(state.teacher, state.span, positions, target, tuning, can_align, source)
 
 
 def own_estimator(alignment: Alignment) -> Any:

@@ -1,4 +1,4 @@
-"""The default method's constants. `examples/constants.py` measures what each is worth."""
+"""The default method's constants. `examples/compare.py --rows constants` tries others."""
 
 from dataclasses import dataclass
 
