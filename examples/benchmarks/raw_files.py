@@ -54,7 +54,7 @@ class PlainSinkhornAdapter(skada.EntropicOTMappingAdapter):
 ADAPTERS = {
     "CORAL": skada.CORALAdapter,
     "subspace alignment": lambda: skada.SubspaceAlignmentAdapter(30, random_state=0),
-    "linear OT": lambda: skada.LinearOTMappingAdapter(reg=1e-4),
+    "linear OT": lambda: skada.LinearOTMappingAdapter(reg=0.01),
     "entropic OT": lambda: PlainSinkhornAdapter(reg_e=0.05, norm="median", max_iter=200, tol=1e-6),
 }
 
@@ -100,9 +100,11 @@ def peers(source, target):
     else:
         rows = np.vstack([X, Xt])
         yield "logistic regression", regression(rows)
+    rows = rows[:, rows.std(axis=0) > 1e-4 * rows.std()]  # A dead feature makes CORAL give NaN.
     domain = np.repeat([1, -1], [len(y), Xt.shape[0]])
+    scale = rows.var(axis=0).mean() ** -0.5  # So that one regularisation suits every set.
     for name, adapter in ADAPTERS.items():
-        moved = adapter().fit_transform(rows.astype(float), sample_domain=domain)
+        moved = adapter().fit_transform(rows.astype(float) * scale, sample_domain=domain) / scale
         yield f"skada {name}", regression(moved)
 
 
