@@ -65,11 +65,10 @@ def test_a_row_is_its_words_then_the_librarys_embedding(files, reference, either
 
 
 def test_a_long_document_is_read_to_its_end(encoder, reference):
-    halves = ["the striker scored a late goal " * 40, "simmer the onion in some butter " * 30]
+    halves = [f"the {what} " * 50 for what in ("team won again", "soup is hot")]
     whole, empty = networks.embed(encoder, ["".join(halves), ""])
-    first, second = reference.encode(halves)
-    cut_off = reference.encode("".join(halves))
-    assert whole @ first > 0.6 and whole @ second > cut_off @ second + 0.25
+    expected = reference.encode(halves).sum(axis=0)
+    np.testing.assert_allclose(whole, expected / np.linalg.norm(expected), atol=1e-5)
     assert np.linalg.norm(empty) == pytest.approx(1)
     network = networks._network(networks.astuple(encoder), "text")
     for document in ("antidisestablishmentarianism " * 300, "数据。" * 400, "a " * 254, "a " * 255):
