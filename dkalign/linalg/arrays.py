@@ -69,8 +69,12 @@ class ColumnPicker:
         self._position = np.full(width, -1, np.int32)
         self._position[columns] = np.arange(self.count)
 
+    def positions(self, block: Block) -> Array:
+        """Each stored entry's place among the columns, or -1."""
+        return self._position.take(block.indices)
+
     def __call__(self, block: Block) -> Block:
-        positions = self._position[block.indices]
+        positions = self.positions(block)
         shape = (block.shape[0], self.count)
         if positions.min(initial=0) >= 0:
             return sp.csr_array((block.data, positions, block.indptr), shape=shape)

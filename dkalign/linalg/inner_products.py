@@ -13,7 +13,8 @@ from dkalign.linalg.patches import RightFactor
 
 # A sparse column fuller than this is cheaper to multiply as a dense one.
 _DENSE_SHARE = 0.06
-_MAX_DENSE_COLUMNS = 512
+# Few anchors are a model's, where dense columns slow down the prediction of a single row.
+_FEW_ANCHORS, _MAX_DENSE_COLUMNS = 1024, (512, 2048)
 _MAX_TERMS = 2**20
 
 
@@ -28,13 +29,16 @@ class InnerProducts:
     ) -> None:
         self._dtype = dtype
         self._split = _ColumnSplit(anchors) if sp.issparse(anchors) else None
-        dense, rare = self.prepare(anchors, extra)
+        dense = self.prepare(anchors, extra)[0]
+        rare = self._split.rare(anchors) if self._split else None
         self._dense = [RightFactor(dense[panel]) for panel in panels]
         self._rare = [] if rare is None else [rare[panel].T.tocsr() for panel in panels]
 
     def prepare(self, rows: Block, extra: Sequence[Array | float]) -> tuple[Array, Block]:
         rare = None
-        if self._split:
+        if self._split and rows.shape[0] == 1:
+            rows, rare = self._split.one_row(rows)
+        elif self._split:
             rows, rare = self._split.common(rows), self._split.rare(rows)
         count, width = rows.shape
         dense = np.empty((count, width + len(extra)), self._dtype)
@@ -46,7 +50,9 @@ class InnerProducts:
     def fill(self, prepared: tuple[Array, Block], panel: int, out: Array) -> None:
         dense, rare = prepared
         self._dense[panel].multiply(dense, out)
-        if rare is not None and rare.nnz:
+        if isinstance(rare, tuple):
+            out += _row_product(*rare, self._rare[panel])
+        elif rare is not None and rare.nnz:
             out += _dense_product(rare, self._rare[panel])
 
 
@@ -57,7 +63,8 @@ class _ColumnSplit:
         count, width = anchors.shape
         columns, frequencies = np.unique(anchors.indices, return_counts=True)
         common = np.flatnonzero(frequencies > _DENSE_SHARE * count)
-        common = common[np.argsort(-frequencies[common], kind="stable")[:_MAX_DENSE_COLUMNS]]
+        most = _MAX_DENSE_COLUMNS[count > _FEW_ANCHORS]
+        common = common[np.argsort(-frequencies[common], kind="stable")[:most]]
         self.rare = ColumnPicker(np.delete(columns, common), width)
         self._count = len(common)
         self._position = np.full(width, self._count, np.int16)
@@ -67,6 +74,20 @@ class _ColumnSplit:
         # All other columns are added up in a last one, which is quicker than leaving them out.
         parts = rows.data, self._position.take(rows.indices), rows.indptr
         return sp.csr_array(parts, shape=(rows.shape[0], self._count + 1)).toarray()[:, :-1]
+
+    def one_row(self, row: Block) -> tuple[Array, tuple[Array, Array]]:
+        """The common columns, and the rare ones' places and values, with no sparse matrix built."""
+        common = np.bincount(self._position.take(row.indices), row.data, self._count + 1)
+        places = self.rare.positions(row)
+        return common[None, :-1], (places[places >= 0], row.data[places >= 0])
+
+
+def _row_product(places: Array, values: Array, right: Block) -> Array:
+    starts = right.indptr.take(places)
+    lengths = right.indptr.take(places + 1) - starts
+    at = np.repeat(starts - np.cumsum(lengths) + lengths, lengths) + np.arange(lengths.sum())
+    terms = right.data.take(at) * np.repeat(values, lengths)
+    return np.bincount(right.indices.take(at), terms, right.shape[1])
 
 
 def _dense_product(left: Block, right: Block) -> Array:

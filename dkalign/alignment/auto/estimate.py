@@ -19,6 +19,7 @@ from dkalign.linalg.scores import hard_labels, probabilities
 
 Signs = dict[str, float]
 _BATCH_ROWS = 256
+_SOURCE_ROWS = 128
 _PRIOR_LABELS = 200
 
 
@@ -81,7 +82,7 @@ def estimate_for(model: Model, rows: Block) -> dict[str, Any] | None:
     teacher, placement = state.teacher, state.previous.placement or state.teacher.shared
     rows = model.target_scaler(rows[:: rows.shape[0] // _BATCH_ROWS + 1])
     source = model.memory.sources[0].rows
-    source = teacher.shared(model.source_scalers[0](source[:: source.shape[0] // _BATCH_ROWS + 1]))
+    source = teacher.shared(model.source_scalers[0](source[:: source.shape[0] // _SOURCE_ROWS + 1]))
     placed = placement(rows)
     members = np.array([member.calibrated(placed) for member in teacher.members.values()])
     scores = state.previous.model(rows) * model.head.sharpness

@@ -7,6 +7,7 @@ from dataclasses import replace
 from functools import cached_property, reduce
 
 import numpy as np
+import scipy.sparse as sp
 
 from dkalign.alignment.auto.positions import Positions
 from dkalign.alignment.auto.tuning import Tuning, ramp
@@ -29,7 +30,7 @@ from dkalign.alignment.learners.ensemble import (
     weigh,
 )
 from dkalign.alignment.learners.growing.ladder import growing
-from dkalign.alignment.learners.lesson import Coding, Learner, Learnt, Lesson
+from dkalign.alignment.learners.lesson import MOMENT_COLUMNS, Coding, Learner, Learnt, Lesson
 from dkalign.alignment.learners.linear import linear
 from dkalign.alignment.learners.logistic import logistic
 from dkalign.alignment.learners.ridge import Affine, RidgePath, learn_ridge, sums_of
@@ -96,7 +97,10 @@ class Span:
         """On landmarks from the lesson and the placed `target`. Also gives the RBF learner."""
         count = min(DEFAULT_LANDMARKS, lesson.budget or DEFAULT_LANDMARKS)
         landmarks = Landmarks.drawn(lesson.sample, target, count, lesson.seed)
-        space = landmarks.space
+        space, rows = landmarks.space, lesson.sample.rows
+        if sp.issparse(rows) and rows.shape[1] > MOMENT_COLUMNS and len(lesson) > 2 * rows.shape[0]:
+            # Landmarks span so little of a vocabulary that more rows would teach them nothing.
+            lesson = lesson.sampled()
         sums, width = sums_of(space, lesson, "moments"), space.width
         path = RidgePath.pooled(sums, width)
         learnt = learn_ridge(lesson, space, path)

@@ -75,6 +75,14 @@ class InputBasis:
         return self._picker(block) if sp.issparse(block) else block[:, self.columns]
 
     def product(self, block: Block, weights: Array) -> Array:
+        if (
+            self.columns is not None
+            and self.centre is None
+            and not self.unit
+            and _is_one_sparse_row(block)
+        ):
+            at = self._picker.positions(block)  # Building a sparse matrix would take longer.
+            return np.asarray((block.data * (at >= 0))[None] @ weights[at], block.dtype)
         block = self.selected(block)
         cast = weights.astype(block.dtype, copy=False)
         if self.centre is None:
@@ -127,6 +135,10 @@ class ProjectionSum:
     def then(self, weights: Array, offset: Array | float = 0.0) -> ProjectionSum:
         share = offset / len(self.terms)
         return ProjectionSum(tuple(term.then(weights, share) for term in self.terms))
+
+
+def _is_one_sparse_row(block: Block) -> bool:
+    return bool(block.shape[0] == 1 and sp.issparse(block))
 
 
 def followed_by(row_map: RowMap, weights: Array, offset: Array) -> RowMap:

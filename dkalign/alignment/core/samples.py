@@ -30,6 +30,8 @@ class Sample:
         return len(self.weights)
 
     def __getitem__(self, chosen: Array | slice) -> Sample:
+        if isinstance(chosen, slice) and chosen.indices(len(self)) == (0, len(self), 1):
+            return self  # Slicing sparse rows would copy them.
         labels = None if self.labels is None else self.labels[chosen]
         return Sample(self.rows[chosen], self.weights[chosen], self.positions[chosen], labels)
 

@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 
 import numpy as np
+import scipy.sparse as sp
 
 from dkalign.alignment.core.blends import Blend, Composed, blend
 from dkalign.alignment.core.projection import InputBasis, Projection, RowMap
@@ -16,7 +17,8 @@ from dkalign.linalg.arrays import Array, Block
 from dkalign.linalg.scores import calibration, probabilities
 from dkalign.records import record
 
-_LEAST_WEIGHT = 0.03  # A trace is not worth its cost in every prediction.
+# A trace is not worth its cost in every prediction, which is far higher on sparse rows.
+_LEAST_WEIGHT = (0.03, 0.15)
 _PRIOR_ROWS = 30  # Equal weights count for as much as this many held-out rows.
 
 
@@ -86,7 +88,7 @@ def for_target(
     linear = np.array([[is_linear(member.model)] for member in members.values()])
     if linear.any():
         weights = (1 - linear_share) * weights + linear_share * linear / linear.sum()
-    weights[weights < _LEAST_WEIGHT] = 0
+    weights[weights < _LEAST_WEIGHT[sp.issparse(source)]] = 0
     weights /= weights.sum(axis=0)
     return {n: replace(members[n], weight=w) for n, w in zip(members, weights, strict=True)}
 

@@ -141,6 +141,14 @@ class Lesson:
         keys = keys or RowKeys.between(pooled.rows, pooled.rows)
         return cls(coding, sources, keys.merged(pooled), keys, is_table, seed)
 
+    def sampled(self) -> Lesson:
+        """The same lesson, with the same judged rows, in which the sample stands for all rows."""
+        owners = np.searchsorted(
+            [first for first, _ in self.sources], self.sample.positions, "right"
+        )
+        parts = [self.sample[np.flatnonzero(owners == owner)] for owner in np.unique(owners)]
+        return Lesson.of_samples(self.coding, parts, self.is_table, self.seed, self.keys)
+
     def __len__(self) -> int:
         return sum(len(rows[0]) for _, rows in self.sources)
 

@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial, reduce
-from operator import add
 
 import numpy as np
 from scipy.sparse.linalg import LinearOperator, cg
@@ -25,23 +24,26 @@ def learn_wide_ridge(lesson: Lesson, steps: int = WIDE_STEPS, tol: float = 0.01)
     """One model of all rows and one without each fold, which share every pass."""
     if len(lesson.sample) < FEWEST_ROWS:
         return None
-    coding, folds = lesson.coding, lesson.fold_keys
-    moments = reduce(Moments.merge, lesson.summed("columns", _column_moments, Moments.merge))
+    coding, dtype = lesson.coding, lesson.sample.rows.dtype
+    survey = partial(_surveyed, lesson.keys, lesson.fold_keys)
+    moments, folds = reduce(_merged, lesson.summed("columns", survey, _merged))
     count = min(int(np.count_nonzero(moments.scatter)), MAX_WEIGHTS // coding.width)
     columns = np.sort(np.argsort(-moments.scatter, kind="stable")[:count])
     basis = InputBasis(len(moments.mean), columns=columns)
-    design = _Design(basis, moments.mean[columns], coding, lesson.keys, folds)
+    design = _Design(basis, moments.mean[columns], coding, folds)
     penalty = given_penalty(coding) or lesson.row_weight
     penalties = np.r_[np.full(count, penalty * moments.covariance[columns].sum()), 0][:, None]
     weight = coding.weights(lesson.sample).sum()
     diagonal = weight * np.r_[moments.covariance[columns], 1][:, None]
 
     def summed(weights: Array | None) -> Array:
-        return reduce(add, lesson.summed("all columns", partial(design.sums, weights), add))
+        model = None if weights is None else design.scorer(weights, dtype)
+        parts = reduce(_added, lesson.summed("all columns", partial(design.sums, model), _added))
+        return np.r_[parts[0] - np.outer(design.mean, parts[1]), [parts[1]]]
 
     solution = solve_by_passes(summed, summed(None), penalties, diagonal, steps, tol)
     parts = np.hsplit(solution, 1 + len(folds))
-    whole, *twins = (design.model(part, lesson.sample.rows.dtype) for part in parts)
+    whole, *twins = (design.model(part, dtype) for part in parts)
     held_out = np.empty((len(lesson.judged), coding.width))
     for fold, twin in enumerate(twins):
         chosen = np.flatnonzero(lesson.judged_folds == fold)
@@ -76,18 +78,33 @@ def solve_by_passes(
     return np.asarray(solution.reshape(right.shape))
 
 
-def _column_moments(block: Sample) -> Moments:
-    return column_moments(block.rows)
+Surveyed = tuple[Moments, list[Array]]
+Parts = tuple[Array, Array]
+
+
+def _surveyed(keys: RowKeys, folds: Sequence[Array], block: Sample) -> Surveyed:
+    """The columns' moments, and each fold's positions, so that no later pass hashes rows."""
+    found = keys(block)
+    return column_moments(block.rows), [block.positions[np.isin(found, fold)] for fold in folds]
+
+
+def _merged(first: Surveyed, second: Surveyed) -> Surveyed:
+    return first[0].merge(second[0]), [
+        np.r_[a, b] for a, b in zip(first[1], second[1], strict=True)
+    ]
+
+
+def _added(first: Parts, second: Parts) -> Parts:
+    return first[0] + second[0], first[1] + second[1]
 
 
 @dataclass(frozen=True)
 class _Design:
-    """The matrix A = [columns - mean, 1], which is never formed."""
+    """The matrix A = [columns - mean, 1], which is never formed. `folds` hold positions."""
 
     basis: InputBasis
     mean: Array
     coding: Coding
-    keys: RowKeys
     folds: Sequence[Array]
 
     @property
@@ -95,30 +112,28 @@ class _Design:
         """Two classes' scores mirror each other, so only the second's are solved for."""
         return 1 if self.coding.has_classes and self.coding.width == 2 else self.coding.width
 
-    def offset(self, weights: Array) -> Array:
-        return weights[-1] - self.mean @ weights[:-1]
+    def scorer(self, weights: Array, dtype: np.dtype) -> Parts:
+        """The slopes, in the rows' precision, and the offsets."""
+        return weights[:-1].astype(dtype), weights[-1] - self.mean @ weights[:-1]
 
     def model(self, weights: Array, dtype: np.dtype) -> Projection:
-        model = Projection(self.basis, weights[:-1].astype(dtype), self.offset(weights))
+        model = Projection(self.basis, *self.scorer(weights, dtype))
         if self.outputs == self.coding.width:
             return model
         return model.then(np.array([[-1, 1]], dtype), np.array([1, 0]))
 
-    def sums(self, weights: Array | None, block: Sample) -> Array:
-        """Aᵀ A weights, or Aᵀ y without them. Each fold's outputs skip its rows."""
-        models = 1 + len(self.folds)
-        total = np.zeros((len(self.mean) + 1, models * self.outputs))
-        for span in spans(len(block), max(MAX_WEIGHTS // total.shape[1], 1)):
-            strip = block[span]
-            rows, keys = self.basis.selected(strip.rows), self.keys(strip)
-            if weights is None:
-                scores = np.tile(self.coding(strip.y)[:, -self.outputs :], models)
-            else:
-                scores = rows @ weights[:-1] + self.offset(weights)
-            scores *= self.coding.weights(strip)[:, None]
-            for fold, part in zip(self.folds, np.hsplit(scores, models)[1:], strict=True):
-                part[np.isin(keys, fold)] = 0
-            total[:-1] += rows.T @ scores
-            total[-1] += scores.sum(axis=0)
-        total[:-1] -= np.outer(self.mean, total[-1])
-        return total
+    def sums(self, scorer: Parts | None, block: Sample) -> Parts:
+        """Each column's products with the scores, or else the labels, and their plain sums."""
+        strips = spans(max(len(block), 1), MAX_WEIGHTS // self.outputs)
+        return reduce(_added, (self._sums(scorer, block[span]) for span in strips))
+
+    def _sums(self, scorer: Parts | None, strip: Sample) -> Parts:
+        rows, models = self.basis.selected(strip.rows), 1 + len(self.folds)
+        if scorer is None:
+            scores = np.tile(self.coding(strip.y)[:, -self.outputs :], models)
+        else:
+            scores = rows @ scorer[0] + scorer[1]
+        scores *= self.coding.weights(strip)[:, None]
+        for fold, part in zip(self.folds, np.hsplit(scores, models)[1:], strict=True):
+            part[np.isin(strip.positions, fold)] = 0  # Each fold's model skips its rows.
+        return rows.T @ scores.astype(rows.dtype), scores.sum(axis=0)

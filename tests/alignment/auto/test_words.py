@@ -93,3 +93,17 @@ def test_a_regression_uses_all_columns_too(corpus):
     peer = Ridge().fit(X, outputs).score(Xt, truth)
     model = AlignedRegressor(Auto(landmarks=128)).fit(X, outputs, Xt)
     assert model.score(Xt, truth) > peer - 0.03
+
+
+def test_one_document_gets_what_it_gets_in_a_batch(corpus, model):
+    rows = sp.vstack([corpus[2][:5], sp.csr_array((1, WORDS))], format="csr")
+    alone = np.vstack([model.predict_proba(rows[[at]]) for at in range(6)])
+    np.testing.assert_allclose(alone, model.predict_proba(rows), atol=1e-9)
+
+
+def test_a_source_far_larger_than_its_sample(corpus, model, monkeypatch):
+    monkeypatch.setattr("dkalign.alignment.core.survey.SAMPLE_ROWS", 500)
+    X, y, Xt, truth = corpus
+    rows, ids = sp.vstack([X, Xt], format="csr"), np.r_[np.arange(2500) % 2, np.full(800, -1)]
+    sampled = small().fit(rows, np.r_[y, -np.ones(800, int)], sample_domain=ids)
+    assert sampled.score(Xt, truth) > model.score(Xt, truth) - 0.02

@@ -67,19 +67,21 @@ def _from_all_rows(shift: Shift, plain: RowMap, words: Projection, scores: Array
     )
     unit, sharpness = shift.teacher.members["linear"].factor, _sharpness(shift, scores)
 
+    dtype = domain.rows.dtype
+
     def summed(function: partial[Array]) -> Array:
         return np.asarray(run("all columns", Reduction(function, add, domain.rows))[0])
 
     with expecting(*["all columns"] * (_PASSES + 1)):
         right = summed(partial(design.misses, plain, words, sharpness, unit))
         weights = solve_by_passes(
-            lambda weights: summed(partial(design.product, weights)),
+            lambda w: summed(partial(design.product, w.astype(dtype), -design.mean @ w)),
             right[:-1] - np.outer(design.mean, right[-1]),
             _penalties(shift, columns)[:, None],
             domain.columns.scatter[columns][:, None],
             _PASSES,
         )
-    return Projection(design.basis, weights.astype(domain.rows.dtype), -design.mean @ weights)
+    return Projection(design.basis, weights.astype(dtype), -design.mean @ weights)
 
 
 @dataclass(frozen=True)
@@ -93,12 +95,14 @@ class _Centred:
         """Each column's product with what the scores lack of their labels, then the plain sum."""
         scores = plain(block)
         misses = probabilities(scores + words(block), sharpness) * unit - scores
-        return np.r_[self.basis.selected(block).T @ misses, [misses.sum(axis=0)]]
+        products = self.basis.selected(block).T @ misses.astype(block.dtype)
+        return np.vstack([products, misses.sum(axis=0)], dtype=block.dtype)
 
-    def product(self, weights: Array, _: int, block: Block) -> Array:
+    def product(self, weights: Array, offset: Array, _: int, block: Block) -> Array:
         rows = self.basis.selected(block)
-        scores = rows @ weights - self.mean @ weights
-        return np.asarray(rows.T @ scores - np.outer(self.mean, scores.sum(axis=0)))
+        scores = rows @ weights + offset
+        # The scores of all rows add up to zero, so the columns need no centring.
+        return np.asarray(rows.T @ scores.astype(rows.dtype))
 
 
 def _penalties(shift: Shift, columns: Array) -> Array:
