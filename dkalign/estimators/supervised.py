@@ -186,7 +186,7 @@ class _AlignedModel(Transformer, DomainEstimator):
 
         Pass their labels to `fit` as `yt`. They are hard rows, so a score on them is too low.
         """
-        from dkalign.alignment.auto.refining.suggestion import suggest
+        from dkalign.alignment.trust.suggestion import suggest
 
         model, data = self._model, self._read(Xt, "target")
         if isinstance(n, bool) or not isinstance(n, Integral) or not 1 <= n <= _MOST_SUGGESTED:

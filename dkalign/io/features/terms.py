@@ -78,16 +78,19 @@ def documents_with_terms(counts: sp.csr_array) -> Array:
 
 
 def term_weights(documents_with_term: Array, n_documents: int) -> Array:
-    """Inverse document frequencies. A term of one document links it to no other, and gets 0."""
-    return inverse_frequencies(documents_with_term, n_documents) * (documents_with_term > 1)
+    """Inverse document frequencies, the same for every term of up to two documents.
+
+    A rare term then weighs as much in a new document as in one that was counted. To drop it would
+    make new documents differ from the fitted ones, which looks like drift.
+    """
+    return inverse_frequencies(np.maximum(documents_with_term, 2), n_documents)
 
 
 def weigh_terms(weights: Array, counts: sp.csr_array) -> sp.csr_array:
     """(1 + ln count) x weight, in rows of length one, of which the grams make up half."""
     values = weights.take(counts.indices)
     values *= _LOGARITHMS.take(counts.data, mode="clip")
-    features = sp.csr_array((values, counts.indices.copy(), counts.indptr.copy()), counts.shape)
-    features.eliminate_zeros()
+    features = sp.csr_array((values, counts.indices, counts.indptr), counts.shape)
     if not features.nnz:
         return features
     # Columns are sorted, so a row is a stretch of words and pairs, then a stretch of grams.

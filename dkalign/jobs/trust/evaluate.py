@@ -12,8 +12,8 @@ from typing import Any, Self
 
 import numpy as np
 
-from dkalign.alignment.core.baseline import unadapted
 from dkalign.alignment.core.tasks import Classification
+from dkalign.alignment.trust.baseline import unadapted
 from dkalign.blocks.passes import Reduction, run
 from dkalign.blocks.scratch import Scratch
 from dkalign.blocks.sources import as_rows
