@@ -1,6 +1,6 @@
 """Accuracy on drifting streams, and how often the drift flag is raised: docs/streaming.md's tables.
 
-    python examples/stream_accuracy.py [accuracy] [flags] [--quick]
+    python examples/stream_accuracy.py [accuracy] [labels] [flags] [--quick]
 
 The real data sets are used if DKALIGN_DATA names their folder. Target labels only score.
 """
@@ -8,18 +8,19 @@ The real data sets are used if DKALIGN_DATA names their folder. Target labels on
 import argparse
 import copy
 import os
+import tempfile
 import warnings
 from collections import defaultdict
 from functools import partial
 
 import numpy as np
+import pandas as pd
 from real_data import load_task, task_names
-from sklearn.base import clone
 from sklearn.datasets import make_moons
 from sklearn.preprocessing import StandardScaler, scale
 from sklearn.svm import SVC
 
-from dkalign import KOT, AlignedClassifier, AlignmentWarning
+from dkalign import KOT, AlignedClassifier, AlignmentWarning, stream
 
 METHODS = {"auto": "auto", "KOT": KOT()}
 BATCH_SIZES = (1, 10, 100, 1000)
@@ -64,13 +65,12 @@ def accuracies(domains, normalize, half_life):
         scores["No adaptation, each batch's scaling"].append(svm.score(scale(rows), labels))
     for name, aligner in METHODS.items():
         frozen = AlignedClassifier(aligner, normalize=normalize).fit(X, y, batches[0][0])
-        adapting, forgetting, refit = copy.copy(frozen), copy.copy(frozen), frozen
+        adapting, forgetting = copy.copy(frozen), copy.copy(frozen)
         for index, (rows, labels) in enumerate(batches):
             if index:
                 adapting.adapt(rows)
                 forgetting.adapt(rows, half_life=half_life)
-                refit = clone(frozen).fit(X, y, np.vstack([Xt for Xt, _ in batches[: index + 1]]))
-            models = {"frozen": frozen, "adapting": adapting, "refit": refit}
+            models = {"frozen": frozen, "adapting": adapting}
             for how, model in {**models, "adapting with a half-life": forgetting}.items():
                 scores[f"{name}, {how}"].append(model.score(rows, labels))
     return scores
@@ -83,12 +83,43 @@ def accuracy_table(quick):
         runs = [accuracies(rotating(draw, steps, seed), None, 200) for seed in seeds]
         columns[f"Rotating {draw.__name__}"] = {k: np.mean([r[k] for r in runs]) for k in runs[0]}
     if "DKALIGN_DATA" in os.environ and not quick:
-        scores = accuracies(gas(), "zscore", 200)
-        for index in range(4):
-            columns[f"Gas {index + 2}"] = {name: each[index] for name, each in scores.items()}
-        columns["Gas, mean"] = {name: np.mean(each) for name, each in scores.items()}
+        for title, normalize in {"Gas, z-scored": "zscore", "Gas, raw": None}.items():
+            scores = accuracies(gas(), normalize, 200)
+            columns[title] = {name: np.mean(each) for name, each in scores.items()}
     names = next(iter(columns.values()))
     show(columns, {name: [each[name] for each in columns.values()] for name in names})
+
+
+def label_table(quick):
+    """Electricity through `dkalign.stream`: period 1 is the source, the rest come in batches."""
+    if quick or "DKALIGN_DATA" not in os.environ:
+        return
+    folder = f"{os.environ['DKALIGN_DATA']}/natural/electricity"
+    source, *later = (pd.read_csv(f"{folder}/period{n}.csv.gz") for n in (1, 2, 3))
+    rows = pd.concat(later, ignore_index=True).rename_axis("id").reset_index()
+    batches = [rows[start : start + 1000] for start in range(0, len(rows), 1000)]
+    columns = list(source.columns.drop("label"))
+    model = AlignedClassifier().fit(source[columns], source.label, batches[0][columns])
+
+    def accuracy(adapt, labelled):
+        arrived = []
+
+        def named():
+            for number, batch in enumerate(batches):
+                yield f"{number:02}", batch.drop(columns="label")
+                if labelled:  # Only once this batch has been predicted.
+                    arrived.append((f"labels-{number:02}", batch[["id", "label"]]))
+
+        def labels():
+            return [arrived.pop() for _ in arrived.copy()]
+
+        with tempfile.TemporaryDirectory() as out:
+            stream(model, named(), out, adapt=adapt, id="id", labels=labels if labelled else None)
+            found = pd.concat(pd.read_csv(f"{out}/{n:02}.csv") for n in range(len(batches)))
+        return [np.mean(found.prediction.to_numpy() == rows.label)]
+
+    ways = {"frozen": (False, False), "adapting": (True, False), "with late labels": (True, True)}
+    show(["Electricity"], {name: accuracy(*way) for name, way in ways.items()})
 
 
 def gaussian_stream(rng):
@@ -116,9 +147,9 @@ def flag_table(quick):
         streams |= {name: partial(real_stream, name) for name in ("gas", "coil20", "newsgroups")}
     fits, repeats = (1, 3) if quick else (25, 4)
     rng, rows = np.random.default_rng(0), defaultdict(list)
-    for name, stream in streams.items():
+    for name, make in streams.items():
         for _ in range(fits):
-            source, target, *draws = stream(rng)
+            source, target, *draws = make(rng)
             # The flag does not depend on the method, so the cheapest will do.
             model = AlignedClassifier(KOT(2, solver="landmarks", n_landmarks=16))
             model.fit(*source, target)
@@ -137,9 +168,11 @@ def show(titles, rows):
 
 
 if __name__ == "__main__":
-    tables = {"accuracy": accuracy_table, "flags": flag_table}
+    tables = {"accuracy": accuracy_table, "labels": label_table, "flags": flag_table}
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("tables", nargs="*", metavar="accuracy | flags", default=list(tables))
+    parser.add_argument(
+        "tables", nargs="*", metavar="accuracy | labels | flags", default=list(tables)
+    )
     parser.add_argument("--quick", action="store_true", help="a small run, on synthetic data")
     arguments = parser.parse_args()
     warnings.simplefilter("ignore", AlignmentWarning)

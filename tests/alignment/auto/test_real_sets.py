@@ -34,7 +34,7 @@ def test_against_the_source_only_svm(real_data, data_set, name, gain):
 
 
 @pytest.mark.parametrize(
-    "script, row", [("compare.py", "| skada CORAL |"), ("stream_accuracy.py", "| auto, refit |")]
+    "script, row", [("compare.py", "| skada CORAL |"), ("stream_accuracy.py", "| auto, adapting |")]
 )
 def test_the_scripts_behind_the_tables_run(script, row):
     command = [sys.executable, EXAMPLES / script, "--quick"]
