@@ -129,6 +129,8 @@ def _in_memory(value: Any, name: str, objects: bool) -> Block:
             f"The {name} must be an array, not a path. Open it with zarr.open_array, or read files "
             "with dkalign.read_domains."
         )
+    if isinstance(value, dict) and not objects:
+        raise InputError(f"The {name} is a dict. Make a data frame of it: pandas.DataFrame(...).")
     value = list(value) if isinstance(value, Iterator) else value
     try:
         # Rows that are not sequences of numbers, such as graphs, must not be unpacked by NumPy.

@@ -138,6 +138,7 @@ def test_values_that_are_not_finite_are_located(value, word, wrap):
         ((X, y, None, y), "no target"),
         ((X[:, 0], y, Xt), "2D"),
         (("source.zarr", y, Xt), "not a path"),
+        (({"a": [1, 2]}, [0, 1], Xt), "is a dict"),
         (([[1, 2], [3]], [0, 1], Xt), "differ in length"),
         ((pd.DataFrame(X).assign(city="a"), y, Xt), "'city'"),
     ],

@@ -68,14 +68,12 @@ def test_the_svm_trains_on_every_row(large, where, client, tmp_path, monkeypatch
 
 
 def test_with_no_room_for_features_it_trains_on_a_sample_and_says_so(large, monkeypatch):
-    from contextlib import nullcontext
-
     source, labels, target = large
     expected = (
         AlignedClassifier(KOT(4, kernel="linear")).fit(source, labels, target).predict(target)
     )
     monkeypatch.setattr(scratch, "_FEW_BYTES", 0)
-    monkeypatch.setattr(scratch, "_shared_folder", lambda client: nullcontext())
+    monkeypatch.setattr(scratch.Scratch, "folder", None)
     monkeypatch.setattr(Plan, "current", lambda: Plan(1, 2**20, 2**30))
     with pytest.warns(AlignmentWarning, match="weighted sample of 10,000"):
         model = AlignedClassifier(KOT(4, kernel="linear")).fit(source, labels, target)

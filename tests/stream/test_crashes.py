@@ -33,7 +33,7 @@ def is_done(stream, number):
 
 @pytest.mark.parametrize("place", ["tmp_path", S3])
 def test_twenty_sigkills_change_nothing(place, request, tmp_path):
-    model = small_model("auto")
+    model = small_model("auto") if place == "tmp_path" else small_model()
     stream, unbroken = Stream(request.getfixturevalue(place), model), Stream(tmp_path / "u", model)
     flags, number, longest = (*FLAGS, "--labels", stream.labels), 0, 0.2
     deliver_round(stream, number)

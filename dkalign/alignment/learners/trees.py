@@ -22,6 +22,7 @@ from dkalign.records import record
 # Rows x columns x outputs in the sample, which bounds both its memory and the time to train.
 _CELLS = 2**22
 _ROWS = (4096, 100_000)
+_FEW_ROWS = 150
 _MAX_OUTPUTS = 50
 # Beyond tables, columns x outputs above this cost much and add little to the kernel.
 _MAX_ALIKE_COLUMNS = 256
@@ -76,6 +77,8 @@ def trees(lesson: Lesson, effort: float = 1.0, **settings: Any) -> Learnt | None
         chances[:] = 1
     draw = partial(_drawn, coding, chances, lesson.seed)
     rounds = int(effort * np.clip(_TREES // _outputs(coding), *_ROUNDS))
+    if len(lesson.sample) <= _FEW_ROWS:  # Their trees have a few leaves, and soon fit them.
+        rounds = min(rounds, 40)
     fit = _Fit(coding, lesson.keys, rounds, {**_SETTINGS, **settings, "seed": lesson.seed % 2**31})
     folds = lesson.fold_keys
     # A model that lacks only a few of the rows is as good as one of them all.

@@ -240,7 +240,7 @@ def test_a_usual_label_name_and_a_column_that_the_target_lacks_is_a_question(rea
 
 
 @pytest.mark.parametrize("role", [{}, {"categorical": "flag"}])
-@pytest.mark.parametrize(("ours", "theirs"), permutations(["True False", "1 0", "yes no"], 2))
+@pytest.mark.parametrize(("ours", "theirs"), [*permutations(["True False", "1 0", "yes no"], 2)])
 def test_a_flag_is_the_same_however_it_is_spelled(read, ours, theirs, role):
     source, target = (SOURCE.assign(flag=words.split() * 45) for words in (ours, theirs))
     X, _, Xt, _ = read(source, target, **role)
