@@ -3,8 +3,7 @@
     python tests/format_fixtures.py
 
 writes tests/io/models/format-N/: a zip file for each kind of model, with its inputs and what it
-gave for them, and the names of the records' fields. Once a format is released, its folder stays
-as it is.
+gave for them, and the names of the records' fields. What is there already stays as it is.
 """
 
 import json
@@ -37,10 +36,13 @@ ESTIMATORS = {
     "c-gmcv": AlignedClassifier(GMCV(clusters=2)),
     "unadapted": AlignedClassifier(None),
     "auto": AlignedClassifier(),
+    "auto-learners": AlignedClassifier(),
+    "auto-learners-regressor": AlignedRegressor(),
     "regressor": AlignedRegressor(KOT(**LANDMARKS)),
 }
 FILE_JOBS = {
     "text": {"text": ("note",), "ignore": ("size", "colour"), "method": "kot", "kernel": "linear"},
+    "terms": {"text": ("note",), "numeric": ("size",), "categorical": ("colour",)},
     "table": {"ignore": ("note",), "method": "coral"},
 }
 
@@ -97,7 +99,7 @@ def _fit(name, folder):
         (folder / "source.csv").unlink()
         return
     np.save(folder / "rows.npy", Xt[:8])
-    labels = X[:, 0] + y if name == "regressor" else y
+    labels = X[:, 0] + y if name.endswith("regressor") else y
     if name == "kot-sparse":
         X, Xt = sp.csr_array(X * (X > 0)), sp.csr_array(Xt * (Xt > 0))
     ESTIMATORS[name].fit(X, labels, Xt).save(folder / "model.zarr")
@@ -107,11 +109,15 @@ def main():
     home = Path(__file__).parent / "io" / "models" / f"format-{FORMAT_VERSION}"
     home.mkdir(exist_ok=True)
     for name in [*ESTIMATORS, *FILE_JOBS]:
+        if (home / f"{name}.zip").exists():
+            continue
         with tempfile.TemporaryDirectory() as folder:
             _fit(name, Path(folder))
             np.savez(Path(folder, "expected.npz"), **outputs(Path(folder)))
             shutil.make_archive(home / name, "zip", folder)
-    (home / "records.json").write_text(json.dumps(record_fields(), indent=1) + "\n")
+    path = home / "records.json"
+    known = json.loads(path.read_text()) if path.exists() else {}
+    path.write_text(json.dumps(record_fields() | known, indent=1, sort_keys=True) + "\n")
 
 
 if __name__ == "__main__":
