@@ -56,6 +56,8 @@ def decide(shift: Shift) -> Decision:
         moved = shift.positions.need * (1 - unaligned)
         unresolved = max(shift.departure * (1 - moved), weights.get("previous", 0)) * fresh
         scores, strength = self_trained(shift, first, unaligned, unresolved)
+    if strength and shift.target.known is not None:
+        scores = corrected(shift, scores)  # Neighbours may have outvoted a label.
     model, scores = _distilled(shift, scores, proposals, weights)
     words = trains and shift.has_words and fresh > 0.5 and "words" not in without
     if words := words and shift.target.placement is teacher.shared:

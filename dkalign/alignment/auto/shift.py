@@ -103,6 +103,12 @@ class Shift:
         return float(np.abs(change).sum() / 2)
 
     @cached_property
+    def leeway(self) -> float:
+        """How far target labels may move the model at first: more, the larger the shift looks."""
+        size = ramp(self.moved + self.positions.outside / 3, self.tuning.prior_shift)
+        return self.tuning.least_prior + size
+
+    @cached_property
     def shares(self) -> Array:
         """The class shares whose mixture of the classes' means is nearest to the target's mean."""
         from scipy.optimize import nnls

@@ -18,6 +18,7 @@ class Tuning:
     adapt_rows: int = 1280
     labelled_rows: int = 2048
     relearning_rows: int = 100
+    typical_margin: float = 0.6  # Labelled rows with less of the target's lie along the boundary.
     fewest_rows: int = 20
     directions: int = 160
     neighbours: int = 4
@@ -59,12 +60,14 @@ class Tuning:
     kernel_map_handicap: float = 0.4
     one_class_merit: float = 0.88
 
-    # Target labels: the cost in log-likelihood of moving all weight to another candidate.
+    # Target labels: the cost in log-likelihood of moving all weight to another candidate,
+    # under a large shift or with many labels.
     weight_inertia: float = 12.0
+    many_labels: Ramp = (50, 400)
     # The correction's prior deviation, without a shift; the shift at which it grows by one; and
     # the cost in log-likelihood of tripling it.
-    least_prior: float = 0.1
-    prior_shift: Ramp = (0.1, 0.55)
+    least_prior: float = 0.05
+    prior_shift: Ramp = (0.12, 0.45)
     widening_price: float = 6.0
 
     # Self-training.
@@ -83,6 +86,7 @@ class Tuning:
     word_penalty: float = 0.5
     word_memory: float = 0.3
     word_softness: float = 0.5
+    label_noise: float = 0.2  # Of a given label, where that of the model's own is 1.
 
     # The estimate. Doubts are in units of the deviation of one row's being right or wrong.
     recovery: float = 0.8

@@ -16,6 +16,7 @@ from dkalign.alignment.learners.ensemble import common_scale
 from dkalign.alignment.learners.lesson import Lesson
 from dkalign.alignment.learners.trees import trees
 from dkalign.blocks.engine import locally
+from dkalign.linalg.scores import margins
 
 
 def relearnt(shift: Shift) -> Proposal | None:
@@ -26,6 +27,12 @@ def relearnt(shift: Shift) -> Proposal | None:
     if not teacher.is_table:
         return None
     coding, count = teacher.coding, len(target.known)
+    if (
+        coding.has_classes
+    ):  # Trees that saw only the boundary, as suggested rows do, guess elsewhere.
+        gaps = margins(shift.plain_scores)
+        if gaps[-count:].mean() < shift.tuning.typical_margin * gaps.mean():
+            return None
     labels = (
         target.known.argmax(axis=1)
         if coding.has_classes

@@ -26,7 +26,9 @@ def reweighed(shift: Shift, scores: Array, first: Array) -> Array:
 
     known = shift.target.known
     assert known is not None
-    scores, inertia = scores[:, -len(known) :], shift.tuning.weight_inertia
+    # Many labels can show a changed law, of which the rows themselves give no sign.
+    leeway = max(shift.leeway, ramp(len(known), shift.tuning.many_labels))
+    scores, inertia = scores[:, -len(known) :], shift.tuning.weight_inertia / leeway
 
     def objective(weights: Array) -> tuple[float, Array]:
         blended = np.tensordot(weights, scores, 1)
@@ -57,8 +59,7 @@ def corrected(shift: Shift, scores: Array) -> Array:
             for block, size in zip(blocks, _BLOCK_SIZES, strict=True)
         ]
     )
-    size = ramp(shift.moved + shift.positions.outside / 3, tuning.prior_shift)
-    features *= tuning.least_prior + size
+    features *= shift.leeway
     errors = _Errors(features[-len(known) :], scores[-len(known) :], known, shift.teacher)
     best, chosen = np.inf, 1
     for widening in _WIDENINGS:

@@ -42,7 +42,11 @@ def _from_sample(shift: Shift, first: Array) -> tuple[Projection, Array]:
     basis = InputBasis(target.rows.shape[1], columns=columns)
     rows, freedom = basis.selected(target.rows), 1 / _penalties(shift, columns)
     scaled = with_values(rows, rows.data * np.sqrt(freedom, dtype=rows.dtype)[rows.indices])
-    inverse = _inverse(KernelTiles(Kernel("linear", None, {}), scaled, np.float32).matrix(scaled))
+    noise = np.ones(len(first))
+    if target.known is not None:
+        noise[-len(target.known) :] = shift.tuning.label_noise
+    gram = KernelTiles(Kernel("linear", None, {}), scaled, np.float32).matrix(scaled)
+    inverse = _inverse(gram, noise)
     scores = first
     for _ in range(shift.tuning.word_rounds):
         labels = probabilities(scores, _sharpness(shift, scores))
@@ -115,11 +119,11 @@ def _sharpness(shift: Shift, scores: Array) -> float:
     return 1 / (shift.tuning.word_softness * float(scores.std(axis=0).mean()) or 1.0)
 
 
-def _inverse(gram: Array) -> Array:
-    """(centred gram + I)⁻¹, in place."""
+def _inverse(gram: Array, noise: Array | float = 1.0) -> Array:
+    """(centred gram + diag(noise))⁻¹, in place."""
     gram -= gram.mean(axis=0)
     gram -= gram.mean(axis=1, keepdims=True)
-    gram.flat[:: len(gram) + 1] += 1 + 4 * np.finfo(np.float32).eps * np.trace(gram)
+    gram.flat[:: len(gram) + 1] += noise + 4 * np.finfo(np.float32).eps * np.trace(gram)
     inverse = lapack.spotri(lapack.spotrf(gram.T, overwrite_a=True)[0], overwrite_c=True)[0]
     inverse += np.triu(inverse, 1).T
     return np.asarray(inverse)
