@@ -42,7 +42,7 @@ from dkalign.io.storage.row_sources import RowData, mapped
 from dkalign.linalg.arrays import Array, Block
 from dkalign.records import record
 
-WORDS_WEIGHT, EMBEDDING_WEIGHT, COLUMNS_WEIGHT = 1.0, 0.5, 1.0
+WORDS_WEIGHT, EMBEDDING_WEIGHT, COLUMNS_WEIGHT = 1.0, 0.6, 1.0
 """The length of each part of a row that has several. A model keeps its own."""
 _MOST_DEVIATIONS = 3.0
 
