@@ -51,7 +51,7 @@ class InnerProducts:
         dense, rare = prepared
         self._dense[panel].multiply(dense, out)
         if isinstance(rare, tuple):
-            out += _row_product(*rare, self._rare[panel])
+            out += _row_product(rare[0], rare[1], self._rare[panel])
         elif rare is not None and rare.nnz:
             out += _dense_product(rare, self._rare[panel])
 
