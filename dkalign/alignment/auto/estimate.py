@@ -15,7 +15,7 @@ from dkalign.alignment.auto.tuning import Tuning, ramp
 from dkalign.alignment.core.model import Model
 from dkalign.alignment.features.neighbours import share_outside
 from dkalign.linalg.arrays import Array, Block
-from dkalign.linalg.scores import hard_labels, probabilities
+from dkalign.linalg.scores import confidence, hard_labels, probabilities
 
 Signs = dict[str, float]
 _BATCH_ROWS = 256
@@ -38,7 +38,7 @@ def signs_of(
     theirs = np.array([probabilities(each)[np.arange(len(each)), predicted] for each in members])
     agreeing = np.mean(members.argmax(axis=2) == predicted)
     return signs | {
-        "confidence": float(probabilities(scores).max(axis=1).mean()),
+        "confidence": confidence(scores),
         "learners_confidence": float(theirs.mean()),
         "least_confidence": float(theirs.min(axis=0).mean()),
         "agreement": max(float(agreeing * classes - 1) / (classes - 1), 0.0),

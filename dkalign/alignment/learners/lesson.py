@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial, reduce
 from itertools import accumulate
@@ -57,6 +57,11 @@ class Coding:
     @property
     def width(self) -> int:
         return len(self.unit)
+
+    @property
+    def outputs(self) -> int:
+        """How many columns must be learnt: two classes' scores mirror each other."""
+        return 1 if self.has_classes and self.width == 2 else self.width
 
     def __call__(self, labels: Array) -> Array:
         if self.has_classes:
@@ -217,10 +222,14 @@ class Lesson:
 
     def cross_fitted(self, fit: Callable[[Sample], Any]) -> Array:
         """Held-out scores from `fit`, which takes part of the sample and gives a row map."""
+        parts = (np.flatnonzero(self.folds != fold) for fold in range(self.folds.max() + 1))
+        return self.held_out(fit(self.sample[part]) for part in parts)
+
+    def held_out(self, models: Iterable[RowMap]) -> Array:
+        """Each judged row's scores by its fold's model, which did not see it."""
         scores = np.empty((len(self.judged), self.coding.width))
-        for fold in range(self.folds.max() + 1):
+        for fold, model in enumerate(models):
             chosen = np.flatnonzero(self.judged_folds == fold)
-            model = fit(self.sample[np.flatnonzero(self.folds != fold)])
             scores[chosen] = model(self.judged.rows[chosen])
         return scores
 

@@ -65,9 +65,9 @@ class Trees:
 
 def trees(lesson: Lesson, effort: float = 1.0, **settings: Any) -> Learnt | None:
     coding, rows = lesson.coding, lesson.sample.rows
-    if sp.issparse(rows) or len(lesson.sample) < FEWEST_ROWS or _outputs(coding) > _MAX_OUTPUTS:
+    if sp.issparse(rows) or len(lesson.sample) < FEWEST_ROWS or coding.outputs > _MAX_OUTPUTS:
         return None
-    size = rows.shape[1] * _outputs(coding)
+    size = rows.shape[1] * coding.outputs
     if not lesson.is_table and size > _MAX_ALIKE_COLUMNS:
         return None
     count = int(np.clip(_CELLS // size, *_ROWS))
@@ -76,7 +76,7 @@ def trees(lesson: Lesson, effort: float = 1.0, **settings: Any) -> Learnt | None
     if len(lesson) <= count:
         chances[:] = 1
     draw = partial(_drawn, coding, chances, lesson.seed)
-    rounds = int(effort * np.clip(_TREES // _outputs(coding), *_ROUNDS))
+    rounds = int(effort * np.clip(_TREES // coding.outputs, *_ROUNDS))
     if len(lesson.sample) <= _FEW_ROWS:  # Their trees have a few leaves, and soon fit them.
         rounds = min(rounds, 40)
     fit = _Fit(coding, lesson.keys, rounds, {**_SETTINGS, **settings, "seed": lesson.seed % 2**31})
@@ -85,20 +85,12 @@ def trees(lesson: Lesson, effort: float = 1.0, **settings: Any) -> Learnt | None
     whole = [] if len(lesson) > 20 * len(lesson.judged) else [np.empty(0, np.uint64)]
     jobs = [partial(fit, skipped) for skipped in [*folds, *whole]]
     models = run_on_merged("trees", lesson.reductions(draw, _concatenated), jobs)
-    held_out = np.empty((len(lesson.judged), coding.width))
-    for fold in range(len(folds)):
-        chosen = np.flatnonzero(lesson.judged_folds == fold)
-        held_out[chosen] = models[fold](lesson.judged.rows[chosen])
-    return Learnt(models[-1], held_out)
+    return Learnt(models[-1], lesson.held_out(models[: len(folds)]))
 
 
 def random_trees(lesson: Lesson) -> Learnt | None:
     """With random thresholds, which make smoother steps and other errors."""
     return trees(lesson, extra_trees=True) if lesson.is_table else None
-
-
-def _outputs(coding: Coding) -> int:
-    return 1 if coding.has_classes and coding.width == 2 else coding.width
 
 
 def _drawn(coding: Coding, chances: Array, seed: int, block: Sample) -> list[Sample]:

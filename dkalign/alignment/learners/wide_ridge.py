@@ -44,11 +44,7 @@ def learn_wide_ridge(lesson: Lesson, steps: int = WIDE_STEPS, tol: float = 0.01)
     solution = solve_by_passes(summed, summed(None), penalties, diagonal, steps, tol)
     parts = np.hsplit(solution, 1 + len(folds))
     whole, *twins = (design.model(part, dtype) for part in parts)
-    held_out = np.empty((len(lesson.judged), coding.width))
-    for fold, twin in enumerate(twins):
-        chosen = np.flatnonzero(lesson.judged_folds == fold)
-        held_out[chosen] = twin(lesson.judged.rows[chosen])
-    return Learnt(whole, held_out)
+    return Learnt(whole, lesson.held_out(twins))
 
 
 def solve_by_passes(
@@ -107,30 +103,25 @@ class _Design:
     coding: Coding
     folds: Sequence[Array]
 
-    @property
-    def outputs(self) -> int:
-        """Two classes' scores mirror each other, so only the second's are solved for."""
-        return 1 if self.coding.has_classes and self.coding.width == 2 else self.coding.width
-
     def scorer(self, weights: Array, dtype: np.dtype) -> Parts:
         """The slopes, in the rows' precision, and the offsets."""
         return weights[:-1].astype(dtype), weights[-1] - self.mean @ weights[:-1]
 
     def model(self, weights: Array, dtype: np.dtype) -> Projection:
         model = Projection(self.basis, *self.scorer(weights, dtype))
-        if self.outputs == self.coding.width:
+        if self.coding.outputs == self.coding.width:
             return model
         return model.then(np.array([[-1, 1]], dtype), np.array([1, 0]))
 
     def sums(self, scorer: Parts | None, block: Sample) -> Parts:
         """Each column's products with the scores, or else the labels, and their plain sums."""
-        strips = spans(max(len(block), 1), MAX_WEIGHTS // self.outputs)
+        strips = spans(max(len(block), 1), MAX_WEIGHTS // self.coding.outputs)
         return reduce(_added, (self._sums(scorer, block[span]) for span in strips))
 
     def _sums(self, scorer: Parts | None, strip: Sample) -> Parts:
         rows, models = self.basis.selected(strip.rows), 1 + len(self.folds)
         if scorer is None:
-            scores = np.tile(self.coding(strip.y)[:, -self.outputs :], models)
+            scores = np.tile(self.coding(strip.y)[:, -self.coding.outputs :], models)
         else:
             scores = rows @ scorer[0] + scorer[1]
         scores *= self.coding.weights(strip)[:, None]
