@@ -14,6 +14,7 @@ if TYPE_CHECKING:
 
 # By the name of a pass, without its domain. A name that is not here speaks for itself.
 _ACTIVITIES = {
+    "picking columns": "picking out the columns to train on",
     "all columns": "training on every column",
     "anchors": "gathering rows",
     "apply": "applying the model",

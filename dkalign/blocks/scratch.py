@@ -15,28 +15,21 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager, suppress
 from contextvars import ContextVar
 from dataclasses import dataclass
-from functools import cached_property, partial
-from operator import add
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 import dask
 import numpy as np
 import psutil
-from dask.task_spec import TaskRef
+import scipy.sparse as sp
 from fsspec.core import url_to_fs
 from fsspec.implementations.local import LocalFileSystem
 
-from dkalign.blocks.engine import Graph, active_client, add_task, unique_name
-from dkalign.blocks.fused import add_block_tasks
-from dkalign.blocks.passes import Reduction, Stage, collect, run, run_stage
-from dkalign.blocks.plan import Plan
-from dkalign.blocks.rows import Rows
-from dkalign.blocks.sources import as_rows
+from dkalign.blocks.engine import active_client
 from dkalign.errors import InputError, reaching
-from dkalign.linalg.arrays import Array
+from dkalign.linalg.arrays import Array, Block
 
-_FEW_BYTES = 2**25
 _REQUESTS_AT_ONCE = 10
 _PREFIX = ".dkalign-scratch."
 _location: ContextVar[str | None] = ContextVar("scratch_folder", default=None)
@@ -111,6 +104,22 @@ class KeptArray:
 
 
 @dataclass(frozen=True)
+class KeptSparse:
+    """A CSR array in three temporary files. Slicing reads rows."""
+
+    data: KeptArray
+    indices: KeptArray
+    indptr: KeptArray
+    shape: tuple[int, int]
+
+    def __getitem__(self, rows: slice) -> Block:
+        ends = self.indptr[rows.start : rows.stop + 1]
+        entries = slice(int(ends[0]), int(ends[-1]))
+        arrays = self.data[entries], self.indices[entries], ends - ends[0]
+        return sp.csr_array(arrays, shape=(len(ends) - 1, self.shape[1]))
+
+
+@dataclass(frozen=True)
 class TemporaryFolder:
     url: str
 
@@ -125,7 +134,13 @@ class TemporaryFolder:
             system.pipe_file(path, data)
         return url
 
-    def keep(self, array: Array) -> KeptArray:
+    def keep(self, block: Block) -> KeptArray | KeptSparse:
+        if not sp.issparse(block):
+            return self._keep_array(block)
+        data, indices, indptr = map(self._keep_array, (block.data, block.indices, block.indptr))
+        return KeptSparse(data, indices, indptr, block.shape)
+
+    def _keep_array(self, array: Array) -> KeptArray:
         data = json.dumps(array.tolist()).encode() if array.dtype.hasobject else array.tobytes()
         return KeptArray(self.write(data), array.shape, array.dtype)
 
@@ -194,44 +209,3 @@ def _can_write(probe: str) -> bool:
         system.cat_file(path)
         return bool(TemporaryFolder(probe.rpartition("/")[0]).write(b""))
     return False
-
-
-@contextmanager
-def stored(name: str, rows: Rows) -> Iterator[Rows | None]:
-    """Dense `rows`, computed once. None if there is neither shared storage nor room in memory."""
-    size = len(rows) * rows.dtype.itemsize * float(np.prod(rows.tail))
-    with Scratch() as scratch:
-        if size > _FEW_BYTES and scratch.folder is not None:
-            (files,) = run(name, Reduction(partial(_keep, scratch.folder), add, rows), writes=True)
-            yield Rows.of(files, list(map(len, files)), rows.tail, rows.dtype)
-        elif size > _FEW_BYTES and size > (plan := Plan.current()).threads * plan.task_bytes / 2:
-            yield None
-        else:
-            yield _persisted(name, rows) if active_client() else as_rows(collect(name, rows))
-
-
-def _keep(folder: TemporaryFolder, _start: int, block: Array) -> list[KeptArray]:
-    return [folder.keep(block)]
-
-
-def _persisted(name: str, rows: Rows) -> Rows:
-    prefix = unique_name(name)
-    futures: Graph = {}
-    keys = [(prefix, index) for index in range(len(rows.blocks))]
-
-    def build() -> tuple[Graph, list[Any], list[Any]]:
-        graph: Graph = {}
-        add_block_tasks(graph, keys, _unchanged, [rows])
-        futures.update(zip(keys, active_client().get(graph, keys, sync=False), strict=True))
-        graph = dict(futures)
-        counted = [
-            add_task(graph, (f"count-{prefix}", key[1]), len, TaskRef(key)).key for key in keys
-        ]
-        return graph, counted, counted
-
-    lengths = run_stage(Stage(name, len(keys), rows.steps, writes=True), build)
-    return Rows.of([TaskRef(key) for key in keys], lengths, rows.tail, rows.dtype, graph=futures)
-
-
-def _unchanged(_start: int, block: Array) -> Array:
-    return block

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 Array: TypeAlias = NDArray[Any]
 Block: TypeAlias = Any
 """Rows in memory: an ndarray, a `csr_array`, or a one-dimensional array of objects."""
+_SEPARATE_VECTORS = 4
 
 
 def spans(total: int, size: int) -> Iterator[slice]:
@@ -52,6 +53,13 @@ def with_values(pattern: Block, values: Array) -> Block:
     return sp.csr_array((values, pattern.indices, pattern.indptr), shape=pattern.shape)
 
 
+def with_width(width: int, block: Block) -> Block:
+    """A CSR array with its last columns cut off, or empty ones added."""
+    if block.shape[1] >= width:
+        return block if block.shape[1] == width else block[:, :width]
+    return sp.csr_array((block.data, block.indices, block.indptr), shape=(block.shape[0], width))
+
+
 def unit_rows(block: Block) -> Block:
     """Scale each row to length one. All-zero rows stay zero."""
     norms = np.sqrt(squared_norms(block))
@@ -59,6 +67,19 @@ def unit_rows(block: Block) -> Block:
     if sp.issparse(block):
         return with_values(block, block.data * np.repeat(factors, np.diff(block.indptr)))
     return block * factors[:, None]
+
+
+def occupied_columns(block: Block) -> Array:
+    """The columns of a CSR array that have entries, in order."""
+    return np.flatnonzero(np.bincount(block.indices))
+
+
+def thin_product(matrix: Block, vectors: Array) -> Array:
+    """matrix @ vectors. SciPy multiplies by one vector four times as fast as by two."""
+    few = 1 < vectors.shape[1] <= _SEPARATE_VECTORS
+    if few and sp.issparse(matrix) and matrix.nnz > max(matrix.shape):
+        return np.column_stack([matrix @ vector for vector in vectors.T])
+    return np.asarray(matrix @ vectors)
 
 
 class ColumnPicker:
@@ -72,6 +93,12 @@ class ColumnPicker:
     def positions(self, block: Block) -> Array:
         """Each stored entry's place among the columns, or -1."""
         return self._position.take(block.indices)
+
+    def for_products(self, block: Block) -> Block:
+        """Quicker than a call: other columns' entries stay, as zeros in the first column."""
+        positions = self.positions(block)
+        parts = block.data * (positions >= 0), np.maximum(positions, 0, out=positions), block.indptr
+        return sp.csr_array(parts, shape=(block.shape[0], self.count))
 
     def __call__(self, block: Block) -> Block:
         positions = self.positions(block)

@@ -11,11 +11,10 @@ import scipy.sparse as sp
 from dkalign.linalg.arrays import Array, Block, ColumnPicker
 from dkalign.linalg.patches import RightFactor
 
-# A sparse column fuller than this is cheaper to multiply as a dense one.
-_DENSE_SHARE = 0.06
-# Few anchors are a model's, where dense columns slow down the prediction of a single row.
-_FEW_ANCHORS, _MAX_DENSE_COLUMNS = 1024, (512, 2048)
-_MAX_TERMS = 2**20
+# A sparse column fuller than this is cheaper to multiply as a dense one, in single precision.
+_DENSE_SHARE = 0.11
+_MAX_DENSE_COLUMNS = 4096
+_MAX_DENSE_BYTES = 2**26
 
 
 class InnerProducts:
@@ -28,7 +27,7 @@ class InnerProducts:
         self, anchors: Block, panels: list[slice], dtype: Any, extra: Sequence[Array | float]
     ) -> None:
         self._dtype = dtype
-        self._split = _ColumnSplit(anchors) if sp.issparse(anchors) else None
+        self._split = _ColumnSplit(anchors, dtype) if sp.issparse(anchors) else None
         dense = self.prepare(anchors, extra)[0]
         rare = self._split.rare(anchors) if self._split else None
         self._dense = [RightFactor(dense[panel]) for panel in panels]
@@ -53,17 +52,21 @@ class InnerProducts:
         if isinstance(rare, tuple):
             out += _row_product(rare[0], rare[1], self._rare[panel])
         elif rare is not None and rare.nnz:
-            out += _dense_product(rare, self._rare[panel])
+            # It adds the terms up where they belong, whereas SciPy would first list them.
+            from sklearn.utils.extmath import safe_sparse_dot
+
+            out += safe_sparse_dot(rare, self._rare[panel], dense_output=True)
 
 
 class _ColumnSplit:
     """The columns that sparse anchors occupy: the `common` ones dense, the `rare` ones sparse."""
 
-    def __init__(self, anchors: Block) -> None:
-        count, width = anchors.shape
-        columns, frequencies = np.unique(anchors.indices, return_counts=True)
-        common = np.flatnonzero(frequencies > _DENSE_SHARE * count)
-        most = _MAX_DENSE_COLUMNS[count > _FEW_ANCHORS]
+    def __init__(self, anchors: Block, dtype: Any) -> None:
+        (count, width), size = anchors.shape, np.dtype(dtype).itemsize
+        columns = np.flatnonzero(frequencies := np.bincount(anchors.indices))
+        frequencies = frequencies[columns]
+        common = np.flatnonzero(frequencies > _DENSE_SHARE * np.sqrt(size / 4) * count)
+        most = min(_MAX_DENSE_COLUMNS, _MAX_DENSE_BYTES // (size * max(count, 1)))
         common = common[np.argsort(-frequencies[common], kind="stable")[:most]]
         self.rare = ColumnPicker(np.delete(columns, common), width)
         self._count = len(common)
@@ -88,14 +91,3 @@ def _row_product(places: Array, values: Array, right: Block) -> Array:
     at = np.repeat(starts - np.cumsum(lengths) + lengths, lengths) + np.arange(lengths.sum())
     terms = right.data.take(at) * np.repeat(values, lengths)
     return np.bincount(right.indices.take(at), terms, right.shape[1])
-
-
-def _dense_product(left: Block, right: Block) -> Array:
-    """Lists every term and lets `toarray` add them up: SciPy's product would first merge them."""
-    lengths = np.diff(right.indptr).take(left.indices)
-    if lengths.sum() > _MAX_TERMS:
-        return (left @ right).toarray()
-    terms = right[left.indices]
-    terms.data *= np.repeat(left.data, lengths)
-    parts = terms.data, terms.indices, terms.indptr[left.indptr]
-    return sp.csr_array(parts, shape=(left.shape[0], right.shape[1])).toarray()

@@ -7,11 +7,12 @@ from dataclasses import replace
 import numpy as np
 import scipy.sparse as sp
 
-from dkalign.linalg.arrays import Array, Block, spans
+from dkalign.linalg.arrays import Array, Block, spans, with_values
 from dkalign.records import record
 
 _TILE_BYTES = 2**22
 _MIN_TILE_ROWS = 64
+_CANCELLING = 1e-3
 
 
 @record("moments")
@@ -100,10 +101,7 @@ def column_moments(block: Block) -> Moments:
     if not count:
         return Moments(0.0, np.zeros(width), np.zeros(width))
     if sp.issparse(block):
-        mean = np.bincount(block.indices, block.data, width) / count
-        stored = np.bincount(block.indices, np.square(block.data - mean[block.indices]), width)
-        zeros = count - np.bincount(block.indices, minlength=width)
-        return Moments(float(count), mean, stored + zeros * mean**2)
+        return _sparse_column_moments(block)
     # About the first row, so that a constant column has exactly no scatter.
     origin = block[0].astype(np.float64)
     total, squares = np.zeros(width), np.zeros(width)
@@ -112,3 +110,19 @@ def column_moments(block: Block) -> Moments:
         total += np.ones(len(tile)) @ tile
         squares += np.einsum("ij,ij->j", tile, tile)
     return Moments(float(count), origin + total / count, np.maximum(squares - total**2 / count, 0))
+
+
+def _sparse_column_moments(block: Block) -> Moments:
+    count, values = block.shape[0], block.data.astype(np.float64)
+    ones = np.ones(count)
+    mean = ones @ with_values(block, values)
+    mean /= count
+    scatter = ones @ with_values(block, np.square(values, out=values))
+    offsets = np.square(mean)
+    scatter -= np.multiply(offsets, count, out=offsets)
+    # That difference cancels only in a column that is nearly full, and far from zero.
+    full = np.flatnonzero(~(scatter >= np.multiply(offsets, _CANCELLING, out=offsets)))
+    for part in spans(len(full), max(_TILE_BYTES // (8 * count), _MIN_TILE_ROWS)):
+        careful = column_moments(block[:, full[part]].toarray())
+        mean[full[part]], scatter[full[part]] = careful.mean, careful.scatter
+    return Moments(float(count), mean, scatter)

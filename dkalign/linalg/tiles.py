@@ -53,10 +53,12 @@ class KernelTiles:
                 self._kernel.fill(prepared, panel, strip[:, columns])
             yield rows, strip
 
-    def matrix(self, block: Block) -> Array:
-        """All of K, for few rows."""
+    def matrix(self, block: Block, symmetric: bool = False) -> Array:
+        """All of K, for few rows. If they are the anchors, half of it is `symmetric`."""
         whole = np.empty((block.shape[0], self.width), self.dtype)
-        for rows, columns, tile in self.tiles(block):
+        for rows, columns, tile in self.tiles(block, upper=symmetric):
+            if symmetric:
+                whole[columns, rows] = tile.T
             whole[rows, columns] = tile
         return whole
 
@@ -125,3 +127,8 @@ def side_for_products() -> int:
 def gram(kernel: Kernel, rows: Block, anchors: Block) -> Array:
     """k(rows, anchors) in float64, for few of each."""
     return KernelTiles(kernel, anchors, np.float64).matrix(rows)
+
+
+def own_products(rows: Block) -> Array:
+    """rows @ rows.T in float32, for few rows."""
+    return KernelTiles(Kernel("linear", None, {}), rows, np.float32).matrix(rows, symmetric=True)

@@ -8,7 +8,7 @@ from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.svm import SVC, LinearSVC
 
 from dkalign import KOT, AlignedClassifier, AlignedRegressor, AlignmentWarning, InputError
-from dkalign.blocks import scratch
+from dkalign.blocks import keeping, scratch
 from dkalign.blocks.plan import Plan
 
 X, y, Xt = shifted_domains(300, 200)
@@ -58,7 +58,7 @@ def large():
 def test_the_svm_trains_on_every_row(large, where, client, tmp_path, monkeypatch):
     source, labels, target = large
     if where == "scratch":
-        monkeypatch.setattr(scratch, "_FEW_BYTES", 0)
+        monkeypatch.setattr(keeping, "_FEW_BYTES", 0)
     with scratch.scratch_folder(tmp_path):
         model = AlignedClassifier(KOT(4, n_landmarks=32), C=1).fit(source, labels, target)
     features, target_features = unit_features(model, source, target)
@@ -72,7 +72,7 @@ def test_with_no_room_for_features_it_trains_on_a_sample_and_says_so(large, monk
     expected = (
         AlignedClassifier(KOT(4, kernel="linear")).fit(source, labels, target).predict(target)
     )
-    monkeypatch.setattr(scratch, "_FEW_BYTES", 0)
+    monkeypatch.setattr(keeping, "_FEW_BYTES", 0)
     monkeypatch.setattr(scratch.Scratch, "folder", None)
     monkeypatch.setattr(Plan, "current", lambda: Plan(1, 2**20, 2**30))
     with pytest.warns(AlignmentWarning, match="weighted sample of 10,000"):

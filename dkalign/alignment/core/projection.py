@@ -2,20 +2,32 @@
 
 from __future__ import annotations
 
+from contextlib import AbstractContextManager, nullcontext
 from functools import cached_property, partial
 from typing import Any, Protocol
 
 import numpy as np
 import scipy.sparse as sp
 
+from dkalign.blocks.keeping import stored_if_room
 from dkalign.blocks.rows import Rows
-from dkalign.linalg.arrays import Array, Block, ColumnPicker, n_bytes, spans, unit_rows
+from dkalign.linalg.arrays import (
+    Array,
+    Block,
+    ColumnPicker,
+    n_bytes,
+    occupied_columns,
+    spans,
+    thin_product,
+    unit_rows,
+)
 from dkalign.linalg.kernels import Kernel
 from dkalign.linalg.tiles import KernelTiles
 from dkalign.records import record
 
 _PREPARED_BYTES = 2**25
 _TILE_BYTES = 2**21
+_FOLDED_WEIGHTS = 2**23
 
 
 class RowMap(Protocol):
@@ -37,6 +49,19 @@ class KernelBasis:
     @cached_property
     def tiles(self) -> KernelTiles:
         return KernelTiles(self.kernel, self.anchors, self.dtype)
+
+    @cached_property
+    def _occupied(self) -> InputBasis:
+        return InputBasis(self.anchors.shape[1], columns=occupied_columns(self.anchors))
+
+    def folded(self, weights: Array) -> tuple[KernelBasis | InputBasis, Array]:
+        """The same product. Under the linear kernel, sparse anchors add up to a weight a column."""
+        if self.kernel.name != "linear" or not sp.issparse(self.anchors) or not self.anchors.nnz:
+            return self, weights
+        if self._occupied.width * weights.shape[1] > _FOLDED_WEIGHTS:
+            return self, weights
+        by_column = self._occupied.selected(self.anchors).T @ weights
+        return self._occupied, by_column.astype(self.dtype)
 
     def product(self, block: Block, weights: Array) -> Array:
         groups = -(-n_bytes(self.anchors) // _PREPARED_BYTES)
@@ -67,6 +92,16 @@ class InputBasis:
         assert self.columns is not None
         return ColumnPicker(self.columns, self.n_columns)
 
+    @property
+    def width(self) -> int:
+        return self.n_columns if self.columns is None else len(self.columns)
+
+    def for_products(self, block: Block) -> Block:
+        """`selected`, for rows that will only be multiplied."""
+        if self.columns is None or not sp.issparse(block):
+            return self.selected(block)
+        return self._picker.for_products(unit_rows(block) if self.unit else block)
+
     def selected(self, block: Block) -> Block:
         """The features before the centre is subtracted. Sparse rows stay sparse."""
         block = unit_rows(block) if self.unit else block
@@ -83,10 +118,10 @@ class InputBasis:
         ):
             at = self._picker.positions(block)  # Building a sparse matrix would take longer.
             return np.asarray((block.data * (at >= 0))[None] @ weights[at], block.dtype)
-        block = self.selected(block)
+        block = self.for_products(block)
         cast = weights.astype(block.dtype, copy=False)
         if self.centre is None:
-            return np.asarray(block @ cast)
+            return thin_product(block, cast)
         if sp.issparse(block):
             return block @ weights - self.centre @ weights
         centre = self.centre.astype(block.dtype)
@@ -109,8 +144,16 @@ class Projection:
     def width(self) -> int:
         return len(self.offset)
 
+    @cached_property
+    def _factors(self) -> tuple[KernelBasis | InputBasis, Array]:
+        basis = self.basis
+        return (
+            basis.folded(self.weights) if isinstance(basis, KernelBasis) else (basis, self.weights)
+        )
+
     def __call__(self, block: Block) -> Array:
-        result = self.basis.product(block, self.weights)
+        basis, weights = self._factors
+        result = basis.product(block, weights)
         result += self.offset.astype(result.dtype, copy=False)
         return result
 
@@ -153,6 +196,14 @@ def mapped(rows: Rows, row_map: RowMap, dtype: Any = None) -> Rows:
         partial(_cast, row_map, dtype), tail=(row_map.width,), dtype=dtype, kind="dense"
     )
     return result.weighing(max(rows.row_bytes, 4 * row_map.width))
+
+
+def picked(rows: Rows, basis: InputBasis) -> AbstractContextManager[Rows]:
+    """The rows' columns in `basis`, for many passes. Sparse ones cost more to pick than to use."""
+    narrow = rows.map(basis.selected, tail=(basis.width,))
+    if rows.kind != "sparse":
+        return nullcontext(narrow)
+    return stored_if_room("picking columns", narrow)
 
 
 def _cast(row_map: RowMap, dtype: Any, block: Block) -> Array:

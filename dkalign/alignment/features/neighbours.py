@@ -8,8 +8,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from dkalign.linalg.arrays import Array, Block, spans, squared_norms, stack
-from dkalign.linalg.kernels import Kernel
-from dkalign.linalg.tiles import KernelTiles
+from dkalign.linalg.tiles import own_products
 
 _SCALE_NEIGHBOURS = 10
 _SPREAD_STEPS = 15
@@ -75,7 +74,8 @@ def squared_distances(rows: Block) -> Array:
     norms = squared_norms(rows)
     unit = norms.mean() or 1.0
     rows, norms = (rows / float(np.sqrt(unit))).astype(np.float32), norms / unit
-    distances = KernelTiles(Kernel("linear", None, {}), rows * -2, np.float32).matrix(rows)
+    distances = own_products(rows)
+    distances *= -2
     distances += norms.astype(np.float32)
     distances += norms.astype(np.float32)[:, None]
     return distances

@@ -60,9 +60,7 @@ class FeatureSpace:
     @property
     def basis_width(self) -> int:
         basis = self.basis
-        if isinstance(basis, KernelBasis):
-            return int(basis.anchors.shape[0])
-        return basis.n_columns if basis.columns is None else len(basis.columns)
+        return int(basis.anchors.shape[0]) if isinstance(basis, KernelBasis) else basis.width
 
     @property
     def width(self) -> int:

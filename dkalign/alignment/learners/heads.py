@@ -19,9 +19,9 @@ from dkalign.alignment.core.tasks import Classification, Regression, Task
 from dkalign.alignment.learners.ridge import ridge
 from dkalign.alignment.learners.svm import HingeSums, hinge_sums, minimise_hinge, signs_of
 from dkalign.blocks.engine import locally, single_threaded_blas
+from dkalign.blocks.keeping import stored
 from dkalign.blocks.passes import Reduction, collect, run, take
 from dkalign.blocks.rows import Rows
-from dkalign.blocks.scratch import stored
 from dkalign.blocks.sources import as_rows
 from dkalign.errors import warn
 from dkalign.linalg.arrays import Array

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial, reduce
 from itertools import accumulate
@@ -12,7 +13,7 @@ from typing import Any, Protocol, TypeVar
 import numpy as np
 
 from dkalign.alignment.core.problem import Problem
-from dkalign.alignment.core.projection import RowMap
+from dkalign.alignment.core.projection import InputBasis, RowMap, picked
 from dkalign.alignment.core.repeats import RowKeys
 from dkalign.alignment.core.samples import Sample
 from dkalign.alignment.core.tasks import Classification, Task
@@ -22,6 +23,7 @@ from dkalign.blocks.rows import Rows
 from dkalign.blocks.sources import as_rows
 from dkalign.linalg.arrays import Array, Block
 from dkalign.linalg.draws import generator
+from dkalign.linalg.moments import Moments
 from dkalign.records import record
 
 T = TypeVar("T")
@@ -98,6 +100,7 @@ class Lesson:
     Each of `sources` is the index of its first row among them all, then its rows, its labels and
     perhaps its weights. Rows with the same `keys` are held out together. `budget` is the
     most landmarks that the user allows, and `learnt` gathers what the learners have found so far.
+    `columns` are their moments, if an earlier pass gave them.
     """
 
     coding: Coding
@@ -108,6 +111,7 @@ class Lesson:
     seed: int
     budget: int | None = None
     learnt: dict[str, Learnt] = field(default_factory=dict)
+    columns: Moments | None = None
 
     @classmethod
     def of(
@@ -125,7 +129,8 @@ class Lesson:
             for domain in problem.sources
         )
         coding, is_table = Coding.of(problem.task, sample), bool(profile and profile.is_table)
-        return cls(coding, sources, sample, keys, is_table, problem.seed)
+        columns = None if profile else problem.source_columns  # Without one, no row is moved.
+        return cls(coding, sources, sample, keys, is_table, problem.seed, columns=columns)
 
     @classmethod
     def of_samples(
@@ -154,6 +159,16 @@ class Lesson:
         parts = [self.sample[np.flatnonzero(owners == owner)] for owner in np.unique(owners)]
         return Lesson.of_samples(self.coding, parts, self.is_table, self.seed, self.keys)
 
+    @contextmanager
+    def narrowed(self, basis: InputBasis) -> Iterator[Lesson]:
+        """For many passes over some of the columns. The sample keeps them all."""
+        with ExitStack() as stack:
+            sources = tuple(
+                (first, [stack.enter_context(picked(rows, basis)), *others])
+                for first, (rows, *others) in self.sources
+            )
+            yield replace(self, sources=sources)
+
     def __len__(self) -> int:
         return sum(len(rows[0]) for _, rows in self.sources)
 
@@ -166,7 +181,7 @@ class Lesson:
     def likely_passes(self) -> list[str]:
         """Those that the learners will probably make, for showing progress."""
         if self.sample.rows.shape[1] > MOMENT_COLUMNS:
-            return ["columns", *["all columns"] * (WIDE_STEPS + 1)]
+            return ["columns", "picking columns", *["all columns"] * (WIDE_STEPS + 1)]
         return ["linear model", *["trees"] * 2 * self.is_table]
 
     @cached_property

@@ -14,7 +14,7 @@ from dkalign.alignment.core.repeats import RowKeys
 from dkalign.alignment.core.samples import Sample
 from dkalign.alignment.learners.lesson import FEWEST_ROWS, WIDE_STEPS, Coding, Learnt, Lesson
 from dkalign.alignment.learners.ridge import given_penalty
-from dkalign.linalg.arrays import Array, spans
+from dkalign.linalg.arrays import Array, spans, thin_product
 from dkalign.linalg.moments import Moments, column_moments
 
 MAX_WEIGHTS = 2**20  # Of one model. Each pass ships them to every worker, and back.
@@ -25,25 +25,27 @@ def learn_wide_ridge(lesson: Lesson, steps: int = WIDE_STEPS, tol: float = 0.01)
     if len(lesson.sample) < FEWEST_ROWS:
         return None
     coding, dtype = lesson.coding, lesson.sample.rows.dtype
-    survey = partial(_surveyed, lesson.keys, lesson.fold_keys)
+    survey = partial(_surveyed, lesson.keys, lesson.fold_keys, lesson.columns is None)
     moments, folds = reduce(_merged, lesson.summed("columns", survey, _merged))
+    moments = lesson.columns or moments
     count = min(int(np.count_nonzero(moments.scatter)), MAX_WEIGHTS // coding.width)
     columns = np.sort(np.argsort(-moments.scatter, kind="stable")[:count])
     basis = InputBasis(len(moments.mean), columns=columns)
-    design = _Design(basis, moments.mean[columns], coding, folds)
+    design = _Design(moments.mean[columns], coding, folds)
     penalty = given_penalty(coding) or lesson.row_weight
     penalties = np.r_[np.full(count, penalty * moments.covariance[columns].sum()), 0][:, None]
     weight = coding.weights(lesson.sample).sum()
     diagonal = weight * np.r_[moments.covariance[columns], 1][:, None]
 
     def summed(weights: Array | None) -> Array:
-        model = None if weights is None else design.scorer(weights, dtype)
-        parts = reduce(_added, lesson.summed("all columns", partial(design.sums, model), _added))
+        sums = partial(design.sums, None if weights is None else design.scorer(weights, dtype))
+        parts = reduce(_added, narrow.summed("all columns", sums, _added))
         return np.r_[parts[0] - np.outer(design.mean, parts[1]), [parts[1]]]
 
-    solution = solve_by_passes(summed, summed(None), penalties, diagonal, steps, tol)
+    with lesson.narrowed(basis) as narrow:
+        solution = solve_by_passes(summed, summed(None), penalties, diagonal, steps, tol)
     parts = np.hsplit(solution, 1 + len(folds))
-    whole, *twins = (design.model(part, dtype) for part in parts)
+    whole, *twins = (design.model(basis, part, dtype) for part in parts)
     return Learnt(whole, lesson.held_out(twins))
 
 
@@ -78,10 +80,10 @@ Surveyed = tuple[Moments, list[Array]]
 Parts = tuple[Array, Array]
 
 
-def _surveyed(keys: RowKeys, folds: Sequence[Array], block: Sample) -> Surveyed:
-    """The columns' moments, and each fold's positions, so that no later pass hashes rows."""
-    found = keys(block)
-    return column_moments(block.rows), [block.positions[np.isin(found, fold)] for fold in folds]
+def _surveyed(keys: RowKeys, folds: Sequence[Array], measure: bool, block: Sample) -> Surveyed:
+    """The columns' moments if asked, and each fold's positions, so that no later pass hashes."""
+    found, moments = keys(block), column_moments(block.rows if measure else np.empty((0, 0)))
+    return moments, [block.positions[np.isin(found, fold)] for fold in folds]
 
 
 def _merged(first: Surveyed, second: Surveyed) -> Surveyed:
@@ -98,7 +100,6 @@ def _added(first: Parts, second: Parts) -> Parts:
 class _Design:
     """The matrix A = [columns - mean, 1], which is never formed. `folds` hold positions."""
 
-    basis: InputBasis
     mean: Array
     coding: Coding
     folds: Sequence[Array]
@@ -107,8 +108,8 @@ class _Design:
         """The slopes, in the rows' precision, and the offsets."""
         return weights[:-1].astype(dtype), weights[-1] - self.mean @ weights[:-1]
 
-    def model(self, weights: Array, dtype: np.dtype) -> Projection:
-        model = Projection(self.basis, *self.scorer(weights, dtype))
+    def model(self, basis: InputBasis, weights: Array, dtype: np.dtype) -> Projection:
+        model = Projection(basis, *self.scorer(weights, dtype))
         if self.coding.outputs == self.coding.width:
             return model
         return model.then(np.array([[-1, 1]], dtype), np.array([1, 0]))
@@ -119,12 +120,12 @@ class _Design:
         return reduce(_added, (self._sums(scorer, block[span]) for span in strips))
 
     def _sums(self, scorer: Parts | None, strip: Sample) -> Parts:
-        rows, models = self.basis.selected(strip.rows), 1 + len(self.folds)
+        rows, models = strip.rows, 1 + len(self.folds)
         if scorer is None:
             scores = np.tile(self.coding(strip.y)[:, -self.coding.outputs :], models)
         else:
-            scores = rows @ scorer[0] + scorer[1]
+            scores = thin_product(rows, scorer[0]) + scorer[1]
         scores *= self.coding.weights(strip)[:, None]
         for fold, part in zip(self.folds, np.hsplit(scores, models)[1:], strict=True):
             part[np.isin(strip.positions, fold)] = 0  # Each fold's model skips its rows.
-        return rows.T @ scores.astype(rows.dtype), scores.sum(axis=0)
+        return thin_product(rows.T, scores.astype(rows.dtype)), scores.sum(axis=0)

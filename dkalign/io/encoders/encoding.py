@@ -88,7 +88,7 @@ class _LotEncoder:
     scratch: TemporaryFolder | None
     lasting: str | None
 
-    def __call__(self, _start: int, lot: Array) -> list[Array | KeptArray]:
+    def __call__(self, _start: int, lot: Array) -> list[Any]:
         items = [File(absolute(path), 0, path) for path in lot] if self.pictures else list(lot)
         if self.lasting is None:
             vectors = embed(self.encoder, items)

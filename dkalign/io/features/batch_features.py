@@ -41,7 +41,6 @@ class BatchTally:
 
     parts: list[dict[str, Any]] = field(default_factory=list)
     files: list[tuple[str, int]] = field(default_factory=list)
-    width: int = 0
     totals: Any = 0
     levels: Counter[tuple[int, str]] = field(default_factory=Counter)
     classes: Counter[str] = field(default_factory=Counter)
@@ -59,7 +58,6 @@ class BatchTally:
             else BatchTally(
                 self.parts + later.parts,
                 self.files + later.files,
-                max(self.width, later.width),
                 self.totals + later.totals,
                 self.levels + later.levels,
                 self.classes + later.classes,
@@ -103,8 +101,7 @@ def tally_of(cells: Cells, columns: Columns, regression: bool) -> BatchTally:
             rows = count_terms(text) if columns.terms else count_words(text)
             tally.term_totals = documents_with_terms(rows)
     if rows is not None:
-        part |= {"data": rows.data, "indices": rows.indices, "indptr": rows.indptr}
-        tally.width = rows.shape[1]
+        part["matrix"] = rows
     if cells.matrix is None and columns.tabular.features:
         part["values"] = _table_values(column, columns, cells, tally)
     if columns.id is not None:

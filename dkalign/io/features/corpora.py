@@ -39,7 +39,7 @@ from dkalign.io.formats.column_names import listed
 from dkalign.io.formats.numbers import to_text
 from dkalign.io.formats.tables.frames import strings
 from dkalign.io.storage.row_sources import RowData, mapped
-from dkalign.linalg.arrays import Array, Block
+from dkalign.linalg.arrays import Array, Block, with_width
 from dkalign.records import record
 
 WORDS_WEIGHT, EMBEDDING_WEIGHT, COLUMNS_WEIGHT = 1.0, 0.6, 1.0
@@ -226,7 +226,7 @@ class _Joining:
 
 def _word_features(idf: Array, counts: sp.csr_array) -> sp.csr_array:
     """The words are the first of the terms, which is what a newly converted store holds."""
-    return tf_idf(idf, counts if counts.shape[1] == HASHED_COLUMNS else counts[:, :HASHED_COLUMNS])
+    return tf_idf(idf, with_width(HASHED_COLUMNS, counts))
 
 
 def _encoder_summary(columns: Columns, width: int) -> dict[str, Any]:

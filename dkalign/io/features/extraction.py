@@ -21,8 +21,8 @@ from dkalign.io.formats.batches import Cells, Piece, Request, runs
 from dkalign.io.formats.column_names import listed, name_key
 from dkalign.io.formats.numbers import CellError
 from dkalign.io.formats.opening import Tables
-from dkalign.io.storage.row_sources import Converted, RowData, SparseRows, joined, mapped
-from dkalign.linalg.arrays import Array
+from dkalign.io.storage.row_sources import Converted, RowData, joined, mapped
+from dkalign.linalg.arrays import Array, with_width
 
 # Features may take about so many times the bytes that decide whether a file is small.
 _TERMS_GROWTH, _EMBEDDINGS_GROWTH = 4, 32
@@ -46,7 +46,7 @@ def extract_tables(tables: Tables, columns: Columns, wanted: Wanted) -> Extracte
     for note in sorted(tally.notes):
         warn(f"{name}: {note}.")
     found = Extracted(name, "table", np.empty((0, 0)), columns=columns, totals=tally.totals)
-    if "indptr" in tally.parts[0]:
+    if "matrix" in tally.parts[0]:
         found = replace(found, kind="text" if columns.text else "svmlight", values=_sparse(tally))
         if columns.text:
             found = _with_text(found, tally)
@@ -115,10 +115,11 @@ def _cast(dtype: np.dtype[Any], block: Array) -> Array:
 
 
 def _sparse(tally: BatchTally) -> RowData:
-    sources = [SparseRows(p["data"], p["indices"], p["indptr"], tally.width) for p in tally.parts]
-    lengths, data = [len(source.indptr) - 1 for source in sources], sources[0].data
-    entries = sum(len(source.data) for source in sources) / max(sum(lengths), 1)
-    layout = ((tally.width,), data.dtype, "sparse", 4 + (4 + max(data.dtype.itemsize, 4)) * entries)
+    parts = [part["matrix"] for part in tally.parts]
+    (lengths, widths), data = zip(*(part.shape for part in parts), strict=True), parts[0].data
+    sources = [Converted(part, partial(with_width, max(widths))) for part in parts]
+    entries = sum(len(part.data) for part in parts) / max(sum(lengths), 1)
+    layout = ((max(widths),), data.dtype, "sparse", 4 + (4 + max(data.dtype.itemsize, 4)) * entries)
     return joined(sources, lengths, not isinstance(data, np.ndarray), *layout)
 
 

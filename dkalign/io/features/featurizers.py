@@ -6,7 +6,6 @@ from operator import itemgetter
 from typing import Any
 
 import numpy as np
-import scipy.sparse as sp
 
 from dkalign.blocks.passes import collect, take
 from dkalign.blocks.rows import Rows
@@ -24,7 +23,7 @@ from dkalign.io.formats.opening import open_input
 from dkalign.io.inputs import extract_like
 from dkalign.io.storage.row_sources import RowData, mapped
 from dkalign.io.storage.workspace import is_small
-from dkalign.linalg.arrays import Array, Block
+from dkalign.linalg.arrays import Array, Block, with_width
 from dkalign.linalg.draws import draw_indices
 from dkalign.records import record
 
@@ -72,7 +71,7 @@ class ArrayFeaturizer(Featurizer):
         if found.kind == "svmlight" and (found.width <= self.width or self.open_ended):
             if found.width > self.width:
                 warn(f"{found.name}: indices above {self.width - 1} are new, and were left out.")
-            return mapped(found.values, partial(_resized, self.width), tail=(self.width,))
+            return mapped(found.values, partial(with_width, self.width), tail=(self.width,))
         return _as_array(found, self.columns.numeric, self.width)
 
     def summary(self) -> dict[str, Any]:
@@ -252,12 +251,6 @@ def _as_array(found: Extracted, names: tuple[str, ...], width: int) -> RowData:
             "Give the same features in the same order."
         )
     return found.values
-
-
-def _resized(width: int, block: Block) -> Block:
-    if block.shape[1] > width:
-        return block[:, :width]
-    return sp.csr_array((block.data, block.indices, block.indptr), shape=(block.shape[0], width))
 
 
 def mismatch(found: Extracted, wanted: str) -> InputError:

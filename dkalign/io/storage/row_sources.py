@@ -31,13 +31,13 @@ def mapped(data: RowData, function: Callable[[Block], Block], **changes: Any) ->
 
 @dataclass(frozen=True)
 class SparseRows:
-    """CSR rows from three flat arrays. Unless `name` is None, they are checked first."""
+    """CSR rows from three flat arrays. They are checked first."""
 
     data: Any
     indices: Any
     indptr: Any
     width: int
-    name: str | None = None
+    name: str
 
     @property
     def chunks(self) -> tuple[int, ...]:
@@ -47,8 +47,6 @@ class SparseRows:
         ends = self.indptr[rows.start : rows.stop + 1]
         entries, shape = slice(int(ends[0]), int(ends[-1])), (len(ends) - 1, self.width)
         arrays = self.data[entries], self.indices[entries], ends - ends[0]
-        if self.name is None:
-            return sp.csr_array(arrays, shape=shape)
         with refusing_damage(self.name, "a CSR matrix"):
             block = sp.csr_array(arrays, shape=shape)
             block.check_format(full_check=True)  # SciPy's products trust the indices.

@@ -6,7 +6,6 @@ shown of it, so that new words are learnt freely and known ones keep their meani
 
 from __future__ import annotations
 
-from dataclasses import dataclass
 from functools import partial
 from operator import add
 
@@ -15,14 +14,14 @@ from scipy.linalg import lapack
 
 from dkalign.alignment.auto.shift import Shift
 from dkalign.alignment.core.blends import Blend, blend
-from dkalign.alignment.core.projection import InputBasis, Projection, RowMap
+from dkalign.alignment.core.projection import InputBasis, Projection, RowMap, picked
 from dkalign.alignment.learners.wide_ridge import MAX_WEIGHTS, solve_by_passes
 from dkalign.blocks.forecast import expecting
 from dkalign.blocks.passes import Reduction, run
-from dkalign.linalg.arrays import Array, Block, with_values
-from dkalign.linalg.kernels import Kernel
+from dkalign.blocks.rows import Rows
+from dkalign.linalg.arrays import Array, Block, occupied_columns, thin_product, with_values
 from dkalign.linalg.scores import probabilities
-from dkalign.linalg.tiles import KernelTiles
+from dkalign.linalg.tiles import own_products
 
 _PASSES = 5
 
@@ -38,15 +37,14 @@ def with_own_words(shift: Shift, model: Blend, scores: Array) -> tuple[Blend, Ar
 def _from_sample(shift: Shift, first: Array) -> tuple[Projection, Array]:
     """What to add to the `first` scores, and each row's sum had the row been left out."""
     target, unit = shift.target, shift.teacher.members["linear"].factor
-    columns = np.unique(target.rows.indices)
+    columns = occupied_columns(target.rows)
     basis = InputBasis(target.rows.shape[1], columns=columns)
     rows, freedom = basis.selected(target.rows), 1 / _penalties(shift, columns)
     scaled = with_values(rows, rows.data * np.sqrt(freedom, dtype=rows.dtype)[rows.indices])
     noise = np.ones(len(first))
     if target.known is not None:
         noise[-len(target.known) :] = shift.tuning.label_noise
-    gram = KernelTiles(Kernel("linear", None, {}), scaled, np.float32).matrix(scaled)
-    inverse = _inverse(gram, noise)
+    inverse = _inverse(own_products(scaled), noise)
     scores = first
     for _ in range(shift.tuning.word_rounds):
         labels = probabilities(scores, _sharpness(shift, scores))
@@ -66,47 +64,46 @@ def _from_all_rows(shift: Shift, plain: RowMap, words: Projection, scores: Array
     assert domain is not None and domain.columns is not None
     count = min(int(np.count_nonzero(domain.columns.scatter)), MAX_WEIGHTS // words.width)
     columns = np.sort(np.argsort(-domain.columns.scatter, kind="stable")[:count])
-    design = _Centred(
-        InputBasis(domain.rows.tail[0], columns=columns), domain.columns.mean[columns]
-    )
+    basis = InputBasis(domain.rows.tail[0], columns=columns)
+    mean, dtype = domain.columns.mean[columns], domain.rows.dtype
     unit, sharpness = shift.teacher.members["linear"].factor, _sharpness(shift, scores)
 
-    dtype = domain.rows.dtype
+    def summed(function: partial[Array], rows: Rows) -> Array:
+        return np.asarray(run("all columns", Reduction(function, add, rows))[0])
 
-    def summed(function: partial[Array]) -> Array:
-        return np.asarray(run("all columns", Reduction(function, add, domain.rows))[0])
-
-    with expecting(*["all columns"] * (_PASSES + 1)):
-        right = summed(partial(design.misses, plain, words, sharpness, unit))
-        weights = solve_by_passes(
-            lambda w: summed(partial(design.product, w.astype(dtype), -design.mean @ w)),
-            right[:-1] - np.outer(design.mean, right[-1]),
-            _penalties(shift, columns)[:, None],
-            domain.columns.scatter[columns][:, None],
-            _PASSES,
-        )
-    return Projection(design.basis, weights.astype(dtype), -design.mean @ weights)
+    with expecting("all columns", "picking columns", *["all columns"] * _PASSES):
+        right = summed(partial(_misses, basis, plain, words, sharpness, unit), domain.rows)
+        with picked(domain.rows, basis) as narrow:
+            weights = solve_by_passes(
+                lambda w: summed(partial(_scatter_times, w.astype(dtype), -mean @ w), narrow),
+                right[:-1] - np.outer(mean, right[-1]),
+                _penalties(shift, columns)[:, None],
+                domain.columns.scatter[columns][:, None],
+                _PASSES,
+            )
+    return Projection(basis, weights.astype(dtype), -mean @ weights)
 
 
-@dataclass(frozen=True)
-class _Centred:
-    basis: InputBasis
-    mean: Array
+def _misses(
+    basis: InputBasis,
+    plain: RowMap,
+    words: RowMap,
+    sharpness: float,
+    unit: float,
+    _: int,
+    block: Block,
+) -> Array:
+    """Each column's product with what the scores lack of their labels, then the plain sum."""
+    scores = plain(block)
+    misses = probabilities(scores + words(block), sharpness) * unit - scores
+    products = thin_product(basis.for_products(block).T, misses.astype(block.dtype))
+    return np.vstack([products, misses.sum(axis=0)], dtype=block.dtype)
 
-    def misses(
-        self, plain: RowMap, words: RowMap, sharpness: float, unit: float, _: int, block: Block
-    ) -> Array:
-        """Each column's product with what the scores lack of their labels, then the plain sum."""
-        scores = plain(block)
-        misses = probabilities(scores + words(block), sharpness) * unit - scores
-        products = self.basis.selected(block).T @ misses.astype(block.dtype)
-        return np.vstack([products, misses.sum(axis=0)], dtype=block.dtype)
 
-    def product(self, weights: Array, offset: Array, _: int, block: Block) -> Array:
-        rows = self.basis.selected(block)
-        scores = rows @ weights + offset
-        # The scores of all rows add up to zero, so the columns need no centring.
-        return np.asarray(rows.T @ scores.astype(rows.dtype))
+def _scatter_times(weights: Array, offset: Array, _: int, rows: Block) -> Array:
+    """The scores of all rows add up to zero, so the columns need no centring."""
+    scores = thin_product(rows, weights) + offset
+    return thin_product(rows.T, scores.astype(rows.dtype))
 
 
 def _penalties(shift: Shift, columns: Array) -> Array:
