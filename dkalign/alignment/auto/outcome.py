@@ -75,7 +75,7 @@ def _facts(state: AutoState, shift: Shift, decision: Decision) -> Facts:
     return {
         "method": "auto",
         "solver": "landmarks",
-        "kernel": "rbf",
+        "kernel": span.space.kernel.name,
         "gamma": span.space.kernel.gamma,
         "penalty": span.penalty if np.ptp(span.penalty) else float(span.penalty[0]),
         "target_scale": float(factors[0].sum() / (factors[1].sum() or 1)),

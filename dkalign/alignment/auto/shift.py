@@ -151,7 +151,8 @@ class Shift:
     def _own_variance(self) -> float:
         """In the kernel's whole feature space, which does not depend on where the target lies."""
         rows = self.teacher.shared.unclipped()(self.target.rows[:: len(self.target) // 256 + 1])
-        return float(1 - gram(self.span.space.kernel, rows, rows).mean())
+        values = gram(self.span.space.kernel, rows, rows)
+        return float(values.diagonal().mean() - values.mean())
 
     @cached_property
     def _coordinates(self) -> Array:

@@ -11,7 +11,7 @@ from dkalign.alignment.core.problem import Domain
 from dkalign.alignment.core.projection import KernelBasis
 from dkalign.alignment.core.samples import Sample
 from dkalign.alignment.core.survey import SAMPLE_ROWS
-from dkalign.alignment.features.bandwidth import rbf_kernel
+from dkalign.alignment.features.bandwidth import default_kernel
 from dkalign.alignment.features.space import FeatureSpace
 from dkalign.blocks.passes import take
 from dkalign.blocks.plan import Plan
@@ -35,8 +35,8 @@ class Landmarks:
 
     @classmethod
     def drawn(cls, source: Sample, target: Sample, count: int, seed: int) -> Landmarks:
-        """Half from each, under the source's RBF kernel."""
-        kernel = rbf_kernel(source.rows, seed, source.column_moments())
+        """Half from each, under the kernel that suits the source."""
+        kernel = default_kernel(source.rows, seed, source.column_moments())
         space, (theirs, own) = sampled_space(
             kernel, [source, target], count, source.rows.dtype, seed
         )
