@@ -130,8 +130,8 @@ class KernelMatrix:
         row_bytes = max(self.rows.row_bytes, self.anchors.row_bytes) + 8 * n_columns
         plan.require_task(64 * _PAIR_COPIES * row_bytes, "The exact solver", _REMEDY)
         fitting = int(min(plan.task_bytes / _PAIR_COPIES, _MAX_PAIR_BYTES) / row_bytes)
-        side = 3 * sqrt(2 * plan.threads if self.symmetric else plan.threads)
-        least = TILE_SIDE * (3 if self.rows.kind == "sparse" else 2)  # Those take long to prepare.
+        side = 2 * sqrt(2 * plan.threads if self.symmetric else plan.threads)
+        least = TILE_SIDE * (4 if self.rows.kind == "sparse" else 2)  # Those take long to prepare.
 
         def parts(count: int) -> list[slice]:
             balanced = ceil(count / side / _WHOLE_PATCHES) * _WHOLE_PATCHES

@@ -17,6 +17,7 @@ from dkalign.records import record
 
 # float32 loses about this many units of round-off in an exponent before float64 takes over.
 _LARGEST_SINGLE_EXPONENT = 64
+_ORIGIN_ROWS = 256
 _NEGLIGIBLE_RANGE = 0.75  # Of the exponents that a dtype has: 10⁻²⁸ in float32.
 
 
@@ -71,7 +72,8 @@ class _Gaussian:
         self._unit = math.log(2) if has_avx512() else 1.0
         self._scale = math.sqrt(2 * (kernel.gamma or 0) / self._unit)
         # Far from the origin the three terms would cancel.
-        self._origin = None if sp.issparse(anchors) else anchors.mean(0, np.float64).astype(dtype)
+        some = None if sp.issparse(anchors) else anchors[:: len(anchors) // _ORIGIN_ROWS + 1]
+        self._origin = None if some is None else some.mean(0, np.float64)
         self.dtype = dtype
         scaled, norms = self._scaled(anchors)
         if norms.min(initial=0) * self._unit < -_LARGEST_SINGLE_EXPONENT:
@@ -83,11 +85,14 @@ class _Gaussian:
         self._floor = _NEGLIGIBLE_RANGE * math.log(np.finfo(self.dtype).tiny) / self._unit
 
     def _scaled(self, rows: Block) -> tuple[Block, Array]:
+        wide = np.result_type(rows.dtype, self.dtype)  # Rounding comes last, whatever the units.
         if self._origin is None:
-            scaled = with_values(rows, np.multiply(rows.data, self._scale, dtype=self.dtype))
+            values = np.multiply(rows.data, self._scale, dtype=wide)
+            scaled = with_values(rows, values.astype(self.dtype, copy=False))
             return scaled, squared_norms(scaled) / -2
-        scaled = np.subtract(rows, self._origin, dtype=self.dtype)
+        scaled = np.subtract(rows, self._origin, dtype=wide)
         scaled *= self._scale
+        scaled = scaled.astype(self.dtype, copy=False)
         return scaled, np.einsum("ij,ij->i", scaled, scaled) / -2
 
     def prepare(self, rows: Block) -> Any:

@@ -92,7 +92,7 @@ def top_eigenpairs(
             space.restart(rotation[:, : 2 * width], values[: 2 * width])
         if precondition is not None:
             directions = precondition(directions, leading)
-        if not space.extend(directions[:, residuals > np.maximum(tol * leading / 16, noise)]):
+        if not space.extend(directions[:, residuals > np.maximum(tol * leading / 4, noise)]):
             converged = True
             break
     kept = min(count, int(np.sum(leading > cutoff)))

@@ -11,11 +11,11 @@ from typing import Any
 import numpy as np
 
 from dkalign.alignment.core.problem import Alignment, Domain, Problem
-from dkalign.alignment.core.projection import KernelBasis, Projection, ProjectionSum, RowMap, mapped
+from dkalign.alignment.core.projection import KernelBasis, Projection, ProjectionSum, RowMap
 from dkalign.alignment.features import landmarks
 from dkalign.alignment.kernel.gram_blocks import anchor_rows
 from dkalign.alignment.kernel.settings import Settings
-from dkalign.alignment.kernel.summaries import full_moments
+from dkalign.alignment.kernel.starting import FOLLOWING, Rough, rough_eigenpairs
 from dkalign.blocks.passes import collect
 from dkalign.blocks.plan import Plan
 from dkalign.blocks.products import KernelMatrix
@@ -25,7 +25,6 @@ from dkalign.linalg.draws import generator
 from dkalign.linalg.kernels import Kernel
 from dkalign.linalg.krylov import (
     BASIS_BLOCKS,
-    RANK_CUTOFF,
     Eigenpairs,
     apply_function,
     block_width,
@@ -40,19 +39,28 @@ from dkalign.linalg.maps import (
     orientation,
     transport_matrix,
 )
-from dkalign.linalg.roots import EPS, positive_eigenpairs
+from dkalign.linalg.roots import EPS
 
-_START_LANDMARKS = 512
-_FOLLOWING = 96
+_CHECKED_ROWS = 512
 # Under this share of k(x, x), an eigenvalue is lost in the round-off of float32 kernel values.
 _SINGLE_EIGENVALUE = 1e-4
+# From this tolerance up, float32 passes are as good for float64 rows, and twice as quick.
+_SINGLE_TOLERANCE = 1e-3
 
 
 def solve_exact(settings: Settings, problem: Problem) -> Alignment:
-    target = CentredKernel(settings.kernel, problem.target, problem.dtype)
-    sources = [CentredKernel(settings.kernel, domain, problem.dtype) for domain in problem.sources]
+    is_coarse = settings.kernel.name == "rbf" and settings.tolerance >= _SINGLE_TOLERANCE
+    dtype = np.dtype(np.float32) if is_coarse else problem.dtype
+    *sources, target = (
+        CentredKernel(settings.kernel, each, dtype, problem.dtype) for each in problem.domains
+    )
     solving = [*sources, target] if settings.needs_source_pairs else [target]
-    solved = [each.solve(settings.count, settings.tolerance, problem.seed) for each in solving]
+    wanted = [(each.domain, each.has_cheap_passes) for each in solving]
+    starts = rough_eigenpairs(settings, wanted, dtype, problem.seed)
+    solved = [
+        each.solve(start, settings.count, settings.tolerance, problem.seed)
+        for each, start in zip(solving, starts, strict=True)
+    ]
     count = settings.kept_count([pairs for pairs, _ in solved])
     *source_pairs, pairs = kept = [found.top(count) for found, _ in solved]
     rho = settings.resolved_rho(kept)
@@ -82,7 +90,7 @@ def client_bytes(settings: Settings, rows: Sequence[Rows]) -> float:
     """The model's rows (twice, while they are gathered) and the longest Krylov basis."""
     anchors = rows if settings.map == "kwc" else rows[-1:]
     held = 0 if settings.kernel.name == "precomputed" else rows[-1].row_bytes
-    columns = 3 * (BASIS_BLOCKS + 2) * block_width(settings.count) + _FOLLOWING
+    columns = 3 * (BASIS_BLOCKS + 2) * block_width(settings.count) + FOLLOWING
     longest = max(map(len, rows))
     return 2 * held * sum(map(len, anchors)) + 8 * min(columns, 3 * longest) * longest
 
@@ -96,10 +104,13 @@ def require_memory(settings: Settings, rows: Sequence[Rows]) -> None:
 
 
 class CentredKernel:
-    """C = H K H / N of one domain, as a product that takes one pass."""
+    """C = H K H / N of one domain, as a product that takes one pass in `dtype`.
 
-    def __init__(self, kernel: Kernel, domain: Domain, dtype: Any) -> None:
-        self.kernel, self.domain, self.dtype = kernel, domain, dtype
+    Its projections are at least as precise as `result`.
+    """
+
+    def __init__(self, kernel: Kernel, domain: Domain, dtype: Any, result: Any) -> None:
+        self.kernel, self.domain, self.dtype, self._result = kernel, domain, dtype, result
         self.passes = 0
         self._row_means: Array | None = None
         self._kept: KernelMatrix | None = None
@@ -136,12 +147,13 @@ class CentredKernel:
             product, self._row_means = product[:, :-1], product[:, -1]
         return product - product.mean(axis=0)
 
-    def solve(self, count: int, tol: float, seed: int) -> tuple[Eigenpairs, Array]:
-        """The top eigenpairs, started from a landmark estimate, and C times their vectors."""
-        width = min(block_width(count), len(self) + 2)
-        values, vectors, scale = self._estimate(width + _FOLLOWING, seed)
-        known = min(width - 2, len(values))  # Random columns find what the landmarks missed.
-        random = generator(seed, "start").standard_normal((len(self), width - known))
+    def solve(self, rough: Rough, count: int, tol: float, seed: int) -> tuple[Eigenpairs, Array]:
+        """The top eigenpairs, started from `rough` ones, and C times their vectors."""
+        values, vectors, scale = rough
+        width = min(block_width(count), len(self) + 3)
+        # Two random columns find what the landmarks missed, and one is left for the row means.
+        known = min(width - 3, len(values))
+        random = generator(seed, "start").standard_normal((len(self), width - 1 - known))
         start = np.c_[vectors[:, :known], random - random.mean(axis=0)]
         eps = float(np.finfo(self.dtype).eps)
         if len(values) < count or values[count - 1] < _SINGLE_EIGENVALUE * scale:
@@ -151,19 +163,10 @@ class CentredKernel:
         with self.iterating(width):
             return top_eigenpairs(self, start, count, tol, eps, scale, following)
 
-    def _estimate(self, count: int, seed: int) -> tuple[Array, Array, float]:
-        """Nyström's eigenvalues and unit eigenvectors, and about the mean of k(x, x)."""
-        size = max(min(len(self) // 32, 2 * _START_LANDMARKS), _START_LANDMARKS)
-        if self.domain.rows.kind != "dense" and self._matrix.can_be_kept:
-            size = 0  # Passes over kept values cost less than a better start would.
-        size = max(size, 3 * count // 2)
-        space, _ = landmarks.drawn_space(self.kernel, [self.domain], size, self.dtype, seed)
-        (moments,) = full_moments(space, [self.domain.rows])
-        values, vectors = positive_eigenpairs(moments.covariance, RANK_CUTOFF / 64)
-        values, vectors = values[:count], vectors[:, :count]
-        scores = space.projection(vectors / np.sqrt(len(self) * values), moments.mean)
-        scale = float(moments.mean @ moments.mean + np.trace(moments.covariance))
-        return values, collect(f"{self.domain.name} start", mapped(self.domain.rows, scores)), scale
+    @property
+    def has_cheap_passes(self) -> bool:
+        """Over kept values, where they cost less than a better start would."""
+        return self.domain.rows.kind != "dense" and self._matrix.can_be_kept
 
     def projection(self, coefficients: Array) -> Projection:
         """The map from a row to its centred kernel row @ coefficients."""
@@ -174,7 +177,7 @@ class CentredKernel:
         anchors = collect(f"{self.domain.name} rows", self.anchors)
         if len(self.anchors.blocks) == 1:  # It may be the caller's own array.
             anchors = anchors.copy()
-        basis = KernelBasis(self.kernel, anchors, np.dtype(self.dtype).name)
+        basis = KernelBasis(self.kernel, anchors, np.result_type(self.dtype, self._result).name)
         return Projection(basis, weights, -self._row_means @ weights)
 
     def scores_of(self, other: Domain, projection: Projection) -> Array:
@@ -228,7 +231,7 @@ def _mle_correction(
     settings: Settings, source: CentredKernel, scores: Array, rho: float
 ) -> tuple[Array, Array]:
     if not settings.kernel.is_definite:  # No eigensolve has checked the source's kernel.
-        landmarks.drawn_space(settings.kernel, [source.domain], _START_LANDMARKS, source.dtype, 0)
+        landmarks.drawn_space(settings.kernel, [source.domain], _CHECKED_ROWS, source.dtype, 0)
     with source.iterating(scores.shape[1]):
         applied = apply_function(
             source,
