@@ -82,6 +82,11 @@ column_options = combined(
         metavar="NAME_OR_FOLDER",
         help="Pretrained model that embeds the text, or a folder of pictures.",
     ),
+    click.option(
+        "--single-words",
+        is_flag=True,
+        help="Leave out word pairs and character grams: far quicker, and less accurate.",
+    ),
     click.option("--ignore", metavar="COL", multiple=True, help="Leave this column out."),
     click.option(
         "--weight", metavar="COL", help="Column of source rows' weights; never a feature."

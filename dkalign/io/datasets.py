@@ -105,6 +105,7 @@ def read_domains(
     encoding: str | None = None,
     decimal: str | None = None,
     scratch: Location | None = None,
+    single_words: bool = False,
 ) -> Iterator[Domains]:
     """Read a labelled source and a target as `Domains`, as `dkalign fit` does.
 
@@ -134,6 +135,9 @@ def read_domains(
         A workbook's sheet, the text encoding and the decimal mark, if not the ones found.
     scratch : path or URL, optional
         Where to keep the temporary files. Every worker must see it.
+    single_words : bool
+        Count the text's words alone, without pairs and character grams. A large corpus then
+        takes far less time and disk, and loses some accuracy.
 
     Examples
     --------
@@ -152,7 +156,7 @@ def read_domains(
         choices = _with_label(choices, first, second, target_label)
         # Both inputs are parsed before either is encoded, so that a fault shows at once.
         wanted = Wanted(choices, labels=True, regression=regression, encoded=False)
-        found = _read_whole(first, wanted, reading, encoder)
+        found = _read_whole(first, replace(wanted, single_words=single_words), reading, encoder)
         if found.unlabelled and found.labels is not None:
             remedy = "Label or remove such source rows"
             if found.kind == "pictures":
@@ -249,12 +253,15 @@ def read_alone(
     reading: Reading,
     scratch: Scratch,
     encoder: Location | None = None,
+    single_words: bool = False,
 ) -> Extracted:
     """Read one input with its labels, if it has any, and its ids."""
     opened = open_input(data, "data", reading, scratch)
     if choices.label is None and opened.header:
         choices = replace(choices, label=find_label(opened.header, None, reading.expected))
-    wanted = Wanted(choices, labels=True, ids=True, regression=regression)
+    wanted = Wanted(
+        choices, labels=True, ids=True, regression=regression, single_words=single_words
+    )
     return _read_whole(opened, wanted, reading, encoder)
 
 

@@ -27,7 +27,7 @@ class NoEncoderError(InputError):
 
 def extract(opened: Input, wanted: Wanted) -> Extracted:
     if isinstance(opened, Tables):
-        columns = _columns(opened, wanted)
+        columns = _with_word_choice(_columns(opened, wanted), wanted, opened.name)
         if columns.date:
             columns = with_date_orders(columns, opened.sample, opened.name)
         return extract_tables(opened, columns, wanted)
@@ -35,9 +35,10 @@ def extract(opened: Input, wanted: Wanted) -> Extracted:
         from dkalign.io.converted import read_converted
 
         if (found := read_converted(opened, wanted)) is not None:
-            return found
-    if wanted.encoder:
-        raise InputError(f"{opened.name} holds arrays, not text or pictures. Leave out --encoder.")
+            return replace(found, columns=_with_word_choice(found.columns, wanted, opened.name))
+    if wanted.encoder or wanted.single_words:
+        flag = "--encoder" if wanted.encoder else "--single-words"
+        raise InputError(f"{opened.name} holds arrays, not text or pictures. Leave out {flag}.")
     _refuse_roles(opened.name, wanted.choices, "label", "id", "weight")
     return _from_arrays(opened, wanted)
 
@@ -78,6 +79,19 @@ def _columns(tables: Tables, wanted: Wanted) -> Columns:
         header.require(name)
     id = choices.id or find_id(header, wanted.columns, tables.first.row_names)
     return replace(wanted.columns, label=choices.label, id=id, weight=None)
+
+
+def _with_word_choice(columns: Columns, wanted: Wanted, name: str) -> Columns:
+    if not wanted.single_words:
+        return columns
+    if not columns.text:
+        raise InputError(f"--single-words needs text. Name its column in {name} with --text.")
+    if columns.encoder or columns.tabular.features:
+        raise InputError(
+            f"--single-words is for text alone, but {name} is read with an encoder or with other "
+            "columns. Leave out one or the other."
+        )
+    return replace(columns, terms=False)
 
 
 def _picture_columns(name: str, wanted: Wanted) -> Columns:

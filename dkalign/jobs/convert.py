@@ -34,6 +34,7 @@ class ConvertJob:
     sheet: str | None = None
     date: tuple[str, ...] = ()
     encoder: str | None = None
+    single_words: bool = False
 
     @property
     def inputs(self) -> tuple[str, ...]:
@@ -67,7 +68,13 @@ class ConvertJob:
         with Scratch(self.scratch, beside=absolute(self.output)) as space:
             with suggesting_encoder("convert", self.input, "-o", self.output):
                 found = read_alone(
-                    self.input, choices, self.regression, reading, space, self.encoder
+                    self.input,
+                    choices,
+                    self.regression,
+                    reading,
+                    space,
+                    self.encoder,
+                    self.single_words,
                 )
             with atomic_output(self.output, "store", overwrite=self.overwrite) as url:
                 write_converted(found, url)

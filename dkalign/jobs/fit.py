@@ -24,6 +24,7 @@ _READING_OPTIONS = (
     "weight",
     "date",
     "encoder",
+    "single_words",
     "header",
     "sheet",
     "encoding",
@@ -76,6 +77,7 @@ class FitJob:
     date: tuple[str, ...] = ()
     encoder: str | None = None
     labels: str | None = None
+    single_words: bool = False
 
     @property
     def inputs(self) -> tuple[str, ...]:

@@ -49,7 +49,7 @@ _MOST_DEVIATIONS = 3.0
 
 @record("io.text-encoding")
 class WordFeaturizer(Featurizer):
-    """Hashed counts of single words times `idf`, in rows of length one: version 0.1's text."""
+    """Hashed counts of single words times `idf`, in rows of length one."""
 
     columns: Columns
     idf: Array
@@ -102,8 +102,8 @@ class DocumentFeaturizer(Featurizer):
             raise mismatch(found, "text")
         if not found.columns.terms:
             raise InputError(
-                f"{found.name} holds single words only, as version 0.1 counted them. Convert it "
-                "again, or give the original file."
+                f"{found.name} holds single words only, but pairs and grams are needed. Convert it "
+                "again without --single-words, or give the original file."
             )
         found.require(self.columns.encoder)
         terms = mapped(found.values, partial(weigh_terms, self.weights), dtype=np.float32)

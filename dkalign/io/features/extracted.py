@@ -28,6 +28,7 @@ class Wanted:
     complete: bool = True
     encoder: Pretrained | None = None
     encoded: bool = True
+    single_words: bool = False
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,7 @@ import scipy.sparse as sp
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from sample_files import articles, command, held, quietly
-from sklearn.feature_extraction.text import CountVectorizer
+from sklearn.feature_extraction.text import CountVectorizer, TfidfVectorizer
 from sklearn.preprocessing import normalize
 
 from dkalign import AlignedClassifier, AlignmentWarning, InputError, load, read_batch, read_domains
@@ -122,6 +122,35 @@ def test_a_released_store_keeps_its_single_words(tmp_path):
         read_batch(old, model),
     ):
         pass
+
+
+def test_single_words_are_the_same_by_every_route(tmp_path, either_way):
+    SOURCE.to_csv(raw := tmp_path / "s.csv", index=False)
+    command("convert", raw, "--single-words", "-o", words := tmp_path / "words.zarr")
+    command("convert", raw, "-o", terms := tmp_path / "terms.zarr")
+    expected = TfidfVectorizer().fit([*SOURCE.text, *TARGET.text]).transform(SOURCE.text)
+    for source, asked in ((raw, True), (terms, True), (words, True), (words, False)):
+        with read_domains(source, TARGET, single_words=asked) as domains:
+            assert domains.X.shape[1] == HASHED_COLUMNS
+            np.testing.assert_allclose(gram(held(domains.X)), gram(expected), atol=1e-5)
+    command("fit", raw, terms, "--single-words", "-o", tmp_path / "model.zarr")
+    model = load(tmp_path / "model.zarr")
+    assert model.n_features_in_ == HASHED_COLUMNS and model.score(TARGET, TARGET.label) > 0.9
+
+
+def test_single_words_are_for_text_alone(tmp_path):
+    np.save(array := tmp_path / "rows.npy", np.eye(3))
+    for data, roles, message in (
+        (shop(40, 0), {"text": "text", "numeric": "price"}, "for text alone"),
+        (shop(40, 0)[["price", "label"]], {}, "needs text"),
+        (array, {}, "holds arrays.*Leave out --single-words"),
+    ):
+        with (
+            quietly(),
+            pytest.raises(InputError, match=message),
+            read_domains(data, data, single_words=True, **roles),
+        ):
+            pass
 
 
 def shop(n, seed):
