@@ -93,6 +93,16 @@ class Reduction:
     ) -> None:
         self.function, self.merge, self.rows = function, merge, rows
 
+    def add_tasks(self, graph: Graph, name: str, count: int) -> list[Any]:
+        prefix = unique_name(name)
+        keys = [(prefix, index) for index in range(count)]
+        add_block_tasks(graph, keys, self.function, self.rows, self.merge)
+        return keys
+
+    @property
+    def inputs(self) -> tuple[Any, ...]:
+        return self.function, [rows.steps for rows in self.rows]
+
     def task_count(self, plan: Plan) -> int:
         blocks = len(self.rows[0].blocks)
         if self.rows[0].is_computed:  # A task would hold all of its blocks at once.
@@ -110,15 +120,32 @@ def run(name: str, *reductions: Reduction, writes: bool = False) -> list[Any]:
         graph: Graph = {}
         results, leaves = [], []
         for reduction, count in zip(reductions, counts, strict=True):
-            prefix = unique_name(name)
-            keys = [(prefix, index) for index in range(count)]
-            add_block_tasks(graph, keys, reduction.function, reduction.rows, reduction.merge)
+            keys = reduction.add_tasks(graph, name, count)
             results.append(add_merge_tree(graph, keys, reduction.merge))
             leaves += keys
         return graph, results, leaves
 
-    inputs = [(each.function, [rows.steps for rows in each.rows]) for each in reductions]
-    return run_stage(Stage(name, sum(counts), inputs, writes), build)
+    return run_stage(Stage(name, sum(counts), [each.inputs for each in reductions], writes), build)
+
+
+def run_on_merged(
+    name: str, reductions: Sequence[Reduction], jobs: Sequence[Callable[[Any], Any]]
+) -> list[Any]:
+    """Each job's result for all of the reductions merged into one, which stays on the workers."""
+    plan = Plan.current()
+    counts = [reduction.task_count(plan) for reduction in reductions]
+
+    def build() -> tuple[Graph, list[Any], list[Any]]:
+        graph: Graph = {}
+        leaves = []
+        for reduction, count in zip(reductions, counts, strict=True):
+            leaves += reduction.add_tasks(graph, name, count)
+        merged = TaskRef(add_merge_tree(graph, leaves, reductions[0].merge))
+        results = [add_task(graph, unique_name(name), job, merged).key for job in jobs]
+        return graph, results, [*leaves, *results]
+
+    inputs = [*(each.inputs for each in reductions), *jobs]
+    return run_stage(Stage(name, sum(counts) + len(jobs), inputs), build)
 
 
 def add_merge_tree(graph: Graph, keys: Sequence[Any], merge: Callable[[Any, Any], Any]) -> Any:

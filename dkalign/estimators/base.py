@@ -175,8 +175,24 @@ class DomainEstimator(BaseEstimator):
         return self
 
 
-class Transformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin):
+class Transformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, DomainEstimator):
     """scikit-learn's transformer, whose choice of `set_output` is saved with the model."""
+
+    __metadata_request__transform: ClassVar = ROW_REQUESTS
+
+    def transform(
+        self, X: Any, *, domain: Any = None, sample_domain: Any = None, allow_source: bool = False
+    ) -> Any:
+        """Features of rows from `domain`: "target" (the default), "source" or a source's id.
+
+        `sample_domain` gives each row's domain instead. `allow_source` is accepted for skada.
+
+        Returns
+        -------
+        An array of shape (n_rows, n_features_out), which is a lazy Dask array if `X` is lazy.
+        """
+        data = self._read(X, "input", domain, sample_domain)
+        return evaluate(self._model, self._model.alignment, data, domain, sample_domain)
 
     def set_output(self, *, transform: str | None = None) -> Self:
         """Have `transform` give arrays ("default") or data frames ("pandas", "polars")."""
@@ -185,11 +201,13 @@ class Transformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin):
             self._output = transform
         return self
 
+    @property
+    def _n_features_out(self) -> int:
+        return self._model.alignment.target.width
 
-class Aligner(Transformer, DomainEstimator):
+
+class Aligner(Transformer):
     """A transformer that maps each domain's rows to common features."""
-
-    __metadata_request__transform: ClassVar = ROW_REQUESTS
 
     def fit(
         self, X: Any, y: Any = None, Xt: Any = None, yt: Any = None, *, sample_domain: Any = None
@@ -230,20 +248,6 @@ class Aligner(Transformer, DomainEstimator):
             domains, schema, Recipe(self._method(schema, domains), None, None, 0, seed), task
         )
 
-    def transform(
-        self, X: Any, *, domain: Any = None, sample_domain: Any = None, allow_source: bool = False
-    ) -> Any:
-        """Features of rows from `domain`: "target" (the default), "source" or a source's id.
-
-        `sample_domain` gives each row's domain instead. `allow_source` is accepted for skada.
-
-        Returns
-        -------
-        An array of shape (n_rows, n_features_out), which is a lazy Dask array if `X` is lazy.
-        """
-        data = self._read(X, "input", domain, sample_domain)
-        return evaluate(self._model, self._model.alignment, data, domain, sample_domain)
-
     def fit_transform(
         self, X: Any, y: Any = None, Xt: Any = None, yt: Any = None, *, sample_domain: Any = None
     ) -> Any:
@@ -271,10 +275,6 @@ class Aligner(Transformer, DomainEstimator):
     def _uses_classes(self) -> bool:
         """Whether the alignment itself needs class labels."""
         return False
-
-    @property
-    def _n_features_out(self) -> int:
-        return self._model.alignment.target.width
 
 
 _WHO_USES_LABELS = (

@@ -9,9 +9,10 @@ from dataclasses import asdict, replace
 from typing import Any, ClassVar, Protocol, Self
 
 from dkalign.blocks.forecast import expecting
+from dkalign.errors import reaching
 from dkalign.io.encoders.encoding import lots_kept_in
 from dkalign.io.storage.atomic import discard, staging
-from dkalign.io.storage.locations import entries, is_url, reaching
+from dkalign.io.storage.locations import entries, is_url
 from dkalign.jobs.cluster.connect import connect
 from dkalign.jobs.cluster.preflight import check_paths, probe_beside
 from dkalign.jobs.fit import FitJob

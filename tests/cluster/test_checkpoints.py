@@ -12,7 +12,8 @@ from s3_server import s3_bucket
 from dkalign import InputError
 from dkalign.blocks.passes import Observer, Reduction, observed_by, run
 from dkalign.blocks.sources import as_rows
-from dkalign.io.storage.locations import StorageError, filesystem
+from dkalign.errors import StorageError
+from dkalign.io.storage.locations import filesystem
 from dkalign.jobs.resuming import checkpoints
 from dkalign.jobs.resuming.checkpoints import FinishedPasses, checkpoint_folder
 

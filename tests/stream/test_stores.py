@@ -6,7 +6,8 @@ from streaming import S3, Stream, day, small_model, two_classes
 
 import dkalign
 from dkalign import InputError
-from dkalign.io.storage.locations import StorageError, for_each
+from dkalign.errors import StorageError
+from dkalign.io.storage.locations import for_each
 from dkalign.jobs.stream import log, steps
 from dkalign.jobs.stream.checkpoint import journal, objects
 from dkalign.jobs.stream.checkpoint.folder import OutputFolder

@@ -50,9 +50,9 @@ def expectation(signs: Signs, tuning: Tuning) -> dict[str, Any]:
     """The expected accuracy or mean absolute error, the range around it, and a word for that."""
     chance = signs["source_rows"] ** -0.5 + signs["rows"] ** -0.5
     if "error" in signs:
-        beyond = max(signs["outside"] - 0.05, 0)
+        beyond = max(signs["outside"] - tuning.beyond[0], 0)
         expected = signs["error"] * (1 + beyond) + beyond * signs["spread"]
-        factor = 1.15 + 2 * chance + 1.5 * beyond
+        factor = tuning.least_factor + 2 * chance + tuning.outside_factor * beyond
         found = {
             "expected_error": expected,
             "expected_range": [expected / factor, expected * factor],

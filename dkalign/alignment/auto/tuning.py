@@ -93,6 +93,9 @@ class Tuning:
     least_doubt: float = 0.1
     shares_doubt: float = 0.25
     dissent_doubt: float = 0.4
+    # An error's range is a factor: the least, and its growth with the share of rows outside.
+    least_factor: float = 1.15
+    outside_factor: float = 1.5
     # The widest ranges that count as high and as medium sureness: of accuracy, and of an error.
     sure_width: tuple[float, float] = (0.13, 0.23)
     sure_factor: tuple[float, float] = (1.4, 1.8)

@@ -14,7 +14,7 @@ from dkalign.alignment.core.repeats import RowKeys
 from dkalign.alignment.core.samples import Sample, quotas
 from dkalign.alignment.core.tasks import Classification
 from dkalign.alignment.learners.lesson import FEWEST_ROWS, Coding, Learnt, Lesson
-from dkalign.blocks.gathering import run_on_merged
+from dkalign.blocks.passes import run_on_merged
 from dkalign.linalg.arrays import Array, Block
 from dkalign.linalg.draws import row_uniforms
 from dkalign.records import record

@@ -16,12 +16,12 @@ from typing import Any
 
 import dkalign
 from dkalign.blocks.scratch import abandoned, stamp
-from dkalign.errors import InputError
+from dkalign.errors import InputError, reaching
 from dkalign.io.models.bundles import read_bundle, write_bundle
 from dkalign.io.models.codec import UnstorableError
 from dkalign.io.models.estimator_codec import ModelDecoder, ModelEncoder, description
 from dkalign.io.storage.atomic import atomic_output, check_output, discard, flush
-from dkalign.io.storage.locations import Location, absolute, entries, filesystem, is_url, reaching
+from dkalign.io.storage.locations import Location, absolute, entries, filesystem, is_url
 from dkalign.linalg.arrays import Array
 
 FORMAT_VERSION = 1

@@ -11,9 +11,6 @@ import fsspec
 from fsspec.core import split_protocol
 
 from dkalign.errors import InputError
-from dkalign.errors import StorageError as StorageError
-from dkalign.errors import is_full as is_full
-from dkalign.errors import reaching as reaching
 
 Location = str | os.PathLike[str]
 

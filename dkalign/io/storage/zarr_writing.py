@@ -18,7 +18,7 @@ from zarr.codecs import Crc32cCodec, ZstdCodec
 from dkalign.blocks.fused import Read, plan_read
 from dkalign.blocks.passes import Reduction, run
 from dkalign.blocks.rows import Rows, Step
-from dkalign.io.storage.locations import reaching
+from dkalign.errors import reaching
 from dkalign.io.storage.row_sources import RowData
 from dkalign.linalg.arrays import Array, Block
 

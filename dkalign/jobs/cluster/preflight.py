@@ -14,9 +14,9 @@ from typing import Any
 import dask
 from dask.utils import parse_timedelta
 
-from dkalign.errors import InputError, warn
+from dkalign.errors import InputError, reaching, warn
 from dkalign.io.storage.atomic import staging
-from dkalign.io.storage.locations import Location, absolute, filesystem, reaching
+from dkalign.io.storage.locations import Location, absolute, filesystem
 
 # Tasks cannot be read by another release of these; the number is how much of it must agree.
 _MUST_AGREE = {"python": 2, "dkalign": 3, "dask": 2, "distributed": 2, "numpy": 1, "zarr": 1}

@@ -5,10 +5,10 @@ from __future__ import annotations
 import os
 from typing import Any
 
-from dkalign.errors import InputError, warn
+from dkalign.errors import InputError, reaching, warn
 from dkalign.io.models.saving import load
 from dkalign.io.storage.atomic import atomic_output, check_output
-from dkalign.io.storage.locations import Location, absolute, filesystem, reaching
+from dkalign.io.storage.locations import Location, absolute, filesystem
 from dkalign.jobs.report.evidence import Evidence
 from dkalign.jobs.report.page import render
 from dkalign.jobs.stream.checkpoint.folder import OutputFolder

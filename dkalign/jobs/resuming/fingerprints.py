@@ -14,7 +14,8 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 
-from dkalign.io.storage.locations import Location, filesystem, reaching
+from dkalign.errors import reaching
+from dkalign.io.storage.locations import Location, filesystem
 
 _VERSION_KEYS = ("size", "mtime", "ETag", "etag", "LastModified", "last_modified", "generation")
 

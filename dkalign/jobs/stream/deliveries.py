@@ -15,7 +15,8 @@ import numpy as np
 import pandas as pd
 import scipy.sparse as sp
 
-from dkalign.io.storage.locations import absolute, filesystem, is_url, reaching
+from dkalign.errors import reaching
+from dkalign.io.storage.locations import absolute, filesystem, is_url
 from dkalign.io.storage.workspace import is_small
 
 Kind = Literal["batch", "labels"]

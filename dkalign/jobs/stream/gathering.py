@@ -10,8 +10,7 @@ from typing import Any
 import numpy as np
 
 from dkalign.blocks.sources import is_lazy
-from dkalign.errors import warn
-from dkalign.io.storage.locations import StorageError
+from dkalign.errors import StorageError, warn
 from dkalign.jobs.stream.scores import NEW_CLASS, decoded, has_classes
 from dkalign.jobs.stream.state import Backlog, Gathered, StreamState
 from dkalign.linalg.arrays import Array, Block, stack

@@ -12,8 +12,8 @@ from contextlib import suppress
 from dataclasses import dataclass
 from itertools import islice
 
-from dkalign.errors import InputError, warn
-from dkalign.io.storage.locations import filesystem, is_url, reaching
+from dkalign.errors import InputError, reaching, warn
+from dkalign.io.storage.locations import filesystem, is_url
 from dkalign.jobs.stream.deliveries import Delivery, Kind, Stamp, stamp_of, stamp_of_objects
 
 Key = tuple[Kind, str]

@@ -11,9 +11,9 @@ from datetime import UTC, datetime
 from typing import Any
 
 from dkalign.blocks.engine import active_client
-from dkalign.errors import InputError, warn
+from dkalign.errors import InputError, StorageError, is_full, warn
 from dkalign.io.models.saving import fingerprint, load
-from dkalign.io.storage.locations import StorageError, absolute, is_full
+from dkalign.io.storage.locations import absolute
 from dkalign.io.storage.workspace import is_small
 from dkalign.jobs.cluster.preflight import check_cluster, check_paths
 from dkalign.jobs.stream.checkpoint.folder import OutputFolder

@@ -9,8 +9,8 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-from dkalign.errors import InputError
-from dkalign.io.storage.locations import Location, entries, filesystem, is_url, reaching
+from dkalign.errors import InputError, reaching
+from dkalign.io.storage.locations import Location, entries, filesystem, is_url
 from dkalign.jobs.stream.checkpoint import objects
 
 LOG = "log.jsonl"

@@ -24,7 +24,7 @@ from dkalign.io.models.saving import load
 from dkalign.io.predictions import check_predicts
 from dkalign.io.storage.locations import absolute
 from dkalign.io.storage.row_sources import RowData
-from dkalign.jobs.trust.on_input import OnInput
+from dkalign.jobs.on_input import OnInput
 from dkalign.jobs.trust.scoring.bias import TrainedRows, suggestion_warnings
 from dkalign.jobs.trust.scoring.classes import class_scores, class_tables, new_classes
 from dkalign.jobs.trust.scoring.intervals import LEVEL, Comparison, Estimate

@@ -29,7 +29,7 @@ from dkalign.io.predictions import check_predicts, text_cells
 from dkalign.io.storage.atomic import atomic_output, check_output
 from dkalign.io.storage.locations import filesystem
 from dkalign.io.storage.row_sources import RowData
-from dkalign.jobs.trust.on_input import OnInput
+from dkalign.jobs.on_input import OnInput
 from dkalign.jobs.trust.scoring.bias import TrainedRows
 from dkalign.linalg.arrays import Array, Block
 from dkalign.linalg.draws import generator

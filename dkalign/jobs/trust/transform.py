@@ -18,7 +18,7 @@ from dkalign.io.models.saving import load
 from dkalign.io.storage.atomic import atomic_output, check_output
 from dkalign.io.storage.row_sources import RowData, mapped
 from dkalign.io.storage.zarr_writing import create_group, write_arrays
-from dkalign.jobs.trust.on_input import OnInput
+from dkalign.jobs.on_input import OnInput
 from dkalign.linalg.arrays import Array
 
 

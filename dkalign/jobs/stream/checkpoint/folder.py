@@ -5,9 +5,9 @@ from __future__ import annotations
 import os
 from typing import Any
 
-from dkalign.errors import InputError
+from dkalign.errors import InputError, reaching
 from dkalign.io.models.saving import fingerprint, load
-from dkalign.io.storage.locations import Location, absolute, entries, filesystem, is_url, reaching
+from dkalign.io.storage.locations import Location, absolute, entries, filesystem, is_url
 from dkalign.jobs.stream.checkpoint import objects
 from dkalign.jobs.stream.deliveries import Kind
 from dkalign.jobs.stream.log import LOG, Entry, entries_in

@@ -14,8 +14,8 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
-from dkalign.errors import InputError
-from dkalign.io.storage.locations import is_url, reaching, remove
+from dkalign.errors import InputError, reaching
+from dkalign.io.storage.locations import is_url, remove
 from dkalign.jobs.stream.checkpoint import objects, version1
 from dkalign.jobs.stream.checkpoint.folder import FORMAT_VERSION, OutputFolder
 from dkalign.jobs.stream.checkpoint.ownership import Claim, locked

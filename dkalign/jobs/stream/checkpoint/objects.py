@@ -8,8 +8,8 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from dkalign.errors import InputError
-from dkalign.io.storage.locations import filesystem, is_url, reaching
+from dkalign.errors import InputError, reaching
+from dkalign.io.storage.locations import filesystem, is_url
 
 
 def read(location: str) -> bytes | None:

@@ -9,8 +9,8 @@ from contextlib import contextmanager
 
 from filelock import FileLock, Timeout
 
-from dkalign.errors import InputError
-from dkalign.io.storage.locations import is_url, reaching
+from dkalign.errors import InputError, reaching
+from dkalign.io.storage.locations import is_url
 from dkalign.jobs.stream.checkpoint import objects
 from dkalign.jobs.stream.checkpoint.folder import OutputFolder
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from contextlib import AbstractContextManager
-from dataclasses import dataclass, replace
+from dataclasses import KW_ONLY, dataclass, replace
 from typing import Any, Self
 
 from dkalign.io.datasets import Batch, read_batch
@@ -14,13 +14,14 @@ from dkalign.io.storage.locations import absolute
 from dkalign.io.storage.workspace import check_scratch
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True)
 class OnInput:
-    """The arguments that `dkalign predict` has too. It runs on whatever scheduler is active."""
+    """Their shared arguments. A job runs on whatever Dask scheduler is active."""
 
     model: str
     input: str
     output: str
+    _: KW_ONLY
     id: str | None = None
     encoding: str | None = None
     decimal: str | None = None
