@@ -1,91 +1,37 @@
-"""Progress on standard error: a bar in a terminal, a line for each pass in a log."""
+"""Show a command's passes, from the first one on."""
 
 from __future__ import annotations
 
-import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager, nullcontext
+from functools import cached_property
 from typing import Any
-
-from rich import progress
-from rich.console import Console
 
 from dkalign.blocks.passes import Observer, Stage, observed_by
 from dkalign.blocks.progress import Tracker
-
-_LOG_SECONDS = 10
 
 
 @contextmanager
 def showing_progress(quiet: bool = False) -> Iterator[None]:
     """Show every pass that runs in this context."""
-    console = Console(stderr=True, highlight=False, soft_wrap=True)
-    if quiet:
+    with ExitStack() as stack, nullcontext() if quiet else observed_by(_OnDemand(stack)):
         yield
-    elif console.is_terminal:
-        columns = (
-            progress.SpinnerColumn(),
-            progress.TextColumn("{task.description}", markup=False),
-            progress.BarColumn(),
-            progress.TaskProgressColumn(),
-            progress.TimeElapsedColumn(),
-            progress.TextColumn("{task.fields[left]}"),
-        )
-        bars = progress.Progress(*columns, console=console, transient=True, redirect_stdout=False)
-        with bars, observed_by(_Bars(bars)):
-            yield
-    else:
-        with observed_by(_Log(console)):
-            yield
 
 
-class _Bars(Observer):
-    def __init__(self, bars: progress.Progress) -> None:
-        self._bars, self._tracker = bars, Tracker()
-        self._task = bars.add_task("starting", total=None, left="")
+class _OnDemand(Observer):
+    """A small prediction makes no pass, and should not wait for the display's imports."""
+
+    def __init__(self, stack: ExitStack) -> None:
+        self._stack, self._tracker = stack, Tracker()
+
+    @cached_property
+    def _display(self) -> Observer:
+        from dkalign.cli.displays import display
+
+        return self._stack.enter_context(display(self._tracker))
 
     def around(self, stage: Stage, compute: Callable[[], list[Any]]) -> list[Any]:
-        self._tracker.begin(stage)
-        self._show()
-        return compute()
+        return self._display.around(stage, compute)
 
     def advance(self, stage: Stage) -> None:
-        self._tracker.advance()
-        self._show()
-
-    def _show(self) -> None:
-        at = self._tracker.position()
-        self._bars.update(
-            self._task,
-            description=f"{at.which_pass}: {at.activity}",
-            total=1,
-            completed=at.share_done,
-            left="" if at.remaining_seconds is None else at.time_left,
-        )
-
-
-class _Log(Observer):
-    """Names each kind of pass when it first starts, and keeps reporting long ones."""
-
-    def __init__(self, console: Console) -> None:
-        self._console, self._tracker = console, Tracker()
-        self._reported = time.monotonic()
-        self._named: set[str] = set()
-
-    def around(self, stage: Stage, compute: Callable[[], list[Any]]) -> list[Any]:
-        self._tracker.begin(stage)
-        if stage.name not in self._named:
-            at = self._tracker.position()
-            self._report(f"[{at.elapsed_seconds:6.1f} s] {at.which_pass}: {at.activity}")
-        self._named.add(stage.name)
-        return compute()
-
-    def advance(self, stage: Stage) -> None:
-        self._tracker.advance()
-        if time.monotonic() - self._reported > _LOG_SECONDS:
-            at = self._tracker.position()
-            self._report(f"[{at.elapsed_seconds:6.1f} s] {at.describe()}")
-
-    def _report(self, text: str) -> None:
-        self._reported = time.monotonic()
-        self._console.print(text, markup=False)
+        self._display.advance(stage)
