@@ -63,9 +63,9 @@ def test_far_rows_give_no_subnormal_numbers(either_cpu):
     assert np.allclose(values, rbf_kernel(rows, rows[:5], gamma=0.3), atol=1e-6)
 
 
-@pytest.mark.parametrize("most_terms", [0, 2**20])
-def test_sparse_rows(monkeypatch, most_terms):
-    monkeypatch.setattr(inner_products, "_MAX_TERMS", most_terms)
+@pytest.mark.parametrize("dense_columns", [0, 2, 4096])
+def test_sparse_rows(monkeypatch, dense_columns):
+    monkeypatch.setattr(inner_products, "_MAX_DENSE_COLUMNS", dense_columns)
     rows, anchors = documents(700), documents(600, seed=1)
     found = KernelTiles(RBF, anchors, np.float64).matrix(rows)
     assert np.allclose(found, rbf_kernel(rows, anchors, gamma=0.3), atol=1e-12)
