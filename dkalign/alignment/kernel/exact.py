@@ -46,11 +46,13 @@ _CHECKED_ROWS = 512
 _SINGLE_EIGENVALUE = 1e-4
 # From this tolerance up, float32 passes are as good for float64 rows, and twice as quick.
 _SINGLE_TOLERANCE = 1e-3
+_SINGLE_ROWS = 2048  # Passes over fewer take no time worth saving.
 
 
 def solve_exact(settings: Settings, problem: Problem) -> Alignment:
     is_coarse = settings.kernel.name == "rbf" and settings.tolerance >= _SINGLE_TOLERANCE
-    dtype = np.dtype(np.float32) if is_coarse else problem.dtype
+    is_large = max(map(len, problem.domains)) >= _SINGLE_ROWS
+    dtype = np.dtype(np.float32) if is_coarse and is_large else problem.dtype
     *sources, target = (
         CentredKernel(settings.kernel, each, dtype, problem.dtype) for each in problem.domains
     )

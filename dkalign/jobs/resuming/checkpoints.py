@@ -18,17 +18,15 @@ from typing import Any
 from dkalign import __version__
 from dkalign.blocks.engine import active_client
 from dkalign.blocks.passes import Observer, Stage, observed_by
-from dkalign.errors import InputError
+from dkalign.errors import InputError, StorageError, reaching
 from dkalign.io.models.bundles import read_bundle, write_bundle
 from dkalign.io.models.codec import Decoder, Encoder, UnstorableError
 from dkalign.io.storage.atomic import atomic_output, discard
 from dkalign.io.storage.locations import (
     Location,
-    StorageError,
     absolute,
     entries,
     filesystem,
-    reaching,
 )
 from dkalign.jobs.resuming.fingerprints import digest_of_files, digest_of_value
 

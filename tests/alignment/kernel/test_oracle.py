@@ -67,13 +67,15 @@ def test_krylov_iteration_reaches_the_oracle_from_a_rough_start(name, covariance
 
 
 @pytest.mark.parametrize(("unit", "origin"), [(1, 0), (1e-30, 0), (1, 1e9)])
-def test_single_precision_passes_keep_the_default_tolerance_of_double_rows(unit, origin):
+def test_single_precision_passes_keep_the_default_tolerance(monkeypatch, unit, origin):
+    monkeypatch.setattr("dkalign.alignment.kernel.exact._SINGLE_ROWS", 0)
     rows = stacked(700, 691)
     features = features_of_kernel(rbf(rows, rows, 0.4))
     oracle = Oracle(features[:700], features[700:], "kot", "cee", 5, 0.1)
     rows = rows * unit + origin
     aligner = KOT(5, solver="exact", gamma=0.4 / unit**2).fit(rows[:700], Xt=rows[700:])
-    assert (found := aligner.transform(rows)).dtype == np.float64
+    found = aligner.transform(rows)
+    assert found.dtype == np.float64
     assert_same_features(found, oracle.target(features), 1e-2)
     np.testing.assert_allclose(aligner.target_eigenvalues_, oracle.target_values, rtol=1e-4)
 
