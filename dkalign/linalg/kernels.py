@@ -4,15 +4,16 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
+from functools import cache
 from typing import Any, Protocol
 
 import numpy as np
 import scipy.sparse as sp
+from numpy.lib.introspect import opt_func_info
 
 from dkalign.errors import InputError
 from dkalign.linalg.arrays import Array, Block, squared_norms, unit_rows, with_values
 from dkalign.linalg.inner_products import InnerProducts
-from dkalign.linalg.patches import has_avx512
 from dkalign.records import record
 
 # float32 loses about this many units of round-off in an exponent before float64 takes over.
@@ -63,13 +64,19 @@ def bound_kernel(kernel: Kernel, anchors: Block, panels: list[slice], dtype: Any
     return kinds.get(kernel.name, _Polynomial)(kernel, anchors, panels, np.dtype(dtype))
 
 
+@cache
+def _has_fast_exp2() -> bool:
+    """A third quicker than exp where NumPy vectorises it (AVX-512), and far slower elsewhere."""
+    loops = opt_func_info("^exp2$", "float32").get("exp2", {}).values()
+    return any(not loop["current"].startswith("baseline") for loop in loops)
+
+
 class _Gaussian:
     """exp(-γ|x - a|²) = exp(x·a - ½|x|² - ½|a|²) for rows scaled by √(2γ): one GEMM, one exp."""
 
     def __init__(self, kernel: Kernel, anchors: Block, panels: list[slice], dtype: Any) -> None:
-        # exp2 is a third quicker where NumPy vectorises it, and far slower elsewhere.
-        self._exp: np.ufunc = np.exp2 if has_avx512() else np.exp
-        self._unit = math.log(2) if has_avx512() else 1.0
+        self._exp: np.ufunc = np.exp2 if _has_fast_exp2() else np.exp
+        self._unit = math.log(2) if _has_fast_exp2() else 1.0
         self._scale = math.sqrt(2 * (kernel.gamma or 0) / self._unit)
         # Far from the origin the three terms would cancel.
         some = None if sp.issparse(anchors) else anchors[:: len(anchors) // _ORIGIN_ROWS + 1]

@@ -11,20 +11,20 @@ from functools import cache
 from typing import Any
 
 import numpy as np
-from numpy.lib.introspect import opt_func_info
+from threadpoolctl import threadpool_info
 
 from dkalign.linalg.arrays import Array
 
 _PATCH = 64
 _SMALL_PRODUCT = 10**6  # Multiplications.
 _CACHE_LINE = 64
+_AVX512_CORES = ("SkylakeX", "Cooperlake", "SapphireRapids")  # As OpenBLAS names them.
 
 
 @cache
-def has_avx512() -> bool:
-    """NumPy vectorises exp2 with AVX-512 alone."""
-    loops = opt_func_info("^exp2$", "float32").get("exp2", {}).values()
-    return any(not loop["current"].startswith("baseline") for loop in loops)
+def patches_pay() -> bool:
+    """Ask the library, not the processor: it may be another BLAS, or held to older code."""
+    return any(pool.get("architecture") in _AVX512_CORES for pool in threadpool_info())
 
 
 def aligned_empty(shape: tuple[int, ...], dtype: Any) -> Array:
@@ -34,7 +34,7 @@ def aligned_empty(shape: tuple[int, ...], dtype: Any) -> Array:
 
 
 def _suits(length: int, patch: int, inner: int) -> bool:
-    return length > 0 and not length % patch and patch * inner <= _SMALL_PRODUCT and has_avx512()
+    return length > 0 and not length % patch and patch * inner <= _SMALL_PRODUCT and patches_pay()
 
 
 class RightFactor:

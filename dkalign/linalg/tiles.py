@@ -9,7 +9,7 @@ import numpy as np
 
 from dkalign.linalg.arrays import Array, Block, spans
 from dkalign.linalg.kernels import Kernel, bound_kernel
-from dkalign.linalg.patches import add_transposed, aligned_empty, has_avx512, times
+from dkalign.linalg.patches import add_transposed, aligned_empty, patches_pay, times
 
 TILE_SIDE = 512
 _PATCHED_SIDE = 320
@@ -121,7 +121,7 @@ def both_products(
 
 def side_for_products() -> int:
     """Of tiles that are cheap to form: small enough for their products to go in patches too."""
-    return _PATCHED_SIDE if has_avx512() else TILE_SIDE
+    return _PATCHED_SIDE if patches_pay() else TILE_SIDE
 
 
 def gram(kernel: Kernel, rows: Block, anchors: Block) -> Array:

@@ -18,8 +18,9 @@ RBF = Kernel("rbf", 0.3, {})
 
 @pytest.fixture(params=[False, True], ids=["whole", "patches"])
 def either_cpu(request, monkeypatch):
-    for module in (patches, kernels, tiles):
-        monkeypatch.setattr(module, "has_avx512", lambda: request.param)
+    monkeypatch.setattr(kernels, "_has_fast_exp2", lambda: request.param)
+    for module in (patches, tiles):
+        monkeypatch.setattr(module, "patches_pay", lambda: request.param)
 
 
 def documents(count, seed=0):
