@@ -37,6 +37,7 @@ _MULTIPLIER = np.uint32(0x9E3779B1)
 _MOST = np.iinfo(np.uint16).max
 _LOGARITHMS = np.append(0, 1 + np.log(np.arange(1, _MOST + 1))).astype(np.float32)
 _NOTHING, _SPACE = pa.array(["", " "], pa.string())
+_TYPESET = {"'": "[\u2018\u2019]", '"': "[\u201c-\u201e]", "-": "[\u2010-\u2015]"}
 _LOWER_ASCII = bytes(
     byte if byte >= 128 else ord(" ") if chr(byte).isspace() else ord(chr(byte).lower())
     for byte in range(256)
@@ -105,7 +106,7 @@ def weigh_terms(weights: Array, counts: sp.csr_array) -> sp.csr_array:
 
 
 def _case_folded(documents: pa.StringArray) -> pa.StringArray:
-    """Documents that are not ASCII, with one form of each letter and one kind of space."""
+    """Documents that are not ASCII, with one form of each letter, space, quote and dash."""
     foreign = pc.invert(pc.string_is_ascii(documents))
     if not foreign.true_count:
         return documents
@@ -113,7 +114,10 @@ def _case_folded(documents: pa.StringArray) -> pa.StringArray:
         " ".join(unicodedata.normalize("NFKC", document).casefold().split())
         for document in documents.filter(foreign).to_pylist()
     ]
-    return pc.replace_with_mask(documents, foreign, pa.array(folded, pa.string()))
+    plain = pa.array(folded, pa.string())
+    for typed, typeset in _TYPESET.items():
+        plain = pc.replace_substring_regex(plain, typeset, typed)
+    return pc.replace_with_mask(documents, foreign, plain)
 
 
 def _spaced(documents: pa.StringArray) -> tuple[memoryview, Array]:

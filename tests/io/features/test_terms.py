@@ -37,7 +37,7 @@ def test_terms_are_scikit_learns(documents):
     documents = [*documents, "one word"]
     found = counts(*documents)
     for family, rows in zip(FAMILIES, (found[:, :FIRST_GRAM], found[:, FIRST_GRAM:]), strict=True):
-        expected = CountVectorizer(**family).fit_transform(documents)
+        expected = CountVectorizer(**family).fit_transform(d.replace("—", "-") for d in documents)
         np.testing.assert_array_equal(rows.sum(1), np.ravel(expected.sum(1)))
         np.testing.assert_allclose(gram(rows), gram(expected), atol=2)  # One may collide.
     assert (found[:, :HASHED_COLUMNS] != count_words(pa.array(documents))).nnz == 0
@@ -54,6 +54,12 @@ def test_a_row_does_not_depend_on_its_neighbours():
     for document in ("", "a", " It's\tNOT bad!\n"):
         assert (count_ascii_terms(document) != counts(document)).nnz == 0
     assert counts().shape == (0, TERM_COLUMNS)
+
+
+def test_a_word_processors_punctuation_changes_nothing():
+    typed = 'It\'s a "so-so" film - no more'
+    typeset = "It\u2019s a \u201cso\u2011so\u201d film \u2013 no more"
+    assert (counts(typed) != counts(typeset)).nnz == 0
 
 
 def test_the_hashes_never_change():

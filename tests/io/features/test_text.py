@@ -95,6 +95,15 @@ def test_a_single_column_needs_no_quotes(tmp_path):
         assert list(np.diff(domains.Xt[:, :HASHED_COLUMNS].indptr)) == [3, 0, 3]
 
 
+def test_a_line_of_spaces_in_a_single_column_is_a_row_and_is_reported(tmp_path):
+    (tmp_path / "t.csv").write_text("text\ngoal match\n  \noven flour\n")
+    with (
+        pytest.warns(AlignmentWarning, match="only spaces"),
+        read_domains(SOURCE, tmp_path / "t.csv") as domains,
+    ):
+        assert list(np.diff(domains.Xt[:, :HASHED_COLUMNS].indptr)) == [2, 0, 2]
+
+
 def test_a_folder_of_documents_is_labelled_by_its_sub_folders(tmp_path, either_way):
     for row in SOURCE[:12].itertuples():
         path = tmp_path / row.label / f"{row.id}.txt"

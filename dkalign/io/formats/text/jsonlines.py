@@ -56,7 +56,7 @@ def _read(lines: Lines, request: Request) -> Iterator[Cells]:
         reason = getattr(error, "msg", "Nested too deeply").removesuffix(" at")
         raise InputError(
             f"{lines.place(text[: getattr(error, 'pos', end)].encode())}: {reason}. The file must "
-            "hold one whole JSON object a line; it may be truncated."
+            "hold one JSON object a line, or one array of them; it may be truncated."
         ) from None
     columns = dict(_columns(rows, "", name, request))
     table = pa.table(columns or {"Unnamed: 1": pa.nulls(len(rows))})
