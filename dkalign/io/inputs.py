@@ -1,6 +1,7 @@
 """Take features, labels, ids and weights from an opened input of any kind."""
 
 from dataclasses import replace
+from functools import partial
 
 from dkalign.errors import InputError
 from dkalign.io.encoders.networks import SUGGESTED
@@ -14,11 +15,15 @@ from dkalign.io.features.roles import (
     find_label,
     with_date_orders,
 )
+from dkalign.io.features.words import HASHED_COLUMNS
 from dkalign.io.formats.arrays import numpy_files
 from dkalign.io.formats.arrays.stored import join_files
+from dkalign.io.formats.column_names import listed
 from dkalign.io.formats.discovery import find_files
 from dkalign.io.formats.opening import Arrays, Input, Tables
 from dkalign.io.formats.pictures import PATH_COLUMN
+from dkalign.io.storage.row_sources import mapped
+from dkalign.linalg.arrays import with_width
 
 
 class NoEncoderError(InputError):
@@ -35,7 +40,8 @@ def extract(opened: Input, wanted: Wanted) -> Extracted:
         from dkalign.io.converted import read_converted
 
         if (found := read_converted(opened, wanted)) is not None:
-            return replace(found, columns=_with_word_choice(found.columns, wanted, opened.name))
+            columns = _with_word_choice(found.columns, wanted, opened.name)
+            return found if columns.terms == found.columns.terms else _only_words(found)
     if wanted.encoder or wanted.single_words:
         flag = "--encoder" if wanted.encoder else "--single-words"
         raise InputError(f"{opened.name} holds arrays, not text or pictures. Leave out {flag}.")
@@ -87,11 +93,18 @@ def _with_word_choice(columns: Columns, wanted: Wanted, name: str) -> Columns:
     if not columns.text:
         raise InputError(f"--single-words needs text. Name its column in {name} with --text.")
     if columns.encoder or columns.tabular.features:
+        also = "an encoder" if columns.encoder else listed(columns.tabular.features)
         raise InputError(
-            f"--single-words is for text alone, but {name} is read with an encoder or with other "
-            "columns. Leave out one or the other."
+            f"--single-words is for text alone, but {name} is read with {also} too. "
+            "Leave out --single-words."
         )
     return replace(columns, terms=False)
+
+
+def _only_words(found: Extracted) -> Extracted:
+    values = mapped(found.values, partial(with_width, HASHED_COLUMNS), tail=(HASHED_COLUMNS,))
+    columns = replace(found.columns, terms=False)
+    return replace(found, values=values, totals=found.totals[:HASHED_COLUMNS], columns=columns)
 
 
 def _picture_columns(name: str, wanted: Wanted) -> Columns:

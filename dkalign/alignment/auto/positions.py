@@ -103,7 +103,7 @@ def shared_placement(
 ) -> Placement:
     """The one scaling for both domains, in which no stray column can wreck later rows."""
     if profile is None:
-        return Placement()
+        return Placement.for_wide(source.rows)
     plain = profile.shared(np.zeros(len(profile.mean), bool))
     own = Profile.of(target, seed) if profile.is_table else None
     if own is None or not (stray := moves.stray_columns(profile, own)).any():

@@ -8,7 +8,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from dkalign.alignment.core.samples import Sample
-from dkalign.linalg.arrays import Array, Block
+from dkalign.linalg.arrays import Array, Block, with_values
 from dkalign.records import record
 
 FENCE = 6.0
@@ -28,7 +28,7 @@ _UNLIKE_UNITS = 10
 class Placement:
     """clip((row - shift) * factor, low, high) @ matrix + offset.
 
-    Without a `shift`, rows are only scaled, and sparse ones stay sparse.
+    Without a `shift`, rows are only scaled and clipped at ±`high`, and sparse ones stay sparse.
     """
 
     shift: Array | None = None
@@ -40,13 +40,30 @@ class Placement:
 
     def __call__(self, block: Block) -> Block:
         if self.shift is None:
-            return block if self.factor == 1 else block * self.factor
+            return self._fenced(block if self.factor == 1 else block * self.factor)
         placed = (block.toarray() if sp.issparse(block) else block) - self.shift
         placed *= self.factor
         placed.clip(self.low, self.high, out=placed)
         if self.matrix is not None:
             placed = placed @ self.matrix + self.offset
         return placed.astype(block.dtype, copy=False)
+
+    @classmethod
+    def for_wide(cls, rows: Block) -> Placement:
+        """One fence for all the columns of sparse rows, each of which is too empty to tell."""
+        starts = rows.indptr[:-1][np.diff(rows.indptr) > 0]
+        if not len(starts):
+            return cls()
+        peaks = np.maximum.reduceat(np.abs(rows.data), starts)
+        reach = FENCE * float(np.quantile(peaks, 1 - _TAIL, method="lower")) or np.inf
+        return cls(low=-reach, high=reach)
+
+    def _fenced(self, block: Block) -> Block:
+        values = block.data if sp.issparse(block) else block
+        if self.high == np.inf or max(values.max(initial=0), -values.min(initial=0)) <= self.high:
+            return block
+        values = values.clip(self.low, self.high)
+        return with_values(block, values) if sp.issparse(block) else values
 
     def with_room_for(self, placed: Block) -> Placement:
         """Itself, unless it would clip more than a few of these rows."""

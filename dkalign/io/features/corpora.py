@@ -10,7 +10,7 @@ import scipy.sparse as sp
 from dkalign.blocks.fused import plan_read
 from dkalign.blocks.passes import collect
 from dkalign.blocks.rows import Rows
-from dkalign.errors import InputError
+from dkalign.errors import InputError, warn
 from dkalign.io.features import dates
 from dkalign.io.features.extracted import Extracted
 from dkalign.io.features.featurizers import (
@@ -102,8 +102,9 @@ class DocumentFeaturizer(Featurizer):
             raise mismatch(found, "text")
         if not found.columns.terms:
             raise InputError(
-                f"{found.name} holds single words only, but pairs and grams are needed. Convert it "
-                "again without --single-words, or give the original file."
+                f"{found.name} holds single words only, but pairs and grams are needed. It was "
+                "made with --single-words or by version 0.1. Convert it again from the original "
+                "file, or give that."
             )
         found.require(self.columns.encoder)
         terms = mapped(found.values, partial(weigh_terms, self.weights), dtype=np.float32)
@@ -176,6 +177,9 @@ def fit_corpus(source: Extracted, target: Extracted) -> Featurizer:
     count, columns = len(source) + len(target), source.columns
     plain = columns.encoder is None and source.table is None
     if plain and not (columns.terms and target.columns.terms):
+        if columns.terms != target.columns.terms:
+            name = (target if columns.terms else source).name
+            warn(f"{name} holds single words only, so the model has no pairs or grams.")
         frequencies = source.totals[:HASHED_COLUMNS] + target.totals[:HASHED_COLUMNS]
         return WordFeaturizer(
             replace(columns, terms=False), inverse_frequencies(frequencies, count)

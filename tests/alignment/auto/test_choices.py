@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 import scipy.sparse as sp
 from sklearn.datasets import load_digits, make_moons
+from sklearn.preprocessing import OneHotEncoder, normalize
 
 from dkalign import AlignedClassifier, AlignedRegressor, AlignmentWarning, load
 
@@ -70,6 +71,25 @@ def test_one_wild_cell_does_not_set_the_bandwidth():
     (X, y), (Xt, truth) = blobs(0), blobs(1)
     X[0, 0] = 99999
     assert AlignedClassifier().fit(X, y, Xt).score(Xt, truth) > 0.98
+
+
+@pytest.mark.parametrize("domain", [0, 1], ids=["source", "target"])
+def test_a_wild_cell_in_wide_sparse_rows_harms_only_its_row(domain):
+    y = np.arange(400) % 2
+    rows = sp.random_array((400, 2000), density=0.015, format="lil", rng=0, dtype="f4")
+    rows[np.arange(400), y] = 1
+    clean = normalize(sp.csr_array(rows))
+    parts = [clean[:200], clean[200:]]
+    parts[domain].data[30] = 1e6
+    assert AlignedClassifier().fit(parts[0], y[:200], parts[1]).score(clean[200:], y[200:]) > 0.98
+    assert AlignedRegressor().fit(parts[0], y[:200], parts[1]).score(clean[200:], y[200:]) > 0.8
+
+
+@pytest.mark.parametrize("scale", [1, 0.5], ids=["ones", "unit rows"])
+def test_one_hot_categories_may_interact(scale):
+    codes = np.random.default_rng(0).integers([6, 6, 3000, 3000], size=(1000, 4))
+    X, y = scale * OneHotEncoder().fit_transform(codes), codes[:, :2].sum(axis=1) % 2
+    assert AlignedClassifier().fit(X[:700], y[:700], X[700:]).score(X[700:], y[700:]) > 0.95
 
 
 def test_the_targets_own_clusters_correct_a_turn():

@@ -7,6 +7,7 @@ import numpy as np
 import pyarrow as pa
 import pytest
 import scipy.sparse as sp
+import zarr
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from sample_files import articles, command, held, quietly
@@ -134,11 +135,15 @@ def test_single_words_are_the_same_by_every_route(tmp_path, either_way):
     SOURCE.to_csv(raw := tmp_path / "s.csv", index=False)
     command("convert", raw, "--single-words", "-o", words := tmp_path / "words.zarr")
     command("convert", raw, "-o", terms := tmp_path / "terms.zarr")
+    command("convert", terms, "--single-words", "-o", cut := tmp_path / "cut.zarr")
+    assert zarr.open(cut)["totals"].shape == (HASHED_COLUMNS,)
     expected = TfidfVectorizer().fit([*SOURCE.text, *TARGET.text]).transform(SOURCE.text)
-    for source, asked in ((raw, True), (terms, True), (words, True), (words, False)):
+    for source, asked in ((raw, True), (terms, True), (words, True), (words, False), (cut, False)):
         with read_domains(source, TARGET, single_words=asked) as domains:
             assert domains.X.shape[1] == HASHED_COLUMNS
             np.testing.assert_allclose(gram(held(domains.X)), gram(expected), atol=1e-5)
+    with pytest.warns(AlignmentWarning, match="words.zarr holds single"), read_domains(raw, words):
+        pass
     command("fit", raw, terms, "--single-words", "-o", tmp_path / "model.zarr")
     model = load(tmp_path / "model.zarr")
     assert model.n_features_in_ == HASHED_COLUMNS and model.score(TARGET, TARGET.label) > 0.9
@@ -147,7 +152,7 @@ def test_single_words_are_the_same_by_every_route(tmp_path, either_way):
 def test_single_words_are_for_text_alone(tmp_path):
     np.save(array := tmp_path / "rows.npy", np.eye(3))
     for data, roles, message in (
-        (shop(40, 0), {"text": "text", "numeric": "price"}, "for text alone"),
+        (shop(40, 0), {"text": "text", "numeric": "price"}, "text alone.*'price' too"),
         (shop(40, 0)[["price", "label"]], {}, "needs text"),
         (array, {}, "holds arrays.*Leave out --single-words"),
     ):
