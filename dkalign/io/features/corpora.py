@@ -42,8 +42,7 @@ from dkalign.io.storage.row_sources import RowData, mapped
 from dkalign.linalg.arrays import Array, Block, with_width
 from dkalign.records import record
 
-WORDS_WEIGHT, EMBEDDING_WEIGHT, COLUMNS_WEIGHT = 1.0, 0.6, 1.0
-"""The length of each part of a row that has several. A model keeps its own."""
+_EMBEDDING_WORDS = 2
 _MOST_DEVIATIONS = 3.0
 
 
@@ -190,9 +189,18 @@ def fit_corpus(source: Extracted, target: Extracted) -> Featurizer:
         term_weights(frequencies, count),
         0 if source.embeddings is None else source.embeddings.shape[1],
         None if source.table is None else _scaled_columns(source.table),
-        WORDS_WEIGHT,
-        EMBEDDING_WEIGHT,
+        embedding_weight=_embedding_weight(source, target),
     )
+
+
+def _embedding_weight(source: Extracted, target: Extracted) -> float:
+    """An embedding counts as a few of the words that a document shares with the other domain.
+
+    A long text says more than its embedding holds, and one in another language says nothing.
+    """
+    rates = [each.totals[:HASHED_COLUMNS] / max(len(each), 1) for each in (source, target)]
+    shared = max(np.minimum(*rates).sum(), _EMBEDDING_WORDS)
+    return float(np.sqrt(_EMBEDDING_WORDS / shared))
 
 
 def _scaled_columns(source: Extracted) -> ScaledColumns:
@@ -206,7 +214,7 @@ def _scaled_columns(source: Extracted) -> ScaledColumns:
     # A column that is constant in nearly all of the source says only whether a cell differs.
     spreads[:count] = np.maximum(deviations, 1e-6 * np.abs(centres[:count]) + 1e-30)
     factors[count : len(columns.numbers)] = np.sqrt(2 / len(dates.PARTS))
-    factors *= COLUMNS_WEIGHT / np.sqrt(len(columns.features))
+    factors /= np.sqrt(len(columns.features))
     return ScaledColumns(table, centres, spreads, factors)
 
 

@@ -19,7 +19,6 @@ from sample_files import articles, command, held, plants
 
 from dkalign import AlignedClassifier, InputError, load, read_batch, read_domains
 from dkalign.io.encoders import encoding, networks, weights
-from dkalign.io.features.corpora import EMBEDDING_WEIGHT
 from dkalign.io.features.terms import TERM_COLUMNS
 
 pytestmark = needs_encoders
@@ -59,9 +58,18 @@ def test_a_row_is_its_words_then_the_librarys_embedding(files, reference, either
         assert sorted(seen) == sorted([*SOURCE.text, *TARGET.text])
         words = rows[:, :TERM_COLUMNS] / model.encoding_.words_weight
         assert abs(words - held(plain.X)).max() < 1e-6
-    expected = reference.encode(list(SOURCE.text)) * EMBEDDING_WEIGHT
+    expected = reference.encode(list(SOURCE.text)) * model.encoding_.embedding_weight
     np.testing.assert_allclose(rows[:, TERM_COLUMNS:].toarray(), expected, atol=1e-5)
     assert list(model.predict(["a football club", "baking bread"])) == ["sport", "food"]
+
+
+@pytest.mark.parametrize(("shared", "weight"), [(0, 1), (2, 1), (8, 0.5), (50, 0.2)])
+def test_the_more_words_the_domains_share_the_less_the_embedding_weighs(shared, weight):
+    common = " ".join(f"word{number}" for number in range(shared))
+    source, target = ([f"{common} {own} {end}" for end in "!?"] for own in ("only here", "nur da"))
+    with read_domains(source, target, encoder=TEXT_ENCODER) as domains:
+        embeddings = held(domains.X)[:, TERM_COLUMNS:].toarray()
+    np.testing.assert_allclose(np.linalg.norm(embeddings, axis=1), weight, rtol=1e-4)
 
 
 def test_a_long_document_is_read_to_its_end(encoder, reference):
