@@ -4,12 +4,12 @@
 
 Half of the documents are the source and half the target. Each side starts from two CSV files and
 ends with a CSV of predictions; its time includes starting processes and importing. dkalign runs
-KOT with 10 components on two workers of 1.5 GB, on all of the documents and on a tenth of them.
-"auto" stands for the default method instead of KOT.
+on two workers of 1.5 GB, on all of the documents and on a tenth of them: "auto" is the default,
+"words" the default with `--single-words`, and "linear" or "rbf" is KOT with 10 components.
 scikit-learn hashes the same words, pairs and character grams, weighs them by TF-IDF and trains a
 `LinearSVC`, with no adaptation. It needs about 35 GB for a million documents; `--peer-share` gives
 it only a share of them, and the comparison then takes its time to grow in proportion. dkalign
-needs about 9 GB of temporary files for a million.
+needs about 13 GB of temporary files for a million.
 """
 
 import argparse
@@ -73,7 +73,7 @@ def with_dkalign(folder, kernel):
 
     figures = {}
     method = ["--method", "kot", "--components", "10", "--kernel", kernel]
-    method = [] if kernel == "auto" else method
+    method = {"auto": [], "words": ["--single-words"]}.get(kernel, method)
     with timed(figures):
         with timed(figures, "fit_seconds"):
             run("fit", "source.csv", "target.csv", "--text", "text", *method, "-o", "model.zarr")
@@ -126,7 +126,7 @@ def compare(documents, kernels, peer):
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--documents", type=int, default=1_000_000)
-    parser.add_argument("--kernels", nargs="+", default=["auto"], help="auto, linear or rbf")
+    parser.add_argument("--kernels", nargs="+", default=["auto"], help="auto, words, linear or rbf")
     parser.add_argument("--peer-share", type=float, default=1.0)
     arguments = parser.parse_args()
     tenth = compare(arguments.documents // 10, arguments.kernels, peer=False)
