@@ -1,7 +1,8 @@
 """Networks, loaded once in each process."""
 
-import threading
+import os
 from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import astuple
 from functools import lru_cache
@@ -13,20 +14,28 @@ from dkalign.io.encoders.weights import Pretrained, locate
 from dkalign.linalg.arrays import Array, unit_rows
 
 SUGGESTED = {"text": "sentence-transformers/all-MiniLM-L6-v2", "pictures": "facebook/dinov2-small"}
-# Tokenizers are not safe on several threads, and torch spreads one call over the cores itself.
-_turn = threading.Lock()
 
 
 def embed(encoder: Pretrained, items: Sequence[Any]) -> Array:
     """A row of length one for each document (a string) or picture (a `File`)."""
-    holds = "text" if isinstance(items[0], str) else "pictures"
-    with _turn:
-        network = _network(astuple(encoder), holds)
-        if (worker := own_worker()) is not None:
-            import torch
+    threads = None if (worker := own_worker()) is None else worker.state.nthreads
+    return _encoding_thread(os.getpid()).submit(_embed, encoder, list(items), threads).result()
 
-            torch.set_num_threads(worker.state.nthreads)
-        return unit_rows(network(list(items)))
+
+@lru_cache(maxsize=1)
+def _encoding_thread(_process: int) -> ThreadPoolExecutor:
+    """One for each process, a forked one too. Tokenizers are not safe on several threads, each
+    thread would keep a heap of torch's freed buffers, and torch uses all cores in one call."""
+    return ThreadPoolExecutor(1, "dkalign-encoder")
+
+
+def _embed(encoder: Pretrained, items: list[Any], threads: int | None) -> Array:
+    network = _network(astuple(encoder), "text" if isinstance(items[0], str) else "pictures")
+    if threads is not None:
+        import torch
+
+        torch.set_num_threads(threads)
+    return unit_rows(network(items))
 
 
 @lru_cache(maxsize=2)
