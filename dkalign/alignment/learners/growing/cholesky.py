@@ -4,11 +4,13 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 from scipy.linalg import lapack
 
 from dkalign.alignment.core.projection import KernelBasis
+from dkalign.blocks.engine import side_by_side
 from dkalign.linalg.arrays import Array, spans
 from dkalign.linalg.tiles import KernelTiles
 
@@ -64,14 +66,21 @@ def _panels(basis: KernelBasis, shift: float) -> tuple[Array, ...]:
     panels: list[Array] = []
     for columns in spans(len(anchors), min(_PANEL, -(-len(anchors) // _FEWEST_PANELS))):
         tiles = KernelTiles(basis.kernel, anchors[columns], basis.dtype)
-        panel = tiles.matrix(anchors[columns.start :]).astype(basis.dtype, copy=False)
-        panel += _BACKGROUND
-        height, width = panel.shape
-        update = np.empty_like(panel)
-        for earlier in panels:
-            panel -= np.matmul(earlier[-height:], earlier[-height:][:width].T, out=update)
+        rows, width = anchors[columns.start :], columns.stop - columns.start
+        panel = np.empty((len(rows), width), basis.dtype)
+        earlier = [each[-len(rows) :] for each in panels]
+        side_by_side(partial(_fill, panel, tiles, rows, earlier), list(spans(len(rows), _PANEL)))
         root = np.linalg.cholesky(panel[:width] + shift * np.eye(width))
         panel[:width] = lapack.dtrtri(root.T)[0].T
-        panel[width:] = np.matmul(panel[width:], panel[:width].T, out=update[width:])
+        panel[width:] = panel[width:] @ panel[:width].T
         panels.append(panel)
     return tuple(panels)
+
+
+def _fill(panel: Array, tiles: KernelTiles, rows: Array, earlier: list[Array], span: slice) -> None:
+    """Some rows of the kernel's columns, less what the `earlier` panels account for."""
+    strip = panel[span]
+    np.add(tiles.matrix(rows[span]), _BACKGROUND, out=strip)
+    update = np.empty_like(strip)
+    for each in earlier:
+        strip -= np.matmul(each[span], each[: strip.shape[1]].T, out=update)
