@@ -14,19 +14,17 @@ from dkalign.io.encoders.weights import Pretrained, locate
 from dkalign.linalg.arrays import Array, unit_rows
 
 SUGGESTED = {"text": "sentence-transformers/all-MiniLM-L6-v2", "pictures": "facebook/dinov2-small"}
+# By process id, as a fork inherits no threads. Tokenizers are not safe on several threads,
+# each thread would keep a heap of torch's freed buffers, and torch uses all cores in one call.
+_encoding_threads: dict[int, ThreadPoolExecutor] = {}
 
 
 def embed(encoder: Pretrained, items: Sequence[Any]) -> Array:
     """A row of length one for each document (a string) or picture (a `File`)."""
     threads = None if (worker := own_worker()) is None else worker.state.nthreads
-    return _encoding_thread(os.getpid()).submit(_embed, encoder, list(items), threads).result()
-
-
-@lru_cache(maxsize=1)
-def _encoding_thread(_process: int) -> ThreadPoolExecutor:
-    """One for each process, a forked one too. Tokenizers are not safe on several threads, each
-    thread would keep a heap of torch's freed buffers, and torch uses all cores in one call."""
-    return ThreadPoolExecutor(1, "dkalign-encoder")
+    # Atomic, unlike a cache's miss. An executor that is given no work starts no thread.
+    thread = _encoding_threads.setdefault(os.getpid(), ThreadPoolExecutor(1, "dkalign-encoder"))
+    return thread.submit(_embed, encoder, list(items), threads).result()
 
 
 def _embed(encoder: Pretrained, items: list[Any], threads: int | None) -> Array:
