@@ -1,11 +1,9 @@
-"""AnnData and MATLAB files."""
+"""AnnData files."""
 
 import anndata
-import h5py
 import numpy as np
 import pandas as pd
 import pytest
-import scipy.io
 import scipy.sparse as sp
 from sample_files import dense, held, in_pieces
 
@@ -52,36 +50,8 @@ def test_a_large_h5ad_stays_on_disk_and_a_mistyped_label_is_named(tmp_path):
         pass
 
 
-def version_73(path, variables):
-    with h5py.File(path, "w", userblock_size=512) as store:
-        for name, value in variables.items():
-            store[name] = np.atleast_2d(value).T
-    with open(path, "r+b") as file:
-        file.write(b"MATLAB 7.3 MAT-file".ljust(124) + b"\x00\x02IM")
-
-
-@pytest.mark.parametrize(
-    ("save", "variables", "labels"),
-    [
-        (scipy.io.savemat, {"fts": X, "labels": Y[:, None].astype(float)}, Y),
-        (scipy.io.savemat, {"fea": sp.csc_array(X), "gnd": Y.astype(np.uint8)}, Y),
-        (scipy.io.savemat, {"spectra": X.T, "Y": WORDS.astype(object)}, WORDS),
-        (scipy.io.savemat, {"X": X, "y": WORDS}, WORDS),
-        (version_73, {"X": X, "y": Y.astype(float)}, Y),
-    ],
-)
-def test_matlab_files(save, variables, labels, tmp_path):
-    save(path := tmp_path / "d.mat", variables)
-    with read_domains(path, path) as domains:
-        np.testing.assert_array_equal(dense(domains.X), X)
-        np.testing.assert_array_equal(dense(domains.Xt), X)
-        assert list(map(str, domains.y)) == list(map(str, labels))
-
-
-@pytest.mark.parametrize("name", ["d.mat", "d.h5ad"])
-def test_a_truncated_file_is_refused(name, tmp_path):
-    path = tmp_path / name
-    h5ad(path) if name == "d.h5ad" else scipy.io.savemat(path, {"X": X, "y": Y})
+def test_a_truncated_file_is_refused(tmp_path):
+    path = h5ad(tmp_path / "d.h5ad")
     path.write_bytes(path.read_bytes()[:1000])
     with pytest.raises(InputError, match="truncated"), read_domains(path, path):
         pass

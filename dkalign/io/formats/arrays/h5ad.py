@@ -27,7 +27,7 @@ def arrays(file: File, members: Members) -> dict[str, Stored]:
         found = {"X": _matrix(file, reader, store["X"])._replace(names=tuple(genes) * named)}
     header = Header(list(map(str, obs.columns)), f"The obs of {file.name}")
     for role, given in members.items():
-        usual = (at for name in USUAL_NAMES[role] if (at := header.find(name)) is not None)
+        usual = (at for name in USUAL_NAMES.get(role, ()) if (at := header.find(name)) is not None)
         if (position := header.require(given) if given else next(usual, None)) is not None:
             found[role] = in_memory(_values(obs.iloc[:, position]))
         elif role == "id":

@@ -1,81 +1,116 @@
-"""MATLAB's .mat: up to version 7 through SciPy, and 7.3 through h5py. A file is read whole."""
+"""MATLAB's .mat: which variable holds the rows, which way round, and what names its columns."""
 
-import math
-from typing import IO, Any
+import re
 
 import numpy as np
-import scipy.io
 import scipy.sparse as sp
 
-from dkalign.blocks.plan import Plan
-from dkalign.io.formats.arrays.stored import USUAL_NAMES, Members, Stored, choose_members, in_memory
-from dkalign.io.formats.column_names import name_key
-from dkalign.io.formats.files import File, optional
-from dkalign.io.storage.row_sources import refusing_damage
+from dkalign.errors import InputError, warn
+from dkalign.io.formats.arrays.matlab_variables import Variable, variables_of
+from dkalign.io.formats.arrays.stored import USUAL_NAMES, Members, Stored, find_members, in_memory
+from dkalign.io.formats.column_names import Header, listed, name_key
+from dkalign.io.formats.files import File
 from dkalign.linalg.arrays import Array, Block
+
+_WAVELENGTHS = re.compile(
+    r".*(wavel|wavenum|ramanshift).*|(wl|wn|wv|wvl|wave|lambda|nm|freq|frequency|frequencies|ppm"
+    r"|x?axis|axisscale)s?(nm|cm)?\d*"
+)
 
 
 def arrays(file: File, members: Members) -> dict[str, Stored]:
-    with file.open() as stream, refusing_damage(file.name, "a MATLAB file"):
-        is_hdf5 = scipy.io.matlab.matfile_version(stream)[0] == 2
-        variables = _from_hdf5(stream, file) if is_hdf5 else _from_scipy(stream, file)
-    matrices = [name for name, value in variables.items() if _is_matrix(value)]
-    usual = {name_key(name) for name in USUAL_NAMES["X"]} & set(map(name_key, variables))
-    if len(matrices) == 1 and not usual:
-        variables["X"] = variables.pop(matrices[0])
-    chosen = choose_members(list(variables), file.name, members)
-    rows = variables[chosen.pop("X")]
-    # Samples are often columns. The vectors beside the matrix tell, by their length alone.
-    lengths = {math.prod(value.shape) for value in variables.values() if not _is_matrix(value)}
-    rows = rows.T if rows.shape[-1] in lengths and rows.shape[0] not in lengths else rows
-    vectors = {role: in_memory(_vector(variables[name])) for role, name in chosen.items()}
-    return {"X": in_memory(rows), **vectors}
+    with variables_of(file) as variables:
+        header = Header(list(variables), file.name, noun="variable")
+        chosen = find_members(header, members)
+        # Labels show which way round the matrix is, even where they are not wanted.
+        beside = {*find_members(header, {"y": None, "id": None}).values(), *chosen.values()}
+        axes = {name for name, value in variables.items() if _is_axis(name, value)} - beside
+        layer = members.get("layer")
+        name = header.names[header.require(layer)] if layer else None
+        name = name or _matrix_name(variables, beside | axes, file)
+        rows = _loaded(variables, name, file)
+        others = {key: value for key, value in variables.items() if key != name}
+        turned = rows.ndim == 2 and _is_turned(rows.shape, others, beside, axes, file)
+        rows = rows.T if turned else rows
+        found = {"X": in_memory(rows)}
+        for axis in sorted(axis for axis in axes if variables[axis].size == rows.shape[-1])[:1]:
+            found["X"] = found["X"]._replace(names=_names(variables[axis].load()))
+        for role, key in chosen.items():
+            values = _loaded(variables, key, file)
+            found[role] = in_memory(_for_each_row(values, rows.shape[0], turned))
+    return found
 
 
-def _from_scipy(stream: IO[bytes], file: File) -> dict[str, Block]:
-    declared = scipy.io.whosmat(stream)
-    _check_size(sum(math.prod(shape) for _, shape, kind in declared if kind != "sparse"), file)
-    stream.seek(0)
-    return {name: value for name, value in scipy.io.loadmat(stream).items() if name[0] != "_"}
+def _is_axis(name: str, value: Variable) -> bool:
+    return value.is_numeric and value.is_vector and bool(_WAVELENGTHS.fullmatch(name_key(name)))
 
 
-def _from_hdf5(stream: IO[bytes], file: File) -> dict[str, Block]:
-    """HDF5 holds each matrix transposed, a sparse one by columns, and text as 16-bit codes."""
-
-    def value(node: Any) -> Block:
-        if "MATLAB_sparse" in node.attrs:
-            shape = (int(node.attrs["MATLAB_sparse"]), len(node["jc"]) - 1)
-            matrix = sp.csc_array(tuple(node[key][()] for key in ("data", "ir", "jc")), shape)
-            matrix.check_format(full_check=True)
-            return matrix
-        if node.attrs.get("MATLAB_class") == b"cell":
-            return np.array([np.ravel(value(store[cell]))[0] for cell in node[()].ravel()])
-        if node.attrs.get("MATLAB_class") == b"char":
-            return np.array([row.astype("<u2").tobytes().decode("utf-16-le") for row in node[()].T])
-        return node[()].T
-
-    with optional("h5py", "matlab", file).File(stream) as store:
-        nodes = {
-            k: v for k, v in store.items() if hasattr(v, "shape") or "MATLAB_sparse" in v.attrs
-        }
-        _check_size(sum(getattr(node, "size", 0) for node in nodes.values()), file)
-        return {name: value(node) for name, node in nodes.items()}
+def _matrix_name(variables: dict[str, Variable], taken: set[str], file: File) -> str:
+    """X; else a matrix of a usual name, or the only one; else likewise a vector: one sample."""
+    if "X" in variables:
+        return "X"
+    free = {k: v for k, v in variables.items() if v.is_numeric and v.size > 1 and k not in taken}
+    usual = [k for name in USUAL_NAMES["X"] for k in free if name_key(k) == name_key(name)]
+    matrices = [k for k, v in free.items() if len(v.shape) == 2 and not v.is_vector]
+    if named := [name for name in usual if name in matrices]:
+        return named[0]
+    if len(candidates := matrices or usual or list(free)) == 1:
+        return candidates[0]
+    raise InputError(
+        f"{file.name} must hold its rows under the name 'X'. It holds {listed(variables)}."
+    )
 
 
-def _check_size(entries: int, file: File) -> None:
-    Plan.current().require_client(16 * entries, file.name, "Store the data as .npy or Zarr")
+def _is_turned(
+    shape: tuple[int, ...],
+    others: dict[str, Variable],
+    beside: set[str],
+    axes: set[str],
+    file: File,
+) -> bool:
+    """Whether samples are columns: by labels or ids, else by wavelengths, else by any vector."""
+
+    def lengths(names: set[str]) -> set[int]:
+        known = [others[name] for name in names & set(others) if others[name].is_readable]
+        return {n for each in known for n in ([each.size] if each.is_vector else each.shape)}
+
+    height, width = shape
+    for fitting, (ours, theirs) in ((lengths(beside), shape), (lengths(axes), (width, height))):
+        if (ours in fitting) != (theirs in fitting):
+            return theirs in fitting
+    vectors = {v.size: k for k, v in others.items() if v.is_vector and v.size > 1 and k not in axes}
+    if turned := width in vectors and height not in vectors and height > 1:
+        warn(
+            f"{file.name}: took the {width:,} columns for samples, because {vectors[width]!r} has "
+            "as many entries. If it describes the features, name it 'wavelengths' or leave it out."
+        )
+    return turned
 
 
-def _is_matrix(value: Block) -> bool:
-    return value.ndim == 2 and min(value.shape) > 1 and value.dtype.kind in "biuf"
+def _loaded(variables: dict[str, Variable], name: str, file: File) -> Block:
+    if not variables[name].is_readable:
+        raise InputError(
+            f"{name!r} in {file.name} is a MATLAB {variables[name].kind}, which cannot be read. "
+            "Save numbers with double() or table2array(), and text with cellstr()."
+        )
+    return variables[name].load()
 
 
-def _vector(value: Block) -> Array:
+def _names(wavelengths: Block) -> tuple[str, ...]:
+    """Each in the fewest digits that tell it from its neighbours in its own precision."""
+    values = wavelengths.toarray() if sp.issparse(wavelengths) else wavelengths
+    return tuple(np.format_float_positional(value, trim="-") for value in values.ravel())
+
+
+def _for_each_row(value: Block, count: int, turned: bool) -> Array:
     """MATLAB has no vectors and stores 1 as 1.0. Its text is padded, or lies in cells."""
     value = value.toarray() if sp.issparse(value) else value
     if value.dtype == object:
         value = np.array([np.ravel(cell)[0] if np.size(cell) else "" for cell in value.ravel()])
-    value = value if _is_matrix(value) else value.ravel()
+    if value.size == count or value.ndim != 2:
+        value = value.ravel()
+    elif value.shape[1] == count and (turned or value.shape[0] != count):
+        value = value.T
     if value.dtype.kind == "f" and np.all(value == np.round(value)) and np.all(abs(value) < 2**53):
         return value.astype(np.int64)
-    return np.char.strip(value) if value.dtype.kind == "U" else value
+    return np.strings.strip(value) if value.dtype.kind == "U" else value

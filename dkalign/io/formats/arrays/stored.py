@@ -18,11 +18,13 @@ USUAL_NAMES = {
     "X": ("X", "arr_0", "features", "data", "fea", "feas", "fts"),
     "y": ("y", "labels", "label", "arr_1", "gnd", "class"),
     "id": ("id", "ids"),
-    "weight": (),
 }
 
 Members = Mapping[str, str | None]
-"""The roles that are wanted beside "X", each with the name that the user gave, if any."""
+"""The roles that are wanted beside "X", each with the name that the user gave, if any.
+
+"layer" is no member of its own: it names the matrix that is read as "X".
+"""
 
 
 class Stored(NamedTuple):
@@ -41,14 +43,23 @@ def in_memory(block: Block) -> Stored:
     return Stored(block, block.shape, block.dtype, n_bytes(block), sp.issparse(block))
 
 
+def find_members(header: Header, members: Members) -> dict[str, str]:
+    """Which stored array plays each role: the one that the user named, or one of a usual name."""
+    chosen = {}
+    for role, given in members.items():
+        if role != "layer":
+            usual = (
+                at for name in USUAL_NAMES.get(role, ()) if (at := header.find(name)) is not None
+            )
+            if (position := header.require(given) if given else next(usual, None)) is not None:
+                chosen[role] = header.names[position]
+    return chosen
+
+
 def choose_members(names: list[str], place: str, members: Members) -> dict[str, str]:
-    """Which stored array plays each role."""
-    header = Header(names, place, noun="array")
+    """`find_members`, and "X" too."""
     chosen = {"X": names[0]} if len(names) == 1 else {}
-    for role, given in {"X": None, **members}.items():
-        found = [header.require(given)] if given else map(header.find, USUAL_NAMES[role])
-        if (position := next((at for at in found if at is not None), None)) is not None:
-            chosen[role] = names[position]
+    chosen |= find_members(Header(names, place, "array"), {"X": members.get("layer"), **members})
     if "X" not in chosen:
         raise InputError(
             f"{place} must hold its rows under the name 'X'. It holds {listed(names)}."
