@@ -59,7 +59,7 @@ def tasks(data_set: str, at_most: int | None = None) -> Iterator[Task]:
 
 def natural_tasks(data_set: str) -> Iterator[Task]:
     """Every ordered pair of a set of raw files, natural/<set>/<domain>.csv.gz, as data frames."""
-    files = sorted((_folder() / "natural" / data_set).iterdir())
+    files = sorted((data_folder() / "natural" / data_set).iterdir())
     for pair in itertools.permutations(files, 2):
         X, Xt = map(pd.read_csv, pair)
         y, truth = (frame.pop("label").to_numpy() for frame in (X, Xt))
@@ -67,14 +67,14 @@ def natural_tasks(data_set: str) -> Iterator[Task]:
         yield Task(name, X, y, Xt, truth, data_set in ("bikes", "housing"))
 
 
-def _folder() -> Path:
+def data_folder() -> Path:
     if "DKALIGN_DATA" not in os.environ:
         raise SystemExit("Set DKALIGN_DATA to the folder that holds the data sets.")
     return Path(os.environ["DKALIGN_DATA"])
 
 
 def _path(name: str) -> Path:
-    return _folder() / f"{name}.npz"
+    return data_folder() / f"{name}.npz"
 
 
 def _dense(name: str) -> tuple[np.ndarray, np.ndarray]:

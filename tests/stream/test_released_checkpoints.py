@@ -68,9 +68,10 @@ def test_version_1_without_its_adapted_model_is_refused(tmp_path):
     assert "is missing" in stream.once(*FLAGS, code=2)
 
 
-def test_version_2_resumes(tmp_path):
+@pytest.mark.parametrize("name", ["checkpoint-v2.zip", "checkpoint-v2-auto.zip"])
+def test_version_2_resumes(tmp_path, name):
     """It holds gathered rows and labels, waiting rows and labels, and an unpublished step."""
-    stream = unpacked("checkpoint-v2.zip", tmp_path)
+    stream = unpacked(name, tmp_path)
     assert len(stream.log()) == 2
     stream.label("b.csv", day(1, 20))
     stream.deliver("2.csv", day(2, 80).drop(columns="label"))
