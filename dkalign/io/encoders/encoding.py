@@ -107,7 +107,8 @@ class _LotEncoder:
 
     def _digest(self, items: list[str] | list[File]) -> str:
         """Of the encoder and of the rows' contents, so that a lot can never be stale."""
-        digest = hashlib.sha256(f"{self.encoder.name} {self.encoder.checksum}".encode())
+        encoder = self.encoder
+        digest = hashlib.sha256(f"{encoder.name} {encoder.checksum} {encoder.recipe}".encode())
         for item in items:
             if isinstance(item, str):
                 digest.update(hashlib.sha256(item.encode()).digest())

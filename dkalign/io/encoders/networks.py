@@ -50,7 +50,7 @@ def _network(fields: tuple[Any, ...], holds: str) -> Callable[..., Array]:
     from dkalign.io.encoders.pictures import PictureNetwork
 
     with _loading(encoder.name, holds):
-        return PictureNetwork(folder, device)
+        return PictureNetwork(folder, device, encoder.recipe)
 
 
 @contextmanager

@@ -1,11 +1,13 @@
 """Embed documents with a sentence-transformers model, or a plain one with mean pooling."""
 
+import sys
 from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
 import torch
 from sentence_transformers import SentenceTransformer
+from sentence_transformers.sentence_transformer.modules import StaticEmbedding
 
 from dkalign.linalg.arrays import Array, unit_rows
 
@@ -22,6 +24,10 @@ class TextNetwork:
             local_files_only=True,
             model_kwargs={"use_safetensors": True, "dtype": torch.float32},
         )
+        if isinstance(self.model[0], StaticEmbedding):  # A mean over tokens, of any number.
+            self.model.tokenizer.no_truncation()
+            self.window = sys.maxsize
+            return
         prompt = self.model.prompts.get(self.model.default_prompt_name or "") or ""
         longest = min(self.model.max_seq_length or _LONGEST_WINDOW, _LONGEST_WINDOW)
         self.window = longest - len(self.model.tokenizer(prompt)["input_ids"])

@@ -15,6 +15,7 @@ from dkalign.records import record
 FOLDER_VARIABLE = "DKALIGN_ENCODER_FOLDER"
 """Names a copy of a saved model's encoder, on a machine that cannot reach the original."""
 
+_RECIPE = 2
 _PACKAGES = ("torch", "transformers", "sentence_transformers", "PIL")
 # Neither code nor pickles are ever fetched.
 _FETCHED = ["*.safetensors", "*.json", "*.txt", "*.model"]
@@ -23,12 +24,17 @@ _OTHER_RUNTIMES = ("onnx", "openvino", "coreml")
 
 @record("io.pretrained")
 class Pretrained:
-    """An encoder: a hub's model at a `revision`, with its `files`; or a folder's absolute path."""
+    """An encoder: a hub's model at a `revision`, with its `files`; or a folder's absolute path.
+
+    A stored model keeps its `recipe` for pictures, and so its features. The first took any file of
+    16 bits to use them all, and any network's first token for its class token.
+    """
 
     name: str
     checksum: str
     revision: str | None = None
     files: tuple[str, ...] = ()
+    recipe: int = 1
 
 
 def identify(name: str | os.PathLike[str]) -> Pretrained:
@@ -36,13 +42,13 @@ def identify(name: str | os.PathLike[str]) -> Pretrained:
     check_installed()
     name = os.path.expanduser(name)
     if os.path.isdir(name):
-        return Pretrained(os.path.abspath(name), _checksum(name, Path(name)))
+        return Pretrained(os.path.abspath(name), _checksum(name, Path(name)), recipe=_RECIPE)
     if not name or os.path.exists(name) or os.path.isabs(name) or name.startswith("."):
         raise InputError(f"The encoder {name!r} is not a folder. Give a model's folder or name.")
     folder = _download(name, None, "pass that folder as --encoder")
     fetched = (path.relative_to(folder) for pattern in _FETCHED for path in folder.rglob(pattern))
     files = sorted(path.as_posix() for path in fetched if path.parts[0] not in _OTHER_RUNTIMES)
-    return Pretrained(name, _checksum(name, folder), folder.name, tuple(files))
+    return Pretrained(name, _checksum(name, folder), folder.name, tuple(files), _RECIPE)
 
 
 def locate(encoder: Pretrained) -> Path:
