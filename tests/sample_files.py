@@ -14,8 +14,8 @@ from dkalign.blocks.passes import collect
 from dkalign.blocks.rows import Rows
 from dkalign.blocks.scratch import Scratch
 from dkalign.cli.main import cli
-from dkalign.io.datasets import read_alone, reading_for
-from dkalign.io.features.roles import Choices
+from dkalign.io.datasets import read_alone
+from dkalign.io.options import ColumnOptions
 from dkalign.io.storage import workspace
 
 SPECIES = np.array(["café", "oak", "pine"])
@@ -70,14 +70,10 @@ def dense(data):
     return data.toarray() if sp.issparse(data) else data
 
 
-def parsed_frame(
-    path, encoding=None, decimal=None, regression=False, header=True, sheet=None, **roles
-):
+def parsed_frame(path, **options):
     """What the reader makes of a table: its features, labels and ids by role."""
-    choices = Choices(**roles)
     with Scratch() as space:
-        reading = reading_for(choices, encoding, decimal, header, sheet)
-        parsed = read_alone(path, choices, regression, reading, space)
+        parsed = read_alone(path, ColumnOptions(**options), space)
         frame = pd.DataFrame(dense(parsed.values), columns=parsed.columns.features)
         for name, levels in zip(parsed.columns.categorical, parsed.levels, strict=True):
             frame[name] = [levels[int(code)] for code in frame[name]]

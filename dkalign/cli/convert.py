@@ -6,13 +6,13 @@ import click
 
 from dkalign.cli import options
 from dkalign.cli.messages import shown
+from dkalign.io.options import ColumnOptions
 
 
 @click.command()
 @click.argument("input")
 @options.output_option("DATA.zarr", "Where to write the store.")
-@options.column_options
-@options.scratch_option
+@options.reading_options(ColumnOptions)
 @options.overwrite_option
 @options.cluster_options
 @options.quiet_option

@@ -6,6 +6,8 @@ from typing import Any
 
 import click
 
+from dkalign.io.options import Declared, DomainOptions, InputOptions, declared
+
 Decorator = Callable[[Any], Any]
 
 
@@ -17,16 +19,32 @@ def output_option(metavar: str, description: str) -> Decorator:
     return click.option("-o", "--output", required=True, metavar=metavar, help=description)
 
 
+def reading_options(kind: type[InputOptions] = InputOptions) -> Decorator:
+    return combined(*(_flag(name, option) for name, option in declared(kind).items()))
+
+
+def _flag(name: str, option: Declared) -> Decorator:
+    flag = name.replace("_", "-")
+    text = option.help + (f"  [default: {option.otherwise}]" if option.otherwise else "")
+    if option.metavar:
+        kind, many = click.Choice(option.choices) if option.choices else str, option.default == ()
+        return click.option(
+            f"--{flag}", name, type=kind, metavar=option.metavar, multiple=many, help=text
+        )
+    if option.default is None:  # A switch that can only be turned off.
+        return click.option(f"--no-{flag}", name, is_flag=True, callback=_turned_off, help=text)
+    return click.option(f"--{flag}", name, is_flag=True, help=text)
+
+
+def _turned_off(_context: click.Context, _option: click.Parameter, given: bool) -> bool | None:
+    return False if given else None
+
+
 overwrite_option = click.option("--overwrite", is_flag=True, help="Replace an existing output.")
 quiet_option = click.option("-q", "--quiet", is_flag=True, help="Show no progress.")
 proba_option = click.option("--proba", is_flag=True, help="Add each class's probability.")
 restart_option = click.option(
     "--restart", is_flag=True, help="Discard the checkpoint of an interrupted fit."
-)
-scratch_option = click.option(
-    "--scratch",
-    metavar="DIR",
-    help="Folder or URL for temporary data, seen by every worker.  [default: the system's]",
 )
 
 cluster_options = combined(
@@ -42,70 +60,11 @@ cluster_options = combined(
     click.option("--memory-limit", metavar="SIZE", help="Memory of each such worker, as in 2GB."),
 )
 
-reading_options = combined(
-    click.option("--id", "id", metavar="COL", help="Column that names the rows; never a feature."),
-    click.option(
-        "--no-header",
-        "header",
-        flag_value=False,
-        default=True,
-        help="The first line is data; the columns are 'column 1', 'column 2' ...",
-    ),
-    click.option("--sheet", metavar="NAME", help="Sheet of a workbook.  [default: the first]"),
-    click.option(
-        "--encoding", metavar="NAME", help="Text encoding.  [default: Unicode or Windows-1252]"
-    ),
-    click.option(
-        "--decimal", type=click.Choice([".", ","]), help="Decimal mark.  [default: detected]"
-    ),
-)
-
-column_options = combined(
-    click.option(
-        "--label",
-        metavar="COL",
-        help="Column of labels; for an array, a .npy file of them.  [default: label]",
-    ),
-    click.option("--text", metavar="COL", multiple=True, help="Learn from this column's words."),
-    click.option("--numeric", metavar="COL", multiple=True, help="Read this column as numbers."),
-    click.option(
-        "--categorical", metavar="COL", multiple=True, help="Read this column as categories."
-    ),
-    click.option(
-        "--date",
-        metavar="COL",
-        multiple=True,
-        help="Learn from this column's hour, weekday and month.",
-    ),
-    click.option(
-        "--encoder",
-        metavar="NAME_OR_FOLDER",
-        help="Pretrained model that embeds the text, or a folder of pictures.",
-    ),
-    click.option(
-        "--single-words",
-        is_flag=True,
-        help="Leave out word pairs and character grams: far quicker, and less accurate.",
-    ),
-    click.option("--ignore", metavar="COL", multiple=True, help="Leave this column out."),
-    click.option(
-        "--weight", metavar="COL", help="Column of source rows' weights; never a feature."
-    ),
-    click.option("--regression", is_flag=True, help="Labels are quantities, not classes."),
-    reading_options,
-)
-
 fit_options = combined(
     click.argument("source"),
     click.argument("target"),
     output_option("MODEL", "Where to save the model."),
-    column_options,
-    click.option(
-        "--target-label", metavar="COL", help="Also learn from the target's labels in this column."
-    ),
-    click.option(
-        "--labels", metavar="FILE", help="Also learn from target labels in this file, joined by id."
-    ),
+    reading_options(DomainOptions),
     click.option(
         "--class-weight",
         type=click.Choice(["balanced"]),
@@ -153,7 +112,6 @@ fit_options = combined(
         metavar="N",
         help="Seed of every random draw.  [default: 0]",
     ),
-    scratch_option,
     overwrite_option,
 )
 """Everything that makes a `FitJob`."""
@@ -163,8 +121,7 @@ predict_options = combined(
     click.argument("input"),
     output_option("OUT", "Predictions: .csv, .tsv, .parquet, .zarr, or - for CSV on stdout."),
     proba_option,
-    reading_options,
-    scratch_option,
+    reading_options(),
     overwrite_option,
 )
 """Everything that makes a `PredictJob`."""

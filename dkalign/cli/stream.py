@@ -43,8 +43,7 @@ from dkalign.errors import printable
     help="Take a file once it has not changed for this long.  [default: 2]",
 )
 @options.proba_option
-@options.reading_options
-@options.scratch_option
+@options.reading_options()
 @options.cluster_options
 @options.quiet_option
 def stream(

@@ -20,7 +20,7 @@ from dkalign.errors import InputError
 if TYPE_CHECKING:
     from dkalign.cli.options import Decorator
     from dkalign.jobs.detached.ledger import Status
-    from dkalign.jobs.runs import Job
+    from dkalign.jobs.job import Job
 
 _LOG_SECONDS = 10
 _STILL_RUNNING = 124  # As timeout(1) exits.

@@ -12,7 +12,7 @@ from dkalign.cli.messages import shown
 
 _on_input = options.combined(click.argument("model"), click.argument("input"))
 _running = options.combined(
-    options.reading_options, options.scratch_option, options.cluster_options, options.quiet_option
+    options.reading_options(), options.cluster_options, options.quiet_option
 )
 
 

@@ -8,16 +8,17 @@ import zarr
 from dkalign.errors import InputError
 from dkalign.io.encoders.weights import Pretrained
 from dkalign.io.features.extracted import Extracted, Wanted
-from dkalign.io.features.roles import Choices, Columns, as_names
+from dkalign.io.features.roles import Columns
 from dkalign.io.formats.arrays.stored import join_files
 from dkalign.io.formats.column_names import listed, name_key
 from dkalign.io.formats.opening import Arrays
+from dkalign.io.options import ColumnOptions, as_names
 from dkalign.io.storage.locations import filesystem
 from dkalign.io.storage.row_sources import refusing_damage
 from dkalign.io.storage.zarr_writing import create_group, write_arrays
 from dkalign.records import field_values
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 _KEY = "dkalign_data"
 _DESCRIBED = ("kind", "levels", "level_counts", "classes", "unlabelled")
 _SIDES = ("embeddings", "table")
@@ -51,7 +52,7 @@ def read_converted(opened: Arrays, wanted: Wanted) -> Extracted | None:
             raise InputError(f"{file.name} was written by a newer dkalign. Upgrade dkalign.")
         _check_chunks(file.url, group)
         columns = _columns(stored["columns"])
-        _check_roles(file.name, columns, wanted.choices)
+        _check_roles(file.name, columns, wanted.options)
         described = {name: _tuples(stored[name]) for name in _DESCRIBED if name in stored}
         totals = group["totals"][...] if stored["kind"] in ("table", "text") else None
         members = {"id": None, "weight": columns.weight and "weight"}
@@ -89,9 +90,9 @@ def _tuples(value: Any) -> Any:
     return tuple(map(_tuples, value)) if isinstance(value, list) else value
 
 
-def _check_roles(name: str, columns: Columns, choices: Choices) -> None:
+def _check_roles(name: str, columns: Columns, options: ColumnOptions) -> None:
     """Roles were fixed in converting. Repeating them is harmless, but they cannot be changed."""
-    for role, column in choices.roles:
+    for role, column in options.roles:
         known = columns.features if role == "ignore" else as_names(getattr(columns, role))
         known += {"label": ("y", "label"), "id": ("id",)}.get(role, ())
         if (name_key(column) in map(name_key, known)) == (role == "ignore"):

@@ -1,7 +1,7 @@
 """Read files for fitting and for predicting."""
 
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any, TypeVar
@@ -17,13 +17,28 @@ from dkalign.io.features.corpora import fit_corpus
 from dkalign.io.features.extracted import Extracted, Wanted
 from dkalign.io.features.featurizers import Featurizer, encoding_of, fit_featurizer
 from dkalign.io.features.labels import target_labels, warn_of_gap_classes
-from dkalign.io.features.roles import Choices, Columns, as_names, find_id, find_label, is_index
+from dkalign.io.features.roles import Columns, find_id, find_label, is_index
 from dkalign.io.formats.batches import Reading
-from dkalign.io.formats.column_names import MissingNameError, listed
+from dkalign.io.formats.column_names import MissingNameError, listed, name_key, numbered
+from dkalign.io.formats.numbers import has_marked_number
 from dkalign.io.formats.opening import Input, Tables, open_input
-from dkalign.io.inputs import extract, extract_like
-from dkalign.io.label_files import Labelled, classes_in, ids_and_labels, label_column, read_answers
-from dkalign.io.storage.locations import Location
+from dkalign.io.inputs import extract, extract_like, open_like
+from dkalign.io.label_files import (
+    Labelled,
+    classes_in,
+    ids_and_labels,
+    label_column,
+    open_labels,
+    read_answers,
+)
+from dkalign.io.options import (
+    ColumnOptions,
+    DomainOptions,
+    FileOptions,
+    InputOptions,
+    as_names,
+    with_keywords,
+)
 from dkalign.io.storage.row_sources import RowData, mapped
 from dkalign.linalg.arrays import Array
 
@@ -83,30 +98,9 @@ class Batch:
         return int(self.X.shape[0])
 
 
+@with_keywords(DomainOptions)
 @contextmanager
-def read_domains(
-    source: Any,
-    target: Any,
-    *,
-    label: str | None = None,
-    target_label: str | None = None,
-    labels: Any = None,
-    id: str | None = None,
-    weight: str | None = None,
-    text: str | Sequence[str] = (),
-    numeric: str | Sequence[str] = (),
-    categorical: str | Sequence[str] = (),
-    date: str | Sequence[str] = (),
-    ignore: str | Sequence[str] = (),
-    encoder: Location | None = None,
-    regression: bool = False,
-    header: bool = True,
-    sheet: str | None = None,
-    encoding: str | None = None,
-    decimal: str | None = None,
-    scratch: Location | None = None,
-    single_words: bool = False,
-) -> Iterator[Domains]:
+def read_domains(source: Any, target: Any, **options: Any) -> Iterator[Domains]:
     """Read a labelled source and a target as `Domains`, as `dkalign fit` does.
 
     Small inputs become arrays in memory. Large ones are parsed by Dask into temporary files that
@@ -116,38 +110,17 @@ def read_domains(
     ----------
     source, target : path, folder, glob, URL, data frame or list of str
         docs/files.md lists the formats. A list of strings has no labels, so `y` is then None.
-    label, target_label : str, optional
-        The source's column of labels, found by name if not given; and the target's, which is
-        used only if given.
-    labels : path or data frame, optional
-        Labels for some of the target's rows, with their ids, as `dkalign suggest` asks for them.
-    id, weight, text, numeric, categorical, date, ignore : str or list of str, optional
-        Columns' roles. The others are inferred from the source's first rows; beside text, they
-        are left out. A date gives its hour, weekday and month.
-    encoder : str or path, optional
-        A pretrained model, by its name on the Hugging Face Hub or its folder, to embed the text or
-        a folder of pictures. It needs the extra `encoders`; see docs/corpora.md.
-    regression : bool
-        Whether labels are quantities rather than classes.
-    header : bool
-        False if the first line is data. The columns are then "column 1", "column 2" ...
-    sheet, encoding, decimal : str, optional
-        A workbook's sheet, the text encoding and the decimal mark, if not the ones found.
-    scratch : path or URL, optional
-        Where to keep the temporary files. Every worker must see it.
-    single_words : bool
-        Count the text's words alone, without pairs and character grams. A large corpus then
-        takes far less time and disk, and loses some accuracy.
+    {options}
 
     Examples
     --------
     >>> with read_domains("books.csv", "kitchen.csv", text="review") as domains:  # doctest: +SKIP
     ...     model = domains.fit(AlignedClassifier())
     """
-    text, numeric, categorical, ignore = map(as_names, (text, numeric, categorical, ignore))
-    choices = Choices(label, id, text, numeric, categorical, ignore, weight, as_names(date))
-    reading = reading_for(choices, encoding, decimal, header, sheet)
-    with Scratch(scratch) as space:
+    given = DomainOptions(**options)
+    reading = _first_reading(choices := ColumnOptions(**given.given(ColumnOptions)))
+    target_label, labels, regression = given.target_label, given.labels, given.regression
+    with Scratch(given.scratch) as space:
         first = open_input(source, "source", reading, space)
         if isinstance(first, Tables) and first.layout_advice:
             raise InputError(f"{first.name} has too few rows. {first.layout_advice}")
@@ -155,21 +128,23 @@ def read_domains(
         second = open_input(target, "target", replace(reading, expected=names), space)
         choices = _with_label(choices, first, second, target_label)
         # Both inputs are parsed before either is encoded, so that a fault shows at once.
-        wanted = Wanted(choices, labels=True, regression=regression, encoded=False)
-        found = _read_whole(first, replace(wanted, single_words=single_words), reading, encoder)
+        wanted = Wanted(choices, labels=True, encoded=False)
+        found = _read_whole(first, wanted)
         if found.unlabelled and found.labels is not None:
             remedy = "Label or remove such source rows"
             if found.kind == "pictures":
                 remedy = "Put every source picture in a sub-folder that is named after its class"
             raise InputError(f"{found.unlabelled} has no label. {remedy}.")
         warn_of_gap_classes(found.classes or (), found.name)
-        wanted = replace(wanted, choices=Choices(target_label), labels=bool(target_label))
-        wanted = replace(wanted, ids=labels is not None)
+        theirs = ColumnOptions(label=target_label or None, regression=regression)
+        wanted = Wanted(theirs, labels=bool(target_label), ids=labels is not None, encoded=False)
         if not len(other := extract_like(second, found.columns, wanted)):
             raise InputError(f"{other.name} has no rows of data.")
         if target_label and other.labels is None:
             raise InputError(f"{other.name} holds no labels. Leave out --target-label.")
         other.require(found.columns.encoder if other.kind == found.kind else None)
+        read_as = {**found.columns.read_as, "target": _as_read(second, other, given)}
+        found = replace(found, columns=replace(found.columns, read_as=read_as))
         found, other = found.encoded(), other.encoded()
         steps = (fit_corpus if found.kind in ("text", "pictures") else fit_featurizer)(found, other)
         yt = other.labels
@@ -179,46 +154,47 @@ def read_domains(
         if labels is not None and found.labels is not None:
             classes = None if regression else found.classes or classes_in(found.labels)
             rows = Labelled(other.name, Xt, other.ids, _id_name(other), found.columns, classes)
-            yt = read_answers(labels, rows, space, None, encoding, decimal).spread(Xt, yt)
+            yt = read_answers(labels, rows, space, given).spread(Xt, yt)
         words = vocabulary((first, second), found.columns.text) if found.kind == "text" else ()
         yield Domains(X, found.labels, Xt, yt, steps, found.weights, words)
 
 
-@contextmanager
+@with_keywords(InputOptions)
 def read_batch(
-    data: Any,
-    model: Any,
-    *,
-    id: str | None = None,
-    target_label: str | bool | None = None,
-    header: bool | None = None,
-    sheet: str | None = None,
-    encoding: str | None = None,
-    decimal: str | None = None,
-    scratch: Location | None = None,
-) -> Iterator[Batch]:
+    data: Any, model: Any, *, target_label: str | bool | None = None, **options: Any
+) -> AbstractContextManager[Batch]:
     """Read target rows for a fitted model as a `Batch`, as `dkalign predict` does.
 
     Parameters
     ----------
     data : path, folder, glob, URL, data frame or list of str
     model : a fitted estimator
-        It supplies the columns, the steps, and the defaults of `header` and `sheet`.
+        It supplies the columns and the steps. A file is read as the model's target was, unless
+        an option or the file itself says otherwise.
     target_label : str or True, optional
         A column of labels, which `data` may lack. True is the source's, or one of a usual name.
-    id, header, sheet, encoding, decimal, scratch : as in `read_domains`.
+    {options}
 
     Examples
     --------
     >>> with read_batch("new.csv", model) as batch:  # doctest: +SKIP
     ...     predictions = np.asarray(model.predict(batch.X))
     """
-    columns = (steps := encoding_of(model)).columns
-    expected = (*columns.features, *as_names(id), *as_names(columns.id))
-    header = columns.header if header is None else header
-    reading = Reading(encoding, decimal, header, sheet or columns.sheet, expected, columns.text)
-    with Scratch(scratch) as space:
-        opened = open_input(data, "data", reading, space)
+    return open_batch(data, model, InputOptions(**options), target_label)
+
+
+@contextmanager
+def open_batch(
+    data: Any,
+    model: Any,
+    options: InputOptions,
+    target_label: str | bool | None = None,
+    domain: str = "target",
+) -> Iterator[Batch]:
+    """`read_batch`, for rows of either `domain`."""
+    columns, id = (steps := encoding_of(model)).columns.of_domain(domain), options.id
+    with Scratch(options.scratch) as space:
+        opened = open_like(data, columns, options, space, domain)
         label = _own_label(opened, columns) if target_label is True else target_label or None
         wanted = _new_rows(model, id, label)
         if target_label is True and opened.header is None:  # Arrays hold theirs as "y".
@@ -233,60 +209,63 @@ def read_batch(
 
 
 def read_labels(
-    data: Any, model: Any, *, id: str | None = None, label: str | None = None, **options: Any
+    data: Any, model: Any, options: InputOptions, label: str | None = None
 ) -> tuple[Array, Array]:
-    """The ids and labels of a table, in memory. `options` are `scratch` and those of `Reading`."""
-    known = encoding_of(model).columns
+    """The ids and labels of a table, in memory."""
+    known, id = encoding_of(model).columns, options.id
     expected = tuple(filter(None, (id, label, known.id, known.label)))
-    with Scratch(options.pop("scratch", None)) as space:
-        opened = open_input(data, "labels", Reading(**options, expected=expected), space)
+    with Scratch(options.scratch) as space:
+        opened = open_labels(data, known, options, expected, space)
         if (header := opened.header) is None or not (id := id or find_id(header, known)):
             raise InputError(f"{opened.name} must be a table with a column of ids. Pass --id.")
         classes = model.classes_.tolist() if hasattr(model, "classes_") else None
         return ids_and_labels(opened, id, label_column(header, known, label, [id]), classes)
 
 
-def read_alone(
-    data: Any,
-    choices: Choices,
-    regression: bool,
-    reading: Reading,
-    scratch: Scratch,
-    encoder: Location | None = None,
-    single_words: bool = False,
-) -> Extracted:
+def read_alone(data: Any, options: ColumnOptions, scratch: Scratch) -> Extracted:
     """Read one input with its labels, if it has any, and its ids."""
-    opened = open_input(data, "data", reading, scratch)
-    if choices.label is None and opened.header:
-        choices = replace(choices, label=find_label(opened.header, None, reading.expected))
-    wanted = Wanted(
-        choices, labels=True, ids=True, regression=regression, single_words=single_words
-    )
-    return _read_whole(opened, wanted, reading, encoder)
+    opened = open_input(data, "data", reading := _first_reading(options), scratch)
+    options = ColumnOptions(**options.given(ColumnOptions))
+    if options.label is None and opened.header:
+        options = replace(options, label=find_label(opened.header, None, reading.expected))
+    return _read_whole(opened, Wanted(options, labels=True, ids=True))
 
 
-def reading_for(
-    choices: Choices,
-    encoding: str | None,
-    decimal: str | None,
-    header: bool = True,
-    sheet: str | None = None,
-) -> Reading:
-    expected = tuple(name for _, name in choices.roles)
-    return Reading(encoding, decimal, header, sheet, expected, choices.text)
+def _first_reading(options: ColumnOptions) -> Reading:
+    expected = tuple(name for _, name in options.roles)
+    return Reading.of(options, {}, expected=expected, text=options.text)
 
 
-def _read_whole(
-    opened: Input, wanted: Wanted, reading: Reading, encoder: Location | None
-) -> Extracted:
-    wanted = replace(wanted, encoder=None if encoder is None else identify(encoder))
+def _read_whole(opened: Input, wanted: Wanted) -> Extracted:
+    if (encoder := wanted.options.encoder) is not None:
+        wanted = replace(wanted, encoder=identify(encoder))
     if not len(found := extract(opened, wanted)):
         raise InputError(f"{found.name} has no rows of data.")
-    header, sheet = found.columns.header and reading.header, reading.sheet or found.columns.sheet
-    return replace(found, columns=replace(found.columns, header=header, sheet=sheet))
+    read_as = {"source": _as_read(opened, found, wanted.options)}
+    return replace(found, columns=replace(found.columns, read_as=read_as))
 
 
-def _with_label(choices: Choices, source: Input, target: Input, theirs: str | None) -> Choices:
+def _as_read(opened: Input, found: Extracted, options: FileOptions) -> dict[str, Any]:
+    """The options that were given, and what the file showed for itself. A guess is not kept."""
+    columns, known = found.columns, options.given(FileOptions)
+    known = {name: value for name, value in known.items() if value is not True}
+    if not isinstance(opened, Tables):
+        known = columns.file_options("source") | known  # Converted data has its own file's.
+    elif opened.format in ("delimited", "spreadsheet"):
+        cells = opened.first
+        if tuple(cells.table.column_names) == numbered(cells.table.num_columns):
+            known["header"] = False
+        if cells.sheet and options.sheet:
+            known["sheet"] = cells.sheet
+        if not cells.sheet and cells.decimal and has_marked_number(cells.table):
+            known["decimal"] = cells.decimal
+    orders = zip(map(name_key, columns.date), columns.day_first, strict=True)
+    return known | {"day_first": {name: order for name, order in orders if order is not None}}
+
+
+def _with_label(
+    choices: ColumnOptions, source: Input, target: Input, theirs: str | None
+) -> ColumnOptions:
     if not isinstance(source, Tables) or (header := source.header) is None:
         return choices
     taken = (*(name for _, name in choices.roles), *source.first.row_names)
@@ -319,8 +298,8 @@ def _id_name(found: Extracted) -> str:
 
 
 def _new_rows(model: Any, id: str | None, label: str | None) -> Wanted:
-    regression = not hasattr(model, "classes_")
-    return Wanted(Choices(label, id), None, bool(label), True, regression, complete=False)
+    options = ColumnOptions(label=label, id=id, regression=not hasattr(model, "classes_"))
+    return Wanted(options, labels=bool(label), ids=True, complete=False)
 
 
 def _labels_for(model: Any, found: Extracted) -> RowData | None:

@@ -2,13 +2,14 @@
 
 from dataclasses import replace
 from functools import partial
+from typing import Any
 
+from dkalign.blocks.scratch import Scratch
 from dkalign.errors import InputError
 from dkalign.io.encoders.networks import SUGGESTED
 from dkalign.io.features.extracted import Extracted, Wanted
 from dkalign.io.features.extraction import extract_tables
 from dkalign.io.features.roles import (
-    Choices,
     Columns,
     choose_columns,
     find_id,
@@ -18,16 +19,28 @@ from dkalign.io.features.roles import (
 from dkalign.io.features.words import HASHED_COLUMNS
 from dkalign.io.formats.arrays import numpy_files
 from dkalign.io.formats.arrays.stored import join_files
+from dkalign.io.formats.batches import Reading
 from dkalign.io.formats.column_names import listed
 from dkalign.io.formats.discovery import find_files
-from dkalign.io.formats.opening import Arrays, Input, Tables
+from dkalign.io.formats.opening import Arrays, Input, Tables, open_input
 from dkalign.io.formats.pictures import PATH_COLUMN
+from dkalign.io.options import ColumnOptions, InputOptions, is_label_file
 from dkalign.io.storage.row_sources import mapped
 from dkalign.linalg.arrays import with_width
 
 
 class NoEncoderError(InputError):
     """Pictures came without an encoder. A command can add how it should be typed."""
+
+
+def open_like(
+    data: Any, columns: Columns, options: InputOptions, scratch: Scratch, domain: str = "target"
+) -> Input:
+    """Open a later input of a domain, whose first one had these `columns`."""
+    expected = (*columns.features, *filter(None, (options.id, columns.id)))
+    usual = columns.file_options(domain)
+    reading = Reading.of(options, usual, expected=expected, text=columns.text)
+    return open_input(data, "data", reading, scratch)
 
 
 def extract(opened: Input, wanted: Wanted) -> Extracted:
@@ -42,27 +55,27 @@ def extract(opened: Input, wanted: Wanted) -> Extracted:
         if (found := read_converted(opened, wanted)) is not None:
             columns = _with_word_choice(found.columns, wanted, opened.name)
             return found if columns.terms == found.columns.terms else _only_words(found)
-    if wanted.encoder or wanted.single_words:
+    if wanted.encoder or wanted.options.single_words:
         flag = "--encoder" if wanted.encoder else "--single-words"
         raise InputError(f"{opened.name} holds arrays, not text or pictures. Leave out {flag}.")
-    _refuse_roles(opened.name, wanted.choices, "label", "id", "weight")
+    _refuse_roles(opened.name, wanted.options, "label", "id", "weight")
     return _from_arrays(opened, wanted)
 
 
 def extract_like(opened: Input, columns: Columns, wanted: Wanted) -> Extracted:
     """Take the features `columns`. If they have no names, a table gives all of its numbers."""
-    choices = wanted.choices
+    options = wanted.options
     if columns.features:
         return extract(opened, replace(wanted, columns=columns))
-    if opened.header is not None and choices.label is None:
-        choices = replace(choices, label=find_label(opened.header, None))
-    return extract(opened, replace(wanted, choices=choices))
+    if opened.header is not None and options.label is None:
+        options = replace(options, label=find_label(opened.header, None))
+    return extract(opened, replace(wanted, options=options))
 
 
 def _columns(tables: Tables, wanted: Wanted) -> Columns:
-    header, choices = tables.header, wanted.choices
+    header, options = tables.header, wanted.options
     if header is None:
-        _refuse_roles(tables.name, choices, "label")
+        _refuse_roles(tables.name, options, "label")
         if wanted.encoder:
             raise InputError(f"{tables.name} holds no text or pictures. Leave out --encoder.")
         return Columns(label="label")
@@ -71,7 +84,7 @@ def _columns(tables: Tables, wanted: Wanted) -> Columns:
     if wanted.columns is None:
         if not len(tables.sample.table):
             raise InputError(f"{tables.name} has no rows of data.")
-        columns = choose_columns(tables.sample, tables.name, choices)
+        columns = choose_columns(tables.sample, tables.name, options)
         if wanted.encoder and not columns.text:
             raise InputError(f"--encoder needs text. Name its column in {tables.name} with --text.")
         return replace(columns, encoder=wanted.encoder)
@@ -81,14 +94,14 @@ def _columns(tables: Tables, wanted: Wanted) -> Columns:
         raise InputError(f"{tables.name} {which}. Give data of the same kind.")
     for name in wanted.columns.features:
         header.require(name, f"It must have every feature of the source. {tables.layout_advice}")
-    for name in filter(None, (choices.label, choices.id)):
+    for name in filter(None, (options.label, options.id)):
         header.require(name)
-    id = choices.id or find_id(header, wanted.columns, tables.first.row_names)
-    return replace(wanted.columns, label=choices.label, id=id, weight=None)
+    id = options.id or find_id(header, wanted.columns, tables.first.row_names)
+    return replace(wanted.columns, label=options.label, id=id, weight=None)
 
 
 def _with_word_choice(columns: Columns, wanted: Wanted, name: str) -> Columns:
-    if not wanted.single_words:
+    if not wanted.options.single_words:
         return columns
     if not columns.text:
         raise InputError(f"--single-words needs text. Name its column in {name} with --text.")
@@ -113,7 +126,7 @@ def _picture_columns(name: str, wanted: Wanted) -> Columns:
             f"{name} holds pictures, which need a pretrained encoder: pass --encoder "
             f"{SUGGESTED['pictures']} (encoder= in Python), after pip install 'dkalign[encoders]'."
         )
-    for role, column in wanted.choices.roles:
+    for role, column in wanted.options.roles:
         if role not in ("label", "id") or column != role:
             raise InputError(
                 f"{name} holds pictures, whose labels are their sub-folders and whose ids are "
@@ -125,9 +138,9 @@ def _picture_columns(name: str, wanted: Wanted) -> Columns:
 
 
 def _from_arrays(arrays: Arrays, wanted: Wanted) -> Extracted:
-    label, id = wanted.choices.label, wanted.choices.id
-    separate = label if label and label.lower().endswith(".npy") else None
-    members = {"id": id, "weight": wanted.choices.weight}
+    label, id = wanted.options.label, wanted.options.id
+    separate = label if label and is_label_file(label) else None
+    members = {"id": id, "weight": wanted.options.weight}
     files = arrays.open(members | ({"y": label} if wanted.labels and not separate else {}))
     if separate and files[1:]:
         raise InputError(f"{label} can label one file, but {arrays.name} is several.")
@@ -135,11 +148,11 @@ def _from_arrays(arrays: Arrays, wanted: Wanted) -> Extracted:
         files[0]["y"] = numpy_files.arrays(find_files(separate).files[0], {})["X"]
     data = join_files(arrays.name, files)
     columns = Columns(files[0]["X"].names, id=id or "id" if "id" in data else None)
-    columns = replace(columns, weight=wanted.choices.weight)
+    columns = replace(columns, weight=wanted.options.weight)
     labels, ids, weights = map(data.get, ("y", "id", "weight"))
     return Extracted(arrays.name, "array", data["X"], labels, ids, weights, columns)
 
 
-def _refuse_roles(name: str, choices: Choices, *allowed: str) -> None:
-    for role in (role for role, _ in choices.roles if role not in allowed):
+def _refuse_roles(name: str, options: ColumnOptions, *allowed: str) -> None:
+    for role in (role for role, _ in options.roles if role not in allowed):
         raise InputError(f"{name} holds arrays, which have no named columns. Leave out --{role}.")

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import os
-from codecs import BOM_UTF8
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -23,12 +21,12 @@ from dkalign.errors import InputError
 from dkalign.estimators.labels import is_missing
 from dkalign.io.features.extracted import Extracted, Wanted
 from dkalign.io.features.labels import target_labels
-from dkalign.io.features.roles import Choices, Columns, find_id, find_label
+from dkalign.io.features.roles import Columns, find_id, find_label
 from dkalign.io.formats.batches import Reading
 from dkalign.io.formats.column_names import Header, listed, name_key
-from dkalign.io.formats.discovery import find_files
 from dkalign.io.formats.opening import Input, open_input
 from dkalign.io.inputs import extract
+from dkalign.io.options import ColumnOptions, FileOptions
 from dkalign.io.storage.row_sources import RowData
 from dkalign.linalg.arrays import Array
 
@@ -93,16 +91,13 @@ def read_answers(
     data: Any,
     target: Labelled,
     scratch: Scratch,
+    options: FileOptions,
     label: str | None = None,
-    encoding: str | None = None,
-    decimal: str | None = None,
 ) -> Answers:
     """Join a table's labels to `target` by id, or by row number."""
     known = target.columns
-    if encoding and _is_marked_utf8(data):  # As our sheet is, whatever the inputs' encoding.
-        encoding = None
     expected = tuple(filter(None, (target.id_name, target.row_column, label, known.label, "label")))
-    opened = open_input(data, "labels", Reading(encoding, decimal, expected=expected), scratch)
+    opened = open_labels(data, known, options, expected, scratch)
     if (header := opened.header) is None:
         raise InputError(f"{opened.name} must be a table of ids and labels, such as a CSV file.")
     keys = _key_columns(header, target)
@@ -132,6 +127,16 @@ def read_answers(
     return Answers(positions[order], labels[order], suggested)
 
 
+def open_labels(
+    data: Any, known: Columns, options: FileOptions, expected: tuple[str, ...], scratch: Scratch
+) -> Input:
+    """A table of labels has a header. It is spelled like the target, unless it shows otherwise."""
+    like = known.file_options("target") | options.given(FileOptions)
+    usual: dict[str, Any] = {name: like[name] for name in ("encoding", "decimal") if name in like}
+    reading = Reading.of(FileOptions(decimal=options.decimal), usual, expected=expected)
+    return open_input(data, "labels", reading, scratch)
+
+
 def label_column(header: Header, known: Columns, label: str | None, keys: Sequence[str]) -> str:
     """The one that is asked for, the source's, one with a usual name, or the only other one."""
     named = [name for name in (label, known.label) if name and header.find(name) is not None]
@@ -146,7 +151,8 @@ def ids_and_labels(
     opened: Input, id: str | None, label: str, classes: Sequence[Any] | None
 ) -> tuple[Any, Array]:
     """Two columns, in memory. Classes are objects, with None for a gap; quantities are floats."""
-    wanted = Wanted(Choices(label, id), Columns(), True, bool(id), classes is None, complete=False)
+    options = ColumnOptions(label=label, id=id, regression=classes is None)
+    wanted = Wanted(options, Columns(), labels=True, ids=bool(id), complete=False)
     found: Extracted = extract(opened, wanted)
     assert found.labels is not None
     if (count := found.labels.shape[0]) > MAX_LABELS:
@@ -177,11 +183,6 @@ def _rows_with_ids(ids: RowData, wanted: Sequence[str]) -> dict[str, list[tuple[
     for key, position, id in matches:
         by_key[key].append((position, id))
     return {id: by_key.get(key, []) for id, key in zip(wanted, keys.to_pylist(), strict=True)}
-
-
-def _is_marked_utf8(data: Any) -> bool:
-    is_path = isinstance(data, str | os.PathLike)
-    return is_path and find_files(data).files[0].read(len(BOM_UTF8)) == BOM_UTF8
 
 
 def _key_columns(header: Header, target: Labelled) -> dict[str, str]:

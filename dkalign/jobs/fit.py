@@ -2,35 +2,19 @@
 
 from __future__ import annotations
 
-import os
 import shlex
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import KW_ONLY, dataclass
 from typing import Any
 
 import dkalign
 from dkalign.errors import InputError
-from dkalign.io.formats.discovery import check_apart, check_exists, check_store_name
+from dkalign.io.formats.discovery import check_store_name
+from dkalign.io.options import DomainOptions
 from dkalign.io.storage.atomic import check_output
-from dkalign.io.storage.locations import absolute
-from dkalign.io.storage.workspace import check_scratch
+from dkalign.jobs.job import Job
 
-_COLUMN_OPTIONS = ("label", "target_label", "id", "text", "numeric", "categorical", "ignore")
-_READING_OPTIONS = (
-    *_COLUMN_OPTIONS,
-    "regression",
-    "labels",
-    "weight",
-    "date",
-    "encoder",
-    "single_words",
-    "header",
-    "sheet",
-    "encoding",
-    "decimal",
-    "scratch",
-)
 # Option -> the aligner's parameter, and the methods that have it.
 _METHOD_OPTIONS = {
     "components": ("n_components", ("kot", "kwc")),
@@ -43,22 +27,13 @@ _METHOD_OPTIONS = {
 
 
 @dataclass(frozen=True)
-class FitJob:
-    """The arguments of `dkalign fit`. It runs on whatever Dask scheduler is active."""
+class FitJob(Job, DomainOptions):
+    """The arguments of `dkalign fit`."""
 
     source: str
     target: str
     output: str
-    label: str | None = None
-    text: tuple[str, ...] = ()
-    numeric: tuple[str, ...] = ()
-    categorical: tuple[str, ...] = ()
-    ignore: tuple[str, ...] = ()
-    regression: bool = False
-    id: str | None = None
-    encoding: str | None = None
-    decimal: str | None = None
-    target_label: str | None = None
+    _: KW_ONLY
     method: str | None = None
     components: int | None = None
     kernel: str | None = None
@@ -68,42 +43,15 @@ class FitJob:
     rotate: bool | None = None
     normalize: str | None = None
     seed: int = 0
-    scratch: str | None = None
-    overwrite: bool = False
-    weight: str | None = None
     class_weight: str | None = None
-    header: bool = True
-    sheet: str | None = None
-    date: tuple[str, ...] = ()
-    encoder: str | None = None
-    labels: str | None = None
-    single_words: bool = False
 
-    @property
-    def inputs(self) -> tuple[str, ...]:
-        return (self.source, self.target, *self._label_files.values())
-
-    @property
-    def _label_files(self) -> dict[str, str]:
-        answers = {"labels": self.labels} if self.labels else {}
-        return label_files(self, "label", "target_label") | answers
-
-    def absolute(self) -> FitJob:
-        """The same job, for a process with another working directory."""
-        paths = {"source": self.source, "target": self.target, "output": self.output}
-        paths |= self._label_files | encoder_folder(self)
-        changes: dict[str, Any] = {name: absolute(path) for name, path in paths.items()}
-        return replace(self, **changes, scratch=self.scratch and absolute(self.scratch))
+    _INPUTS = ("source", "target")
 
     def check(self) -> None:
-        """Refuse what can be refused without reading data."""
         self._method()
         if self.class_weight and self.regression:
             raise InputError("--class-weight is for classes. Leave it out, or use --weight.")
-        for path in self.inputs:
-            check_exists(path)
-        check_scratch(self.scratch)
-        check_apart(self.output, self.inputs)
+        super().check()
         check_output(self.output, "model", overwrite=self.overwrite)
         check_store_name(self.output)
 
@@ -113,10 +61,9 @@ class FitJob:
         from dkalign.jobs.trust.summary import closing_lines
 
         self.check()
-        reading = {option: getattr(self, option) for option in _READING_OPTIONS}
         with (
             suggesting_encoder("fit", self.source, self.target, "-o", self.output),
-            read_domains(self.source, self.target, **reading) as domains,
+            read_domains(self.source, self.target, **self.given(DomainOptions)) as domains,
         ):
             if domains.y is None:
                 raise InputError(
@@ -132,7 +79,7 @@ class FitJob:
         message = (
             f"Fitted {method} on {rows['source_rows']:,} source and "
             f"{rows['target_rows']:,} target rows{f' to predict {label!r}' if label else ''}. "
-            f"Saved {self.output}.\n{closing_lines(self, model)}"
+            f"Saved {self.output}.\n{closing_lines(model, self.output, self.target)}"
         )
         return {"output": self.output, **rows, "message": message}
 
@@ -175,11 +122,6 @@ class FitJob:
         return method or "auto", parameters
 
 
-def encoder_folder(job: Any) -> dict[str, str]:
-    """A job's encoder, if that is a folder rather than a name."""
-    return {"encoder": job.encoder} if job.encoder and os.path.isdir(job.encoder) else {}
-
-
 @contextmanager
 def suggesting_encoder(*arguments: str) -> Iterator[None]:
     """Answer pictures that came without an encoder with the whole command that is needed."""
@@ -191,9 +133,3 @@ def suggesting_encoder(*arguments: str) -> Iterator[None]:
     except NoEncoderError as error:
         command = shlex.join(["dkalign", *arguments, "--encoder", SUGGESTED["pictures"]])
         raise InputError(f"{error} For example:\n  {command}") from None
-
-
-def label_files(job: Any, *options: str) -> dict[str, str]:
-    """Those of a job's `options` that name a file of labels rather than a column."""
-    values = {option: getattr(job, option) or "" for option in options}
-    return {option: value for option, value in values.items() if value.lower().endswith(".npy")}

@@ -10,7 +10,7 @@ from dkalign.io.predictions import check_destination, check_predicts, write_pred
 from dkalign.jobs.on_input import OnInput
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class PredictJob(OnInput):
     """The arguments of `dkalign predict`."""
 

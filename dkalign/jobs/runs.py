@@ -6,7 +6,7 @@ import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import asdict, replace
-from typing import Any, ClassVar, Protocol, Self
+from typing import Any
 
 from dkalign.blocks.forecast import expecting
 from dkalign.errors import reaching
@@ -16,6 +16,7 @@ from dkalign.io.storage.locations import entries, is_url
 from dkalign.jobs.cluster.connect import connect
 from dkalign.jobs.cluster.preflight import check_paths, probe_beside
 from dkalign.jobs.fit import FitJob
+from dkalign.jobs.job import Job
 from dkalign.jobs.resuming.checkpoints import (
     FinishedPasses,
     checkpoint_folder,
@@ -26,31 +27,6 @@ from dkalign.jobs.resuming.checkpoints import (
 _NOT_PARAMETERS = ("output", "scratch", "overwrite")
 # The passes that a command makes whatever its input. A method announces its own as it starts.
 _SURE_PASSES = {"fit": ("survey",), "predict": ("predicting",), "convert": ("writing",)}
-
-
-class Job(Protocol):
-    """A command's arguments, in a frozen dataclass named after it, that also has `overwrite`."""
-
-    __dataclass_fields__: ClassVar[dict[str, Any]]
-
-    @property
-    def inputs(self) -> tuple[str, ...]: ...
-
-    @property
-    def output(self) -> str: ...
-
-    @property
-    def scratch(self) -> str | None: ...
-
-    def absolute(self) -> Self: ...
-
-    def check(self) -> None: ...
-
-    def run(self) -> dict[str, Any]: ...
-
-
-def command_of(job: Job) -> str:
-    return type(job).__name__.removesuffix("Job").lower()
 
 
 def run_job(
@@ -65,7 +41,7 @@ def run_job(
     job.check()
     job = job.absolute()
     # A missing bucket should not come to light after the work. Scores are only printed.
-    if is_url(job.output) and command_of(job) != "evaluate":
+    if is_url(job.output) and job.command != "evaluate":
         with probe_beside(job.output):
             pass
     if restart:
@@ -108,7 +84,7 @@ def checkpoint_of(job: FitJob) -> FinishedPasses:
 
 
 def _run(job: Job) -> dict[str, Any]:
-    command = command_of(job)
+    command = job.command
     with expecting(*_SURE_PASSES.get(command, ()), or_more=command == "fit"), _keeping_lots(job):
         return _run_resuming(job) if isinstance(job, FitJob) else job.run()
 
@@ -116,7 +92,7 @@ def _run(job: Job) -> dict[str, Any]:
 @contextmanager
 def _keeping_lots(job: Job) -> Iterator[None]:
     """What was encoded outlasts any failure: it stays valid however the input is mended."""
-    if command_of(job) == "evaluate":  # It has no folder that it may write to.
+    if job.command == "evaluate":  # It has no folder that it may write to.
         yield
         return
     with lots_kept_in(lots_folder(job.output)):

@@ -71,6 +71,15 @@ def test_a_table_of_format_1_still_reads():
     assert features(f"{path}.zarr", path) == features(path, path)
 
 
+def test_a_table_of_format_2_still_reads_as_its_file_did(tmp_path):
+    shutil.unpack_archive(RELEASED.with_name("converted-v2.zip"), tmp_path)
+    path, store = tmp_path / "table.csv", tmp_path / "table.zarr"
+    options = {"header": False, "label": "column 4", "date": "column 1"}
+    assert features(store, store) == features(path, path, **options)
+    with quietly(), read_domains(store, store) as domains:
+        assert domains.encoding.columns.file_options("target") == {"header": False}
+
+
 def flip_a_bit(store):
     data = bytearray((store / "X/c/0/0").read_bytes())
     data[len(data) // 2] ^= 1

@@ -8,7 +8,8 @@ from typing import Any, Literal
 
 from dkalign.errors import InputError
 from dkalign.io.encoders.weights import Pretrained
-from dkalign.io.features.roles import Choices, Columns
+from dkalign.io.features.roles import Columns
+from dkalign.io.options import ColumnOptions
 from dkalign.io.storage.row_sources import RowData
 
 
@@ -20,15 +21,13 @@ class Wanted:
     Unless `encoded`, the costly pass is left for `Extracted.encoded`.
     """
 
-    choices: Choices
+    options: ColumnOptions
     columns: Columns | None = None
     labels: bool = False
     ids: bool = False
-    regression: bool = False
     complete: bool = True
     encoder: Pretrained | None = None
     encoded: bool = True
-    single_words: bool = False
 
 
 @dataclass(frozen=True)

@@ -39,7 +39,7 @@ def extract_tables(tables: Tables, columns: Columns, wanted: Wanted) -> Extracte
     folder = tables.folder_for(0 if columns.pictures else growth * tables.size)
     if columns.encoder:
         check_workers(columns.encoder)
-    parse = partial(_tally, read, wanted.regression, space.piece_bytes, folder)
+    parse = partial(_tally, read, wanted.options.regression, space.piece_bytes, folder)
     tally = space.reduce("parsing", parse, add, tasks)
     if tally.fault:
         raise InputError(f"{tally.place(tally.fault[0])}: {tally.fault[1]}.")
@@ -161,7 +161,7 @@ def _look_up(keys: Array, values: Array, block: Array) -> Array:
 
 def _with_labels(found: Extracted, tally: BatchTally, wanted: Wanted) -> Extracted:
     gaps = tally.gaps
-    if not wanted.regression:
+    if not wanted.options.regression:
         names, place = sorted(tally.classes), f"{found.name}: {found.columns.label!r}"
         spelled = labels.usual_spellings(tally.classes, place)
         values = labels.typed_classes([spelled[name] for name in names])

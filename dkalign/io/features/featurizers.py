@@ -15,12 +15,13 @@ from dkalign.errors import InputError, warn
 from dkalign.io.features import dates
 from dkalign.io.features.extracted import Extracted, Wanted
 from dkalign.io.features.labels import flag_key
-from dkalign.io.features.roles import Choices, Columns
+from dkalign.io.features.roles import Columns
 from dkalign.io.formats.batches import Reading
 from dkalign.io.formats.column_names import Header, listed
 from dkalign.io.formats.numbers import spelled_number
 from dkalign.io.formats.opening import open_input
 from dkalign.io.inputs import extract_like
+from dkalign.io.options import ColumnOptions
 from dkalign.io.storage.row_sources import RowData, mapped
 from dkalign.io.storage.workspace import is_small
 from dkalign.linalg.arrays import Array, Block, with_width
@@ -53,7 +54,8 @@ class Featurizer:
             raise InputError("Pass a list of strings, even for one; read_batch reads files.")
         with Scratch() as scratch:
             opened = open_input(rows, "X", Reading(text=self.columns.text), scratch)
-            features = self.encode(extract_like(opened, self.columns, Wanted(Choices())), source)
+            columns = self.columns.of_domain("source" if np.all(source) else "target")
+            features = self.encode(extract_like(opened, columns, Wanted(ColumnOptions())), source)
             return collect("features", features) if isinstance(features, Rows) else features
 
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections import Counter
-from dataclasses import dataclass, fields, replace
+from dataclasses import field, replace
 from itertools import zip_longest
 from typing import Any
 
@@ -18,6 +18,7 @@ from dkalign.io.features import dates
 from dkalign.io.formats.batches import Cells
 from dkalign.io.formats.column_names import Header, listed, name_key
 from dkalign.io.formats.numbers import FLAGS, is_missing_word, is_number, plain_numbers, to_text
+from dkalign.io.options import ColumnOptions, FileOptions, declared
 from dkalign.records import record
 
 _FEW = 20  # Fewer distinct values than this are categories, whatever their share of the rows.
@@ -47,10 +48,12 @@ _REASONS = {
 
 @record("io.columns")
 class Columns:
-    """The columns that are read, by role, and where they were found in the source's file.
+    """The columns that are read, by role.
 
     Text is counted as `terms`, or else as single words, and embedded if there is an `encoder`.
     With `pictures`, the one text column holds their paths. `day_first` is for each `date`.
+    `read_as` says how each domain's file was read: its `FileOptions`, and `day_first` by name.
+    Released models have `header` and `sheet` instead, for both.
     """
 
     numeric: tuple[str, ...] = ()
@@ -66,6 +69,20 @@ class Columns:
     terms: bool = False
     pictures: bool = False
     encoder: Pretrained | None = None
+    read_as: dict[str, dict[str, Any]] = field(default_factory=dict)
+
+    def file_options(self, domain: str) -> dict[str, Any]:
+        """How the file of the "source" or the "target" was read."""
+        known = {"header": None if self.header else False, "sheet": self.sheet}
+        known |= self.read_as.get(domain, {})
+        return {name: known[name] for name in declared(FileOptions) if known.get(name) is not None}
+
+    def of_domain(self, domain: str) -> Columns:
+        """With that domain's orders of day and month, where its file showed them."""
+        if not (orders := self.read_as.get(domain, {}).get("day_first")):
+            return self
+        pairs = zip(self.date, self.day_first, strict=True)
+        return replace(self, day_first=tuple(orders.get(name_key(n), own) for n, own in pairs))
 
     @property
     def features(self) -> tuple[str, ...]:
@@ -80,29 +97,6 @@ class Columns:
     def tabular(self) -> Columns:
         """Those that are not text."""
         return Columns(self.numeric, self.categorical, date=self.date)
-
-
-@dataclass(frozen=True)
-class Choices:
-    """The roles that the user gave."""
-
-    label: str | None = None
-    id: str | None = None
-    text: tuple[str, ...] = ()
-    numeric: tuple[str, ...] = ()
-    categorical: tuple[str, ...] = ()
-    ignore: tuple[str, ...] = ()
-    weight: str | None = None
-    date: tuple[str, ...] = ()
-
-    @property
-    def roles(self) -> list[tuple[str, str]]:
-        given = ((field.name, getattr(self, field.name)) for field in fields(self))
-        return [(role, name) for role, names in given for name in as_names(names)]
-
-
-def as_names(names: Any) -> tuple[str, ...]:
-    return (names,) if isinstance(names, str) else tuple(names or ())
 
 
 def find_label(header: Header, other: Header | None, taken: tuple[str, ...] = ()) -> str | None:
@@ -140,11 +134,11 @@ def is_index(name: str) -> bool:
     return bool(_INDEX_NAME.fullmatch(name_key(name)))
 
 
-def choose_columns(sample: Cells, place: str, choices: Choices) -> Columns:
+def choose_columns(sample: Cells, place: str, options: ColumnOptions) -> Columns:
     """Give every column a role, and warn of those that are left out unasked."""
     header = Header(sample.table.column_names, place)
     given: dict[int, str] = {}
-    for role, name in choices.roles:
+    for role, name in options.roles:
         if (earlier := given.setdefault(header.require(name), role)) != role:
             raise InputError(f"Column {name!r} was given as both --{earlier} and --{role}.")
     by_role: dict[str, list[str]] = {}

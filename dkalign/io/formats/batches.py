@@ -1,35 +1,45 @@
 """What every reader of tables takes and gives: files become pieces, and a piece gives batches."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import pyarrow as pa
 
-from dkalign.errors import InputError
+from dkalign.io.options import FileOptions
 
 OPENING_BYTES = 2**15
 """Opening a file takes about as long as parsing this much."""
 
 
-@dataclass(frozen=True)
-class Reading:
-    """How to read files. `expected` names help to find a header; bare documents fill `text`."""
+class AssumedEncoding(str):
+    """An encoding that gives way to a text which is plainly in another."""
 
-    encoding: str | None = None
-    decimal: str | None = None
+
+@dataclass(frozen=True, kw_only=True)
+class Reading(FileOptions):
+    """How to read files. `expected` names help to find a header; bare documents fill `text`.
+
+    The `assumed` options were not given but remembered, so a file may show otherwise.
+    """
+
     header: bool = True
-    sheet: str | None = None
     expected: tuple[str, ...] = ()
     text: tuple[str, ...] = ()
+    assumed: frozenset[str] = frozenset()
 
-    def __post_init__(self) -> None:
-        if self.decimal not in (None, ".", ","):
-            raise InputError(f"decimal must be '.' or ',', not {self.decimal!r}.")
-        try:
-            "a".encode(self.encoding or "utf-8")
-        except LookupError:
-            raise InputError(f"Unknown encoding {self.encoding!r}. Try utf-8 or cp1252.") from None
+    @classmethod
+    def of(cls, options: FileOptions, usual: Mapping[str, Any], **hints: Any) -> Self:
+        """`usual` is how an earlier file of the same domain was read."""
+        given = options.given(FileOptions)
+        assumed = {name: value for name, value in usual.items() if name not in given}
+        if "encoding" in assumed:
+            assumed["encoding"] = AssumedEncoding(assumed["encoding"])
+        return cls(**given, **assumed, assumed=frozenset(assumed), **hints)
+
+    def decimal_for(self, shown: str | None) -> str | None:
+        """The decimal mark of a file whose cells show this one, or none."""
+        return shown or self.decimal if "decimal" in self.assumed else self.decimal or shown
 
 
 @dataclass(frozen=True)
@@ -45,6 +55,7 @@ class Cells(NamedTuple):
 
     If `keyed`, a column that it lacks is empty. `row_names` are the columns of a data frame's
     index. A format of sparse rows gives them as `matrix`, and only their labels as `table`.
+    A workbook names the `sheet` that was read.
     """
 
     table: pa.Table
@@ -53,6 +64,7 @@ class Cells(NamedTuple):
     keyed: bool = False
     row_names: tuple[str, ...] = ()
     matrix: Any = None
+    sheet: str | None = None
 
 
 class Piece(NamedTuple):

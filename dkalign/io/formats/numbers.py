@@ -4,6 +4,7 @@ import math
 import re
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -16,6 +17,7 @@ FLAGS = {"true": 1, "yes": 1, "false": 0, "no": 0}
 _MISSING_WORDS = ("na", "n/a", "n.a.", "#n/a", "#na", "<na>", "nan", "-nan", "null", "none", "\\n")
 _MISSING = {"", "?", "-", "--", "–", "—", ".", *_MISSING_WORDS}
 _CELLS_AT_ONCE = 2**15
+_FIRST_CELLS = 200
 _NULL = pa.scalar(None, pa.string())
 _OTHER_MARK = {".": ",", ",": "."}
 _FULL_WIDTH = {code + 0xFEE0: code for code in range(ord("!"), ord("~"))}
@@ -64,6 +66,13 @@ def decimal_mark(cells: Iterable[str]) -> str | None:
     marked = (cell for cell in set(cells) if len(cell) < 40 and ("." in cell or "," in cell))
     votes = [(spelled_number(c, ",") is None) - (spelled_number(c, ".") is None) for c in marked]
     return None if not any(votes) else "." if sum(votes) >= 0 else ","
+
+
+def has_marked_number(table: pa.Table) -> bool:
+    """Whether the first cells of a table of text put its decimal mark to any test."""
+    pattern = r"^[^\pL\d]*\d+([ .,]\d\d\d)*[.,]\d+([eE][+-]?\d+)?[^\pL\d]*$"
+    columns = islice(table.slice(0, _FIRST_CELLS).itercolumns(), _FIRST_CELLS)
+    return any(pc.any(pc.match_substring_regex(cells, pattern)).as_py() for cells in columns)
 
 
 def to_numbers(

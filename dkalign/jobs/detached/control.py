@@ -14,7 +14,7 @@ from dkalign.jobs.detached.ledger import Status
 from dkalign.jobs.detached.remembered import note_status, remember
 
 if TYPE_CHECKING:
-    from dkalign.jobs.runs import Job
+    from dkalign.jobs.job import Job
 
 _POLL_SECONDS = 0.25
 
@@ -26,7 +26,7 @@ def submit(client: Any, job: Job, *, restart: bool = False) -> str:
     from dkalign.jobs.detached.driver import drive
     from dkalign.jobs.fit import FitJob
     from dkalign.jobs.resuming.checkpoints import discard_progress
-    from dkalign.jobs.runs import check_job_paths, checkpoint_of, command_of
+    from dkalign.jobs.runs import check_job_paths, checkpoint_of
 
     _refuse_second_writer(client, job.output)
     check_cluster(client)
@@ -36,9 +36,8 @@ def submit(client: Any, job: Job, *, restart: bool = False) -> str:
     if isinstance(job, FitJob):
         checkpoint_of(job)
 
-    command = command_of(job)
-    job_id = f"{command}-{secrets.token_hex(4)}"
-    status = Status(job_id, command, job.output, ledger.timestamp())
+    job_id = f"{job.command}-{secrets.token_hex(4)}"
+    status = Status(job_id, job.command, job.output, ledger.timestamp())
     ledger.write_status(client, status)
     key = ledger.task_key(job_id)
     client.publish_dataset(client.submit(drive, job_id, job, key=key), name=key)

@@ -18,8 +18,9 @@ from dkalign.io.storage.atomic import discard
 from dkalign.jobs.cluster.faults import explaining_faults
 from dkalign.jobs.detached import ledger
 from dkalign.jobs.detached.ledger import Status
+from dkalign.jobs.job import Job
 from dkalign.jobs.resuming.checkpoints import discard_progress
-from dkalign.jobs.runs import Job, run_on_shared_cluster, shared_scratch
+from dkalign.jobs.runs import run_on_shared_cluster, shared_scratch
 from dkalign.jobs.warned import collecting_warnings
 
 _REPORT_SECONDS = 0.5

@@ -9,6 +9,7 @@ from numbers import Integral
 from typing import Any
 
 from dkalign.errors import InputError, warn
+from dkalign.io.options import InputOptions, with_keywords
 from dkalign.io.storage.locations import Location, absolute
 from dkalign.jobs.stream.deliveries import LONGEST_NAME, Delivery, Kind
 from dkalign.jobs.stream.inbox import Inbox
@@ -20,6 +21,7 @@ from dkalign.jobs.stream.options import BatchOptions
 Named = Iterable[tuple[str | int, Any]]
 
 
+@with_keywords(InputOptions)
 def stream(
     model: Any,
     batches: Named,
@@ -30,14 +32,9 @@ def stream(
     target_label: str | None = None,
     labels: Location | Callable[[], Named] | None = None,
     proba: bool = False,
-    id: str | None = None,
-    header: bool = True,
-    sheet: str | None = None,
-    encoding: str | None = None,
-    decimal: str | None = None,
-    scratch: Location | None = None,
     settle: float = 0.0,
     callback: Callable[[dict[str, Any]], object] | None = None,
+    **options: Any,
 ) -> Any:
     """Predict each batch of an iterable, as `dkalign stream` does for the files of a folder.
 
@@ -68,12 +65,11 @@ def stream(
         consulted before each batch and at the end. Each name is applied once.
     proba : bool
         Add each class's probability to the predictions.
-    id, header, sheet, encoding, decimal, scratch : optional
-        As in `read_batch`.
     settle : float
         Seconds for which a file in the folder `labels` must not change before it is taken.
     callback : callable, optional
         Called with the log entry of each batch or table of labels, once that is committed.
+    {options}
 
     Returns
     -------
@@ -96,20 +92,18 @@ def stream(
         raise InputError("labels must be a folder, or a function that returns (name, table) pairs.")
     saved = resolved(model) if isinstance(model, str | os.PathLike) else None
     check_places(saved, folders, output, settle)
-    options = BatchOptions(
+    if options.get("header"):  # True leaves it to the model too.
+        del options["header"]
+    options["scratch"] = options.get("scratch") and absolute(options["scratch"])
+    batch_options = BatchOptions(
         adapt=bool(adapt),
         half_life=None if half_life is None else float(half_life),
         proba=bool(proba),
-        id=id,
-        encoding=encoding,
-        decimal=decimal,
-        scratch=None if scratch is None else absolute(scratch),
-        header=header,
-        sheet=sheet,
         target_label=target_label,
         late_labels=labels is not None,
+        **options,
     )
-    with open_intake(model, output, options) as intake:
+    with open_intake(model, output, batch_options) as intake:
         inbox = Inbox(folders, settle, intake.is_taken, [output, *filter(None, [saved])])
 
         def late_labels(stopping: Callable[[], bool]) -> Iterator[Entry]:

@@ -10,24 +10,17 @@ from typing import Any
 import numpy as np
 
 from dkalign.errors import InputError
-from dkalign.io.datasets import reading_for
 from dkalign.io.features.featurizers import encoding_of
-from dkalign.io.features.roles import Choices
 from dkalign.io.formats.column_names import name_key
+from dkalign.io.options import InputOptions
 from dkalign.io.predictions import check_predicts
 
 
-@dataclass(frozen=True)
-class BatchOptions:
+@dataclass(frozen=True, kw_only=True)
+class BatchOptions(InputOptions):
     adapt: bool = False
     half_life: float | None = None
     proba: bool = False
-    id: str | None = None
-    encoding: str | None = None
-    decimal: str | None = None
-    scratch: str | None = None
-    header: bool = True
-    sheet: str | None = None
     target_label: str | None = None
     late_labels: bool = False
 
@@ -36,20 +29,9 @@ class BatchOptions:
         """What a restart must repeat. It may bring labels, or decode files in another way."""
         return {name: getattr(self, name) for name in ("adapt", "half_life", "proba", "id")}
 
-    @property
-    def reading(self) -> dict[str, Any]:
-        """What applies to batches and to files of labels alike."""
-        return {name: getattr(self, name) for name in ("id", "encoding", "decimal", "scratch")}
-
-    @property
-    def batch_reading(self) -> dict[str, Any]:
-        layout = {"header": None if self.header else False, "sheet": self.sheet}
-        return {**self.reading, **layout, "target_label": self.target_label}
-
     def check(self, model: Any) -> None:
         """Refuse at once what would otherwise fail for every batch."""
         check_predicts(model, self.proba)
-        reading_for(Choices(), self.encoding, self.decimal)
         if self.half_life is not None and not self.adapt:
             raise InputError("--half-life says how --adapt forgets. Pass both, or neither.")
         if self.half_life is not None and not 0 < self.half_life < math.inf:

@@ -23,7 +23,7 @@ from dkalign.blocks.sources import as_rows, is_lazy
 from dkalign.errors import warn
 from dkalign.estimators.inputs import BlockCheck, read_like
 from dkalign.estimators.labels import is_missing
-from dkalign.io.datasets import Batch, read_batch, read_labels
+from dkalign.io.datasets import Batch, open_batch, read_labels
 from dkalign.io.predictions import write_predictions
 from dkalign.io.storage.locations import is_url
 from dkalign.jobs.stream import gathering, joining
@@ -67,9 +67,7 @@ class Steps:
 
     def labels(self, state: StreamState, data: Any) -> tuple[StreamState, Entry]:
         options = self._options
-        ids, labels = read_labels(
-            _as_table(data), self._frozen, label=options.target_label, **options.reading
-        )
+        ids, labels = read_labels(_as_table(data), self._frozen, options, options.target_label)
         unjoined, pairs, early = self.window(state).join_labels(
             id_texts(ids), coded(self._frozen, labels)
         )
@@ -93,7 +91,7 @@ class Steps:
     def _opened(self, data: Any) -> AbstractContextManager[Batch]:
         if is_lazy(data):
             return nullcontext(Batch(as_rows(data)))
-        return read_batch(_as_table(data), self._frozen, **self._options.batch_reading)
+        return open_batch(_as_table(data), self._frozen, self._options, self._options.target_label)
 
     def _write_predictions(self, output: str, model: Any, batch: Batch) -> None:
         options: dict[str, Any] = {"proba": self._options.proba, "scratch": self._options.scratch}

@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Iterator
 from contextlib import contextmanager
 from copy import copy
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from functools import partial
 from operator import add
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 
@@ -22,7 +22,6 @@ from dkalign.io.formats.column_names import listed
 from dkalign.io.label_files import read_answers
 from dkalign.io.models.saving import load
 from dkalign.io.predictions import check_predicts
-from dkalign.io.storage.locations import absolute
 from dkalign.io.storage.row_sources import RowData
 from dkalign.jobs.on_input import OnInput
 from dkalign.jobs.trust.scoring.bias import TrainedRows, suggestion_warnings
@@ -39,23 +38,13 @@ class EvaluateJob(OnInput):
 
     label: str | None = None
     labels: str | None = None
-    output: str = field(init=False)
+    output: str = ""
 
     def __post_init__(self) -> None:
+        super().__post_init__()
         # A cluster's temporary data lies beside the output, where every worker can reach it.
         place = f"{self.scratch}/scores" if self.scratch else f"{self.model.rstrip('/')}.scores"
         object.__setattr__(self, "output", place)
-
-    @property
-    def inputs(self) -> tuple[str, ...]:
-        return (*super().inputs, *self._label_files.values())
-
-    def absolute(self) -> Self:
-        paths = {"model": self.model, "input": self.input, "scratch": self.scratch}
-        moved: Any = {
-            name: path and absolute(path) for name, path in (paths | self._label_files).items()
-        }
-        return replace(self, **moved)
 
     def run(self) -> dict[str, Any]:
         self.check()
@@ -67,11 +56,6 @@ class EvaluateJob(OnInput):
             warn(message)
         return {"scores": scores, "message": scores_text(scores)}
 
-    @property
-    def _label_files(self) -> dict[str, str]:
-        files = {"labels": self.labels} if self.labels else {}
-        return files | ({"label": self.label} if self.label and self.label.endswith(".npy") else {})
-
     @contextmanager
     def _labelled(self, model: Any) -> Iterator[tuple[RowData, RowData, bool]]:
         with self._read(model, None if self.labels else self.label or True) as batch:
@@ -79,8 +63,8 @@ class EvaluateJob(OnInput):
                 raise InputError(f"{self.input} has no rows of data.")
             if self.labels:
                 with Scratch(self.scratch) as scratch:
-                    target, reading = self._to_label(model, batch), (self.encoding, self.decimal)
-                    answers = read_answers(self.labels, target, scratch, self.label, *reading)
+                    target = self._to_label(model, batch)
+                    answers = read_answers(self.labels, target, scratch, self, self.label)
                 yield batch.X, answers.spread(batch.X), answers.suggested
             elif batch.labels is None:
                 which = repr(self.label) if self.label else "of labels"

@@ -20,9 +20,9 @@ from dkalign.blocks.scratch import Scratch
 from dkalign.errors import InputError, reaching, warn
 from dkalign.io.contents import cells_at, is_readable
 from dkalign.io.features.featurizers import encoding_of
-from dkalign.io.formats.batches import Reading
 from dkalign.io.formats.column_names import listed, name_key, numbered
-from dkalign.io.formats.opening import Tables, open_input
+from dkalign.io.formats.opening import Tables
+from dkalign.io.inputs import open_like
 from dkalign.io.label_files import RANK_COLUMN, Labelled
 from dkalign.io.models.saving import load
 from dkalign.io.predictions import check_predicts, text_cells
@@ -103,12 +103,8 @@ class SuggestJob(OnInput):
         self, target: Labelled, positions: Array, features: Sequence[str] | None
     ) -> Sheet:
         """The cells of the rows at sorted `positions`; for an array, their `features`."""
-        known = target.columns
-        sheet, header = self.sheet or known.sheet, self.header and known.header
-        expected = (*known.features, *filter(None, (self.id, known.id)))
-        reading = Reading(self.encoding, self.decimal, header, sheet, expected, known.text)
         with Scratch(self.scratch) as scratch:
-            opened = open_input(self.input, "data", reading, scratch)
+            opened = open_like(self.input, target.columns, self, scratch)
             if isinstance(opened, Tables) and opened.header:
                 names = _shown_columns(opened, target)
                 rows = cells_at(opened, positions, names)

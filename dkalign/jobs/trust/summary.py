@@ -4,13 +4,10 @@ from __future__ import annotations
 
 import os
 import shlex
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from dkalign.errors import printable
 from dkalign.io.changes import what_changed
-
-if TYPE_CHECKING:
-    from dkalign.jobs.fit import FitJob
 
 
 def plain_lines(
@@ -28,11 +25,9 @@ def plain_lines(
     return {title: text for title, text in lines.items() if text}
 
 
-def closing_lines(job: FitJob, model: Any) -> str:
+def closing_lines(model: Any, output: str, target: str) -> str:
     """What `dkalign fit` ends with."""
-    given = {"encoding": job.encoding, "decimal": job.decimal}  # The model remembers the others.
-    flags = "".join(f" --{name} {shlex.quote(value)}" for name, value in given.items() if value)
-    lines = plain_lines(model, shlex.join((job.output, job.target)) + flags, _free_name("ask"))
+    lines = plain_lines(model, shlex.join((output, target)), _free_name("ask"))
     return "\n".join(f"{title}: {printable(text)}" for title, text in lines.items())
 
 

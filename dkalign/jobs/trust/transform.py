@@ -42,7 +42,8 @@ class TransformJob(OnInput):
         self.check()
         model = load(self.model).set_output(transform="default")
         domain = int(self.domain) if self.domain.isdecimal() else self.domain
-        with self._read(model, self.label or True) as batch:
+        whose = "target" if domain == "target" else "source"
+        with self._read(model, self.label or True, whose) as batch:
             if self.label and batch.labels is None:
                 raise InputError(f"{self.input} has no column {self.label!r}. Check --label.")
             features = model.transform(batch.X, domain=domain)
@@ -55,7 +56,6 @@ class TransformJob(OnInput):
         rows, width = features.shape
         extras = [word for name, word in {"id": "ids", "y": "labels"}.items() if name in members]
         beside = f", with their {' and '.join(extras)}," if extras else ""
-        whose = "source" if domain != "target" else domain
         message = f"Wrote {width:,} features for {rows:,} {whose} rows{beside} to {self.output}."
         return {"output": self.output, "rows": rows, "features": width, "message": message}
 

@@ -21,6 +21,7 @@ from dkalign import (
 from dkalign.alignment.core.naming import column_name
 from dkalign.blocks.passes import Observer, observed_by
 from dkalign.io.datasets import read_labels
+from dkalign.io.options import InputOptions
 from dkalign.io.storage import workspace
 
 pytestmark = pytest.mark.filterwarnings("error::dkalign.AlignmentWarning")
@@ -301,7 +302,10 @@ def test_a_batch_may_bring_labels_and_so_may_a_file_of_their_own(tmp_path, eithe
     with read_batch(path, model, target_label="checked") as batch:
         assert batch.labels is None
     path.write_text("answer,id\noak,007\n,008\n")
-    assert [list(each) for each in read_labels(path, model)] == [["007", "008"], ["oak", None]]
+    assert [list(each) for each in read_labels(path, model, InputOptions())] == [
+        ["007", "008"],
+        ["oak", None],
+    ]
 
 
 def test_many_small_files_show_progress_and_name_their_own_rows(tmp_path):

@@ -31,9 +31,9 @@ def _read(file: File, reading: Reading, request: Request) -> Iterator[Cells]:
     calamine = optional("python_calamine", "excel", file)
     with refusing_damage(file.name, "a workbook without a password"):
         book = calamine.load_workbook(io.BytesIO(file.read()))
-        rows = _sheet(book, file.name, reading.sheet, request.notes).to_python()
+        rows = (sheet := _sheet(book, file.name, reading.sheet, request.notes)).to_python()
     typed = (cell for row in rows[:_SAMPLE_ROWS] for cell in row if isinstance(cell, str))
-    text, mark = io.StringIO(), reading.decimal or decimal_mark(typed) or "."
+    text, mark = io.StringIO(), reading.decimal_for(decimal_mark(typed)) or "."
     writer = csv.writer(text, quoting=csv.QUOTE_ALL)
     writer.writerows([_spelled(cell, mark) for cell in row] for row in rows if set(row) != {""})
     data = text.getvalue().encode()
@@ -41,7 +41,7 @@ def _read(file: File, reading: Reading, request: Request) -> Iterator[Cells]:
     table = read_records(
         data, dialect, dialect.header_lines, (True, True), lambda _: file.name, request.notes
     )
-    yield Cells(table, file.name, mark)
+    yield Cells(table, file.name, mark, sheet=sheet.name)
 
 
 def _sheet(book: Any, name: str, wanted: str | None, notes: set[str]) -> Any:

@@ -9,6 +9,7 @@ import re
 from collections import Counter
 from collections.abc import Iterable
 from contextlib import suppress
+from dataclasses import replace
 from itertools import chain, islice, pairwise
 from typing import Any, NamedTuple
 
@@ -23,6 +24,7 @@ _NONE = "\x1f"  # Stands for no separator.
 _SPACES = (" +", "  +", " ")  # Patterns: columns that are aligned, or a space to a cell.
 _SAMPLE_ROWS, _SAMPLE_CELLS, _TITLE_ROWS = 200, 5_000, 50
 _NUMBER = re.compile(r"[+-]?(\d+[.,]?\d*|[.,]\d+)([eE][+-]?\d+)?")
+_EITHER_WAY = re.compile(r"\d[.,]\d\d\d")
 _LONG_RUN = re.compile(r'([^\t;|,"\r\n]{1000})[^\t;|,"\r\n]+')
 
 
@@ -62,17 +64,12 @@ class _Guess(NamedTuple):
 
 def sniff(head: bytes, reading: Reading, name: str, separators: str = "\t;|,") -> Dialect:
     """The dialect of a file that begins with the whole lines `head`."""
-    expected = {name_key(column) for column in (*reading.expected, "label")} - {""}
-    guesses = [_guess(head, each, expected, reading.header) for each in separators]
-    if not any(guess and guess.is_table for guess in guesses):
-        guesses += [_guess(head, each, expected, reading.header) for each in _SPACES]
-    if not any(guess and guess.is_table and guess.known_names for guess in guesses):
-        guesses.append(_guess(head, _NONE, expected, reading.header))
-    if (best := max(filter(None, guesses), key=lambda guess: guess[:3], default=None)) is None:
-        raise InputError(f"{name} holds no rows.")
+    if "header" in reading.assumed and _has_header(head, reading, name, separators):
+        reading = replace(reading, header=True)
+    best = _best_guess(head, reading, name, separators)
     first, line = list(best.dialect.names), best.dialect.header_lines
     check_width(len(first), name)
-    dialect = best.dialect._replace(decimal=reading.decimal or _decimal(best))
+    dialect = best.dialect._replace(decimal=_decimal(best, reading))
     if reading.header and (best.known_names or not _is_data(first, best.body)):
         return dialect._replace(names=_names(best))
     by_position = all(BY_POSITION.fullmatch(name_key(column)) for column in reading.expected)
@@ -82,6 +79,29 @@ def sniff(head: bytes, reading: Reading, name: str, separators: str = "\t;|,") -
             "the columns, or pass --no-header and name them by position: --label 'column 5'."
         )
     return dialect._replace(names=numbered(len(first)), header_lines=0)
+
+
+def _best_guess(head: bytes, reading: Reading, name: str, separators: str) -> _Guess:
+    expected = {name_key(column) for column in (*reading.expected, "label")} - {""}
+    guesses = [_guess(head, each, expected, reading.header) for each in separators]
+    if not any(guess and guess.is_table for guess in guesses):
+        guesses += [_guess(head, each, expected, reading.header) for each in _SPACES]
+    if not any(guess and guess.is_table and guess.known_names for guess in guesses):
+        guesses.append(_guess(head, _NONE, expected, reading.header))
+    if (best := max(filter(None, guesses), key=lambda guess: guess[:3], default=None)) is None:
+        raise InputError(f"{name} holds no rows.")
+    return best
+
+
+def _has_header(head: bytes, reading: Reading, name: str, separators: str) -> bool:
+    """Beyond doubt: a line has the columns' names or, if they have none, words above numbers."""
+    best = _best_guess(head, replace(reading, header=True), name, separators)
+    names, expected = best.dialect.names, set(map(name_key, reading.expected))
+    if expected.intersection(map(name_key, names)):
+        return True
+    words = not any(_NUMBER.fullmatch(cell) or is_missing_word(cell) for cell in names[1:])
+    unnamed = not any(map(BY_POSITION.fullmatch, expected))
+    return unnamed and words and not _is_data(list(names), best.body)
 
 
 def _guess(head: bytes, separator: str, expected: set[str], header: bool) -> _Guess | None:
@@ -199,10 +219,13 @@ def _names(guess: _Guess) -> tuple[str, ...]:
     return names[:-1] if widths == {len(names) - 1} and not names[-1] else names
 
 
-def _decimal(guess: _Guess) -> str | None:
+def _decimal(guess: _Guess, reading: Reading) -> str | None:
     cells = list(islice(chain(*guess.body or [list(guess.dialect.names)]), _SAMPLE_CELLS))
-    with_comma = [cell for cell in cells if "," in cell]
-    if guess.dialect.separator == ",":
-        return (decimal_mark(cells) if with_comma else None) or "."
-    unclear = guess.dialect.separator == ";" or any(map(_NUMBER.fullmatch, with_comma))
-    return decimal_mark(cells) or (None if unclear else ".")
+    with_comma, separator = [cell for cell in cells if "," in cell], guess.dialect.separator
+    if separator == ",":
+        return reading.decimal_for(decimal_mark(cells) if with_comma else ".") or "."
+    shown = decimal_mark(cells)
+    if not shown and "decimal" in reading.assumed and not any(map(_EITHER_WAY.search, cells)):
+        return None if separator == ";" else reading.decimal  # Later rows may yet show it.
+    unclear = separator == ";" or any(map(_NUMBER.fullmatch, with_comma))
+    return reading.decimal_for(shown) or (None if unclear else ".")

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import codecs
 import io
 import re
 from dataclasses import dataclass, replace
@@ -13,7 +14,7 @@ from charset_normalizer import CharsetMatch, from_bytes
 
 from dkalign.blocks.scratch import TemporaryFolder
 from dkalign.errors import InputError, reaching
-from dkalign.io.formats.batches import OPENING_BYTES
+from dkalign.io.formats.batches import OPENING_BYTES, AssumedEncoding
 from dkalign.io.formats.files import File
 from dkalign.io.formats.limits import MAX_RECORD_BYTES, too_long
 from dkalign.io.storage.workspace import Workspace
@@ -21,6 +22,7 @@ from dkalign.io.storage.workspace import Workspace
 HEAD_BYTES = 2**20
 _OLD_LINE_END = re.compile(rb"[^\r\n]*+\r(?!\n)")
 _ENCODINGS = ["utf_8", "utf_16", "utf_32", "cp1252"]
+_MARKS = (codecs.BOM_UTF8, codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE, codecs.BOM_UTF32_BE)
 
 
 def _match(data: bytes) -> CharsetMatch | None:
@@ -29,7 +31,25 @@ def _match(data: bytes) -> CharsetMatch | None:
     return min(found, key=lambda match: match.encoding == "cp1252", default=None)
 
 
+def _unless_refuted(encoding: str | None, data: bytes) -> str | None:
+    """An assumed encoding gives way to a byte-order mark, to UTF-8, and to what it cannot read."""
+    if not isinstance(encoding, AssumedEncoding):
+        return encoding
+    escaped = b"\0" in data or b"\x1b" in data  # UTF-16 and ISO 2022 can be valid UTF-8 too.
+    is_unicode = data.startswith(_MARKS) or (not escaped and _decodes(data, "utf-8"))
+    return None if is_unicode or not _decodes(data, encoding) else encoding
+
+
+def _decodes(data: bytes, encoding: str) -> bool:
+    try:
+        codecs.getincrementaldecoder(encoding)().decode(data)  # It may end inside a character.
+    except UnicodeError:
+        return False
+    return True
+
+
 def decoded(data: bytes, encoding: str | None, name: str, notes: set[str]) -> str:
+    encoding = _unless_refuted(encoding, data)
     match = None if encoding else _match(data)
     if match is not None and match.encoding == "cp1252":
         notes.add("text that is not UTF-8 was read as Windows-1252; for another, pass --encoding")
@@ -110,7 +130,11 @@ def _cuttable(file: File, encoding: str | None, space: Workspace) -> Lines:
         return Lines(file, encoding)
     if plain or space.folder is None:
         return Lines(file, encoding, 0, file.size)
-    if wide and not encoding:  # Cut the head where a character ends.
+    if isinstance(encoding, AssumedEncoding) and not wide:  # Each piece will show its own.
+        copy = _unpacked(file, None, space.folder)
+        return Lines(copy, encoding, 0, copy.size)
+    if wide and not (encoding := _unless_refuted(encoding, head)):
+        # Cut the head where a character ends.
         match = _match(head[: head.rfind(b"\n", 0, HEAD_BYTES) & ~3])
         encoding = match.encoding if match and match.bom else None
     copy = _unpacked(file, encoding, space.folder)
