@@ -1,14 +1,21 @@
 """The errors and the warning that users see."""
 
+import ast
+import contextlib
 import errno
 import os
+import re
 import sys
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
-_PACKAGE = str(Path(__file__).parent)
+_INSIDE = (str(Path(__file__).parent), contextlib.__file__)
+_OPTION = re.compile(r"""(?<![\w'"])`(\w+)=([^`]*)`""")
+_SENTENCE_START = re.compile(r"(?<=[.?])(?= [A-Z`])")
+_TEMPORARY = re.compile(r"/\.([^/]+)\.[0-9a-f]{8}-\d+-[0-9a-f]{8}\.tmp\b")
 _NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
@@ -49,9 +56,43 @@ class AlignmentWarning(UserWarning):
 def warn(message: str) -> None:
     """Issue an `AlignmentWarning` that points at the first caller outside the package."""
     frame, level = sys._getframe(), 1
-    while frame.f_back and frame.f_code.co_filename.startswith(_PACKAGE):
+    while frame.f_back and frame.f_code.co_filename.startswith(_INSIDE):
         frame, level = frame.f_back, level + 1
     warnings.warn(message, AlignmentWarning, stacklevel=level)
+
+
+def option(keyword: str, value: Any = ...) -> str:
+    """How a message names an option: as Python's keyword, in backticks, with a plain `value`.
+
+    Being part of the text, it survives pickles, JSON and being quoted in another message. Give
+    advice a sentence of its own, which a command that lacks the option can leave out.
+    """
+    return f"`{keyword}={'' if value is ... else repr(value)}`"
+
+
+def respelled(message: str, spell: Callable[[str, Any], str | None]) -> str:
+    """`message` with `spell(keyword, value)` for each `option`.
+
+    Where that is None, the option is not on offer, and a sentence after the first is left out.
+    """
+
+    def spelled(found: re.Match[str]) -> str | None:
+        try:
+            return spell(found[1], ast.literal_eval(found[2] or "..."))
+        except (ValueError, SyntaxError):  # A user's text.
+            return found[0]
+
+    first, *others = _SENTENCE_START.split(message)
+    kept = (each for each in others if all(map(spelled, _OPTION.finditer(each))))
+    return _OPTION.sub(lambda found: spelled(found) or found[0], first + "".join(kept))
+
+
+def as_known(location: str | os.PathLike[str]) -> str:
+    """A place as the user knows it: for a hidden temporary name, what it stands for."""
+    if not (found := _TEMPORARY.search(path := os.fspath(location))):
+        return path
+    folder, name = path[: found.start()], found[1]
+    return f"temporary data in {folder}" if name == "dkalign-scratch" else f"{folder}/{name}"
 
 
 def printable(text: str) -> str:
@@ -77,8 +118,9 @@ def reaching(location: str | os.PathLike[str]) -> Iterator[None]:
         reason = str(getattr(error, "strerror", None) or error).rstrip(".")
         if is_full(error):
             raise DiskFullError(
-                f"The disk is full ({reason}), so {location} was not written; any earlier version "
-                "is unchanged. Free some space or write elsewhere."
+                f"The disk is full ({reason}), so {as_known(location)} was not written; any "
+                "earlier version is unchanged. Free some space or write elsewhere."
             ) from error
         check = "address, the endpoint and the credentials" if remote else "path and its rights"
-        raise StorageError(f"Cannot use {location}: {reason}. Check the {check}.") from error
+        place = as_known(location)
+        raise StorageError(f"Cannot use {place}: {reason}. Check the {check}.") from error

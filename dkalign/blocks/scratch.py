@@ -27,7 +27,7 @@ from fsspec.core import url_to_fs
 from fsspec.implementations.local import LocalFileSystem
 
 from dkalign.blocks.engine import active_client
-from dkalign.errors import InputError, reaching
+from dkalign.errors import InputError, as_known, option, reaching
 from dkalign.linalg.arrays import Array, Block
 
 _REQUESTS_AT_ONCE = 10
@@ -172,8 +172,8 @@ class Scratch(ExitStack):
     def shared(self) -> TemporaryFolder:
         if self.folder is None:
             raise InputError(
-                f"A worker cannot write to {self._parents[-1]}, where temporary data is kept. Name "
-                "a folder or URL that all machines share with --scratch (scratch= in Python)."
+                f"A worker cannot write to {as_known(self._parents[-1])}, where temporary data is "
+                f"kept. Name a folder or URL that all machines share with {option('scratch')}."
             )
         return self.folder
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import signal
 import sys
 import warnings
+from functools import partial
 from importlib import import_module
 from typing import Any
 
@@ -51,12 +52,12 @@ class _Commands(click.Group):
         try:
             with warnings.catch_warnings():
                 warnings.simplefilter("default", AlignmentWarning)
-                warnings.showwarning = _show_warning
+                warnings.showwarning = partial(self._show_warning, ctx)
                 return super().invoke(ctx)
         except DiskFullError as error:
-            raise click.ClickException(in_flags(error)) from error
+            raise click.ClickException(self._told(ctx, error)) from error
         except InputError as error:
-            raise _BadInput(in_flags(error)) from error
+            raise _BadInput(self._told(ctx, error)) from error
         except KeyboardInterrupt:
             click.echo("Interrupted.", err=True)
             ctx.exit(128 + signal.SIGINT)
@@ -65,7 +66,14 @@ class _Commands(click.Group):
         except BrokenPipeError:
             raise  # Click ends quietly when the reader of our output has gone.
         except OSError as error:
-            raise click.ClickException(in_flags(error)) from error
+            raise click.ClickException(self._told(ctx, error)) from error
+
+    def _show_warning(self, ctx: click.Context, message: Warning | str, *_: Any, **__: Any) -> None:
+        click.echo(f"Warning: {self._told(ctx, message)}", file=sys.stderr)
+
+    def _told(self, ctx: click.Context, message: object) -> str:
+        with ctx.scope(cleanup=False):  # A warning may come from another thread.
+            return in_flags(message, self.get_command(ctx, ctx.invoked_subcommand or ""))
 
 
 @click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
@@ -83,7 +91,3 @@ def main() -> None:
     # Leave by an exception, so that temporary stores and local workers are cleaned up.
     signal.signal(signal.SIGTERM, lambda number, _frame: sys.exit(128 + number))
     cli(prog_name="dkalign", windows_expand_args=False)  # A quoted glob is ours to expand.
-
-
-def _show_warning(message: Warning | str, *_: Any, **__: Any) -> None:
-    click.echo(f"Warning: {in_flags(message)}", file=sys.stderr)

@@ -9,7 +9,7 @@ from typing import Any
 
 import click
 
-from dkalign.cli.messages import shown
+from dkalign.cli.messages import call_file, shown
 from dkalign.cli.options import cluster_options, predict_options, quiet_option
 
 
@@ -39,6 +39,7 @@ def predict(
     with Scratch(fields["scratch"]) as scratch:
         if fields["input"] == "-":  # Readers seek, which a pipe cannot.
             fields["input"] = f"{scratch.shared.url}/standard input"
+            call_file(fields["input"], "standard input")
             _copy(fields["input"], "wb")
         if piped:
             fields["output"] = f"{scratch.shared.url}/predictions.csv"

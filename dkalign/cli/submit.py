@@ -114,7 +114,7 @@ def wait(
             click.echo(_line(latest), err=True)
             told, told_at = step, now
     for warning in dict.fromkeys(latest.warnings):
-        click.echo(f"Warning: {in_flags(warning)}", err=True)
+        click.echo(f"Warning: {in_flags(warning, submit.commands.get(latest.command))}", err=True)
     if as_json:
         click.echo(json.dumps(asdict(latest), indent=2))
     else:
@@ -151,7 +151,7 @@ def _line(status: Status) -> str:
         took = f" Took {duration(status.elapsed_seconds)}." if status.elapsed_seconds else ""
         detail = status.result["message"] + took
     elif status.error:
-        detail = in_flags(status.error)
+        detail = in_flags(status.error, submit.commands.get(status.command))
     elif status.state == "running":
         detail = status.describe()
     else:

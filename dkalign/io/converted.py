@@ -97,6 +97,6 @@ def _check_roles(name: str, columns: Columns, options: ColumnOptions) -> None:
         known += {"label": ("y", "label"), "id": ("id",)}.get(role, ())
         if (name_key(column) in map(name_key, known)) == (role == "ignore"):
             raise InputError(
-                f"{name} was converted without --{role} {column} (its named features are "
-                f"{listed(columns.features)}). Convert it again with that option."
+                f"{name} was not made by `dkalign convert --{role} {column}` (its named features "
+                f"are {listed(columns.features)}). Convert it again with that option."
             )

@@ -10,7 +10,7 @@ import numpy as np
 
 from dkalign.alignment.core.naming import feature_names
 from dkalign.blocks.scratch import Scratch
-from dkalign.errors import InputError
+from dkalign.errors import InputError, option
 from dkalign.io.changes import moved_words, vocabulary
 from dkalign.io.encoders.weights import identify
 from dkalign.io.features.corpora import fit_corpus
@@ -19,7 +19,8 @@ from dkalign.io.features.featurizers import Featurizer, encoding_of, fit_featuri
 from dkalign.io.features.labels import target_labels, warn_of_gap_classes
 from dkalign.io.features.roles import Columns, find_id, find_label, is_index
 from dkalign.io.formats.batches import Reading
-from dkalign.io.formats.column_names import MissingNameError, listed, name_key, numbered
+from dkalign.io.formats.column_names import NO_HEADER, MissingNameError, listed, name_key, numbered
+from dkalign.io.formats.limits import MAX_COLUMNS
 from dkalign.io.formats.numbers import has_marked_number
 from dkalign.io.formats.opening import Input, Tables, open_input
 from dkalign.io.inputs import extract, extract_like, open_like
@@ -69,8 +70,10 @@ class Domains:
         fitted: Any = estimator
         weights = {} if self.sample_weight is None else {"sample_weight": self.sample_weight}
         if weights and not hasattr(fitted, "predict"):
-            raise InputError(f"A bare {type(fitted).__name__} takes no weights. Leave out weight=.")
-        with feature_names(self.encoding.feature_names):
+            name = type(fitted).__name__
+            raise InputError(f"A bare {name} takes no weights. Leave out {option('weight')}.")
+        names, width = self.encoding.feature_names, self.X.shape[1]
+        with feature_names(names or (numbered(width) if width <= MAX_COLUMNS else None)):
             fitted.fit(self.X, self.y, self.Xt, self.yt, **weights)
         fitted.encoding_ = self.encoding
         if self._vocabulary:
@@ -141,7 +144,7 @@ def read_domains(source: Any, target: Any, **options: Any) -> Iterator[Domains]:
         if not len(other := extract_like(second, found.columns, wanted)):
             raise InputError(f"{other.name} has no rows of data.")
         if target_label and other.labels is None:
-            raise InputError(f"{other.name} holds no labels. Leave out --target-label.")
+            raise InputError(f"{other.name} holds no labels. Leave out {option('target_label')}.")
         other.require(found.columns.encoder if other.kind == found.kind else None)
         read_as = {**found.columns.read_as, "target": _as_read(second, other, given)}
         found = replace(found, columns=replace(found.columns, read_as=read_as))
@@ -217,7 +220,9 @@ def read_labels(
     with Scratch(options.scratch) as space:
         opened = open_labels(data, known, options, expected, space)
         if (header := opened.header) is None or not (id := id or find_id(header, known)):
-            raise InputError(f"{opened.name} must be a table with a column of ids. Pass --id.")
+            raise InputError(
+                f"{opened.name} must be a table with ids. Name their column with {option('id')}."
+            )
         classes = model.classes_.tolist() if hasattr(model, "classes_") else None
         return ids_and_labels(opened, id, label_column(header, known, label, [id]), classes)
 
@@ -271,13 +276,13 @@ def _with_label(
     taken = (*(name for _, name in choices.roles), *source.first.row_names)
     label = choices.label or find_label(header, target.header, taken)
     if label is None and len(header.names) > max(len(choices.text), 1):
-        hint = " If its first line is data, pass --no-header." * ("column 1" in header.names)
+        hint = f" {NO_HEADER}" * ("column 1" in header.names)
         swapped = target.header and find_label(target.header, header)
         if swapped and header.find(swapped) is None:
             hint = f" Only {target.name} has {swapped!r}; the labelled input comes first."
         raise InputError(
-            f"Which column of {source.name} holds the labels? Name it with --label. It has "
-            f"{listed(header.names)}.{hint}"
+            f"Which column of {source.name} holds the labels? Name it with {option('label')}. "
+            f"It has {listed(header.names)}.{hint}"
         )
     position = header.find(theirs) if theirs else None
     if position is not None and position != (label and header.find(label)):

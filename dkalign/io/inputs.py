@@ -5,7 +5,7 @@ from functools import partial
 from typing import Any
 
 from dkalign.blocks.scratch import Scratch
-from dkalign.errors import InputError
+from dkalign.errors import InputError, option
 from dkalign.io.encoders.networks import SUGGESTED
 from dkalign.io.features.extracted import Extracted, Wanted
 from dkalign.io.features.extraction import extract_tables
@@ -56,7 +56,7 @@ def extract(opened: Input, wanted: Wanted) -> Extracted:
             columns = _with_word_choice(found.columns, wanted, opened.name)
             return found if columns.terms == found.columns.terms else _only_words(found)
     if wanted.encoder or wanted.options.single_words:
-        flag = "--encoder" if wanted.encoder else "--single-words"
+        flag = option("encoder" if wanted.encoder else "single_words")
         raise InputError(f"{opened.name} holds arrays, not text or pictures. Leave out {flag}.")
     _refuse_roles(opened.name, wanted.options, "label", "id", "weight")
     return _from_arrays(opened, wanted)
@@ -77,7 +77,9 @@ def _columns(tables: Tables, wanted: Wanted) -> Columns:
     if header is None:
         _refuse_roles(tables.name, options, "label")
         if wanted.encoder:
-            raise InputError(f"{tables.name} holds no text or pictures. Leave out --encoder.")
+            raise InputError(
+                f"{tables.name} holds no text or pictures. Leave out {option('encoder')}."
+            )
         return Columns(label="label")
     if wanted.columns is None and tables.format == "pictures":
         return _picture_columns(tables.name, wanted)
@@ -86,7 +88,7 @@ def _columns(tables: Tables, wanted: Wanted) -> Columns:
             raise InputError(f"{tables.name} has no rows of data.")
         columns = choose_columns(tables.sample, tables.name, options)
         if wanted.encoder and not columns.text:
-            raise InputError(f"--encoder needs text. Name its column in {tables.name} with --text.")
+            raise InputError(_needs_text("encoder", tables.name))
         return replace(columns, encoder=wanted.encoder)
     if wanted.columns.pictures != (tables.format == "pictures") and tables.format != "frame":
         which = "holds no pictures, but the source does"
@@ -104,14 +106,18 @@ def _with_word_choice(columns: Columns, wanted: Wanted, name: str) -> Columns:
     if not wanted.options.single_words:
         return columns
     if not columns.text:
-        raise InputError(f"--single-words needs text. Name its column in {name} with --text.")
+        raise InputError(_needs_text("single_words", name))
     if columns.encoder or columns.tabular.features:
         also = "an encoder" if columns.encoder else listed(columns.tabular.features)
         raise InputError(
-            f"--single-words is for text alone, but {name} is read with {also} too. "
-            "Leave out --single-words."
+            f"{option('single_words')} is for text alone, but {name} is read with {also} too. "
+            "Leave it out."
         )
     return replace(columns, terms=False)
+
+
+def _needs_text(keyword: str, name: str) -> str:
+    return f"{option(keyword)} needs text. Name its column in {name} with {option('text')}."
 
 
 def _only_words(found: Extracted) -> Extracted:
@@ -123,14 +129,14 @@ def _only_words(found: Extracted) -> Extracted:
 def _picture_columns(name: str, wanted: Wanted) -> Columns:
     if wanted.encoder is None:
         raise NoEncoderError(
-            f"{name} holds pictures, which need a pretrained encoder: pass --encoder "
-            f"{SUGGESTED['pictures']} (encoder= in Python), after pip install 'dkalign[encoders]'."
+            f"{name} holds pictures, which need a pretrained encoder. Pass "
+            f"{option('encoder', SUGGESTED['pictures'])}, after pip install 'dkalign[encoders]'."
         )
     for role, column in wanted.options.roles:
         if role not in ("label", "id") or column != role:
             raise InputError(
                 f"{name} holds pictures, whose labels are their sub-folders and whose ids are "
-                f"their paths. Leave out --{role}."
+                f"their paths. Leave out {option(role)}."
             )
     return Columns(
         text=(PATH_COLUMN,), label="label", id="id", pictures=True, encoder=wanted.encoder
@@ -155,4 +161,6 @@ def _from_arrays(arrays: Arrays, wanted: Wanted) -> Extracted:
 
 def _refuse_roles(name: str, options: ColumnOptions, *allowed: str) -> None:
     for role in (role for role, _ in options.roles if role not in allowed):
-        raise InputError(f"{name} holds arrays, which have no named columns. Leave out --{role}.")
+        raise InputError(
+            f"{name} holds arrays, which have no named columns. Leave out {option(role)}."
+        )

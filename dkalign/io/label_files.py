@@ -17,7 +17,7 @@ from dkalign.blocks.passes import Reduction, collect, run
 from dkalign.blocks.rows import Rows
 from dkalign.blocks.scratch import Scratch
 from dkalign.blocks.sources import as_rows
-from dkalign.errors import InputError
+from dkalign.errors import InputError, option
 from dkalign.estimators.labels import is_missing
 from dkalign.io.features.extracted import Extracted, Wanted
 from dkalign.io.features.labels import target_labels
@@ -195,9 +195,9 @@ def _key_columns(header: Header, target: Labelled) -> dict[str, str]:
 
 
 def _no_key(header: Header, target: Labelled) -> InputError:
-    numbers = f"{target.row_column!r}, which counts the rows of data from 1"
+    numbers = f"a column {target.row_column!r}, which counts the rows of data from 1"
     if target.ids is None:
-        needed = f"{target.name} has no ids (--id names them), so it needs a column {numbers}"
+        needed = f"{target.name} has no ids ({option('id')} names them), so it needs {numbers}"
     else:
         needed = f"It needs a column {target.id_name!r}, or {numbers}"
     return InputError(

@@ -16,7 +16,7 @@ from dkalign.blocks.passes import Reduction, run
 from dkalign.blocks.rows import Rows
 from dkalign.blocks.scratch import Scratch, TemporaryFolder
 from dkalign.blocks.sources import as_rows
-from dkalign.errors import InputError, reaching
+from dkalign.errors import InputError, option, reaching
 from dkalign.io.datasets import Batch
 from dkalign.io.formats.files import File
 from dkalign.io.storage.atomic import atomic_output, check_output
@@ -44,7 +44,7 @@ def check_predicts(model: Any, proba: bool) -> None:
     if not hasattr(model, "predict"):
         raise InputError(f"This model is a bare {name}, which aligns rows but predicts nothing.")
     if proba and not hasattr(model, "predict_proba"):
-        raise InputError(f"This {name} gives no class probabilities. Leave out --proba.")
+        raise InputError(f"This {name} gives no class probabilities. Leave out {option('proba')}.")
 
 
 def write_predictions(

@@ -70,7 +70,7 @@ class FitJob(Job, DomainOptions):
                     f"{self.source} has no labels. Name their column or array, or a .npy file of "
                     "them, with --label."
                 )
-            with scratch_folder(self.scratch):
+            with scratch_folder(self.scratch), self._keeping_the_default():
                 model = domains.fit(self._estimator(domains.encoding.summary()["kind"]))
         model.save(self.output, overwrite=self.overwrite)
         rows = {"source_rows": domains.X.shape[0], "target_rows": domains.Xt.shape[0]}
@@ -82,6 +82,16 @@ class FitJob(Job, DomainOptions):
             f"Saved {self.output}.\n{closing_lines(model, self.output, self.target)}"
         )
         return {"output": self.output, **rows, "message": message}
+
+    @contextmanager
+    def _keeping_the_default(self) -> Iterator[None]:
+        """--landmarks alone chooses KOT, so advice to set it must not stop there."""
+        try:
+            yield
+        except InputError as error:
+            if self.method or self._method()[0] != "auto" or "n_landmarks" not in str(error):
+                raise
+            raise InputError(f"{error} Add --method auto, or --landmarks chooses KOT.") from None
 
     def _estimator(self, kind: str) -> Any:
         scaled = kind == "table" and self._method()[0] != "auto"  # "auto" scales tables itself.

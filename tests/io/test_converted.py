@@ -110,7 +110,7 @@ def test_damage_is_noticed(harm, message, table):
 def test_roles_can_be_repeated_but_not_changed(table):
     store = converted(table)
     assert features(store, table, label="Label", id="id") == features(table, table)
-    with pytest.raises(InputError, match="converted without --label site"):
+    with pytest.raises(InputError, match="not made by `dkalign convert --label site"):
         features(store, table, label="site")
 
 
@@ -157,5 +157,5 @@ def test_workers_parse_and_must_see_the_scratch_folder(table, client):
     with in_pieces(2048):
         assert features(table, table) == expected
         # Each process has a memory file system of its own, like a disk that is not shared.
-        with pytest.raises(InputError, match=r"cannot write to.*--scratch"):
+        with pytest.raises(InputError, match=r"cannot write to.*`scratch=`"):
             features(table, table, scratch="memory://private")

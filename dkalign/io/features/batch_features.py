@@ -13,6 +13,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from dkalign.errors import option
 from dkalign.io.features.dates import date_features
 from dkalign.io.features.labels import too_many_classes
 from dkalign.io.features.roles import Columns
@@ -25,8 +26,8 @@ from dkalign.io.formats.numbers import CellError, is_missing_word, to_numbers, t
 from dkalign.linalg.arrays import Array
 
 _NOT_NUMERIC = (
-    "Correct the cell, remove the row if it holds units, or pass the column to --categorical or "
-    "--ignore when fitting"
+    f"Correct the cell, or remove the row if it holds units. To fit without numbers there, pass "
+    f"the column to {option('categorical')} or {option('ignore')}"
 )
 
 
@@ -113,7 +114,7 @@ def tally_of(cells: Cells, columns: Columns, regression: bool) -> BatchTally:
         for row in np.flatnonzero(~(part["weights"] >= 0))[:1].tolist():
             raise CellError(row, f"the weight {name!r} is empty or negative. Give 0 or more")
     if (name := columns.label) is not None and regression:
-        remedy = "Correct it, or leave out --regression if the labels are classes"
+        remedy = f"Correct it. If the labels are classes, leave out {option('regression')}"
         (part["labels"],) = to_numbers([column(name)], [name], cells.decimal, remedy).astype(float)
         tally.gaps = {"": int(gaps.argmax())} if (gaps := np.isnan(part["labels"])).any() else {}
     elif name is not None:

@@ -101,9 +101,8 @@ class DocumentFeaturizer(Featurizer):
             raise mismatch(found, "text")
         if not found.columns.terms:
             raise InputError(
-                f"{found.name} holds single words only, but pairs and grams are needed. It was "
-                "made with --single-words or by version 0.1. Convert it again from the original "
-                "file, or give that."
+                f"{found.name} holds single words only, but pairs and grams are needed. Convert "
+                "it again from the original file, or give that."
             )
         found.require(self.columns.encoder)
         terms = mapped(found.values, partial(weigh_terms, self.weights), dtype=np.float32)

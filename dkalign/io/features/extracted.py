@@ -74,8 +74,8 @@ class Extracted:
         if encoder is not None and (ours is None or ours.checksum != encoder.checksum):
             how = f"other weights ({ours.name})" if ours else "no encoder"
             raise InputError(
-                f"{self.name} was converted with {how}. Convert it again with --encoder "
-                f"{encoder.name}."
+                f"{self.name} was converted with {how}. Convert it again with "
+                f"`dkalign convert --encoder {encoder.name}`."
             )
 
     def __len__(self) -> int:

@@ -212,7 +212,8 @@ def _in_order(found: Extracted, columns: Columns) -> Extracted:
         if None in flags.get(at, ()) or (position < count and not numeric):
             raise InputError(
                 f"{found.name} holds {name!r} as another type than the source does. Convert it "
-                f"again with --{'numeric' if numeric else 'categorical'} {name!r}."
+                f"again with `dkalign convert --{'numeric' if numeric else 'categorical'} "
+                f"{name!r}`."
             )
     values = mapped(found.values, partial(_picked, positions, flags), tail=(len(positions),))
     totals = np.hstack([found.totals, np.full((2, len(found.levels)), len(found))])

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from dkalign.errors import InputError, warn
+from dkalign.errors import InputError, option, warn
 from dkalign.io.formats.column_names import listed
 from dkalign.io.formats.limits import MAX_CLASSES
 from dkalign.io.formats.numbers import FLAGS, is_missing_word
@@ -81,7 +81,8 @@ def warn_of_gap_classes(classes: Sequence[Any], place: str) -> None:
 def too_many_classes(place: str) -> str:
     return (
         f"{place} has too many different values to be classes (at most {MAX_CLASSES:,}, with two "
-        "rows each on average). If they are quantities, pass --regression; otherwise check --label"
+        f"rows each on average). If they are quantities, pass {option('regression', True)}; "
+        f"otherwise check {option('label')}"
     )
 
 

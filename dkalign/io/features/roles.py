@@ -12,7 +12,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from dkalign.errors import InputError, warn
+from dkalign.errors import InputError, option, warn
 from dkalign.io.encoders.weights import Pretrained
 from dkalign.io.features import dates
 from dkalign.io.formats.batches import Cells
@@ -34,16 +34,17 @@ _MEASURE = re.compile(r"[+-]?\d[\d.,]* ?((?:[^\W\d]|°)(?:[^\W\d]|[°/]){0,7})")
 _UNSPACED = re.compile("[\u0e00-\u0e7f\u3040-\u309f\u3400-\u9fff]{6}")
 _TO_FLOAT = pc.CastOptions.unsafe(pa.float64())
 _REASONS = {
-    "spare": "ids; to use one, pass --numeric or --categorical",
-    "empty": "empty in the first rows",
-    "unnamed": "no name in the header",
-    "counter": "numbers the rows; to use it, pass --numeric",
-    "names": "most values differ, like ids; to use it, pass --categorical",
-    "units": "numbers with a unit; to use it, remove the unit from the cells",
-    "prose": "free text; to learn from it, pass --text",
-    "temporal": "dates or times; to use their hour, weekday and month, pass --date",
-    "nested": "lists of unequal length, or not of numbers",
+    "spare": f"(ids). To use one, pass {option('numeric')} or {option('categorical')}",
+    "empty": "(empty in the first rows)",
+    "unnamed": "(no name in the header)",
+    "counter": f"(numbers the rows). To use it, pass {option('numeric')}",
+    "names": f"(most values differ, like ids). To use it, pass {option('categorical')}",
+    "units": "(numbers with a unit). To use it, remove the unit from the cells",
+    "prose": f"(free text). To learn from it, pass {option('text')}",
+    "temporal": f"(dates or times). To use their hour, weekday and month, pass {option('date')}",
+    "nested": "(lists of unequal length, or not of numbers)",
 }
+_ADDING = f"{option('numeric')}, {option('categorical')}, {option('date')} or {option('text')}"
 
 
 @record("io.columns")
@@ -140,7 +141,9 @@ def choose_columns(sample: Cells, place: str, options: ColumnOptions) -> Columns
     given: dict[int, str] = {}
     for role, name in options.roles:
         if (earlier := given.setdefault(header.require(name), role)) != role:
-            raise InputError(f"Column {name!r} was given as both --{earlier} and --{role}.")
+            raise InputError(
+                f"Column {name!r} was given as both {option(earlier)} and {option(role)}."
+            )
     by_role: dict[str, list[str]] = {}
     for at, (name, cells) in enumerate(zip(header.names, sample.table.columns, strict=True)):
         role = given.get(at) or (
@@ -169,16 +172,20 @@ def choose_columns(sample: Cells, place: str, options: ColumnOptions) -> Columns
             beside = "".join(f" and {name!r}" for name in columns.tabular.features)
             warn(
                 f"{place}: learning from the text in {listed(text)}{beside} only, not "
-                f"{listed(unused)}. To add a column, pass --numeric, --categorical or --text."
+                f"{listed(unused)}. To add a column, pass {_ADDING}."
             )
         return columns
     by_role["spare"] = [name for name in named if name != ids[0] and not is_index(name)]
     for role in filter(of, _REASONS):
-        warn(f"{place}: left out {listed(of(role))} ({_REASONS[role]}).")
+        # "Unnamed: 0" is pandas' name for the first column. Messages count from 1.
+        shown = (
+            f"column {header.names.index(n) + 1}" if role == "unnamed" else n for n in of(role)
+        )
+        warn(f"{place}: left out {listed(shown)} {_REASONS[role]}.")
     if not of("numeric", "categorical", "date"):
         raise InputError(
-            f"{place} has no column of numbers or categories to learn from. Name one with --text, "
-            "--numeric, --categorical or --date."
+            f"{place} has no column of numbers or categories to learn from. Name one with "
+            f"{_ADDING}."
         )
     return Columns(of("numeric"), of("categorical"), date=of("date"), **others)
 

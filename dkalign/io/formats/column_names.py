@@ -7,10 +7,11 @@ from collections.abc import Iterable, Sequence
 from difflib import get_close_matches
 from functools import lru_cache
 
-from dkalign.errors import InputError
+from dkalign.errors import InputError, option
 
 _SEPARATORS = re.compile(r"[\s_\ufeff\u200b]+|(?<=[^\W\d])-")
 _SHOWN = 8
+NO_HEADER = f"If its first line is data, pass {option('header', False)}."
 BY_POSITION = re.compile(r"column\d+")
 
 
@@ -61,7 +62,7 @@ class Header:
         spelled = " or ".join(repr(self.names[self._by_key[key][0]]) for key in near)
         hint = f"Did you mean {spelled}?" if near else f"It has {listed(self.names)}."
         if BY_POSITION.fullmatch(name_key(name)) and self.find("column 1") is None:
-            remedy = "If its first line is data, pass --no-header."
+            remedy = NO_HEADER
         error = MissingNameError(
             f"{self.place} has no {self._noun} {name!r}. {hint} {remedy}".strip()
         )

@@ -11,6 +11,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from dkalign.errors import option
 from dkalign.linalg.arrays import Array, spans
 
 FLAGS = {"true": 1, "yes": 1, "false": 0, "no": 0}
@@ -18,6 +19,7 @@ _MISSING_WORDS = ("na", "n/a", "n.a.", "#n/a", "#na", "<na>", "nan", "-nan", "nu
 _MISSING = {"", "?", "-", "--", "–", "—", ".", *_MISSING_WORDS}
 _CELLS_AT_ONCE = 2**15
 _FIRST_CELLS = 200
+_DECIMAL = option("decimal")
 _NULL = pa.scalar(None, pa.string())
 _OTHER_MARK = {".": ",", ",": "."}
 _FULL_WIDTH = {code + 0xFEE0: code for code in range(ord("!"), ord("~"))}
@@ -144,11 +146,11 @@ def _from_text(text: Any, mark: str | None, remedy: str) -> Array:
     numbers = [spelled_number(cell, mark or ".") for cell in cells]
     for code, (cell, number) in enumerate(zip(cells, numbers, strict=True)):
         if number is None and is_number(cell):
-            reason = f"but the decimal mark is taken to be {mark!r}. Use one, or pass --decimal"
+            reason = f"but the decimal mark is taken to be {mark!r}. Use one, or pass {_DECIMAL}"
         elif number is None:
             reason = f"not a number. {remedy}"
         elif mark is None and re.search(r"\d[.,]\d", cell):
-            reason = "which may mean a fraction or thousands. Pass --decimal . or --decimal ,"
+            reason = f"which may mean a fraction or thousands. Name the mark with {_DECIMAL}"
         else:
             continue
         raise CellError(int(np.argmax(codes == code)), f"{cell[:40]!r}, {reason}")

@@ -16,7 +16,7 @@ from pathlib import Path
 from typing import Literal
 
 from dkalign.blocks.scratch import abandoned, stamp
-from dkalign.errors import InputError, is_full, reaching
+from dkalign.errors import InputError, is_full, option, reaching
 from dkalign.io.storage.locations import (
     Location,
     absolute,
@@ -59,7 +59,7 @@ def check_output(location: Location, kind: Kind, *, overwrite: bool) -> bool:
         )
     if not overwrite:
         raise InputError(
-            f"{location} already exists. Pass --overwrite (overwrite=True in Python) to replace "
+            f"{location} already exists. Pass {option('overwrite', True)} to replace "
             "it, or choose another output path."
         )
     return True

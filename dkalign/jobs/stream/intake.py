@@ -11,7 +11,7 @@ from datetime import UTC, datetime
 from typing import Any
 
 from dkalign.blocks.engine import active_client
-from dkalign.errors import InputError, StorageError, is_full, warn
+from dkalign.errors import InputError, StorageError, is_full, option, warn
 from dkalign.io.models.saving import fingerprint, load
 from dkalign.io.storage.locations import absolute
 from dkalign.io.storage.workspace import is_small
@@ -66,7 +66,7 @@ class Intake:
             if digest and earlier["digest"] and digest != earlier["digest"]:
                 warn(
                     f"{delivery.name} has changed since it was taken, and is not taken again. Give "
-                    "new rows a new name; if it was taken half-written, raise --settle."
+                    f"new rows a new name; if it was taken half-written, raise {option('settle')}."
                 )
         return True
 

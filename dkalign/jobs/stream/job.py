@@ -8,7 +8,7 @@ from collections.abc import Callable, Generator, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
-from dkalign.errors import InputError
+from dkalign.errors import InputError, option
 from dkalign.io.storage.locations import Location, absolute, is_url
 from dkalign.jobs.cluster.connect import connect
 from dkalign.jobs.cluster.preflight import check_paths
@@ -18,6 +18,7 @@ from dkalign.jobs.stream.intake import open_intake
 from dkalign.jobs.stream.log import Entry
 from dkalign.jobs.stream.options import BatchOptions
 
+_ELSEWHERE = f"Give {option('out')} another folder."
 _ROLES = {"batch": "inbox", "labels": "folder of labels"}
 
 
@@ -64,15 +65,13 @@ def check_places(
     for kind, folder in folders.items():
         check_folder(folder, _ROLES[kind])
         if lies_in(folder, output):
-            raise InputError(
-                f"The {_ROLES[kind]} cannot be OUTDIR or lie in it. Give -o another folder."
-            )
+            raise InputError(f"The {_ROLES[kind]} cannot be the output or lie in it. {_ELSEWHERE}")
     if len(set(folders.values())) < len(folders):
         raise InputError(
-            "The folder of labels cannot be the inbox. Give --labels another folder, or pass "
-            "--target-label if the batches hold their own labels."
+            f"The folder of labels cannot be the inbox. Give {option('labels')} another folder, "
+            f"or pass {option('target_label')} if the batches hold their own labels."
         )
     if model and (lies_in(model, output) or lies_in(output, model)):
-        raise InputError("MODEL and OUTDIR cannot hold one another. Give -o another folder.")
+        raise InputError(f"The model and the output cannot hold one another. {_ELSEWHERE}")
     if not 0 <= settle < math.inf:
-        raise InputError(f"--settle must be zero or more seconds, not {settle}.")
+        raise InputError(f"{option('settle')} must be zero or more seconds, not {settle}.")

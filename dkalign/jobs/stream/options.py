@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from dkalign.errors import InputError
+from dkalign.errors import InputError, option
 from dkalign.io.features.featurizers import encoding_of
 from dkalign.io.formats.column_names import name_key
 from dkalign.io.options import InputOptions
@@ -32,10 +32,13 @@ class BatchOptions(InputOptions):
     def check(self, model: Any) -> None:
         """Refuse at once what would otherwise fail for every batch."""
         check_predicts(model, self.proba)
+        half_life = option("half_life")
         if self.half_life is not None and not self.adapt:
-            raise InputError("--half-life says how --adapt forgets. Pass both, or neither.")
+            raise InputError(
+                f"{half_life} says how {option('adapt')} forgets. Pass both, or neither."
+            )
         if self.half_life is not None and not 0 < self.half_life < math.inf:
-            raise InputError(f"--half-life must be a number of rows above 0, not {self.half_life}.")
+            raise InputError(f"{half_life} must be a number of rows above 0, not {self.half_life}.")
         no_rows = np.empty((0, model.n_features_in_))
         if self.adapt:
             copy.copy(model).adapt(no_rows)
@@ -46,11 +49,11 @@ class BatchOptions(InputOptions):
         if outputs > 1:
             raise InputError(
                 f"This model predicts {outputs} numbers a row, and a stream's labels are one "
-                "column. Leave out --target-label and --labels."
+                f"column. Leave out {option('target_label')} and {option('labels')}."
             )
         features = map(name_key, encoding_of(model).columns.features)
         if self.target_label and name_key(self.target_label) in features:
             raise InputError(
-                f"{self.target_label!r} is one of the model's features. Give --target-label the "
-                "column that holds the labels."
+                f"{self.target_label!r} is one of the model's features. Give "
+                f"{option('target_label')} the column that holds the labels."
             )

@@ -89,7 +89,7 @@ def test_an_unseen_category_is_all_zeros(read, either_way):
         ("No", np.arange(1, 91), "numbers the rows"),
         ("name", [f"plant-{index}" for index in range(90)], "most values differ"),
         ("day", ["2024-03-01", "2024-03-02"] * 45, "dates"),
-        ("notes", [f"seen by the river {index}" for index in range(90)], "--text"),
+        ("notes", [f"seen by the river {index}" for index in range(90)], "`text=`"),
         ("ticket", [f"{'A/' * (index % 4 == 0)}{index * 7}" for index in range(90)], "differ"),
         ("load", [f"{index / 4} kg" for index in range(90)], "remove the unit"),
         ("spare", np.nan, "empty"),
@@ -113,14 +113,14 @@ def test_roles_can_be_given(read):
     X = read(source, target, numeric="id", categorical="zone", ignore=["site", "mass"])[0]
     expected = [np.arange(90), SOURCE["leaf length"], source.zone == 7, source.zone == 8]
     np.testing.assert_array_equal(X, np.column_stack(expected))
-    with pytest.raises(InputError, match="both --label and --ignore"):
+    with pytest.raises(InputError, match="both `label=` and `ignore=`"):
         read(label="label", ignore="Label")
 
 
 def test_the_label_is_the_column_that_the_target_lacks(read):
     source, target = (frame.rename(columns={"label": "species"}) for frame in (SOURCE, TARGET))
     assert list(read(source, target.drop(columns="species"))[1]) == list(SOURCE.label)
-    with pytest.raises(InputError, match="Name it with --label"):
+    with pytest.raises(InputError, match="Name it with `label=`"):
         read(source, target)
 
 
@@ -148,7 +148,7 @@ def test_a_label_in_another_letter_case_joins_its_class(read):
 def test_source_labels_must_be_classes_and_complete(read, either_way):
     with pytest.raises(InputError, match="data row 71 has no label"):
         read(SOURCE.assign(label=SOURCE.label.mask(SOURCE.index == 70)))
-    with pytest.raises(InputError, match="--regression"):
+    with pytest.raises(InputError, match="`regression=True`"):
         read(label="mass")
     np.testing.assert_array_equal(read(label="mass", regression=True)[1], SOURCE.mass)
 
@@ -236,7 +236,7 @@ def test_blank_categories_and_text_are_reported(read, either_way):
 
 def test_a_usual_label_name_and_a_column_that_the_target_lacks_is_a_question(read):
     source, target = (frame.rename(columns={"label": "class"}) for frame in (SOURCE, TARGET))
-    with pytest.raises(InputError, match="Name it with --label"):
+    with pytest.raises(InputError, match="Name it with `label=`"):
         read(source, target.drop(columns="site"))
 
 

@@ -154,7 +154,7 @@ def test_single_words_are_for_text_alone(tmp_path):
     for data, roles, message in (
         (shop(40, 0), {"text": "text", "numeric": "price"}, "text alone.*'price' too"),
         (shop(40, 0)[["price", "label"]], {}, "needs text"),
-        (array, {}, "holds arrays.*Leave out --single-words"),
+        (array, {}, "holds arrays.*Leave out `single_words=`"),
     ):
         with (
             quietly(),

@@ -181,7 +181,7 @@ def test_spelled_numbers(cell, number, tmp_path):
 
 def test_a_mark_that_could_mean_either_is_refused_until_named(tmp_path):
     path = written(tmp_path, "t.csv", "x;label\n987;a\n1.234;b\n")
-    with pytest.raises(InputError, match=r"data row 2.*'1\.234'.*--decimal"):
+    with pytest.raises(InputError, match=r"data row 2.*'1\.234'.*`decimal=`"):
         parsed_frame(path)
     assert parsed_frame(path, decimal=",").x[1] == 1234
     assert parsed_frame(path, decimal=".").x[1] == 1.234
@@ -190,7 +190,7 @@ def test_a_mark_that_could_mean_either_is_refused_until_named(tmp_path):
 @pytest.mark.parametrize(("encoding", "word"), [("cp1250", "dąb"), ("cp1254", "meşe")])
 def test_an_assumed_encoding_is_reported_and_can_be_named(encoding, word, tmp_path):
     path = written(tmp_path, "t.csv", f"x,label\n1.5,{word}\n2.5,pine\n".encode(encoding))
-    with pytest.warns(AlignmentWarning, match="read as Windows-1252.*--encoding"):
+    with pytest.warns(AlignmentWarning, match="read as Windows-1252.*`encoding=`"):
         parsed_frame(path)
     assert list(parsed_frame(path, encoding=encoding).label) == [word, "pine"]
     with pytest.raises(InputError, match="Unknown encoding"):
@@ -242,13 +242,13 @@ FAULTS = {
     "marks.csv": (CLEAN.replace(ROW_70, '070,"1,5",2,a,oak'), "data row 71.*decimal mark"),
     "open-quote.csv": (CLEAN + '090,1,2,Paris,"oa', "line 92: a quoted cell"),
     "inner-quote.csv": (CLEAN.replace(ROW_70, '070,1,2,"a"b",oak'), "line 72: a quoted cell"),
-    "bad-byte.csv": (CLEAN.encode().replace(b"\n070", b"\n\x8170"), "not UTF-8.*--encoding"),
-    "utf16-no-mark.csv": (CLEAN.encode("utf-16-le"), "--encoding utf-16-le"),
+    "bad-byte.csv": (CLEAN.encode().replace(b"\n070", b"\n\x8170"), "not UTF-8.*`encoding=`"),
+    "utf16-no-mark.csv": (CLEAN.encode("utf-16-le"), "`encoding='utf-16-le'`"),
     "units.csv": (
         f"{HEADER}\nno.,cm,g,town,kind\n{BODY}",
         "data row 1: 'leaf length' holds 'cm'.*units",
     ),
-    "words.csv": (TABLE.iloc[:, 2:].to_csv(index=False, header=False), "no header.*--no-header"),
+    "words.csv": (TABLE.iloc[:, 2:].to_csv(index=False, header=False), "no header.*`header=False`"),
     "label.csv": (CLEAN.replace(ROW_70, ROW_70 + "x" * 2000), "data row 71.*1,000 characters"),
     "zeros.csv": (CLEAN.encode() + bytes(64), "zero bytes"),
     "no-header.csv": ("Trees\n5.1,3.5,1.4,oak\n4.9,3.0,1.3,oak\n", "no header"),

@@ -102,7 +102,7 @@ def test_a_sheet_is_chosen_by_name_and_remembered(tmp_path):
         TARGET[["site"]][:2].to_excel(book, sheet_name="Notes", index=False)
         TARGET.to_excel(book, sheet_name="Draft", index=False)
         SOURCE.to_excel(book, sheet_name="Final", index=False)
-    with pytest.warns(AlignmentWarning, match="read the sheet 'Draft'.*--sheet"):
+    with pytest.warns(AlignmentWarning, match="read the sheet 'Draft'.*`sheet=`"):
         assert len(parsed_frame(path)) == 60
     with pytest.raises(InputError, match=r"no sheet 'Finale'\. Did you mean 'Final'"):
         parsed_frame(path, sheet="Finale")

@@ -60,7 +60,7 @@ def test_a_failed_write_leaves_the_earlier_file(place):
 @pytest.mark.parametrize("name", ["out.zarr", "run [1] é.zarr"])
 def test_a_replaced_store_keeps_nothing_of_the_earlier_one(place, name):
     write_store(f"{place}/{name}", a=[1, 2, 3], b=[4])
-    with pytest.raises(InputError, match="--overwrite"):
+    with pytest.raises(InputError, match="`overwrite=True`"):
         write_store(f"{place}/{name}", a=[5])
     write_store(f"{place}/{name}", overwrite=True, a=[5])
     assert read_store(f"{place}/{name}") == {"a": [5]}

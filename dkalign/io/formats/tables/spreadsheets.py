@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from functools import partial
 from typing import Any
 
-from dkalign.errors import InputError
+from dkalign.errors import InputError, option
 from dkalign.io.formats.batches import OPENING_BYTES, Cells, Piece, Reading, Request
 from dkalign.io.formats.column_names import Header, listed
 from dkalign.io.formats.discovery import Listing
@@ -56,7 +56,8 @@ def _sheet(book: Any, name: str, wanted: str | None, notes: set[str]) -> Any:
     if wanted is not None:
         notes.add(f"there is no sheet {wanted!r}, so the only one, {sheet.name!r}, was read")
     elif len(filled) > 1:
-        notes.add(f"read the sheet {sheet.name!r} of {listed(shown)}; for another, pass --sheet")
+        advice = f"for another, pass {option('sheet')}"
+        notes.add(f"read the sheet {sheet.name!r} of {listed(shown)}; {advice}")
     return sheet
 
 

@@ -14,7 +14,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pyarrow import csv as arrow_csv
 
-from dkalign.errors import InputError
+from dkalign.errors import InputError, option
 from dkalign.io.formats.batches import Cells, Piece, Reading, Request
 from dkalign.io.formats.discovery import Listing
 from dkalign.io.formats.limits import MAX_RECORD_BYTES, too_long
@@ -85,7 +85,7 @@ def _read(
     data, name = lines.read(request.notes), lines.file.name
     dialect = known or sniff(data[: data.find(b"\n", HEAD_BYTES) + 1 or None], reading, name)
     if reading.header and not dialect.header_lines:
-        request.notes.add("there is no header, so it was read as with --no-header")
+        request.notes.add(f"there is no header, so it was read as with {option('header', False)}")
     skip = 0 if known else dialect.header_lines
     table = read_records(data, dialect, skip, ends, lines.place, request.notes)
     yield Cells(table, name, dialect.decimal)

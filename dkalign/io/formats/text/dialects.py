@@ -13,7 +13,7 @@ from dataclasses import replace
 from itertools import chain, islice, pairwise
 from typing import Any, NamedTuple
 
-from dkalign.errors import InputError
+from dkalign.errors import InputError, option
 from dkalign.io.formats.batches import Reading
 from dkalign.io.formats.column_names import BY_POSITION, name_key, numbered
 from dkalign.io.formats.limits import check_width
@@ -76,7 +76,8 @@ def sniff(head: bytes, reading: Reading, name: str, separators: str = "\t;|,") -
     if reading.header and (line > 1 or not by_position or not _is_numeric(first)):
         raise InputError(
             f"{name} seems to have no header: line {line} holds data. Add a first line that names "
-            "the columns, or pass --no-header and name them by position: --label 'column 5'."
+            f"the columns, or pass {option('header', False)}. They are then named by position, as "
+            f"in {option('label', 'column 5')}."
         )
     return dialect._replace(names=numbered(len(first)), header_lines=0)
 

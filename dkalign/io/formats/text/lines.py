@@ -13,7 +13,7 @@ import fsspec
 from charset_normalizer import CharsetMatch, from_bytes
 
 from dkalign.blocks.scratch import TemporaryFolder
-from dkalign.errors import InputError, reaching
+from dkalign.errors import InputError, option, reaching
 from dkalign.io.formats.batches import OPENING_BYTES, AssumedEncoding
 from dkalign.io.formats.files import File
 from dkalign.io.formats.limits import MAX_RECORD_BYTES, too_long
@@ -22,6 +22,7 @@ from dkalign.io.storage.workspace import Workspace
 HEAD_BYTES = 2**20
 _OLD_LINE_END = re.compile(rb"[^\r\n]*+\r(?!\n)")
 _ENCODINGS = ["utf_8", "utf_16", "utf_32", "cp1252"]
+_OPTION = option("encoding")
 _MARKS = (codecs.BOM_UTF8, codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE, codecs.BOM_UTF32_BE)
 
 
@@ -52,7 +53,7 @@ def decoded(data: bytes, encoding: str | None, name: str, notes: set[str]) -> st
     encoding = _unless_refuted(encoding, data)
     match = None if encoding else _match(data)
     if match is not None and match.encoding == "cp1252":
-        notes.add("text that is not UTF-8 was read as Windows-1252; for another, pass --encoding")
+        notes.add(f"text that is not UTF-8 was read as Windows-1252; for another, pass {_OPTION}")
     try:
         text = data.decode(encoding or "utf-8") if match is None else str(match)
     except UnicodeError:
@@ -60,7 +61,7 @@ def decoded(data: bytes, encoding: str | None, name: str, notes: set[str]) -> st
     if "\0" in text and ("\0" * 4 in text or 50 * text.count("\0") > len(text)):
         raise InputError(
             f"{name} holds zero bytes, so it is damaged or is not text. For UTF-16 without a "
-            "byte-order mark, pass --encoding utf-16-le."
+            f"byte-order mark, pass {option('encoding', 'utf-16-le')}."
         )
     return text.removeprefix("\ufeff").replace("\0", " ")
 
@@ -159,4 +160,4 @@ def _unpacked(file: File, encoding: str | None, folder: TemporaryFolder) -> File
 
 
 def _undecodable(name: str, encoding: str) -> InputError:
-    return InputError(f"{name} is not {encoding} text. Repair it, or pass another --encoding.")
+    return InputError(f"{name} is not {encoding} text. Repair it, or pass another {_OPTION}.")

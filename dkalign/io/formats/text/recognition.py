@@ -2,7 +2,7 @@
 
 import re
 
-from dkalign.errors import warn
+from dkalign.errors import option, warn
 from dkalign.io.formats.batches import Reading
 from dkalign.io.formats.column_names import name_key
 from dkalign.io.formats.files import File
@@ -22,7 +22,7 @@ def text_format(file: File, reading: Reading) -> str:
             if "\n" in text.strip():
                 warn(
                     f"{file.name} was read as one document. For one a line, add a first line "
-                    f"{column!r}, or pass --no-header."
+                    f"{column!r}, or pass {option('header', False)}."
                 )
             return "documents"
     if re.match(r'(\[\s*)?\{\s*"', start):

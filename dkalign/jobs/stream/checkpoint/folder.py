@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from typing import Any
 
-from dkalign.errors import InputError, reaching
+from dkalign.errors import InputError, option, reaching
 from dkalign.io.models.saving import fingerprint, load
 from dkalign.io.storage.locations import Location, absolute, entries, filesystem, is_url
 from dkalign.jobs.stream.checkpoint import objects
@@ -15,6 +15,7 @@ from dkalign.jobs.stream.log import LOG, Entry, entries_in
 FORMAT_VERSION = 2
 
 _MODEL = "/checkpoint/model.zarr"
+_EMPTY_FOLDER = f"Give {option('out')} a new or empty folder."
 _RECEIPTS = {"batch": "batches", "labels": "labels"}
 _BEFORE_SETTINGS = {"lock", "owner", "state.json"}
 
@@ -91,14 +92,13 @@ class OutputFolder:
         system, path = filesystem(self.output)
         with reaching(self.output):
             if system.isfile(path):
-                raise InputError(f"{self.output} is a file. Give -o a new or empty folder.")
+                raise InputError(f"{self.output} is a file. {_EMPTY_FOLDER}")
             found = {*entries(self.output)} - {"checkpoint"}
             found |= {*entries(self.checkpoint)} - _BEFORE_SETTINGS
         # Another stream may have started meanwhile.
         if any(not name.startswith(".") for name in found) and self.settings() is None:
             raise InputError(
-                f"{self.output} holds other files and no stream's checkpoint. Give -o a new or "
-                "empty folder."
+                f"{self.output} holds other files and no stream's checkpoint. {_EMPTY_FOLDER}"
             )
 
     def refuse_other_stream(self, stored: dict[str, Any], given: dict[str, Any]) -> None:
@@ -113,10 +113,8 @@ class OutputFolder:
         for name, value in given["options"].items():
             earlier = stored.get("options", {}).get(name)
             if earlier != value:
-                flag = "--" + name.replace("_", "-")
-                how = f"with {flag}" if earlier is True else f"with {flag} {earlier}"
+                how = f"with {option(name, earlier)}" if earlier else f"without {option(name)}"
                 raise InputError(
-                    f"The stream in {self.output} was started "
-                    f"{how if earlier else f'without {flag}'}. Resume it in the same way, or "
-                    "choose another output folder."
+                    f"The stream in {self.output} was started {how}. Resume it in the same way, "
+                    "or choose another output folder."
                 )
