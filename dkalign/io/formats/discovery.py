@@ -23,7 +23,7 @@ _SUFFIXES = {
     "spreadsheet": ".xlsx .xlsm .xlsb .xls .ods",
     "pictures": ".jpg .jpeg .jfif .png .webp .gif .bmp .tif .tiff .pgm .ppm .avif .heic .heif",
     "svmlight": ".svm .svmlight .libsvm",
-    **{name: f".{name}" for name in ("arff", "npy", "npz", "h5ad", "mat")},
+    **{name: f".{name}" for name in ("arff", "npy", "npz", "h5ad", "mat", "mtx")},
 }
 _REMEDIES = {
     "Export the sheet as CSV": ".numbers",
@@ -38,6 +38,8 @@ _FORMATS = {suffix: name for name, suffixes in _SUFFIXES.items() for suffix in s
 _FOREIGN = {suffix: text for text, suffixes in _REMEDIES.items() for suffix in suffixes.split()}
 _SIGNATURES = {b"PAR1": "parquet", b"ARRO": "ipc", b"\xff\xff\xff\xff": "ipc"}
 _PART = re.compile(r"(^|/)(part-(\w-)?\d{5}[\w-]*|\d+\.part|\d{6}_\d+)(\.(gz|bz2|xz|zst))?$")
+TENX_MATRIX = re.compile(r"matrix\.mtx(\.\w+)?$")
+_TENX_LIST = re.compile(r"(features|genes|barcodes)\.tsv(\.gz|\.bz2|\.xz|\.zst)?")
 _HIDDEN = re.compile(r"(^|/)([._]|~\$|Thumbs\.db)|\.tmp$")
 
 
@@ -102,7 +104,18 @@ def find_files(location: Location) -> Listing:
         return _listing(name, url, path, path, system.find(path, detail=True))
 
 
+def lists_beside(matrix: str, names: Iterable[str]) -> dict[str, str]:
+    """Which of `names` are the "features" and the "barcodes" of a 10x matrix: by its prefix."""
+    prefix, found = TENX_MATRIX.sub("", matrix), {}
+    for name in sorted(names, reverse=True):  # So that features win over genes.
+        if name.startswith(prefix) and (role := _TENX_LIST.fullmatch(name, len(prefix))):
+            found[role[1].replace("genes", "features")] = name
+    return found
+
+
 def _single(file: File) -> Listing:
+    if file.suffix == ".h5" and file.size:  # Only by name: in a folder it may be anything.
+        return Listing(file.name, "h5", (file,))
     if file.suffix in _FOREIGN:
         raise InputError(f"{file.name} is in a format that is not read. {_FOREIGN[file.suffix]}.")
     if not file.size:
@@ -126,6 +139,13 @@ def _listing(name: str, url: str, path: str, root: str, found: dict[str, Any]) -
                 by_format[_FORMATS.get(file.suffix, unnamed)].append(file)
     if not by_format:
         raise InputError(f"{name} holds no file in a format that is read.")
+    if runs := _tenx_runs(by_format):
+        if runs[1:]:  # Such as the raw and the filtered counts of the same cells.
+            raise InputError(
+                f"{name} holds {len(runs)} 10x matrices, such as {runs[0].name} and "
+                f"{runs[1].name}. Name one, or join several with a glob that matches only matrices."
+            )
+        return Listing(name, "mtx", tuple(runs))
     form = _main_format(name, by_format)
     if others := [file for kind, files in by_format.items() if kind != form for file in files]:
         warn(f"{name}: left out {len(others)} file(s) of another format, such as {others[0].name}.")
@@ -135,6 +155,12 @@ def _listing(name: str, url: str, path: str, root: str, found: dict[str, Any]) -
     if form in ("text", "documents"):
         form = _SIGNATURES.get(files[0].read(4), form)
     return Listing(name, form, tuple(files))
+
+
+def _tenx_runs(by_format: dict[str, list[File]]) -> list[File]:
+    """The matrices that have their lists of names beside them."""
+    lists = [file.url for file in by_format.get("delimited", ())]
+    return [file for file in by_format.get("mtx", ()) if lists_beside(file.url, lists)]
 
 
 def _main_format(name: str, by_format: dict[str, list[File]]) -> str:

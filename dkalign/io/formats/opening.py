@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from importlib import import_module
 from itertools import islice
 from typing import Any
@@ -16,6 +16,7 @@ import scipy.sparse as sp
 
 from dkalign.blocks.scratch import Scratch, TemporaryFolder
 from dkalign.io.formats.arrays.stored import Members, Stored, in_memory
+from dkalign.io.formats.arrays.turning import by_rows
 from dkalign.io.formats.batches import Cells, Piece, Reading, Request
 from dkalign.io.formats.column_names import Header, name_key
 from dkalign.io.formats.discovery import Listing, find_files
@@ -41,7 +42,9 @@ _ARRAY_READERS = {
     "npy": "arrays.numpy_files",
     "npz": "arrays.numpy_files",
     "zarr": "arrays.zarr_stores",
-    "h5ad": "arrays.h5ad",
+    "h5ad": "arrays.anndata_stores",
+    "mtx": "arrays.tenx",
+    "h5": "arrays.tenx",
     "mat": "arrays.matlab",
 }
 _PACKED = ("parquet", "ipc", "spreadsheet")
@@ -136,8 +139,7 @@ def open_input(data: Any, role: str, reading: Reading, scratch: Scratch) -> Inpu
         return Tables(role, "frame", pieces, Workspace.for_size(0, scratch))
     name, form, files = listing = find_files(data)
     if form in _ARRAY_READERS:
-        arrays = import_module(f"{__package__}.{_ARRAY_READERS[form]}").arrays
-        return Arrays(name, lambda members: [arrays(file, members) for file in files], listing)
+        return Arrays(name, partial(_arrays_of, listing, scratch), listing)
     form = text_format(files[0], reading) if form == "text" else form
     size = sum(file.size for file in files) * (_EXPANSION if form in _PACKED else 1)
     for file in (file for file in files if file.compression):
@@ -146,3 +148,9 @@ def open_input(data: Any, role: str, reading: Reading, scratch: Scratch) -> Inpu
     reader = import_module(f"{__package__}.{_TABLE_READERS[form]}")
     pieces = reader.pieces(listing, reading, space)
     return Tables(name, form, pieces, space, reading.expected, size, scratch)
+
+
+def _arrays_of(listing: Listing, scratch: Scratch, members: Members) -> list[dict[str, Stored]]:
+    arrays = import_module(f"{__package__}.{_ARRAY_READERS[listing.format]}").arrays
+    files = [arrays(file, members) for file in listing.files]
+    return [{role: by_rows(each, scratch) for role, each in found.items()} for found in files]

@@ -8,7 +8,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from dkalign.errors import InputError
-from dkalign.io.formats.column_names import Header, listed
+from dkalign.io.formats.column_names import Header, MissingNameError, listed
 from dkalign.io.formats.limits import MAX_SPARSE_COLUMNS
 from dkalign.io.storage.row_sources import Converted, RowData, joined
 from dkalign.io.storage.workspace import is_small
@@ -28,7 +28,11 @@ Members = Mapping[str, str | None]
 
 
 class Stored(NamedTuple):
-    """A source of blocks, with what is known of it before any is read."""
+    """A source of blocks, with what is known of it before any is read.
+
+    `names` are the columns' own, and may repeat. `annotations` name what else the file says of each
+    row. A `turned` source gives blocks of columns, until the input is opened.
+    """
 
     source: Any
     shape: tuple[int, ...]
@@ -36,6 +40,8 @@ class Stored(NamedTuple):
     size: int
     sparse: bool = False
     names: tuple[str, ...] = ()
+    annotations: tuple[str, ...] = ()
+    turned: bool = False
 
 
 def in_memory(block: Block) -> Stored:
@@ -65,6 +71,12 @@ def choose_members(names: list[str], place: str, members: Members) -> dict[str, 
             f"{place} must hold its rows under the name 'X'. It holds {listed(names)}."
         )
     return chosen
+
+
+def missing_name(name: str, message: str) -> MissingNameError:
+    error = MissingNameError(message)
+    error.name = name
+    return error
 
 
 def join_files(name: str, files: Sequence[Mapping[str, Stored]]) -> dict[str, RowData]:
