@@ -11,7 +11,6 @@ import socket
 import tempfile
 import zlib
 from collections.abc import Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager, suppress
 from contextvars import ContextVar
 from dataclasses import dataclass
@@ -29,8 +28,8 @@ from fsspec.implementations.local import LocalFileSystem
 from dkalign.blocks.engine import active_client
 from dkalign.errors import InputError, as_known, option, reaching
 from dkalign.linalg.arrays import Array, Block
+from dkalign.threads import for_each
 
-_REQUESTS_AT_ONCE = 10
 _PREFIX = ".dkalign-scratch."
 _location: ContextVar[str | None] = ContextVar("scratch_folder", default=None)
 
@@ -198,9 +197,8 @@ def _delete(system: Any, path: str) -> None:
         system.invalidate_cache()  # The workers have added files.
         if isinstance(system, LocalFileSystem):
             system.rm(path, recursive=True)
-        else:  # Keys that are limited to a prefix may not delete in bulk.
-            with ThreadPoolExecutor(_REQUESTS_AT_ONCE) as pool:
-                list(pool.map(system.rm_file, system.find(path)))
+        else:
+            for_each(system.rm_file, system.find(path))
 
 
 def _can_write(probe: str) -> bool:

@@ -7,7 +7,8 @@ from cluster_jobs import assert_same_model, domain, run, submit, wait, write_dom
 from dask_processes import Processes
 from seaweed import OTHER_BUCKET
 
-from dkalign.io.storage.locations import filesystem, for_each
+from dkalign.io.storage.locations import filesystem
+from dkalign.threads import for_each
 
 PARTS = 1010  # S3 lists 1,000 objects at a time.
 COLUMNS = list("abcdef")

@@ -22,10 +22,10 @@ from dkalign.io.storage.locations import (
     absolute,
     entries,
     filesystem,
-    for_each,
     is_url,
     remove,
 )
+from dkalign.threads import for_each
 
 Kind = Literal["file", "store", "model"]
 
@@ -121,8 +121,8 @@ def flush(path: str) -> None:
     """Have a local file or folder reach the disk, so that a power cut cannot empty it later."""
     for folder, _, names in os.walk(path, topdown=False):
         for name in [*names, "."]:
-            _sync(os.path.join(folder, name))
-    _sync(path)
+            sync(os.path.join(folder, name))
+    sync(path)
 
 
 def _kind_at(location: str) -> str | None:
@@ -166,7 +166,7 @@ def _move_on_disk(staged: str, final: str) -> None:
             except BaseException:
                 os.rename(earlier, final)
                 raise
-    _sync(os.path.dirname(final))
+    sync(os.path.dirname(final))
 
 
 def _exchange(first: str, second: str) -> bool:
@@ -176,7 +176,8 @@ def _exchange(first: str, second: str) -> bool:
     return rename is not None and rename(*arguments) == 0
 
 
-def _sync(path: str) -> None:
+def sync(path: str) -> None:
+    """Have one file, or one folder's list of names, reach the disk."""
     try:
         descriptor = os.open(path, os.O_RDONLY)
         try:

@@ -3,18 +3,15 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Iterable
-from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import fsspec
 from fsspec.core import split_protocol
 
 from dkalign.errors import InputError
+from dkalign.threads import for_each
 
 Location = str | os.PathLike[str]
-
-_REQUESTS_AT_ONCE = 10
 
 
 def is_url(location: Location) -> bool:
@@ -55,9 +52,3 @@ def remove(location: Location) -> None:
         for_each(system.rm_file, system.find(path))
     elif system.exists(path):
         system.rm(path, recursive=True)
-
-
-def for_each(request: Callable[..., Any], *arguments: Iterable[str]) -> None:
-    """Many requests at once. The bulk calls of fsspec would take a name with [ ] for a pattern."""
-    with ThreadPoolExecutor(_REQUESTS_AT_ONCE) as pool:
-        list(pool.map(request, *arguments))

@@ -7,7 +7,6 @@ import os
 import time
 from collections import deque
 from collections.abc import Callable, Collection, Iterator, Mapping
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass
 from itertools import islice
@@ -15,6 +14,7 @@ from itertools import islice
 from dkalign.errors import InputError, reaching, warn
 from dkalign.io.storage.locations import filesystem, is_url
 from dkalign.jobs.stream.deliveries import Delivery, Kind, Stamp, stamp_of, stamp_of_objects
+from dkalign.threads import for_each
 
 Key = tuple[Kind, str]
 
@@ -24,7 +24,6 @@ _POLL_SECONDS = 0.1
 _STORE_POLL_SECONDS = 1.0  # Stores charge by the request.
 _REST_PER_SCAN = 10  # So that watching a huge inbox takes a tenth of a core at most.
 _SETTLE_ROUNDS = 10  # How long `once` waits for a file that keeps changing.
-_REQUESTS_AT_ONCE = 10
 
 
 @dataclass
@@ -104,12 +103,11 @@ class Inbox:
                 self._seen[key] = previous[key]
             else:
                 new[key] = delivery
-        with ThreadPoolExecutor(_REQUESTS_AT_ONCE) as pool:
-            for key, is_taken in zip(new, pool.map(self._is_taken, new.values()), strict=True):
-                if is_taken:
-                    self._taken[key] = new[key].stamp
-                else:
-                    self._seen[key] = _Sighting(new[key], now)
+        for key, is_taken in zip(new, for_each(self._is_taken, new.values()), strict=True):
+            if is_taken:
+                self._taken[key] = new[key].stamp
+            else:
+                self._seen[key] = _Sighting(new[key], now)
         ready, patience = [], self._settle
         for key in self.waiting:
             if now - self._seen[key].since >= patience:

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from dkalign.errors import InputError, reaching
+from dkalign.io.storage.atomic import sync
 from dkalign.io.storage.locations import filesystem, is_url
 
 
@@ -45,7 +46,7 @@ def move(source: str, target: str) -> None:
             delete(source)
         elif os.path.exists(source):
             os.replace(source, target)
-            _sync_folder(os.path.dirname(target))
+            sync(os.path.dirname(target))
 
 
 def delete(location: str) -> None:
@@ -68,13 +69,3 @@ def write_json(location: str, contents: dict[str, Any]) -> None:
 
 def damaged(location: str, how: str = "damaged") -> InputError:
     return InputError(f"{location} is {how}. Restore it, or choose another output folder.")
-
-
-def _sync_folder(folder: str) -> None:
-    """Have renames reach the disk in order, where the system can open a folder."""
-    if hasattr(os, "O_DIRECTORY"):
-        descriptor = os.open(folder, os.O_DIRECTORY)
-        try:
-            os.fsync(descriptor)
-        finally:
-            os.close(descriptor)

@@ -7,23 +7,22 @@ import hashlib
 import io
 import json
 import zipfile
-from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import numpy as np
 
 from dkalign.io.models.estimator_codec import ModelDecoder, ModelEncoder
-from dkalign.io.storage.locations import entries, for_each
+from dkalign.io.storage.locations import entries
 from dkalign.jobs.stream.checkpoint import objects
 from dkalign.jobs.stream.scores import ScoreTally
 from dkalign.jobs.stream.state import Backlog, Gathered, StreamState, Unjoined
 from dkalign.linalg.arrays import Array
+from dkalign.threads import for_each
 
 Manifest = dict[str, Any]
 
 _BACKLOGS = {"unlabelled": Gathered, "labelled": Gathered, "unjoined": Unjoined}
 _SHARED_BYTES = 2**15  # A model's larger arrays are pieces of their own, named by their contents.
-_REQUESTS_AT_ONCE = 10
 
 
 class Pieces:
@@ -41,11 +40,10 @@ class Pieces:
             model = copy.copy(model)
             model.state_ = self._read_value(manifest["model"])
         backlogs: dict[str, Any] = {}
-        with ThreadPoolExecutor(_REQUESTS_AT_ONCE) as pool:
-            for name, kind in _BACKLOGS.items():
-                numbers = range(*manifest[name])
-                values = pool.map(self._read_value, (f"{name}-{number}" for number in numbers))
-                backlogs[name] = Backlog(numbers.start, tuple(kind(**each) for each in values))
+        for name, kind in _BACKLOGS.items():
+            numbers = range(*manifest[name])
+            values = for_each(self._read_value, (f"{name}-{number}" for number in numbers))
+            backlogs[name] = Backlog(numbers.start, tuple(kind(**each) for each in values))
         tally = ScoreTally(**manifest["tally"])
         self.state = StreamState(model, manifest["adapted_rows"], **backlogs, tally=tally)
         self.manifest = manifest
