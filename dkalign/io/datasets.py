@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any, Literal, TypeVar
 
 import numpy as np
 
@@ -17,7 +17,7 @@ from dkalign.io.features.corpora import fit_corpus
 from dkalign.io.features.extracted import Extracted, Wanted
 from dkalign.io.features.featurizers import Featurizer, encoding_of, fit_featurizer
 from dkalign.io.features.labels import target_labels, warn_of_gap_classes
-from dkalign.io.features.roles import Columns, find_id, find_label, is_index
+from dkalign.io.features.roles import Columns, find_label, is_index
 from dkalign.io.formats.batches import Reading
 from dkalign.io.formats.column_names import NO_HEADER, MissingNameError, listed, name_key, numbered
 from dkalign.io.formats.limits import MAX_COLUMNS
@@ -27,9 +27,6 @@ from dkalign.io.inputs import extract, extract_like, open_like
 from dkalign.io.label_files import (
     Labelled,
     classes_in,
-    ids_and_labels,
-    label_column,
-    open_labels,
     read_answers,
 )
 from dkalign.io.options import (
@@ -41,7 +38,6 @@ from dkalign.io.options import (
     with_keywords,
 )
 from dkalign.io.storage.row_sources import RowData, mapped
-from dkalign.linalg.arrays import Array
 
 Estimator = TypeVar("Estimator")
 
@@ -183,7 +179,7 @@ def read_batch(
     >>> with read_batch("new.csv", model) as batch:  # doctest: +SKIP
     ...     predictions = np.asarray(model.predict(batch.X))
     """
-    return open_batch(data, model, InputOptions(**options), target_label)
+    return open_batch(data, model, InputOptions(**options), target_label or None, lenient=True)
 
 
 @contextmanager
@@ -191,40 +187,25 @@ def open_batch(
     data: Any,
     model: Any,
     options: InputOptions,
-    target_label: str | bool | None = None,
+    target_label: str | Literal[True] | None = None,
     domain: str = "target",
+    lenient: bool = False,
 ) -> Iterator[Batch]:
-    """`read_batch`, for rows of either `domain`."""
+    """`read_batch`, for rows of either `domain`. Only if `lenient` may they lack the label."""
     columns, id = (steps := encoding_of(model)).columns.of_domain(domain), options.id
     with Scratch(options.scratch) as space:
         opened = open_like(data, columns, options, space, domain)
-        label = _own_label(opened, columns) if target_label is True else target_label or None
+        label = _own_label(opened, columns) if target_label is True else target_label
         wanted = _new_rows(model, id, label)
         if target_label is True and opened.header is None:  # Arrays hold theirs as "y".
             wanted = replace(wanted, labels=True)
         try:
             found = extract_like(opened, columns, wanted)
         except MissingNameError as error:
-            if error.name != target_label:
+            if not lenient or error.name != target_label:
                 raise
             found = extract_like(opened, columns, _new_rows(model, id, None))
         yield Batch(steps.encode(found), found.ids, _id_name(found), _labels_for(model, found))
-
-
-def read_labels(
-    data: Any, model: Any, options: InputOptions, label: str | None = None
-) -> tuple[Array, Array]:
-    """The ids and labels of a table, in memory."""
-    known, id = encoding_of(model).columns, options.id
-    expected = tuple(filter(None, (id, label, known.id, known.label)))
-    with Scratch(options.scratch) as space:
-        opened = open_labels(data, known, options, expected, space)
-        if (header := opened.header) is None or not (id := id or find_id(header, known)):
-            raise InputError(
-                f"{opened.name} must be a table with ids. Name their column with {option('id')}."
-            )
-        classes = model.classes_.tolist() if hasattr(model, "classes_") else None
-        return ids_and_labels(opened, id, label_column(header, known, label, [id]), classes)
 
 
 def read_alone(data: Any, options: ColumnOptions, scratch: Scratch) -> Extracted:

@@ -76,6 +76,8 @@ def _columns(tables: Tables, wanted: Wanted) -> Columns:
     header, options = tables.header, wanted.options
     if header is None:
         _refuse_roles(tables.name, options, "label")
+        if options.label and is_label_file(options.label):
+            raise InputError(f"{tables.name} holds its own labels. Leave out {options.label}.")
         if wanted.encoder:
             raise InputError(
                 f"{tables.name} holds no text or pictures. Leave out {option('encoder')}."

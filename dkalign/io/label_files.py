@@ -20,20 +20,21 @@ from dkalign.blocks.sources import as_rows
 from dkalign.errors import InputError, option
 from dkalign.estimators.labels import is_missing
 from dkalign.io.features.extracted import Extracted, Wanted
+from dkalign.io.features.featurizers import encoding_of
 from dkalign.io.features.labels import target_labels
-from dkalign.io.features.roles import Columns, find_id, find_label
+from dkalign.io.features.roles import Columns, find_id, find_label, is_index
 from dkalign.io.formats.batches import Reading
 from dkalign.io.formats.column_names import Header, listed, name_key
 from dkalign.io.formats.opening import Input, open_input
+from dkalign.io.ids import id_keys, id_texts
 from dkalign.io.inputs import extract
-from dkalign.io.options import ColumnOptions, FileOptions
+from dkalign.io.options import ColumnOptions, FileOptions, InputOptions
 from dkalign.io.storage.row_sources import RowData
 from dkalign.linalg.arrays import Array
 
 RANK_COLUMN = "suggested"
 MAX_LABELS = 2_000_000
 _ROW_COLUMNS = ("row", "row number", "number of the row")
-_WHOLE_NUMBER = r"^\+?0*(\d+)([.,]0+)?$"
 
 
 @dataclass(frozen=True)
@@ -46,6 +47,11 @@ class Labelled:
     id_name: str
     columns: Columns
     classes: Sequence[Any] | None
+
+    @property
+    def shows_ids(self) -> bool:
+        """Whether a sheet can hold the ids under their own name."""
+        return self.ids is not None and name_key(self.id_name) not in ("label", RANK_COLUMN)
 
     @property
     def row_column(self) -> str:
@@ -97,17 +103,17 @@ def read_answers(
     """Join a table's labels to `target` by id, or by row number."""
     known = target.columns
     expected = tuple(filter(None, (target.id_name, target.row_column, label, known.label, "label")))
-    opened = open_labels(data, known, options, expected, scratch)
+    opened = _opened(data, known, options, expected, scratch)
     if (header := opened.header) is None:
         raise InputError(f"{opened.name} must be a table of ids and labels, such as a CSV file.")
     keys = _key_columns(header, target)
-    label = label_column(header, known, label, tuple(keys.values()))
-    read = partial(ids_and_labels, opened, label=label, classes=target.classes)
+    label = _label_column(header, known, label, tuple(keys.values()))
+    read = partial(_ids_and_labels, opened, label=label, classes=target.classes)
     found = {role: read(name) for role, name in keys.items()}
     _, labels = next(iter(found.values())) if keys else read(None)
     if not len(given := np.flatnonzero(~is_missing(labels))):
         raise InputError(f"{opened.name} has no labels. Fill in its column {label!r}, and save it.")
-    texts = {role: _texts(found[role][0][given]) for role in keys}
+    texts = {role: id_texts(found[role][0][given]) for role in keys}
     numbers = _row_numbers(texts["row"]) if "row" in keys else np.zeros(len(given), int)
     if "id" in keys:
         positions = _by_id(opened.name, texts["id"], numbers, target)
@@ -118,7 +124,8 @@ def read_answers(
     else:
         raise _no_key(header, target)
     if keys:
-        _refuse_repeats(opened.name, next(iter(texts.values())), positions)
+        names = [next(filter(None, each)) for each in zip(*texts.values(), strict=True)]
+        _refuse_repeats(opened.name, names, positions)
     order = np.argsort(positions)
     labels = _known_classes(opened.name, labels[given], target.classes)
     suggested = header.find(RANK_COLUMN) is not None and RANK_COLUMN not in map(
@@ -127,7 +134,28 @@ def read_answers(
     return Answers(positions[order], labels[order], suggested)
 
 
-def open_labels(
+def read_labels(
+    data: Any, model: Any, options: InputOptions, label: str | None = None
+) -> tuple[Array, Array]:
+    """The ids and labels of a stream's table, in memory.
+
+    `label` is the batches' column, which the table may call otherwise if it holds nothing else.
+    """
+    known, id = encoding_of(model).columns, options.id
+    expected = tuple(filter(None, (id, label, known.id, known.label)))
+    with Scratch(options.scratch) as space:
+        opened = _opened(data, known, options, expected, space)
+        if (header := opened.header) is None or not (id := id or find_id(header, known)):
+            raise InputError(
+                f"{opened.name} must be a table with ids. Name their column with {option('id')}."
+            )
+        others = [name for name in header.names if not is_index(name) or name == id]
+        label = label if others[2:] or (label and header.find(label) is not None) else None
+        classes = model.classes_.tolist() if hasattr(model, "classes_") else None
+        return _ids_and_labels(opened, id, _label_column(header, known, label, [id]), classes)
+
+
+def _opened(
     data: Any, known: Columns, options: FileOptions, expected: tuple[str, ...], scratch: Scratch
 ) -> Input:
     """A table of labels has a header. It is spelled like the target, unless it shows otherwise."""
@@ -137,9 +165,11 @@ def open_labels(
     return open_input(data, "labels", reading, scratch)
 
 
-def label_column(header: Header, known: Columns, label: str | None, keys: Sequence[str]) -> str:
+def _label_column(header: Header, known: Columns, label: str | None, keys: Sequence[str]) -> str:
     """The one that is asked for, the source's, one with a usual name, or the only other one."""
-    named = [name for name in (label, known.label) if name and header.find(name) is not None]
+    if label is not None:
+        return header.names[header.require(label)]
+    named = [known.label] if known.label and header.find(known.label) is not None else []
     taken = set(map(header.require, keys))
     others = [name for at, name in enumerate(header.names) if at not in taken]
     if found := (*named, find_label(header, None) or (None if others[1:] else "".join(others)))[0]:
@@ -147,7 +177,7 @@ def label_column(header: Header, known: Columns, label: str | None, keys: Sequen
     raise InputError(f"{header.place} has no column 'label'. It has {listed(header.names)}.")
 
 
-def ids_and_labels(
+def _ids_and_labels(
     opened: Input, id: str | None, label: str, classes: Sequence[Any] | None
 ) -> tuple[Any, Array]:
     """Two columns, in memory. Classes are objects, with None for a gap; quantities are floats."""
@@ -177,7 +207,7 @@ def _distinct(_start: int, labels: Array) -> list[Any]:
 
 def _rows_with_ids(ids: RowData, wanted: Sequence[str]) -> dict[str, list[tuple[int, str]]]:
     """For each of `wanted`, the position and id of each row whose id could be saved like it."""
-    keys = _as_saved(wanted)
+    keys = id_keys(wanted)
     (matches,) = run("finding ids", Reduction(partial(_matches, keys.unique()), add, as_rows(ids)))
     by_key = defaultdict(list)
     for key, position, id in matches:
@@ -186,7 +216,8 @@ def _rows_with_ids(ids: RowData, wanted: Sequence[str]) -> dict[str, list[tuple[
 
 
 def _key_columns(header: Header, target: Labelled) -> dict[str, str]:
-    names = {"id": target.id_name} if target.ids is not None else {}
+    by_id = target.shows_ids or (target.ids is not None and header.find(target.row_column) is None)
+    names = {"id": target.id_name} if by_id else {}
     names["row"] = target.row_column
     keys = {role: name for role, name in names.items() if header.find(name) is not None}
     if not keys and target.ids is not None and (other := find_id(header, target.columns)):
@@ -207,11 +238,13 @@ def _no_key(header: Header, target: Labelled) -> InputError:
 
 
 def _by_id(place: str, ids: list[str], numbers: Array, target: Labelled) -> Array:
-    """Where an id fits several rows, its row number decides, and then its exact spelling."""
+    """Where an id is blank or fits several rows, its row number decides, and then its spelling."""
     assert target.ids is not None
-    if "" in ids:
+    blank = np.array(ids, object) == ""
+    if not numbers[blank].all():
         raise InputError(f"{place} has a label with no {target.id_name!r}. Fill it in.")
-    candidates, positions = _rows_with_ids(target.ids, ids), []
+    _by_number(place, list(map(str, numbers[blank])), numbers[blank], target)
+    candidates, positions = _rows_with_ids(target.ids, list(filter(None, ids))), []
     if unknown := [id for id, rows in candidates.items() if not rows]:
         rescue = (
             f" If a spreadsheet changed them, delete that column; {target.row_column!r} will do."
@@ -221,7 +254,7 @@ def _by_id(place: str, ids: list[str], numbers: Array, target: Labelled) -> Arra
             f"those rows.{rescue * bool(numbers.any())}"
         )
     for id, number in zip(ids, numbers.tolist(), strict=True):
-        rows = candidates[id]
+        rows = candidates[id] if id else [(number - 1, id)]
         if rows[1:]:
             rows = [r for r in rows if r[0] == number - 1] or [r for r in rows if r[1] == id]
         positions.append(rows[0][0] if len(rows) == 1 else -1)
@@ -252,11 +285,11 @@ def _refuse_repeats(place: str, names: list[str], positions: Array) -> None:
 def _known_classes(place: str, labels: Array, classes: Sequence[Any] | None) -> Array:
     if classes is None or not (odd := list(set(labels.tolist()).difference(classes))):
         return labels
-    keys, odd_keys = (_as_saved(list(map(str, each))).to_pylist() for each in (classes, odd))
+    keys, odd_keys = (id_keys(list(map(str, each))).to_pylist() for each in (classes, odd))
     counts = Counter(keys)
     by_key = {key: name for key, name in zip(keys, classes, strict=True) if counts[key] == 1}
     meant = {label: by_key[key] for label, key in zip(odd, odd_keys, strict=True) if key in by_key}
-    if new := sorted(_texts(np.array([label for label in odd if label not in meant], object))):
+    if new := sorted(id_texts(np.array([label for label in odd if label not in meant], object))):
         raise InputError(
             f"{place} has classes that the source lacks: {listed(new)}. The source has "
             f"{listed(map(str, classes))}. Correct or clear those cells, or add rows of the new "
@@ -266,26 +299,13 @@ def _known_classes(place: str, labels: Array, classes: Sequence[Any] | None) -> 
 
 
 def _matches(keys: pa.Array, start: int, block: Array) -> list[tuple[str, int, str]]:
-    own = _as_saved(texts := _texts(block))
+    own = id_keys(texts := id_texts(block))
     found = pc.indices_nonzero(pc.is_in(own, keys))
     pairs = zip(own.take(found).to_pylist(), found.to_pylist(), strict=True)
     return [(key, start + at, texts[at]) for key, at in pairs]
 
 
-def _as_saved(texts: Sequence[str]) -> pa.Array:
-    """The same for `007` and `7`, and for `=a` with and without the quote that keeps it text."""
-    bare = pc.utf8_ltrim(pa.array(texts, pa.string()), "'")
-    return pc.replace_substring_regex(bare, _WHOLE_NUMBER, r"\1")
-
-
 def _row_numbers(texts: list[str]) -> Array:
     """0 for what is no number."""
-    keys = _as_saved(texts).to_pylist()
+    keys = id_keys(texts).to_pylist()
     return np.array([int(key) if key.isdecimal() and len(key) < 18 else 0 for key in keys])
-
-
-def _texts(values: Array) -> list[str]:
-    return [
-        str(int(value) if isinstance(value, float) and value.is_integer() else value)
-        for value in values.tolist()
-    ]

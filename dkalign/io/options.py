@@ -14,6 +14,7 @@ from dataclasses import dataclass, field, fields
 from functools import wraps
 from typing import Any, Literal, NamedTuple, TypeVar, cast
 
+from dkalign import errors
 from dkalign.errors import InputError
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -135,6 +136,11 @@ class ColumnOptions(InputOptions):
     single_words: bool = _option(
         "Leave out word pairs and character grams: far quicker, and less accurate.", default=False
     )
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.label == "":  # As from an unset variable. A guess at the column could mislead.
+            raise InputError(f"{errors.option('label')} is empty. Give a column's name.")
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Literal
 
 from dkalign.io.datasets import Batch, open_batch
 from dkalign.io.features.featurizers import encoding_of
@@ -21,7 +21,7 @@ class OnInput(Job):
     _INPUTS = ("model", "input")
 
     def _read(
-        self, model: Any, label: str | bool | None = None, domain: str = "target"
+        self, model: Any, label: str | Literal[True] | None = None, domain: str = "target"
     ) -> AbstractContextManager[Batch]:
         return open_batch(self.input, model, self, label, domain)
 

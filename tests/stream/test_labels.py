@@ -213,3 +213,35 @@ def test_joins_the_first_row_of_an_id_to_its_first_label_once(arrivals):
         found += zip(pairs.rows[:, 0], pairs.labels, strict=True) if pairs else []
     labels, rows = firsts
     assert sorted(found) == sorted((rows[id], labels[id]) for id in rows.keys() & labels.keys())
+
+
+@pytest.mark.parametrize("labels_first", [False, True])
+def test_ids_join_as_in_a_file_of_labels(stream, labels_first):
+    rows = day(0, 6).assign(id=["007", "7", "012", "=a", "30", "x"])
+    given = rows[:5].assign(id=["007", "7.0", "12", "'=a", "0030"])
+    for step in (0, 1):  # The stream stops in between, so its window is read back.
+        if step == labels_first:
+            stream.deliver("0.csv", bare(rows))
+        else:
+            stream.label("0.csv", given)
+        late(stream)
+    with dkalign.read_domains(day(1, 50), bare(rows), labels=given[["id", "label"]]) as domains:
+        assert domains.yt.tolist() == [*rows.label[:5], None]
+    accuracy = load(stream.model).score(rows[FEATURES][:5].to_numpy(), rows.label[:5])
+    assert (stream.log()[-1]["labelled"], stream.log()[-1]["accuracy"]) == (5, accuracy)
+
+
+def test_an_id_that_fits_two_rows_joins_neither(stream):
+    stream.deliver("0.csv", bare(rows := day(0, 2).assign(id=["007", "07"])))
+    late(stream)
+    stream.label("0.csv", rows[:1].assign(id="7"))
+    late(stream)
+    assert stream.log()[-1]["unmatched"] == 1
+
+
+def test_a_mistyped_column_of_labels_is_not_replaced_by_another(stream):
+    table = day(0, 9)[["id", "label"]]
+    tables = {"two": table, "three": table.assign(expert="x")}
+    options = {"target_label": "exprt", "labels": tables.items, "callback": (log := []).append}
+    dkalign.stream(stream.model, {}, stream.out, **options)
+    assert log[0]["labels"] == 9 and "Did you mean 'expert'" in log[1]["error"]

@@ -5,6 +5,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from sample_files import command, in_pieces, plants
+from scipy import stats
 from sklearn import metrics
 
 import dkalign
@@ -77,7 +78,7 @@ def test_sums_do_not_depend_on_the_blocks(monkeypatch):
     ]
     merged, whole = parts[0] + parts[1] + parts[2], sums.quantity_sums(0, own, plain, labels)
     assert merged.sample["position"].tolist() == whole.sample["position"].tolist()
-    assert len(merged.sample["position"]) == 600 // 11
+    assert len(merged.sample["position"]) == 600 // 13
     assert merged.labelled["label"].covariance == pytest.approx(labels.var())
 
 
@@ -94,7 +95,49 @@ def test_a_regressors_scores_are_scikit_learns(outputs):
     found, predicted = scores("m.zarr", "t.npz"), model.predict(Xt[:80])
     assert found["r2"]["value"] == pytest.approx(metrics.r2_score(yt[:80], predicted))
     assert found["mae"]["value"] == pytest.approx(metrics.mean_absolute_error(yt[:80], predicted))
+    rmse = metrics.root_mean_squared_error(yt[:80], predicted)
+    lines = map(stats.linregress, predicted.reshape(80, -1).T, yt[:80].reshape(80, -1).T)
+    expected = [rmse, np.mean(predicted - yt[:80]), np.mean([line.slope for line in lines])]
+    assert [found[key]["value"] for key in ("rmse", "bias", "slope")] == pytest.approx(expected)
     assert (found["rows"], found["labelled_rows"], found["used_unlabelled"]) == (120, 80, True)
+
+
+@pytest.mark.parametrize("count", [1, 2])
+@pytest.mark.parametrize("regression", [False, True])
+def test_a_row_or_two_give_no_interval_of_zero_width(regression, count):
+    X, Xt = np.random.default_rng(0).normal(size=(2, 80, 3))
+    y = np.sin(X[:, 0]) if regression else X[:, 0] > 0
+    model = (dkalign.AlignedRegressor if regression else dkalign.AlignedClassifier)(dkalign.CORAL())
+    model.fit(X, y, Xt + 1).save("m.zarr")
+    np.savez("t.npz", X=Xt[:count] + 1, y=y[:count])
+    found = scores("m.zarr", "t.npz")
+    scored = {key: each for key, each in found.items() if isinstance(each, dict)}
+    assert {"mae", "rmse", "bias"} <= set(scored) if regression else "accuracy" in scored
+    for key, score in scored.items():
+        for part in (score, score["unadapted"], score["difference"]):
+            if regression and (count == 1 or key == "slope"):
+                assert part["interval"] is None
+            else:
+                assert part["interval"][1] - part["interval"][0] > 1e-3
+    assert ("(no interval)" in command("evaluate", "m.zarr", "t.npz").stdout) == regression
+
+
+@pytest.mark.parametrize("name", ["exprt", ""])
+@pytest.mark.parametrize(
+    "words",
+    [
+        "evaluate MODEL field.csv",
+        "evaluate MODEL field.csv --labels field.csv",
+        "transform MODEL field.csv -o out.zarr",
+        "convert field.csv -o out.zarr",
+        "fit field.csv field.csv -o out.zarr",
+    ],
+)
+def test_a_mistyped_label_never_falls_back(plant_model, field, words, name):
+    field.assign(expert=field.label).to_csv("field.csv", index=False)
+    arguments = [plant_model if word == "MODEL" else word for word in words.split()]
+    message = command(*arguments, "--label", name, code=2).stderr
+    assert "no column 'exprt'. Did you mean 'expert'?" in message or not name
 
 
 def test_a_file_of_labels_is_a_partly_filled_column(plant_model, field, cluster):

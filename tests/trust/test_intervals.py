@@ -1,9 +1,10 @@
-"""The 95% intervals hold the truth, which is the score of a large population, in seeded trials."""
+"""The 95% intervals are the textbooks' and hold the truth, the score of a large population."""
 
 from collections import Counter, defaultdict
 
 import numpy as np
 import pytest
+from scipy import stats
 from scipy.special import softmax
 
 from dkalign.alignment.core.tasks import Classification
@@ -93,6 +94,64 @@ def test_unlabelled_rows_narrow_them(case, key):
     scores = CASES[case]()
     plain, powered = (trials(scores, 100, rows, 25)[key][1] for rows in (100, 1000))
     assert powered < 0.95 * plain
+
+
+def two_models(both, only_ours, only_theirs, neither):
+    """Scores of so many rows that each model gets right."""
+    counts = [both, only_ours, only_theirs, neither]
+    labels = np.arange(sum(counts)) % 2
+    rights = np.repeat([[1, 1, 0, 0], [1, 0, 1, 0]], counts, axis=1)
+    chances = [0.2 + 0.6 * np.eye(2)[np.where(right, labels, 1 - labels)] for right in rights]
+    task = Classification(np.arange(2), np.full(2, 500), np.ones(2), None)
+    return class_scores(class_sums(task.classes, 0, *chances, labels.astype(object)), task)
+
+
+@pytest.mark.parametrize(
+    "right, wrong, low, high",
+    [(24, 6, 0.6221, 0.9073), (30, 0, 0.8621, 1), (0, 30, 0, 0.1379), (1, 0, 0.1706, 1)],
+)
+def test_accuracy_has_the_interval_of_two_more_rows_each_way(right, wrong, low, high):
+    """p = (right + 2) / (n + 4), and p ± 1.96 √(p (1 - p) / (n + 4))."""
+    found = two_models(right, 0, 0, wrong)["accuracy"].model
+    assert found == pytest.approx((right / (right + wrong), low, high), abs=1e-4)
+
+
+def test_a_difference_of_accuracies_has_the_paired_interval():
+    ours, theirs = (9 + 1) / 42, (5 + 1) / 42  # One more row that only each model gets right.
+    reach = 1.96 * np.sqrt((ours + theirs - (ours - theirs) ** 2) / 42)
+    expected = (4 / 40, ours - theirs - reach, ours - theirs + reach)
+    assert two_models(20, 9, 5, 6)["accuracy"].difference == pytest.approx(expected, abs=1e-4)
+
+
+def test_five_errors_by_hand():
+    """The imagined errors are 3 ∓ 1.5 · 2, and Student's 97.5% point for 4 degrees is 2.776."""
+    errors = np.arange(1.0, 6)
+    found = quantity_scores(quantity_sums(0, errors, -errors, np.zeros(5)))
+    reach = 2.776 * np.sqrt(17.5) / 6  # Both 0 ... 5 and 1 ... 6 have a scatter of 17.5.
+    assert found["bias"].model == pytest.approx((3, 2.5 - reach, 3.5 + reach), rel=1e-3)
+    assert found["bias"].unadapted == pytest.approx((-3, -3.5 - reach, reach - 2.5), rel=1e-3)
+    skewed = (3, 2.5 * np.exp(-reach / 2.5), 3.5 * np.exp(reach / 3.5))
+    assert found["mae"].model == pytest.approx(skewed, rel=1e-3)
+    assert found["rmse"].model.value == pytest.approx(np.sqrt(11))
+    assert found["r2"] is None
+
+
+def test_with_many_labels_a_regressions_are_the_normal_theorys():
+    random, count = RANDOM(0), 20_000
+    predicted = random.normal(size=count)
+    labels = 1.3 * predicted + 0.2 + 0.5 * random.normal(size=count)
+    found = quantity_scores(quantity_sums(0, predicted, 2 * predicted, labels))
+    line, errors = stats.linregress(predicted, labels), predicted - labels
+    rmse = np.sqrt(np.mean(errors**2))
+    for name, value, error in (
+        ("slope", line.slope, line.stderr),
+        ("bias", errors.mean(), stats.sem(errors)),
+        ("mae", np.abs(errors).mean(), stats.sem(np.abs(errors))),
+        ("rmse", rmse, stats.sem(errors**2) / (2 * rmse)),
+    ):
+        expected = (value, value - 1.96 * error, value + 1.96 * error)
+        assert found[name].model == pytest.approx(expected, abs=0.3 * error)
+    assert found["slope"].difference.value == pytest.approx(line.slope / 2)
 
 
 def test_with_many_labels_they_are_the_usual_ones():

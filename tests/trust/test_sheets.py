@@ -74,6 +74,41 @@ def test_the_sheet_comes_back(plant_model, name):
 
 
 @pytest.mark.parametrize("way", [nullcontext, in_pieces])
+@pytest.mark.parametrize(
+    "ids",
+    [
+        ["", "", "a", "a", "NA", " b ", "b", "None", "7"],
+        [np.nan, 1, 1, 2, np.nan, 2.5, 3, 4, 5],
+        [""] * 9,
+    ],
+)
+@pytest.mark.parametrize("target", ["t.csv", "t.parquet"])
+def test_blank_and_repeated_ids_go_by_the_row(plant_model, ids, target, way):
+    table = TARGET.assign(id=ids)
+    table.to_parquet(target) if "parquet" in target else table.to_csv(target, index=False)
+    with way():
+        command("suggest", plant_model, target, "-o", "ask.csv")
+        asked = pd.read_csv("ask.csv")  # It blanks "NA" and "None".
+        asked.assign(label=TARGET.label[asked.row - 1].tolist()).to_csv("ask.csv", index=False)
+        with read_domains(plants(), target, labels="ask.csv") as domains:
+            assert held(domains.yt).tolist() == TARGET.label.tolist()
+
+
+def test_ids_in_a_column_named_label_do_not_displace_the_answers():
+    names = {"id": "label", "label": "species"}
+    plants().rename(columns=names).to_csv("s.csv", index=False)
+    TARGET.rename(columns=names).to_csv("t.csv", index=False)
+    roles = ("--label", "species", "--id", "label")
+    command("fit", "s.csv", "t.csv", *roles, "--method", "coral", "-o", "m.zarr")
+    command("suggest", "m.zarr", "t.csv", "-o", "ask.csv")
+    asked = sheet()
+    asked["label"] = TARGET.label[asked.row.astype(int) - 1].tolist()
+    asked.to_csv("ask.csv", index=False)
+    with read_domains("s.csv", "t.csv", label="species", id="label", labels="ask.csv") as domains:
+        assert domains.yt.tolist() == TARGET.label.tolist()
+
+
+@pytest.mark.parametrize("way", [nullcontext, in_pieces])
 def test_ids_alone_are_enough_and_replace_the_columns_labels(way):
     given = pd.DataFrame({"ID": ["12", "7", "=1+1"], "verdict": ["oak", "pine", "oak"]})
     own = TARGET.assign(label=["café", "café", *[None] * 7])
@@ -113,6 +148,8 @@ def test_one_column_as_long_as_the_input_is_taken_in_order():
         ("id,label\n07,oak", "Several rows .* '07'"),
         ("id,label\n012,elm\n@a,oak", "classes that the source lacks: 'elm'"),
         ("id,label\n,oak\n@a,oak", "a label with no 'id'"),
+        ("id,label,row\n,oak,10", "lacks: '10'. .* 1 to 9"),
+        ("id,label,row\n,oak,2\n,pine,2", "labels '2' more than once"),
         ("id,label\n012,\n@a,", "has no labels"),
         ("row,label\n0,oak\n10,oak\n1.5,oak\n9,oak", "lacks: '0', '10', '1.5'. .* 1 to 9"),
         ("name,label\n012,oak", "does not say which rows"),

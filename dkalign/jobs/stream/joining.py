@@ -5,14 +5,14 @@ Inside the window an id names one row and takes one label: the first of each.
 
 from __future__ import annotations
 
-import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from typing import NamedTuple
 
 import numpy as np
 
 from dkalign.errors import warn
 from dkalign.io.formats.column_names import listed
+from dkalign.io.ids import id_keys
 from dkalign.jobs.stream.state import Backlog, Unjoined
 from dkalign.linalg.arrays import Array, Block, n_bytes, stack
 
@@ -20,7 +20,6 @@ WINDOW_ROWS = 200_000
 WINDOW_BYTES = 256 * 2**20
 WINDOW_FILES = 10_000
 _LABELS_AHEAD = 2000
-_WHOLE_FLOAT = re.compile(r"(?<=\d)\.0$")
 
 
 class JoinedLabels(NamedTuple):
@@ -37,17 +36,13 @@ class _Seat(NamedTuple):
     position: int
 
 
-def id_texts(ids: Array) -> list[str]:
-    """One spelling for 7, "7" and "7.0", which is what pandas makes of 7 beside a gap."""
-    return ["" if id is None else _WHOLE_FLOAT.sub("", str(id)) for id in ids.tolist()]
-
-
 class Window:
     """An index of the ids in a committed backlog. Joining returns the next backlog."""
 
     def __init__(self) -> None:
         self._backlog: Backlog[Unjoined] = Backlog()
         self._seats: dict[str, _Seat] = {}
+        self._respelled: dict[str, set[str]] = {}  # By their key, the ids that differ from it.
         self._early_labels = 0
 
     def follow(self, backlog: Backlog[Unjoined]) -> None:
@@ -56,6 +51,9 @@ class Window:
             for id in (*earlier[number].ids, *earlier[number].joined):
                 if self._seats[id].number == number:
                     self._early_labels -= self._seats.pop(id).holds == "label"
+            for id, key in _unlike_their_keys(earlier[number].ids):
+                if others := self._respelled.pop(key, set()) - {id}:
+                    self._respelled[key] = others
         for number in backlog.added_since(earlier):
             item = backlog[number]
             holds = "label" if item.rows is None else "row"
@@ -63,6 +61,8 @@ class Window:
             self._early_labels -= sum(self._holds(id) == "label" for id in item.joined)
             self._seats |= {id: _Seat(holds, number, at) for at, id in enumerate(item.ids)}
             self._seats |= dict.fromkeys(item.joined, _Seat("both", number, 0))
+            for id, key in _unlike_their_keys(item.ids):
+                self._respelled.setdefault(key, set()).add(id)
 
     @property
     def labels_are_ahead(self) -> bool:
@@ -85,7 +85,7 @@ class Window:
     ) -> tuple[Backlog[Unjoined], JoinedLabels]:
         """`batch.labels` is NaN for rows that bring no label of their own."""
         labels, bare = batch.labels.copy(), np.isnan(batch.labels)
-        new, met, repeated = self._sorted(ids, "label")
+        new, met, repeated = self._sorted(ids := self._as_waiting(ids, "label"), "label")
         for at in met:
             if bare[at]:
                 seat = self._seats[ids[at]]
@@ -111,7 +111,7 @@ class Window:
     ) -> tuple[Backlog[Unjoined], JoinedLabels | None, int]:
         """Also gives the number of these labels that are left waiting for their rows."""
         given = np.flatnonzero(~np.isnan(labels))
-        ids, labels = [ids[at] for at in given], labels[given]
+        ids, labels = self._as_waiting([ids[at] for at in given], "row"), labels[given]
         new, met, repeated = self._sorted(ids, "row")
         if blank := ids.count(""):
             warn(f"Left out {blank:,} label(s) with no id.")
@@ -131,6 +131,20 @@ class Window:
 
     def _holds(self, id: str) -> str | None:
         return self._seats[id].holds if id in self._seats else None
+
+    def _as_waiting(self, ids: list[str], counterpart: str) -> list[str]:
+        """An unknown id takes the spelling of the one waiting `counterpart` that has its key."""
+        keys, own = id_keys(ids).to_pylist(), set(ids)
+        unknown = Counter(key for id, key in zip(ids, keys, strict=True) if id not in self._seats)
+
+        def spelled(id: str, key: str) -> str:
+            if id in self._seats or unknown[key] > 1:
+                return id
+            alike = {key, *self._respelled.get(key, ())} - own
+            waiting = [other for other in alike if self._holds(other) == counterpart]
+            return waiting[0] if len(waiting) == 1 else id
+
+        return list(map(spelled, ids, keys))
 
     def _sorted(self, ids: list[str], counterpart: str) -> tuple[list[int], list[int], list[int]]:
         """Positions of the ids that are new, that meet their counterpart, and that are repeats."""
@@ -177,6 +191,10 @@ class Window:
 def labelled(batch: JoinedLabels) -> JoinedLabels:
     chosen = np.flatnonzero(~np.isnan(batch.labels))
     return JoinedLabels(*(part[chosen] for part in batch))
+
+
+def _unlike_their_keys(ids: list[str]) -> list[tuple[str, str]]:
+    return [(id, key) for id, key in zip(ids, id_keys(ids).to_pylist(), strict=True) if id != key]
 
 
 def _newest_that_fit(items: tuple[Unjoined, ...]) -> int:

@@ -23,12 +23,14 @@ from dkalign.blocks.sources import as_rows, is_lazy
 from dkalign.errors import warn
 from dkalign.estimators.inputs import BlockCheck, read_like
 from dkalign.estimators.labels import is_missing
-from dkalign.io.datasets import Batch, open_batch, read_labels
+from dkalign.io.datasets import Batch, open_batch
+from dkalign.io.ids import id_texts
+from dkalign.io.label_files import read_labels
 from dkalign.io.predictions import write_predictions
 from dkalign.io.storage.locations import is_url
 from dkalign.jobs.stream import gathering, joining
 from dkalign.jobs.stream.checkpoint import objects
-from dkalign.jobs.stream.joining import JoinedLabels, Window, id_texts, labelled
+from dkalign.jobs.stream.joining import JoinedLabels, Window, labelled
 from dkalign.jobs.stream.log import Entry
 from dkalign.jobs.stream.options import BatchOptions
 from dkalign.jobs.stream.scores import coded, score_fields, tally_of
@@ -67,7 +69,9 @@ class Steps:
 
     def labels(self, state: StreamState, data: Any) -> tuple[StreamState, Entry]:
         options = self._options
-        ids, labels = read_labels(_as_table(data), self._frozen, options, options.target_label)
+        ids, labels = read_labels(
+            _as_table(data), self._frozen, options, options.target_label or None
+        )
         unjoined, pairs, early = self.window(state).join_labels(
             id_texts(ids), coded(self._frozen, labels)
         )
@@ -91,7 +95,10 @@ class Steps:
     def _opened(self, data: Any) -> AbstractContextManager[Batch]:
         if is_lazy(data):
             return nullcontext(Batch(as_rows(data)))
-        return open_batch(_as_table(data), self._frozen, self._options, self._options.target_label)
+        options = self._options
+        return open_batch(
+            _as_table(data), self._frozen, options, options.target_label or None, lenient=True
+        )
 
     def _write_predictions(self, output: str, model: Any, batch: Batch) -> None:
         options: dict[str, Any] = {"proba": self._options.proba, "scratch": self._options.scratch}

@@ -58,7 +58,8 @@ class EvaluateJob(OnInput):
 
     @contextmanager
     def _labelled(self, model: Any) -> Iterator[tuple[RowData, RowData, bool]]:
-        with self._read(model, None if self.labels else self.label or True) as batch:
+        label: Any = True if self.label is None else self.label
+        with self._read(model, None if self.labels else label) as batch:
             if not len(batch):
                 raise InputError(f"{self.input} has no rows of data.")
             if self.labels:
@@ -123,7 +124,7 @@ def scores_of(
 def _plain(comparison: Comparison, compared: bool) -> dict[str, Any]:
     def plain(estimate: Estimate) -> dict[str, Any]:
         value, low, high = map(float, estimate)
-        return {"value": value, "interval": [low, high]}
+        return {"value": value, "interval": None if np.isnan(low) else [low, high]}
 
     others = {"unadapted": comparison.unadapted, "difference": comparison.difference}
     return plain(comparison.model) | {k: plain(v) if compared else None for k, v in others.items()}

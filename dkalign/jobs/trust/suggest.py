@@ -22,6 +22,7 @@ from dkalign.io.contents import cells_at, is_readable
 from dkalign.io.features.featurizers import encoding_of
 from dkalign.io.formats.column_names import listed, name_key, numbered
 from dkalign.io.formats.opening import Tables
+from dkalign.io.ids import id_texts
 from dkalign.io.inputs import open_like
 from dkalign.io.label_files import RANK_COLUMN, Labelled
 from dkalign.io.models.saving import load
@@ -91,7 +92,7 @@ class SuggestJob(OnInput):
         """Row numbers come with ids too, since a spreadsheet may rewrite those."""
         positions, order = np.sort(chosen), np.argsort(np.argsort(chosen))
         numbers = {target.row_column: _texts(positions + 1)}
-        ids = {} if target.ids is None else {target.id_name: _texts(_at(target.ids, positions))}
+        ids = {target.id_name: id_texts(_at(target.ids, positions))} if target.shows_ids else {}
         sheet = (ids or numbers) | {"label": [""] * len(positions)}
         reserved = set(map(name_key, (*sheet, *numbers, RANK_COLUMN)))
         for name, cells in contents.items():
@@ -133,7 +134,7 @@ def _shown_columns(tables: Tables, target: Labelled) -> list[str]:
     """Texts come first. Labels that the input has would prejudice the answers."""
     known = target.columns
     hidden = {"label", name_key(known.label or "label")} - set(map(name_key, known.features))
-    hidden |= set() if target.ids is None else {name_key(target.id_name), "unnamed:0"}
+    hidden |= {name_key(target.id_name), "unnamed:0"} if target.shows_ids else set()
     fields = [field for field in tables.first.table.schema if is_readable(field.type)]
     counts = Counter(field.name for field in fields)
     names = [name for name in counts if counts[name] == 1 and name_key(name) not in hidden]

@@ -43,7 +43,7 @@ class TransformJob(OnInput):
         model = load(self.model).set_output(transform="default")
         domain = int(self.domain) if self.domain.isdecimal() else self.domain
         whose = "target" if domain == "target" else "source"
-        with self._read(model, self.label or True, whose) as batch:
+        with self._read(model, True if self.label is None else self.label, whose) as batch:
             if self.label and batch.labels is None:
                 raise InputError(f"{self.input} has no column {self.label!r}. Check --label.")
             features = model.transform(batch.X, domain=domain)

@@ -20,7 +20,7 @@ from dkalign import (
 )
 from dkalign.alignment.core.naming import column_name
 from dkalign.blocks.passes import Observer, observed_by
-from dkalign.io.datasets import read_labels
+from dkalign.io.label_files import read_labels
 from dkalign.io.options import InputOptions
 from dkalign.io.storage import workspace
 

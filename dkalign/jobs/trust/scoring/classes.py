@@ -19,6 +19,7 @@ from dkalign.jobs.trust.scoring.intervals import (
     balanced_interval,
     bounded_interval,
     difference_interval,
+    of_one_model,
     open_interval,
 )
 from dkalign.jobs.trust.scoring.sums import ScoreSums
@@ -37,10 +38,7 @@ def class_scores(sums: ScoreSums, task: Classification) -> dict[str, Comparison 
         "auc": _auc(sums, len(task.classes)),
         "log_loss": None if unknown else _log_loss(sums),
     }
-    if sums.every["unlike"].mean[0]:
-        return scores
-    nothing = Estimate(0, 0, 0)  # They are one model, so there is no difference to be unsure of.
-    return {key: each and each._replace(difference=nothing) for key, each in scores.items()}
+    return scores if sums.every["unlike"].mean[0] else of_one_model(scores)
 
 
 def new_classes(sums: ScoreSums, classes: Array) -> list[Any]:

@@ -25,7 +25,7 @@ _STEEPEST = 2.0
 
 
 class Estimate(NamedTuple):
-    """A score of the labelled rows, and bounds for that of all rows like them."""
+    """A score of the labelled rows, and bounds for that of all rows like them, or else NaN."""
 
     value: float
     low: float
@@ -158,6 +158,12 @@ class Comparison(NamedTuple):
     model: Estimate
     unadapted: Estimate
     difference: Estimate
+
+
+def of_one_model(scores: dict[str, Comparison | None]) -> dict[str, Comparison | None]:
+    """If the two are one model, there is no difference to be unsure of."""
+    nothing = Estimate(0, 0, 0)
+    return {key: each and each._replace(difference=nothing) for key, each in scores.items()}
 
 
 CONTRASTS = np.array([[1.0, 0.0], [0.0, 1.0], [1.0, -1.0]])

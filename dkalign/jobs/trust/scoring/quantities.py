@@ -10,6 +10,7 @@ from dkalign.jobs.trust.scoring.intervals import (
     Comparison,
     Estimate,
     Proxy,
+    of_one_model,
     open_interval,
 )
 from dkalign.jobs.trust.scoring.sums import ScoreSums
@@ -20,9 +21,18 @@ _BEYOND = 1.5
 
 
 def quantity_scores(sums: ScoreSums) -> dict[str, Comparison | None]:
-    """R² needs labels that differ."""
-    varies = np.all(sums.labelled["label"].scatter > 0)
-    return {"r2": _r2(sums) if varies else None, "mae": _mean_absolute_error(sums)}
+    """R² needs labels that differ, and the slope predictions that do."""
+    labels_vary, predictions_vary = (
+        np.all(sums.labelled[name].scatter > 0) for name in ("label", "predicted")
+    )
+    scores = {
+        "r2": _r2(sums) if labels_vary else None,
+        "mae": _mean_absolute_error(sums),
+        "rmse": _root_mean_squared_error(sums),
+        "bias": _bias(sums),
+        "slope": _slope(sums) if predictions_vary else None,
+    }
+    return scores if sums.models_differ else of_one_model(scores)
 
 
 def _mean_absolute_error(sums: ScoreSums) -> Comparison:
@@ -41,11 +51,66 @@ def _mean_absolute_error(sums: ScoreSums) -> Comparison:
     return Comparison(*estimates)
 
 
+def _root_mean_squared_error(sums: ScoreSums) -> Comparison:
+    """To first order a root is the mean of each row's pull on it, as R² is."""
+    roots = np.sqrt(squares := _mean_squares(sums))
+    scale = np.divide(0.5, roots, out=np.zeros_like(roots), where=roots > 0)
+    pulls = np.mean((sums.sample["signed error"] ** 2 - squares) * scale, axis=1)
+    if_right = (
+        sums.sample["squared gap"] * scale[:, 1],
+        sums.every["squared gap"].mean * scale[:, 1],
+    )
+    guesses, guess = (each.mean(axis=-1) for each in if_right)
+    estimates = []
+    for contrast in CONTRASTS:
+        value, proxy = roots.mean(axis=0) @ contrast, (guesses * contrast[1], guess * contrast[1])
+        values = value + pulls @ contrast
+        average = Average.of(float(value), sums.count, values, Proxy(*proxy, sums.pool))
+        estimates.append(_interval(average, values, bool(contrast.sum())))
+    return Comparison(*estimates)
+
+
+def _bias(sums: ScoreSums) -> Comparison:
+    """The mean of prediction less label."""
+    mean = _by_output(sums.labelled["signed error"].mean)
+    return _signed(sums, mean, sums.sample["signed error"] - mean)
+
+
+def _slope(sums: ScoreSums) -> Comparison:
+    """Of the labels on the predictions, from var(error) = var(label) + var(prediction) - 2 cov."""
+    label, predicted = sums.labelled["label"], sums.labelled["predicted"]
+    spread, errors = (_by_output(m.covariance) for m in (predicted, sums.labelled["signed error"]))
+    slope = (label.covariance[:, None] + spread - errors) / (2 * spread)
+    x = sums.sample["predicted"] - _by_output(predicted.mean)
+    residuals = (sums.sample["label"] - label.mean)[..., None] - slope * x
+    pulls = x * residuals / spread if sums.count > 2 else 0 * x  # Any line fits two rows.
+    return _signed(sums, slope, pulls)
+
+
+def _signed(sums: ScoreSums, scores: Array, pulls: Array) -> Comparison:
+    """From each output's score under each model, and how far each sampled row pulls it."""
+    estimates = []
+    for contrast in CONTRASTS:
+        value = float(scores.mean(axis=0) @ contrast)
+        values = value + pulls.mean(axis=1) @ contrast
+        estimates.append(_interval(Average.of(value, sums.count, values), values, False))
+    return Comparison(*estimates)
+
+
+def _by_output(moments: Array) -> Array:
+    return moments.reshape(-1, 2)
+
+
+def _mean_squares(sums: ScoreSums) -> Array:
+    errors = sums.labelled["signed error"]
+    return _by_output(errors.covariance + errors.mean**2)
+
+
 def _r2(sums: ScoreSums) -> Comparison:
     """1 - R² is a ratio of means. To first order it is the mean of each row's pull on it."""
     label, sample, predicted = sums.labelled["label"], sums.sample, sums.every["prediction"]
     variance = label.covariance
-    unexplained = sums.labelled["squared error"].mean.reshape(-1, 2) / variance[:, None]
+    unexplained = _mean_squares(sums) / variance[:, None]
 
     def pulls(errors: Array, deviations: Array) -> Array:
         return np.mean((errors - unexplained * deviations[..., None]) / variance[:, None], axis=-2)
@@ -53,7 +118,7 @@ def _r2(sums: ScoreSums) -> Comparison:
     def if_right(gaps: Array, deviations: Array) -> Array:
         return pulls(np.stack([0 * gaps, gaps], axis=-1), deviations)
 
-    found = pulls(sample["squared error"], (sample["label"] - label.mean) ** 2)
+    found = pulls(sample["signed error"] ** 2, (sample["label"] - label.mean) ** 2)
     guesses = if_right(sample["squared gap"], (sample["prediction"] - label.mean) ** 2)
     spread = predicted.covariance + (predicted.mean - label.mean) ** 2
     guess = if_right(sums.every["squared gap"].mean, spread)
@@ -69,6 +134,8 @@ def _r2(sums: ScoreSums) -> Comparison:
 
 
 def _interval(average: Average, values: Array, positive: bool) -> Estimate:
+    if not np.ptp(values):  # One row, or rows all alike, say nothing of the spread.
+        return Estimate(average.value, np.nan, np.nan)
     least, most = average.value + _BEYOND * (np.array([values.min(), values.max()]) - average.value)
     interval = open_interval(average, float(least), float(most), positive)
     return interval.within(0 if positive else -np.inf)

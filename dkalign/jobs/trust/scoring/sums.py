@@ -107,7 +107,8 @@ def quantity_sums(start: int, own: Array, plain: Array, labels: Array) -> ScoreS
         "gap": np.abs(gaps).mean(axis=1),
         "squared gap": gaps**2,
     }
-    scored = {"label": truth, "error": np.abs(errors).mean(axis=1), "squared error": errors**2}
+    scored = {"label": truth, "predicted": both, "signed error": errors}
+    scored["error"] = np.abs(errors).mean(axis=1)
     return _sums(start, np.isnan(truth).sum(axis=1) == 0, every, scored, {}, Counter())
 
 

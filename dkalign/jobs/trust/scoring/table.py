@@ -16,6 +16,9 @@ _TITLES = {
     "log_loss": "Log loss",
     "r2": "R²",
     "mae": "Mean absolute error",
+    "rmse": "Root mean squared error",
+    "bias": "Bias",
+    "slope": "Slope",
 }
 _MOST_CLASSES, _MATRIX_CLASSES, _MOST_CONFUSIONS, _LONGEST_NAME = 30, 12, 10, 24
 
@@ -47,12 +50,12 @@ def _headlines(scores: dict[str, Any]) -> Iterator[list[str]]:
 
 
 def _estimate(key: str, estimate: dict[str, Any], sign: str = "") -> str:
-    value, low, high = (_number(key, v, sign) for v in (estimate["value"], *estimate["interval"]))
-    return f"{value} ({low} to {high})"
+    bounds = " to ".join(_number(key, bound, sign) for bound in estimate["interval"] or ())
+    return f"{_number(key, estimate['value'], sign)} ({bounds or 'no interval'})"
 
 
 def _number(key: str, value: float, sign: str = "") -> str:
-    if key == "mae":
+    if key in ("mae", "rmse", "bias"):
         return f"{value:{sign},.0f}" if abs(value) >= 1000 else f"{value:{sign}.3g}"
     return f"{100 * value:{sign}z.1f}" if key.endswith("accuracy") else f"{value:{sign}z.3f}"
 
