@@ -62,6 +62,13 @@ def counts_in(file: File) -> Counts | None:
     return _from_folder(file) if file.suffix == ".mtx" else _from_hdf5(file)
 
 
+def count_cells(file: File) -> int | None:
+    """Without reading the matrix. None for a bare Matrix Market file."""
+    if file.suffix != ".mtx":
+        return _from_hdf5(file).barcodes.shape[0]
+    return len(_fields(file, lists["barcodes"])[0]) if (lists := _lists(file)) else None
+
+
 def _expression(counts: Counts, file: File) -> Stored:
     matrix, kinds = counts.matrix, counts.features.get("feature_types")
     if kinds is None or (wanted := kinds == _EXPRESSION).all():
@@ -82,17 +89,20 @@ def _columns(positions: Array, block: Block) -> Block:
     return block[:, positions]
 
 
-def _from_folder(file: File) -> Counts | None:
+def _lists(file: File) -> dict[str, str]:
+    """The names of both files beside the matrix, or of neither."""
     folder, name = posixpath.split(file.url)
     with reaching(folder):
         lists = lists_beside(name, entries(folder))
-    if not lists:
+    if len(lists) == 1:
+        lacking = TENX_MATRIX.sub("", name) + ("barcodes" if "features" in lists else "features")
+        raise InputError(f"{file.name} needs {lacking}.tsv or .tsv.gz beside it. Copy it there.")
+    return lists
+
+
+def _from_folder(file: File) -> Counts | None:
+    if not (lists := _lists(file)):
         return None
-    prefix = TENX_MATRIX.sub("", name)
-    for role in {"features", "barcodes"} - set(lists):
-        raise InputError(
-            f"{file.name} needs {prefix}{role}.tsv or .tsv.gz beside it. Copy it there."
-        )
     genes, cells = (_fields(file, lists[role]) for role in ("features", "barcodes"))
     matrix, shape = read_matrix(file), (len(genes[0]), len(cells[0]))
     if shape not in (matrix.shape, matrix.shape[::-1]):
