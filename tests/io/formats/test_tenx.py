@@ -71,6 +71,14 @@ def test_lists_as_r_and_windows_write_them(tmp_path):
     scipy.io.mmwrite(tmp_path / "matrix.mtx", sp.coo_array(COUNTS))
     matrix, found = read_members(tmp_path)
     assert matrix.names == GENES and (found["X"] == COUNTS).all()
+    (tmp_path / "genes.tsv").write_text("".join(f"E1,{gene},gene expression\n" for gene in GENES))
+    assert read_members(tmp_path)[0].names == GENES
+
+
+def test_a_barcode_that_is_not_utf8_is_still_an_id(tmp_path):
+    with h5py.File(path := write_tenx_h5(tmp_path / "run.h5"), "r+") as root:
+        root["matrix/barcodes"][0] = b"A\xff"
+    assert list(read_members(path, id=None)[1]["id"]) == ["A\ufffd", *BARCODES[1:]]
 
 
 @pytest.mark.parametrize(

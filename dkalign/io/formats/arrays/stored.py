@@ -121,4 +121,4 @@ def _joined(arrays: list[Stored], lazy: bool) -> RowData:
 def _cast(dtype: np.dtype[Any], block: Block) -> Block:
     """Bytes, as HDF5 tools write strings, are UTF-8; `astype` alone would take them for ASCII."""
     text = block.dtype.kind == "S"
-    return (np.strings.decode(block, errors="replace") if text else block).astype(dtype)
+    return (np.strings.decode(block, "utf-8", "replace") if text else block).astype(dtype)

@@ -70,8 +70,9 @@ def count_cells(file: File) -> int | None:
 
 
 def _expression(counts: Counts, file: File) -> Stored:
-    matrix, kinds = counts.matrix, counts.features.get("feature_types")
-    if kinds is None or (wanted := kinds == _EXPRESSION).all():
+    matrix, kinds = counts.matrix, counts.features.get("feature_types", np.empty(0))
+    wanted = np.array([name_key(kind) == name_key(_EXPRESSION) for kind in kinds], bool)
+    if wanted.all():
         return matrix._replace(names=tuple(counts.symbols))
     others = listed(dict.fromkeys(kinds[~wanted]))
     if not wanted.any():
@@ -103,7 +104,7 @@ def _lists(file: File) -> dict[str, str]:
 def _from_folder(file: File) -> Counts | None:
     if not (lists := _lists(file)):
         return None
-    genes, cells = (_fields(file, lists[role]) for role in ("features", "barcodes"))
+    genes, cells = _fields(file, lists["features"], ",;"), _fields(file, lists["barcodes"])
     matrix, shape = read_matrix(file), (len(genes[0]), len(cells[0]))
     if shape not in (matrix.shape, matrix.shape[::-1]):
         raise InputError(
@@ -116,15 +117,16 @@ def _from_folder(file: File) -> Counts | None:
     return Counts(rows, in_memory(cells[0]), genes[min(len(genes) - 1, 1)], features)
 
 
-def _fields(matrix: File, name: str) -> list[Array]:
+def _fields(matrix: File, name: str, other_separators: str = "") -> list[Array]:
     """The columns of a list beside the matrix, as typed: NA and NAN are genes."""
     url = posixpath.join(posixpath.dirname(matrix.url), name)
     with reaching(url):
         system, path = filesystem(url)
         file = File(url, system.size(path), posixpath.join(posixpath.dirname(matrix.name), name))
-    lines = Lines(file, None).read(set()).decode().splitlines()
+    lines = [*filter(None, map(str.strip, Lines(file, None).read(set()).decode().splitlines()))]
+    shared = (mark for mark in f"\t{other_separators}" if all(mark in line for line in lines))
     with refusing_damage(file.name, "a list of names"):
-        rows = csv.reader(filter(None, map(str.strip, lines)), delimiter="\t", strict=True)
+        rows = csv.reader(lines, delimiter=next(shared, "\t"), strict=True)
         table = [[cell.strip() for cell in row] for row in rows]
         if len(set(map(len, table))) != 1:
             raise ValueError("its lines differ in their number of fields, or it has none")
