@@ -25,10 +25,11 @@ def fit(
 
     Each is a file, a folder, a glob in quotes or a URL: CSV, TSV, Excel, JSON Lines, Parquet,
     Arrow, ARFF, svmlight, .npz, .npy, .mat, .h5ad, Zarr, or a folder of text files or of pictures
-    with one sub-folder a class.
+    with one sub-folder a class. Without TARGET, the target is SOURCE's rows that have no label.
 
     \b
       dkalign fit lab.csv field.csv --label species -o model.zarr
+      dkalign fit everyone.csv --label gesture --by person -o model.zarr
       dkalign fit books.jsonl kitchen.jsonl --text review -o model.zarr
       dkalign fit photos/ sketches/ --encoder facebook/dinov2-small -o model.zarr
     """

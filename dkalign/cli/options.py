@@ -62,13 +62,18 @@ cluster_options = combined(
 
 fit_options = combined(
     click.argument("source"),
-    click.argument("target"),
+    click.argument("target", required=False),
     output_option("MODEL", "Where to save the model."),
     reading_options(DomainOptions),
     click.option(
         "--class-weight",
         type=click.Choice(["balanced"]),
         help="Give every class the same total weight.",
+    ),
+    click.option(
+        "--shift",
+        type=click.Choice(["instrument", "population"]),
+        help="The domains differ by an artefact, or in reality.  [default: judged from the data]",
     ),
     click.option(
         "--method",

@@ -5,10 +5,12 @@ from typing import Any
 
 import zarr
 
-from dkalign.errors import InputError
+from dkalign.errors import InputError, warn
 from dkalign.io.encoders.weights import Pretrained
 from dkalign.io.features.extracted import Extracted, Wanted
 from dkalign.io.features.roles import Columns
+from dkalign.io.features.row_names import NAMING_ROLES
+from dkalign.io.features.unlabelled import as_words
 from dkalign.io.formats.arrays.stored import join_files
 from dkalign.io.formats.column_names import listed, name_key
 from dkalign.io.formats.opening import Arrays
@@ -32,7 +34,8 @@ def write_converted(found: Extracted, url: str) -> None:
     description |= {name: getattr(found, name) for name in _DESCRIBED}
     description |= {"levels": table.levels, "level_counts": table.level_counts}
     create_group(url, {_KEY: description})
-    members = {"X": found.values, "y": found.labels, "id": found.ids, "weight": found.weights}
+    members = {"X": found.values, "id": found.ids, "weight": found.weights, **found.names}
+    members["y"] = None if found.labels is None else as_words(found.labels)
     members["totals"] = found.totals if found.kind in ("table", "text") else None
     members["embeddings"] = found.embeddings
     if found.table is not None:
@@ -52,10 +55,11 @@ def read_converted(opened: Arrays, wanted: Wanted) -> Extracted | None:
             raise InputError(f"{file.name} was written by a newer dkalign. Upgrade dkalign.")
         _check_chunks(file.url, group)
         columns = _columns(stored["columns"])
-        _check_roles(file.name, columns, wanted.options)
+        lacks = _check_roles(file.name, columns, wanted.options)
         described = {name: _tuples(stored[name]) for name in _DESCRIBED if name in stored}
         totals = group["totals"][...] if stored["kind"] in ("table", "text") else None
         members = {"id": None, "weight": columns.weight and "weight"}
+        members |= {role: role for role in NAMING_ROLES if getattr(columns, role)}
         members |= {"y": None} if wanted.labels else {}
         if stored["kind"] == "text":
             needed = (columns.encoder, columns.tabular.features)
@@ -68,6 +72,11 @@ def read_converted(opened: Arrays, wanted: Wanted) -> Extracted | None:
         table = replace(found, kind="table", values=data["table"], columns=columns.tabular)
         found = replace(found, table=replace(table, totals=table_totals))
     found.require(wanted.encoder)
+    layer = wanted.options.layer
+    if layer and found.kind == "array" and layer != columns.file_options("source").get("layer"):
+        raise InputError(_made_otherwise(file.name, "layer", layer))
+    names = {role: data[role] for role in NAMING_ROLES if role in data}
+    found = replace(found, names=names, lacks=lacks)
     return replace(found, labels=labels, ids=ids, weights=weights, embeddings=embeddings)
 
 
@@ -90,13 +99,22 @@ def _tuples(value: Any) -> Any:
     return tuple(map(_tuples, value)) if isinstance(value, list) else value
 
 
-def _check_roles(name: str, columns: Columns, options: ColumnOptions) -> None:
-    """Roles were fixed in converting. Repeating them is harmless, but they cannot be changed."""
+def _check_roles(name: str, columns: Columns, options: ColumnOptions) -> dict[str, str]:
+    """Roles were fixed in converting, and can only be repeated. Gives `Extracted.lacks`."""
+    lacks, features = {}, set(map(name_key, columns.features))
     for role, column in options.roles:
         known = columns.features if role == "ignore" else as_names(getattr(columns, role))
         known += {"label": ("y", "label"), "id": ("id",)}.get(role, ())
-        if (name_key(column) in map(name_key, known)) == (role == "ignore"):
-            raise InputError(
-                f"{name} was not made by `dkalign convert --{role} {column}` (its named features "
-                f"are {listed(columns.features)}). Convert it again with that option."
-            )
+        if (name_key(column) in map(name_key, known)) != (role == "ignore"):
+            continue
+        message = _made_otherwise(name, role, column)
+        if role not in NAMING_ROLES or known or name_key(column) in features:
+            raise InputError(f"{message} Its named features are {listed(columns.features)}.")
+        if role == "by":
+            warn(f"{name} was converted without {column!r}, so its rows are one domain.")
+        lacks[role] = message
+    return lacks
+
+
+def _made_otherwise(name: str, flag: str, value: str) -> str:
+    return f"{name} was not made by `dkalign convert --{flag} {value}`. Convert it again that way."

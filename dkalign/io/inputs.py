@@ -16,15 +16,17 @@ from dkalign.io.features.roles import (
     find_label,
     with_date_orders,
 )
+from dkalign.io.features.row_names import NAMING_ROLES, member_names
+from dkalign.io.features.unlabelled import blanked
 from dkalign.io.features.words import HASHED_COLUMNS
 from dkalign.io.formats.arrays import numpy_files
 from dkalign.io.formats.arrays.stored import join_files
 from dkalign.io.formats.batches import Reading
-from dkalign.io.formats.column_names import listed
+from dkalign.io.formats.column_names import Header, MissingNameError, listed
 from dkalign.io.formats.discovery import find_files
 from dkalign.io.formats.opening import Arrays, Input, Tables, open_input
 from dkalign.io.formats.pictures import PATH_COLUMN
-from dkalign.io.options import ColumnOptions, InputOptions, is_label_file
+from dkalign.io.options import ColumnOptions, FileOptions, InputOptions, is_label_file
 from dkalign.io.storage.row_sources import mapped
 from dkalign.linalg.arrays import with_width
 
@@ -43,23 +45,37 @@ def open_like(
     return open_input(data, "data", reading, scratch)
 
 
+def check_layer(options: FileOptions, *inputs: Input) -> None:
+    if options.layer is not None and all(isinstance(each, Tables) for each in inputs):
+        raise InputError(
+            f"{inputs[0].name} is a table, which has no layers. Leave out {option('layer')}."
+        )
+
+
 def extract(opened: Input, wanted: Wanted) -> Extracted:
+    """The input may lack the columns `by` and `pairs`, and then says so in `lacks`."""
     if isinstance(opened, Tables):
+        header = opened.header or Header((), opened.name)
+        named = {role: name for role in NAMING_ROLES if (name := getattr(wanted.options, role))}
+        lacks = {role: why for role, name in named.items() if (why := header.lacks(name))}
+        wanted = _without(wanted, *lacks)
         columns = _with_word_choice(_columns(opened, wanted), wanted, opened.name)
+        columns = replace(columns, unlabelled=wanted.options.unlabelled)
         if columns.date:
             columns = with_date_orders(columns, opened.sample, opened.name)
-        return extract_tables(opened, columns, wanted)
+        return replace(extract_tables(opened, columns, wanted), lacks=lacks)
     if opened.listing and opened.listing.format == "zarr":
         from dkalign.io.converted import read_converted
 
         if (found := read_converted(opened, wanted)) is not None:
+            found = blanked(found, wanted.options.unlabelled)
             columns = _with_word_choice(found.columns, wanted, opened.name)
             return found if columns.terms == found.columns.terms else _only_words(found)
     if wanted.encoder or wanted.options.single_words:
         flag = option("encoder" if wanted.encoder else "single_words")
         raise InputError(f"{opened.name} holds arrays, not text or pictures. Leave out {flag}.")
-    _refuse_roles(opened.name, wanted.options, "label", "id", "weight")
-    return _from_arrays(opened, wanted)
+    _refuse_roles(opened.name, wanted.options, "label", "id", "weight", *NAMING_ROLES)
+    return blanked(_from_arrays(opened, wanted), wanted.options.unlabelled)
 
 
 def extract_like(opened: Input, columns: Columns, wanted: Wanted) -> Extracted:
@@ -67,9 +83,21 @@ def extract_like(opened: Input, columns: Columns, wanted: Wanted) -> Extracted:
     options = wanted.options
     if columns.features:
         return extract(opened, replace(wanted, columns=columns))
-    if opened.header is not None and options.label is None:
-        options = replace(options, label=find_label(opened.header, None))
+    if (header := opened.header) is not None:
+        spent = tuple(
+            name for name in (columns.by, columns.pairs) if name and not header.lacks(name)
+        )
+        ignore = tuple(
+            name for name in spent if name not in (options.by, options.pairs, options.id)
+        )
+        label = options.label or find_label(header, None, spent)
+        options = replace(options, label=label, ignore=ignore)
     return extract(opened, replace(wanted, options=options))
+
+
+def _without(wanted: Wanted, *roles: str) -> Wanted:
+    unset: Any = dict.fromkeys(roles)
+    return replace(wanted, options=replace(wanted.options, **unset)) if roles else wanted
 
 
 def _columns(tables: Tables, wanted: Wanted) -> Columns:
@@ -100,8 +128,11 @@ def _columns(tables: Tables, wanted: Wanted) -> Columns:
         header.require(name, f"It must have every feature of the source. {tables.layout_advice}")
     for name in filter(None, (options.label, options.id)):
         header.require(name)
-    id = options.id or find_id(header, wanted.columns, tables.first.row_names)
-    return replace(wanted.columns, label=options.label, id=id, weight=None)
+    known = replace(wanted.columns, by=options.by or wanted.columns.by)
+    id = options.id or find_id(header, known, tables.first.row_names)
+    return replace(
+        known, label=options.label, id=id, weight=None, by=options.by, pairs=options.pairs
+    )
 
 
 def _with_word_choice(columns: Columns, wanted: Wanted, name: str) -> Columns:
@@ -146,19 +177,34 @@ def _picture_columns(name: str, wanted: Wanted) -> Columns:
 
 
 def _from_arrays(arrays: Arrays, wanted: Wanted) -> Extracted:
-    label, id = wanted.options.label, wanted.options.id
+    options = wanted.options
+    label, id = options.label, options.id
     separate = label if label and is_label_file(label) else None
-    members = {"id": id, "weight": wanted.options.weight}
-    files = arrays.open(members | ({"y": label} if wanted.labels and not separate else {}))
+    named = {role: name for role in NAMING_ROLES if (name := getattr(options, role))}
+    members = {"id": id, "weight": options.weight, **named}
+    members |= {"layer": options.layer} if options.layer else {}
+    try:
+        files = arrays.open(members | ({"y": label} if wanted.labels and not separate else {}))
+    except MissingNameError as error:
+        roles = [role for role, name in named.items() if name == error.name]
+        # As with tables, the first of several files tells whether the input has it.
+        if not roles or (arrays.listing and arrays.listing.files[0].name not in str(error)):
+            raise
+        found = _from_arrays(arrays, _without(wanted, *roles))
+        return replace(found, lacks=found.lacks | dict.fromkeys(roles, str(error)))
     if separate and files[1:]:
         raise InputError(f"{label} can label one file, but {arrays.name} is several.")
     if separate:
         files[0]["y"] = numpy_files.arrays(find_files(separate).files[0], {})["X"]
     data = join_files(arrays.name, files)
     columns = Columns(files[0]["X"].names, id=id or "id" if "id" in data else None)
-    columns = replace(columns, weight=wanted.options.weight)
+    lacks = {r: f"{arrays.name} has no array {n!r}." for r, n in named.items() if r not in data}
+    named = {role: name for role, name in named.items() if role in data}
+    columns = replace(columns, weight=options.weight, **named)
+    names = {r: member_names(data[r], r, name, arrays.name) for r, name in named.items()}
     labels, ids, weights = map(data.get, ("y", "id", "weight"))
-    return Extracted(arrays.name, "array", data["X"], labels, ids, weights, columns)
+    found = Extracted(arrays.name, "array", data["X"], labels, ids, weights, columns)
+    return replace(found, names=names, lacks=lacks)
 
 
 def _refuse_roles(name: str, options: ColumnOptions, *allowed: str) -> None:

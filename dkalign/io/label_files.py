@@ -108,7 +108,7 @@ def read_answers(
         raise InputError(f"{opened.name} must be a table of ids and labels, such as a CSV file.")
     keys = _key_columns(header, target)
     label = _label_column(header, known, label, tuple(keys.values()))
-    read = partial(_ids_and_labels, opened, label=label, classes=target.classes)
+    read = partial(_ids_and_labels, opened, label=label, known=known, classes=target.classes)
     found = {role: read(name) for role, name in keys.items()}
     _, labels = next(iter(found.values())) if keys else read(None)
     if not len(given := np.flatnonzero(~is_missing(labels))):
@@ -152,7 +152,9 @@ def read_labels(
         others = [name for name in header.names if not is_index(name) or name == id]
         label = label if others[2:] or (label and header.find(label) is not None) else None
         classes = model.classes_.tolist() if hasattr(model, "classes_") else None
-        return _ids_and_labels(opened, id, _label_column(header, known, label, [id]), classes)
+        return _ids_and_labels(
+            opened, id, _label_column(header, known, label, [id]), known, classes
+        )
 
 
 def _opened(
@@ -178,10 +180,12 @@ def _label_column(header: Header, known: Columns, label: str | None, keys: Seque
 
 
 def _ids_and_labels(
-    opened: Input, id: str | None, label: str, classes: Sequence[Any] | None
+    opened: Input, id: str | None, label: str, known: Columns, classes: Sequence[Any] | None
 ) -> tuple[Any, Array]:
     """Two columns, in memory. Classes are objects, with None for a gap; quantities are floats."""
-    options = ColumnOptions(label=label, id=id, regression=classes is None)
+    options = ColumnOptions(
+        label=label, id=id, regression=classes is None, unlabelled=known.unlabelled
+    )
     wanted = Wanted(options, Columns(), labels=True, ids=bool(id), complete=False)
     found: Extracted = extract(opened, wanted)
     assert found.labels is not None
@@ -198,7 +202,7 @@ def _ids_and_labels(
 def classes_in(labels: RowData) -> list[Any]:
     """Those of an array of labels, which unlike a table's are not counted as it is read."""
     (found,) = run("classes", Reduction(_distinct, add, as_rows(labels)))
-    return sorted(set(found), key=str)
+    return sorted(set(found) - {None}, key=str)
 
 
 def _distinct(_start: int, labels: Array) -> list[Any]:

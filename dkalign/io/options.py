@@ -60,6 +60,9 @@ class FileOptions:
     sheet: str | None = _option("Sheet of a workbook.", "NAME", "the first")
     encoding: str | None = _option("Text encoding.", "NAME", "Unicode or Windows-1252")
     decimal: str | None = _option("Decimal mark.", "[.|,]", "detected", choices=(".", ","))
+    layer: str | None = _option(
+        "Layer of AnnData, or array of a file, that holds the rows.", "NAME", "X"
+    )
 
     def __post_init__(self) -> None:
         for name, option in declared(type(self)).items():
@@ -120,6 +123,16 @@ class ColumnOptions(InputOptions):
         is_input=True,
     )
     regression: bool = _option("Labels are quantities, not classes.", default=False)
+    unlabelled: tuple[str, ...] = _option(
+        "A label that stands for none, such as Unknown.", "WORD", default=()
+    )
+    by: str | None = _option(
+        "Column that names each row's person, batch or instrument; never a feature.", "COL"
+    )
+    pairs: str | None = _option(
+        "Column whose equal values mark one sample, measured in both domains; never a feature.",
+        "COL",
+    )
     weight: str | None = _option("Column of source rows' weights; never a feature.", "COL")
     text: tuple[str, ...] = _option("Learn from this column's words.", "COL", default=())
     numeric: tuple[str, ...] = _option("Read this column as numbers.", "COL", default=())

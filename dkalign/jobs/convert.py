@@ -30,7 +30,7 @@ class ConvertJob(Job, ColumnOptions):
     def run(self) -> dict[str, Any]:
         from dkalign.blocks.scratch import Scratch
         from dkalign.io.converted import write_converted
-        from dkalign.io.datasets import read_alone
+        from dkalign.io.sides import read_alone
 
         self.check()
         with Scratch(self.scratch, beside=absolute(self.output)) as space:

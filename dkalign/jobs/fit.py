@@ -1,4 +1,4 @@
-"""Fit a model on two files and save it."""
+"""Fit a model on two files, or on one, and save it."""
 
 from __future__ import annotations
 
@@ -31,7 +31,7 @@ class FitJob(Job, DomainOptions):
     """The arguments of `dkalign fit`."""
 
     source: str
-    target: str
+    target: str | None
     output: str
     _: KW_ONLY
     method: str | None = None
@@ -44,6 +44,7 @@ class FitJob(Job, DomainOptions):
     normalize: str | None = None
     seed: int = 0
     class_weight: str | None = None
+    shift: str | None = None
 
     _INPUTS = ("source", "target")
 
@@ -62,7 +63,7 @@ class FitJob(Job, DomainOptions):
 
         self.check()
         with (
-            suggesting_encoder("fit", self.source, self.target, "-o", self.output),
+            suggesting_encoder("fit", *self._arguments.values(), "-o", self.output),
             read_domains(self.source, self.target, **self.given(DomainOptions)) as domains,
         ):
             if domains.y is None:
@@ -79,7 +80,7 @@ class FitJob(Job, DomainOptions):
         message = (
             f"Fitted {method} on {rows['source_rows']:,} source and "
             f"{rows['target_rows']:,} target rows{f' to predict {label!r}' if label else ''}. "
-            f"Saved {self.output}.\n{closing_lines(model, self.output, self.target)}"
+            f"Saved {self.output}.\n{closing_lines(model, self.output, self.target or self.source)}"
         )
         return {"output": self.output, **rows, "message": message}
 
@@ -96,13 +97,13 @@ class FitJob(Job, DomainOptions):
     def _estimator(self, kind: str) -> Any:
         scaled = kind == "table" and self._method()[0] != "auto"  # "auto" scales tables itself.
         normalize = self.normalize or ("zscore" if scaled else "none")
-        weighing: Any = {} if self.regression else {"class_weight": self.class_weight}
+        named = {"class_weight": self.class_weight, "shift": self.shift}
         estimator = dkalign.AlignedRegressor if self.regression else dkalign.AlignedClassifier
         return estimator(
             self._aligner(),
             normalize=None if normalize == "none" else normalize,
             random_state=self.seed,
-            **weighing,
+            **{name: value for name, value in named.items() if value is not None},
         )
 
     def _aligner(self) -> Any:

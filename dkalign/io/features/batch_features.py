@@ -17,7 +17,9 @@ from dkalign.errors import option
 from dkalign.io.features.dates import date_features
 from dkalign.io.features.labels import too_many_classes
 from dkalign.io.features.roles import Columns
+from dkalign.io.features.row_names import NAMING_ROLES, REAL_NAMES, names_in
 from dkalign.io.features.terms import count_terms, documents_with_terms
+from dkalign.io.features.unlabelled import blanked_cells
 from dkalign.io.features.words import count_words
 from dkalign.io.formats.batches import Cells
 from dkalign.io.formats.column_names import Header
@@ -107,19 +109,36 @@ def tally_of(cells: Cells, columns: Columns, regression: bool) -> BatchTally:
         part["values"] = _table_values(column, columns, cells, tally)
     if columns.id is not None:
         part["ids"] = _ids(column(columns.id))
+    for role in NAMING_ROLES:
+        if (name := getattr(columns, role)) is not None:
+            part[role] = names_in(column(name), role, name)
+    if "by" in part:
+        real = {name for name in set(part["by"].tolist()) if name.lower() in REAL_NAMES}
+        tally.notes = {f"read {name!r} in {columns.by!r} as a domain's name" for name in real}
+    labels = (
+        None if columns.label is None else blanked_cells(column(columns.label), columns.unlabelled)
+    )
     if (name := columns.weight) is not None:
-        (part["weights"],) = to_numbers([column(name)], [name], cells.decimal, "Correct it").astype(
-            float
-        )
-        for row in np.flatnonzero(~(part["weights"] >= 0))[:1].tolist():
-            raise CellError(row, f"the weight {name!r} is empty or negative. Give 0 or more")
+        part["weights"] = _weights(column(name), name, cells.decimal, labels)
     if (name := columns.label) is not None and regression:
         remedy = f"Correct it. If the labels are classes, leave out {option('regression')}"
-        (part["labels"],) = to_numbers([column(name)], [name], cells.decimal, remedy).astype(float)
+        (part["labels"],) = to_numbers([labels], [name], cells.decimal, remedy).astype(float)
         tally.gaps = {"": int(gaps.argmax())} if (gaps := np.isnan(part["labels"])).any() else {}
     elif name is not None:
-        part["labels"] = _class_keys(column(name), name, tally)
+        part["labels"] = _class_keys(labels, name, tally)
     return tally
+
+
+def _weights(cells: Any, name: str, mark: str | None, labels: Any) -> Array:
+    """A row without a label needs none."""
+    (weights,) = to_numbers([cells], [name], mark, "Correct it").astype(float)
+    faulty = ~(weights >= 0)
+    if faulty.any() and labels is not None:
+        codes, names = _coded(labels)
+        faulty &= (weights < 0) | ~np.array(list(map(is_missing_word, names)))[codes]
+    for row in np.flatnonzero(faulty)[:1].tolist():
+        raise CellError(row, f"the weight {name!r} is empty or negative. Give 0 or more")
+    return weights
 
 
 def _table_values(

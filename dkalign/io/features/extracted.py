@@ -8,7 +8,7 @@ from typing import Any, Literal
 
 from dkalign.errors import InputError
 from dkalign.io.encoders.weights import Pretrained
-from dkalign.io.features.roles import Columns
+from dkalign.io.features.roles import Columns, is_index
 from dkalign.io.options import ColumnOptions
 from dkalign.io.storage.row_sources import RowData
 
@@ -41,7 +41,8 @@ class Extracted:
       may be `embeddings`, and a `table` of other columns.
     - "pictures": their embeddings.
 
-    `unlabelled` names the first row that has no label.
+    `unlabelled` names the first row that has no label. `names` holds the columns "by" and
+    "pairs", as text; for one that was wanted and is not there, `lacks` says so.
     """
 
     name: str
@@ -59,6 +60,8 @@ class Extracted:
     embeddings: RowData | None = None
     table: Extracted | None = None
     embed: Callable[[], RowData] | None = None
+    names: dict[str, RowData] = field(default_factory=dict)
+    lacks: dict[str, str] = field(default_factory=dict)
 
     def encoded(self) -> Extracted:
         """With the embeddings that are still to be computed."""
@@ -80,6 +83,10 @@ class Extracted:
 
     def __len__(self) -> int:
         return int(self.values.shape[0])
+
+    @property
+    def id_name(self) -> str:
+        return "id" if is_index(self.columns.id or "index") else str(self.columns.id)
 
     @property
     def width(self) -> int:

@@ -17,6 +17,7 @@ from dkalign.io.features import labels
 from dkalign.io.features.batch_features import BatchTally, key_of, tally_of
 from dkalign.io.features.extracted import Extracted, Wanted
 from dkalign.io.features.roles import Columns
+from dkalign.io.features.row_names import NAMING_ROLES
 from dkalign.io.formats.batches import Cells, Piece, Request, runs
 from dkalign.io.formats.column_names import listed, name_key
 from dkalign.io.formats.numbers import CellError
@@ -60,7 +61,8 @@ def extract_tables(tables: Tables, columns: Columns, wanted: Wanted) -> Extracte
         embed = partial(embeddings_of, columns.encoder, _member(tally, "documents"), size, folder)
         found = replace(found, embed=embed)
     ids, weights, keys = (_member(tally, key) for key in ("ids", "weights", "labels"))
-    found = replace(found, ids=ids, weights=weights, labels=keys)
+    names = {role: _member(tally, role) for role in NAMING_ROLES if role in tally.parts[0]}
+    found = replace(found, ids=ids, weights=weights, labels=keys, names=names)
     found = found if read.label is None else _with_labels(found, tally, wanted)
     return found.encoded() if wanted.encoded else found
 
@@ -72,7 +74,14 @@ def _tally(
     folder: TemporaryFolder | None,
     pieces: Sequence[Piece],
 ) -> BatchTally:
-    named = (*columns.features, columns.label, columns.id, columns.weight)
+    named = (
+        *columns.features,
+        columns.label,
+        columns.id,
+        columns.weight,
+        columns.by,
+        columns.pairs,
+    )
     request = Request(frozenset(map(name_key, filter(None, named))))
     total = BatchTally(notes=request.notes)
     batches = (cells for piece in pieces for cells in piece.read(request))
@@ -87,7 +96,7 @@ def _tally(
             tally.parts = [{key: folder.keep(each) for key, each in tally.parts[0].items()}]
         if (total := total + tally).fault:
             break
-    return replace(total, notes=request.notes)
+    return replace(total, notes=total.notes | request.notes)
 
 
 def _gathered(batches: Iterator[Cells], size: int) -> Iterator[list[Cells]]:

@@ -6,6 +6,7 @@ import re
 import unicodedata
 from collections import Counter
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -14,6 +15,7 @@ from dkalign.errors import InputError, option, warn
 from dkalign.io.formats.column_names import listed
 from dkalign.io.formats.limits import MAX_CLASSES
 from dkalign.io.formats.numbers import FLAGS, is_missing_word
+from dkalign.io.storage.row_sources import RowData, mapped
 from dkalign.linalg.arrays import Array
 
 _WHOLE = re.compile(r"([+-]?(?:0|[1-9]\d{0,14}))(?:[.,]0+)?")
@@ -64,8 +66,8 @@ def usual_spellings(counts: Counter[str], place: str) -> dict[str, str]:
     """Each name's commonest spelling: "Spam" and "spam" are one class, but "A" and "a" are two."""
     usual: dict[str, str] = {}
     for name in sorted(counts, key=lambda name: (-counts[name], name)):
-        usual.setdefault(_spelling_key(name), name)
-    spelled = {name: usual[_spelling_key(name)] for name in counts}
+        usual.setdefault(spelling_key(name), name)
+    spelled = {name: usual[spelling_key(name)] for name in counts}
     if rare := sorted(name for name in counts if spelled[name] != name):
         warn(f"{place}: read {listed(rare)} as {listed(spelled[name] for name in rare)}.")
     return spelled
@@ -75,7 +77,8 @@ def warn_of_gap_classes(classes: Sequence[Any], place: str) -> None:
     """Among words, "NA" or "?" is kept as a class, but more often stands for no label."""
     names = [str(name) for name in classes]
     if gaps := [name for name in names if is_missing_word(name) and name.lower() not in _NOT_GAPS]:
-        warn(f"{place}: read {listed(gaps)} as a class. If such rows have no label, remove them.")
+        advice = f"If such rows have no label, pass {option('unlabelled', gaps[0])}"
+        warn(f"{place}: read {listed(gaps)} as a class. {advice}.")
 
 
 def too_many_classes(place: str) -> str:
@@ -89,14 +92,18 @@ def too_many_classes(place: str) -> str:
 def target_labels(classes: Sequence[Any], labels: Array) -> Array:
     """Objects spelled as the source's `classes` are, with None for a gap."""
     spelling = {flag_key(str(name)): name for name in classes} if len(classes) == 2 else {}
-    spelling |= {_spelling_key(str(name)): name for name in classes}
+    spelling |= {spelling_key(str(name)): name for name in classes}
 
     def spelled(label: Any) -> Any:
         text = str(int(label) if isinstance(label, float) and label.is_integer() else label)
         other = spelling.get(flag_key(text), None if is_missing_word(text) else label)
-        return spelling.get(_spelling_key(text), other)
+        return spelling.get(spelling_key(text), other)
 
     return np.array([spelled(label) for label in labels.ravel().tolist()], object)
+
+
+def spelled_as(classes: Sequence[Any], labels: RowData) -> RowData:
+    return mapped(labels, partial(target_labels, classes), dtype=object, kind="object")
 
 
 def flag_key(name: str) -> str:
@@ -104,6 +111,6 @@ def flag_key(name: str) -> str:
     return f"flag {_FLAGS[name.lower()]}" if name.lower() in _FLAGS else name
 
 
-def _spelling_key(name: str) -> str:
+def spelling_key(name: str) -> str:
     plain = unicodedata.normalize("NFKC", name)
     return plain.casefold() if len(plain) > 2 else plain

@@ -54,7 +54,8 @@ class Columns:
     Text is counted as `terms`, or else as single words, and embedded if there is an `encoder`.
     With `pictures`, the one text column holds their paths. `day_first` is for each `date`.
     `read_as` says how each domain's file was read: its `FileOptions`, and `day_first` by name.
-    Released models have `header` and `sheet` instead, for both.
+    Released models have `header` and `sheet` instead, for both. Labels among the words
+    `unlabelled` are none.
     """
 
     numeric: tuple[str, ...] = ()
@@ -71,6 +72,9 @@ class Columns:
     pictures: bool = False
     encoder: Pretrained | None = None
     read_as: dict[str, dict[str, Any]] = field(default_factory=dict)
+    by: str | None = None
+    pairs: str | None = None
+    unlabelled: tuple[str, ...] = ()
 
     def file_options(self, domain: str) -> dict[str, Any]:
         """How the file of the "source" or the "target" was read."""
@@ -121,7 +125,7 @@ def find_id(header: Header, columns: Columns, index: tuple[str, ...] = ()) -> st
     """The id column of a new file: the one seen in fitting, its `index`, or one named like it."""
     if columns.id is not None and header.find(columns.id) is not None:
         return columns.id
-    taken = {name_key(name) for name in (*columns.features, columns.label or "")}
+    taken = {name_key(name) for name in (*columns.features, columns.label or "", columns.by or "")}
     free = [n for n in header.names if name_key(n) not in taken and (n in index or is_id(n))]
     return min(free, key=lambda name: _id_rank(name, index), default=None)
 
@@ -140,7 +144,8 @@ def choose_columns(sample: Cells, place: str, options: ColumnOptions) -> Columns
     header = Header(sample.table.column_names, place)
     given: dict[int, str] = {}
     for role, name in options.roles:
-        if (earlier := given.setdefault(header.require(name), role)) != role:
+        earlier = given.setdefault(header.require(name), role)
+        if earlier != role and (earlier, role) != ("pairs", "id"):
             raise InputError(
                 f"Column {name!r} was given as both {option(earlier)} and {option(role)}."
             )
@@ -155,8 +160,10 @@ def choose_columns(sample: Cells, place: str, options: ColumnOptions) -> Columns
         return tuple(name for role in roles for name in by_role.get(role, ()))
 
     named = sorted(of("identifier"), key=lambda name: _id_rank(name, sample.row_names))
-    ids = (*of("id"), *named, *of("counter", "names"), None)
-    others: Any = {role: (*of(role), None)[0] for role in ("label", "weight")} | {"id": ids[0]}
+    asked = [header.names[header.require(options.id)]] if options.id else []
+    ids = (*asked, *named, *of("counter", "names"), None)
+    others: Any = {role: (*of(role), None)[0] for role in ("label", "weight", "by", "pairs")}
+    others["id"] = ids[0]
     # Free text is the input, unasked, if it is named "text" or there is nothing else.
     text = of("text") or tuple(name for name in of("prose") if name_key(name) == "text")
     if text := text or (() if of("numeric", "categorical") else of("prose")):

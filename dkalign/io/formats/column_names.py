@@ -55,6 +55,14 @@ class Header:
             raise InputError(f"{self.place} has several {self._noun}s named {name!r}. Rename one.")
         return found[0] if found else None
 
+    def lacks(self, name: str) -> str | None:
+        """What `require` would say."""
+        try:
+            self.require(name)
+        except MissingNameError as error:
+            return str(error)
+        return None
+
     def require(self, name: str, remedy: str = "") -> int:
         if (position := self.find(name)) is not None:
             return position

@@ -15,8 +15,8 @@ from dkalign.errors import option
 from dkalign.linalg.arrays import Array, spans
 
 FLAGS = {"true": 1, "yes": 1, "false": 0, "no": 0}
-_MISSING_WORDS = ("na", "n/a", "n.a.", "#n/a", "#na", "<na>", "nan", "-nan", "null", "none", "\\n")
-_MISSING = {"", "?", "-", "--", "–", "—", ".", *_MISSING_WORDS}
+_WORDS = ("na", "n/a", "n.a.", "#n/a", "#na", "<na>", "nan", "-nan", "null", "none", "\\n")
+MISSING_WORDS = {"", "?", "-", "--", "–", "—", ".", *_WORDS}
 _CELLS_AT_ONCE = 2**15
 _FIRST_CELLS = 200
 _DECIMAL = option("decimal")
@@ -44,7 +44,7 @@ class CellError(Exception):
 def spelled_number(cell: str, mark: str) -> float | None:
     """NaN for an empty cell, and None for one that is no number with this decimal mark."""
     text = (cell if cell.isascii() else cell.translate(_FULL_WIDTH)).strip().lower()
-    if text in _MISSING or text in FLAGS:
+    if text in MISSING_WORDS or text in FLAGS:
         return FLAGS.get(text, math.nan)
     scale = 100 if text.endswith("%") else 1
     for pattern, replacement in () if _NUMBER[mark].fullmatch(text) else _REWRITES:
@@ -60,7 +60,7 @@ def is_number(cell: str) -> bool:
 
 
 def is_missing_word(cell: str) -> bool:
-    return cell.strip().lower() in _MISSING
+    return cell.strip().lower() in MISSING_WORDS
 
 
 def decimal_mark(cells: Iterable[str]) -> str | None:

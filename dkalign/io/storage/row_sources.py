@@ -8,7 +8,9 @@ from typing import Any, TypeAlias
 import numpy as np
 import scipy.sparse as sp
 
-from dkalign.blocks.rows import Rows
+from dkalign.blocks.fused import Read, plan_read
+from dkalign.blocks.passes import Reduction, run
+from dkalign.blocks.rows import Rows, Step
 from dkalign.errors import InputError, is_full
 from dkalign.linalg.arrays import Array, Block, stack
 
@@ -27,6 +29,40 @@ def joined(sources: Sequence[Any], lengths: Sequence[int], lazy: bool, *layout: 
 def mapped(data: RowData, function: Callable[[Block], Block], **changes: Any) -> RowData:
     """`function` of each block. `changes` are those of `Rows.map`."""
     return data.map(function, **changes) if isinstance(data, Rows) else function(data)
+
+
+def reduced(name: str, function: Callable[..., Any], merge: Any, data: RowData) -> Any:
+    """`function(start, block)` of each block, merged. Rows in memory need no pass."""
+    if isinstance(data, Rows):
+        return run(name, Reduction(function, merge, data))[0]
+    return function(0, data)
+
+
+def selected(data: RowData, chosen: Array) -> RowData:
+    """The rows where `chosen` is true, which must be some. Lazy rows stay where they are."""
+    if not isinstance(data, Rows):
+        return data[np.flatnonzero(chosen)]
+    assert not data.is_computed
+    sources = [
+        _Selected(plan_read(data, a, b, []), data.steps, np.packbits(chosen[a:b]), (count,))
+        for a, b in data.blocks
+        if (count := int(np.count_nonzero(chosen[a:b])))
+    ]
+    lengths = [source.chunks[0] for source in sources]
+    return Rows.of(sources, lengths, data.tail, data.dtype, data.kind, data.row_bytes)
+
+
+@dataclass(frozen=True)
+class _Selected:
+    """The rows of one block whose bits are set."""
+
+    read: Read
+    steps: Sequence[Step]
+    bits: Array
+    chunks: tuple[int]
+
+    def __getitem__(self, rows: slice) -> Block:
+        return self.read(self.steps, ())[np.flatnonzero(np.unpackbits(self.bits))[rows]]
 
 
 @dataclass(frozen=True)

@@ -13,6 +13,7 @@ from dkalign.blocks.passes import Reduction, run
 from dkalign.blocks.rows import Rows
 from dkalign.blocks.sources import as_rows
 from dkalign.errors import InputError
+from dkalign.io.features.unlabelled import as_words
 from dkalign.io.formats.discovery import check_store_name
 from dkalign.io.models.saving import load
 from dkalign.io.storage.atomic import atomic_output, check_output
@@ -70,7 +71,7 @@ def _storable(model: Any, labels: RowData | None) -> RowData | None:
         return None
     kind = model.classes_.dtype
     if new or kind.kind not in "biuf":
-        return mapped(labels, _words)
+        return as_words(labels)
     dtype = kind if known == labels.shape[0] else np.dtype(float)
     return mapped(labels, partial(np.asarray, dtype=dtype), dtype=dtype, kind="dense")
 
@@ -78,7 +79,3 @@ def _storable(model: Any, labels: RowData | None) -> RowData | None:
 def _known_and_new(classes: set[Any], _start: int, labels: Array) -> Array:
     known = [label in classes for label in labels.tolist() if label is not None]
     return np.array([sum(known), len(known) - sum(known)])
-
-
-def _words(labels: Array) -> Array:
-    return np.array(["" if label is None else str(label) for label in labels.tolist()], object)

@@ -24,7 +24,9 @@ from dkalign.io.label_files import read_labels
 from dkalign.io.options import InputOptions
 from dkalign.io.storage import workspace
 
-pytestmark = pytest.mark.filterwarnings("error::dkalign.AlignmentWarning")
+pytestmark = pytest.mark.filterwarnings(
+    "error::dkalign.AlignmentWarning", "ignore:.*'site' seems to name each row"
+)
 SOURCE, TARGET = plants(), plants(60, shift=3, seed=1)
 
 
@@ -72,7 +74,7 @@ def test_gaps_of_both_domains_take_the_sources_mean_whatever_one_wild_cell(read,
         X, _, Xt, _ = read(source, target)
     known = np.sort(source.mass.dropna())
     assert [*X[[3, 80], 1], *Xt[:, 1]] == pytest.approx([known.clip(*known[[1, -2]]).mean()] * 62)
-    assert "filled 2 empty cell(s) in 'mass'" in str(caught[0].message)
+    assert "filled 2 empty cell(s) in 'mass'" in str(caught[1].message)
 
 
 def test_an_unseen_category_is_all_zeros(read, either_way):
@@ -145,9 +147,7 @@ def test_a_label_in_another_letter_case_joins_its_class(read):
         assert list(read(source)[1]) == list(SOURCE.label)
 
 
-def test_source_labels_must_be_classes_and_complete(read, either_way):
-    with pytest.raises(InputError, match="data row 71 has no label"):
-        read(SOURCE.assign(label=SOURCE.label.mask(SOURCE.index == 70)))
+def test_source_labels_must_be_classes(read, either_way):
     with pytest.raises(InputError, match="`regression=True`"):
         read(label="mass")
     np.testing.assert_array_equal(read(label="mass", regression=True)[1], SOURCE.mass)
