@@ -29,7 +29,7 @@ def id_texts(ids: Array) -> list[str]:
 def id_keys(texts: Sequence[str]) -> pa.Array:
     """What a spreadsheet leaves of ids: no padding with zeros, and no quote before `=a`."""
     bare = pc.utf8_ltrim(pa.array(texts, pa.string()), "'")
-    bare = pc.replace_substring_regex(bare, r"(\d)[.,]0+$", r"\1")
+    bare = pc.replace_substring_regex(bare, r"(\d)[.,](00?|0{4,})$", r"\1")  # Not 2,000.
     return pc.replace_substring_regex(bare, r"^\+?0*(\d+)$", r"\1")
 
 

@@ -25,7 +25,8 @@ from dkalign.io.features.labels import target_labels
 from dkalign.io.features.roles import Columns, find_id, find_label, is_index
 from dkalign.io.formats.batches import Reading
 from dkalign.io.formats.column_names import Header, listed, name_key
-from dkalign.io.formats.opening import Input, open_input
+from dkalign.io.formats.numbers import spelled_number
+from dkalign.io.formats.opening import Input, Tables, open_input
 from dkalign.io.ids import id_keys, id_texts
 from dkalign.io.inputs import extract
 from dkalign.io.options import ColumnOptions, FileOptions, InputOptions
@@ -114,7 +115,8 @@ def read_answers(
     if not len(given := np.flatnonzero(~is_missing(labels))):
         raise InputError(f"{opened.name} has no labels. Fill in its column {label!r}, and save it.")
     texts = {role: id_texts(found[role][0][given]) for role in keys}
-    numbers = _row_numbers(texts["row"]) if "row" in keys else np.zeros(len(given), int)
+    mark = opened.first.decimal if isinstance(opened, Tables) else None
+    numbers = np.array([_row_number(text, mark) for text in texts.get("row", [""] * len(given))])
     if "id" in keys:
         positions = _by_id(opened.name, texts["id"], numbers, target)
     elif "row" in keys:
@@ -309,7 +311,7 @@ def _matches(keys: pa.Array, start: int, block: Array) -> list[tuple[str, int, s
     return [(key, start + at, texts[at]) for key, at in pairs]
 
 
-def _row_numbers(texts: list[str]) -> Array:
-    """0 for what is no number."""
-    keys = id_keys(texts).to_pylist()
-    return np.array([int(key) if key.isdecimal() and len(key) < 18 else 0 for key in keys])
+def _row_number(text: str, mark: str | None) -> int:
+    """0 for what is no whole number."""
+    number = spelled_number(text, mark or ".") or 0.0
+    return int(number) if abs(number) < 2**53 and number % 1 == 0 else 0

@@ -134,6 +134,12 @@ def test_the_inputs_encoding_is_the_sheets_unless_that_is_marked(saved_as):
         assert domains.yt[:3].tolist() == [None, "żółw", None]
 
 
+def test_row_numbers_may_be_formatted_as_any_number():
+    Path("labels.csv").write_text('row,label\n"2,000",oak\n3.00E+01,pine\n4.0,oak\n')
+    found = labels_from("labels.csv", plants(2000))
+    assert [at + 1 for at, label in enumerate(found) if label] == [4, 30, 2000]
+
+
 def test_one_column_as_long_as_the_input_is_taken_in_order():
     assert labels_from(TARGET[["label"]]) == TARGET.label.tolist()
 
@@ -145,6 +151,7 @@ def test_one_column_as_long_as_the_input_is_taken_in_order():
         ("id,label,row\n1.23457E+19,oak,8", "1.23457E.19.* delete that column"),
         ("id,label\n012,oak\n@a,oak\n012,pine", "labels '012' more than once"),
         ("id,label\n012,oak\n12,oak", "labels '012', '12' more than once"),
+        ('id,label\n"12,000",oak', "lacks: '12,000'"),
         ("id,label\n07,oak", "Several rows .* '07'"),
         ("id,label\n012,elm\n@a,oak", "classes that the source lacks: 'elm'"),
         ("id,label\n,oak\n@a,oak", "a label with no 'id'"),

@@ -17,7 +17,7 @@ from dkalign.errors import option
 from dkalign.io.features.dates import date_features
 from dkalign.io.features.labels import too_many_classes
 from dkalign.io.features.roles import Columns
-from dkalign.io.features.row_names import NAMING_ROLES, REAL_NAMES, names_in
+from dkalign.io.features.row_names import NAMING_ROLES, names_in
 from dkalign.io.features.terms import count_terms, documents_with_terms
 from dkalign.io.features.unlabelled import blanked_cells
 from dkalign.io.features.words import count_words
@@ -111,10 +111,7 @@ def tally_of(cells: Cells, columns: Columns, regression: bool) -> BatchTally:
         part["ids"] = _ids(column(columns.id))
     for role in NAMING_ROLES:
         if (name := getattr(columns, role)) is not None:
-            part[role] = names_in(column(name), role, name)
-    if "by" in part:
-        real = {name for name in set(part["by"].tolist()) if name.lower() in REAL_NAMES}
-        tally.notes = {f"read {name!r} in {columns.by!r} as a domain's name" for name in real}
+            part[role] = names_in(column(name), role, name, tally.notes)
     labels = (
         None if columns.label is None else blanked_cells(column(columns.label), columns.unlabelled)
     )

@@ -18,18 +18,20 @@ from dkalign.linalg.arrays import Array
 
 NAMING_ROLES = ("by", "pairs")
 MAX_PAIRS = 1_000_000
-REAL_NAMES = ("na", "none")  # North America, and no treatment.
-_EMPTY = {"by": sorted(MISSING_WORDS.difference(REAL_NAMES)), "pairs": sorted(MISSING_WORDS)}
+_REAL_NAMES = ("na", "none")  # North America, and no treatment.
+_EMPTY = {"by": sorted(MISSING_WORDS.difference(_REAL_NAMES)), "pairs": sorted(MISSING_WORDS)}
 
 
-def names_in(cells: Any, role: str, column: str) -> Array:
+def names_in(cells: Any, role: str, column: str, notes: set[str]) -> Array:
     """Text as typed, with "" for none. Equal names share one object."""
     coded = pc.dictionary_encode(to_text(cells))
     names = coded.dictionary
     if not pa.types.is_integer(cells.type):
         names = without_fraction(pc.utf8_trim_whitespace(names))
-        empty = pc.is_in(pc.utf8_lower(names), pa.array(_EMPTY[role]))
-        names = pc.if_else(empty, "", names)
+        lower = pc.utf8_lower(names)
+        names = pc.if_else(pc.is_in(lower, pa.array(_EMPTY[role])), "", names)
+        for name in filter(None, names.filter(pc.is_in(lower, pa.array(_REAL_NAMES))).to_pylist()):
+            notes.add(f"read {name!r} in {column!r} as a domain's name")
     codes = coded.indices.to_numpy()
     if role == "by" and (blank := pc.equal(names, "")).true_count:
         row = int(np.argmax(np.asarray(blank)[codes]))
@@ -52,7 +54,7 @@ def member_names(values: RowData, role: str, column: str, place: str) -> RowData
 def _block_names(role: str, column: str, place: str, block: Array, start: int) -> Array:
     texts = pa.array(id_texts(block.ravel()), pa.string())
     try:
-        return names_in(texts, role, column)
+        return names_in(texts, role, column, set())
     except CellError as error:
         raise InputError(f"{place}, row {start + error.args[0] + 1:,}: {error.args[1]}.") from None
 
