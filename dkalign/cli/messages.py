@@ -26,7 +26,7 @@ _PHRASES = {
     'solver="landmarks"': option("solver", "landmarks"),
     'clusters="classes"': option("clusters", "classes"),
     "GMCV(clusters=None)": "GMCV without clusters",
-    "rotate=False": option("rotate", False),
+    "or rotate=False": "or " + option("rotate", False),
     "with aligner=None": "without alignment",
     "^n_components=": "--components ",
     "Lower n_landmarks": "Lower " + option("n_landmarks"),

@@ -83,6 +83,6 @@ def test_a_store_out_of_reach_stops_the_stream_and_blames_no_file(stream, monkey
         raise StorageError("Cannot use the store.") from ConnectionError()
 
     stream.deliver("a.npy", ROWS)
-    monkeypatch.setattr(steps, "read_batch", unreachable)
+    monkeypatch.setattr(steps, "open_batch", unreachable)
     assert "Cannot use the store" in stream.once(code=2)
     assert stream.log() == []
