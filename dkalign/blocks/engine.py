@@ -175,7 +175,7 @@ def _execute_on_cluster(
 
 def side_by_side(function: Callable[[Any], Any], items: Sequence[Any]) -> list[Any]:
     """`function` of each item, on threads of this process, for work too small to ship."""
-    if len(items) == 1 or holds_task_thread():
+    if len(items) <= 1 or holds_task_thread():
         return [function(item) for item in items]
     name = unique_name("local")
     graph: Graph = {}

@@ -12,7 +12,7 @@ from dask.task_spec import TaskRef
 
 from dkalign.blocks.allocator import reuse_memory
 from dkalign.blocks.engine import Graph, add_task, share
-from dkalign.blocks.rows import Rows, Step
+from dkalign.blocks.rows import Paired, Rows, Step
 from dkalign.linalg.arrays import Block, stack
 
 
@@ -28,6 +28,7 @@ class Read:
 
     start: int
     segments: list[tuple[Any, int, int]]
+    companion: Read | None
 
     def __call__(self, steps: Sequence[Step], inputs: Sequence[Block]) -> Block:
         reuse_memory()
@@ -43,7 +44,11 @@ class Read:
                 parts.append(part if sp.issparse(part) else np.asarray(part))
         block = stack(parts)
         for step in steps:
-            block = step(block, self.start)
+            if isinstance(step, Paired):
+                assert self.companion is not None
+                block = step.function(block, self.companion(step.steps, inputs))
+            else:
+                block = step(block, self.start)
         return block
 
 
@@ -57,7 +62,8 @@ def plan_read(rows: Rows, start: int, stop: int, inputs: list[TaskRef]) -> Read:
         elif isinstance(source, np.ndarray):
             source, first, last = source[first:last], 0, last - first
         segments.append((source, first, last))
-    return Read(start, segments)
+    companion = None if rows.companion is None else plan_read(rows.companion, start, stop, inputs)
+    return Read(start, segments, companion)
 
 
 @dataclass(frozen=True)

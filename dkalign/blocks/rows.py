@@ -23,6 +23,17 @@ Step = Callable[[Block, int], Block]
 
 
 @dataclass(frozen=True)
+class Paired:
+    """A step that also takes the same rows of the companion, after the companion's own `steps`."""
+
+    function: Callable[[Block, Block], Block]
+    steps: tuple[Step, ...]
+
+    def __call__(self, block: Block, start: int) -> Block:
+        raise TypeError("Only a pass can read a companion's rows.")
+
+
+@dataclass(frozen=True)
 class Rows:
     """Rows that tasks read for themselves, one block at a time.
 
@@ -41,6 +52,7 @@ class Rows:
     row_bytes: float
     steps: tuple[Step, ...] = ()
     graph: Graph = field(default_factory=dict, repr=False)
+    companion: Rows | None = None
 
     @classmethod
     def of(
@@ -96,6 +108,14 @@ class Rows:
     def map(self, function: Callable[[Block], Block], **changes: Any) -> Rows:
         """Apply `function` to each block, lazily. `changes` gives a new tail, dtype or kind."""
         return self.map_with_start(partial(_ignoring_start, function), **changes)
+
+    def map_paired(
+        self, function: Callable[[Block, Block], Block], companion: Rows, **changes: Any
+    ) -> Rows:
+        """`function` of each block and the same rows of `companion`, of which there is only one."""
+        assert self.companion is None or self.companion is companion
+        step, graph = Paired(function, companion.steps), self.graph | companion.graph
+        return self.map_with_start(step, companion=companion, graph=graph, **changes)
 
     def map_with_start(self, step: Step, **changes: Any) -> Rows:
         if "dtype" in changes:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import sys
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -41,6 +42,19 @@ def as_rows(data: Any) -> Rows:
     if _is_array_of("zarr", data):
         return _from_zarr(data)
     return _from_memory(data)
+
+
+def constant(count: int, value: Any) -> Rows:
+    """One number for every row, in no memory."""
+    return Rows.of([_Constant(np.asarray(value))], [count], (), np.asarray(value).dtype)
+
+
+@dataclass(frozen=True)
+class _Constant:
+    value: Any
+
+    def __getitem__(self, rows: slice) -> Block:
+        return np.full(rows.stop - rows.start, self.value)
 
 
 def _is_array_of(module: str, data: Any) -> bool:
