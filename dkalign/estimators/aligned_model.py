@@ -11,31 +11,33 @@ import numpy as np
 from sklearn.base import clone
 
 from dkalign.alignment.auto import Auto, own_estimator
+from dkalign.alignment.auto.verdict import verdict_of
 from dkalign.alignment.core.fitting import Recipe
 from dkalign.alignment.core.model import Schema
-from dkalign.alignment.core.problem import Method
+from dkalign.alignment.core.problem import Method, Planned
 from dkalign.alignment.core.tasks import Classification, Task
 from dkalign.alignment.kernel.unadapted import Unadapted
 from dkalign.alignment.learners.heads import train_on_all
 from dkalign.blocks.engine import locally
-from dkalign.errors import InputError
-from dkalign.estimators.applying import Finish, evaluate
+from dkalign.blocks.sources import as_rows, constant
+from dkalign.errors import InputError, option, warn
+from dkalign.estimators.applying import Finish, Response, evaluate
 from dkalign.estimators.base import (
     ROW_REQUESTS,
     Aligner,
     Fact,
     Transformer,
-    schema_of,
 )
-from dkalign.estimators.domains import SplitDomains, read_ids, split_domains
+from dkalign.estimators.domains import SplitDomains, split_domains
 from dkalign.estimators.foreign import ForeignTrainer, foreign_finish
-from dkalign.estimators.inputs import checked_rows
+from dkalign.estimators.inputs import checked_rows, common_schema
 from dkalign.estimators.labels import (
-    Labels,
     is_missing,
     labels_in_memory,
+    with_new_classes,
 )
 from dkalign.estimators.misuse import warn_of_source_rows
+from dkalign.estimators.names import read_names
 from dkalign.estimators.parameters import choice, is_auto, seed_of, whole_number
 from dkalign.linalg.arrays import Array
 
@@ -50,10 +52,10 @@ class AlignedModel(Transformer):
     estimator: Any
     normalize: str | None
     keep_rows: int | str
+    shift: str | None
     random_state: Any
 
     solver_ = Fact()
-    verdict_ = Fact()
 
     def fit(
         self,
@@ -63,7 +65,9 @@ class AlignedModel(Transformer):
         yt: Any = None,
         *,
         sample_domain: Any = None,
+        target_domain: Any = None,
         sample_weight: Any = None,
+        pairs: Any = None,
     ) -> Self:
         """Learn from the source `X`, labelled by `y`, to predict the target `Xt`.
 
@@ -71,14 +75,19 @@ class AlignedModel(Transformer):
         ----------
         X : array, sparse matrix, data frame, Dask or Zarr array of shape (n_rows, n_features)
         y : array of shape (n_rows,), or (n_rows, n_outputs) for a regression
+            Rows with None or NaN are left out.
         Xt : like `X`, of shape (n_target_rows, n_features)
         yt : array of shape (n_target_rows,), optional
             Labels for some of the target's rows, with None or NaN for the others.
-        sample_domain : array of shape (n_rows,), optional
-            Instead of `Xt`: `X` holds all rows. A negative id marks the target's, whose entries in
-            `y` are ignored, and each other id a source of its own.
+        sample_domain, target_domain : names or numbers, optional
+            The person, batch or instrument of each row of `X`, and of `Xt`. Each gets a map of its
+            own. Without `Xt`, `X` holds all rows: negative ids mark the targets, whose entries in
+            `y` are ignored.
         sample_weight : array of shape (n_rows,), optional
             How much each source row counts in learning the labels.
+        pairs : integers of shape (n_pairs, 2), optional
+            Samples that were measured in both domains: each one's row in `X`, and in `Xt`. They
+            need no labels.
         """
         if y is None:
             raise InputError(
@@ -88,16 +97,31 @@ class AlignedModel(Transformer):
         keep_rows = whole_number("keep_rows", self.keep_rows, least=0)
         aligner = self._aligner
         domains = split_domains(
-            X, y, Xt, yt, sample_domain, bool(aligner and aligner._takes_objects), sample_weight
+            X,
+            y,
+            Xt,
+            yt,
+            bool(aligner and aligner._takes_objects),
+            sample_domain=sample_domain,
+            target_domain=target_domain,
+            sample_weight=sample_weight,
+            pairs=pairs,
         )
-        schema = schema_of(domains)
+        schema = common_schema(domains.data)
         if normalize and (
             schema.kind == "object" or getattr(aligner, "kernel", "") == "precomputed"
         ):
             raise InputError(
                 "normalize needs feature vectors, not objects or a precomputed kernel."
             )
-        task = self._task([*domains.labels.values()])
+        method = self._method(schema, domains)
+        if isinstance(method, Planned) and all(each.is_lazy for each in domains.data):
+            method.require_memory(
+                [as_rows(each.values) for each in domains.data]
+            )  # Before any pass.
+        domains = domains.labelled()
+        task = self._task(domains.source.labels)
+        task = with_new_classes(task, domains.target.labels if domains.target else None)
         own_state = getattr(aligner, "random_state", None)
         seed = seed_of(self.random_state if own_state is None else own_state)
         foreign = None if self.estimator is None else ForeignTrainer(self.estimator)
@@ -105,9 +129,7 @@ class AlignedModel(Transformer):
             getattr(aligner, "kernel", "") == "precomputed"
         ):  # It cannot adapt, and its rows are long.
             keep_rows = 0
-        recipe = Recipe(
-            self._method(schema, domains), foreign or train_on_all, normalize, keep_rows, seed
-        )
+        recipe = Recipe(method, foreign or train_on_all, normalize, keep_rows, seed)
         self._fit(domains, schema, recipe, task)
         self.state_ = replace(self.state_, aligner=aligner and clone(aligner))
         self.__dict__.pop("estimator_", None)
@@ -132,24 +154,38 @@ class AlignedModel(Transformer):
         """`fit`, and return the aligned source; with `sample_domain`, all rows in their order."""
         targets = {name: each for name, each in {"Xt": Xt, "yt": yt}.items() if each is not None}
         self.fit(X, y, **targets, **params)
-        if params.get("sample_domain") is not None:
-            return self.transform(X, sample_domain=params["sample_domain"])
-        return self.transform(X, domain="target" if Xt is None else "source")
+        return self._fitted_rows(X, Xt, params.get("sample_domain"))
 
-    def suggest(self, Xt: Any, n: int = 50) -> Array:
+    def suggest(self, Xt: Any, n: int = 50, *, sample_domain: Any = None) -> Array:
         """The positions of the `n` rows of `Xt` that are most worth labelling, best first.
 
-        Pass their labels to `fit` as `yt`. They are hard rows, so a score on them is too low.
+        Pass their labels to `fit` as `yt`. They are hard rows, so a score on them is too low. Rows
+        whose labels the model has are never among them, so there may be fewer than `n`.
         """
         from dkalign.alignment.trust.suggestion import suggest
 
-        model, data = self._model, self._read(Xt, "target")
+        model, (data, codes) = self._model, self._located(Xt, None, sample_domain)
         if isinstance(n, bool) or not isinstance(n, Integral) or not 1 <= n <= _MOST_SUGGESTED:
             raise InputError(f"n must be a whole number from 1 to {_MOST_SUGGESTED:,}, not {n!r}.")
         if not len(data):
             return np.empty(0, np.intp)
         with nullcontext() if data.is_lazy else locally():
-            return suggest(model, checked_rows(data, model.schema), int(n))
+            each = constant(len(data), codes) if isinstance(codes, int) else as_rows(codes)
+            found = suggest(model, checked_rows(data, model.schema), each, int(n))
+        if len(found) < min(int(n), len(data)):
+            warn(f"Only {len(found):,} rows are left to suggest: the model has the others' labels.")
+        return found
+
+    def novelty(self, X: Any, *, domain: Any = None, sample_domain: Any = None) -> Any:
+        """How unlike every source class each row is after alignment, from 0 to 1.
+
+        Rows like the source's rarely pass 0.95. Arguments as `predict`.
+        """
+        from dkalign.alignment.trust.novelty import novelty_of
+
+        model, (data, codes) = self._model, self._located(X, domain, sample_domain)
+        finish = Finish(np.ravel, (), np.float64)
+        return evaluate(model, Response(novelty_of(model), 1, np.float64), data, codes, finish)
 
     def score(
         self,
@@ -170,13 +206,23 @@ class AlignedModel(Transformer):
             raise InputError(f"y has shape {y.shape}, but X has {len(predicted):,} rows.")
         kept = np.ones(len(y), bool)
         if sample_domain is not None:
-            kept = ~_masked(y, read_ids(sample_domain, len(y)) < 0, self._model.task)
+            names, roster = read_names(sample_domain, "sample_domain", len(y)), self._model.roster
+            in_target = np.array([roster.find(name, False) is not None for name in names.distinct])
+            kept = ~_masked(y, (in_target | names.negative)[names.in_memory], self._model.task)
         if not kept.any():
             raise InputError("Every label is masked, so there is nothing to score against.")
         weights = None if sample_weight is None else np.asarray(sample_weight)[kept]
         y, predicted = (_inferred(labels[kept]) for labels in (y, predicted))
         metric = accuracy_score if isinstance(self._model.task, Classification) else r2_score
         return float(metric(y, predicted, sample_weight=weights))
+
+    @property
+    def verdict_(self) -> dict[str, Any]:
+        if self._model.alignment.facts["method"] != "auto":
+            raise AttributeError(
+                f"This {type(self).__name__} has no verdict_: only the default gives one."
+            )
+        return verdict_of(self._model)
 
     @property
     def aligner_(self) -> Aligner | None:
@@ -188,7 +234,7 @@ class AlignedModel(Transformer):
         fitted.state_ = replace(model, head=None, memory=None)
         return fitted  # type: ignore[no-any-return]
 
-    def _task(self, labels: list[Labels]) -> Task:
+    def _task(self, labels: Any) -> Task:
         raise NotImplementedError
 
     def _finish(self, response: str, dtype: Any) -> Finish:
@@ -209,12 +255,21 @@ class AlignedModel(Transformer):
         )
 
     def _method(self, schema: Schema, domains: SplitDomains) -> Method:
+        shift = choice("shift", self.shift, (None, "instrument", "population"))
+        for name in [
+            name for name, given in {"shift": shift, "pairs": domains.pairs}.items() if given
+        ]:
+            if not self._is_auto:
+                raise InputError(
+                    f"Only the default method can use {option(name)}. Leave one of them out."
+                )
         if (aligner := self._aligner) is not None:
             return aligner._method(schema, domains)
         if self.aligner is None:
             return Unadapted()
         method = self.aligner if isinstance(self.aligner, Auto) else Auto()
-        return replace(method, estimator=None if self.estimator is None else clone(self.estimator))
+        estimator = None if self.estimator is None else clone(self.estimator)
+        return replace(method, estimator=estimator, shift=shift)
 
     def _check_adaptable(self) -> None:
         if self._model.head is None:
@@ -232,16 +287,15 @@ class AlignedModel(Transformer):
             )
 
     def _respond(self, response: str, X: Any, domain: Any, sample_domain: Any) -> Any:
-        model, data = self._model, self._read(X, "input", domain, sample_domain)
-        if domain is None and sample_domain is None:
+        model, (data, codes) = self._model, self._located(X, domain, sample_domain)
+        if domain is None and isinstance(codes, int):
             warn_of_source_rows(model, data)
         if model.head is None:
-            finish = foreign_finish(
-                self.estimator_, response, model.alignment.target.width, data.float_dtype
-            )
-            return evaluate(model, model.alignment, data, domain, sample_domain, finish)
-        finish = self._finish(response, data.float_dtype)
-        return evaluate(model, model.head, data, domain, sample_domain, finish)
+            features = Response.features(model, data)
+            finish = foreign_finish(self.estimator_, response, features.width, data.float_dtype)
+            return evaluate(model, features, data, codes, finish)
+        scores = Response(model.scores, model.head.target.width, data.float_dtype)
+        return evaluate(model, scores, data, codes, self._finish(response, data.float_dtype))
 
     def _refuse_with_estimator(self, **given: Any) -> None:
         names = [name for name, value in given.items() if value is not None]

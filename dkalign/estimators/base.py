@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from contextlib import nullcontext
-from numbers import Integral
 from typing import Any, ClassVar, Self
 
 import narwhals.stable.v2 as nw
@@ -13,16 +12,21 @@ from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, Transfo
 from sklearn.exceptions import NotFittedError
 
 from dkalign.alignment.core.adapting import adapt_model
-from dkalign.alignment.core.fitting import Recipe, fit_model
+from dkalign.alignment.core.fitting import Recipe
 from dkalign.alignment.core.model import Model, Schema
 from dkalign.alignment.core.naming import feature_names
-from dkalign.alignment.core.problem import Method
-from dkalign.alignment.core.survey import Table
+from dkalign.alignment.core.problem import DomainWise, Method
 from dkalign.alignment.core.tasks import Task
+from dkalign.alignment.core.widening import widened
+from dkalign.alignment.domains.moments import FEWEST_ROWS
+from dkalign.alignment.euclidean.clustered import ClusterMethod
+from dkalign.alignment.kernel.method import KernelMethod
+from dkalign.alignment.kernel.unadapted import Unadapted
 from dkalign.blocks.engine import locally
+from dkalign.blocks.rows import Rows
 from dkalign.errors import InputError
-from dkalign.estimators.applying import evaluate
-from dkalign.estimators.domains import SplitDomains, split_domains
+from dkalign.estimators.applying import Codes, Response, evaluate
+from dkalign.estimators.domains import SEPARATE_SOURCES, Side, SplitDomains, split_domains
 from dkalign.estimators.inputs import (
     Data,
     RowFeaturizer,
@@ -31,11 +35,13 @@ from dkalign.estimators.inputs import (
     is_frame,
     read_like,
 )
-from dkalign.estimators.labels import Labels, classification, encoded, read_labels
+from dkalign.estimators.labels import classification, read_labels, with_new_classes
 from dkalign.estimators.misuse import warn_of_masked_labels
+from dkalign.estimators.names import read_names, row_codes
 from dkalign.estimators.parameters import number, seed_of
 from dkalign.estimators.summary import summarise
-from dkalign.estimators.weights import weighted
+from dkalign.estimators.tables import batch_of, fitted_model
+from dkalign.linalg.arrays import Array
 
 ROW_REQUESTS = {"sample_domain": True, "allow_source": True}
 _LOCAL_BATCH_ROWS = 20_000
@@ -62,13 +68,17 @@ class DomainEstimator(BaseEstimator):
     """All fitted state is the record `state_`; the other fitted attributes read from it."""
 
     # scikit-learn does not route Xt and yt unless they are named here.
-    __metadata_request__fit: ClassVar = {"sample_domain": True, "Xt": True, "yt": True}
+    __metadata_request__fit: ClassVar = dict.fromkeys(
+        ["sample_domain", "Xt", "yt", "target_domain"], True
+    )
 
     state_: Model
     encoding_: RowFeaturizer
     method_ = Fact()
 
-    def adapt(self, Xt: Any, yt: Any = None, *, half_life: float | None = None) -> Self:
+    def adapt(
+        self, Xt: Any, yt: Any = None, *, half_life: float | None = None, sample_domain: Any = None
+    ) -> Self:
         """Fold a batch of target rows into the model, without reading the source again.
 
         Parameters
@@ -77,6 +87,8 @@ class DomainEstimator(BaseEstimator):
         yt : their labels, with None or NaN where there is none.
         half_life : float, optional
             Earlier rows lose half their weight with every so many new ones. None forgets nothing.
+        sample_domain : a name or number for each row, or one for all, optional
+            Each domain in the batch gets a map of its own, new ones too. No other map changes.
 
         Returns
         -------
@@ -84,15 +96,22 @@ class DomainEstimator(BaseEstimator):
         """
         model, half_life = self._model, number("half_life", half_life)
         self._check_adaptable()
-        data = self._read(Xt, "batch")
+        data, sample_domain = self._read(Xt, "batch"), self._named_in(Xt, sample_domain)
         if yt is not None and (model.task is None or model.head is None):
             raise InputError(f"{type(self).__name__} cannot use yt. {_WHO_USES_LABELS}")
         # Shipping a small batch to a cluster would take longer than using it.
         with nullcontext() if data.is_lazy or len(data) > _LOCAL_BATCH_ROWS else locally():
             labels = None if yt is None else read_labels(yt, "yt", len(data), "batch")
+            names = (
+                None
+                if sample_domain is None
+                else read_names(sample_domain, "sample_domain", len(data))
+            )
             if len(data):
-                batch = _table(data, model.schema, labels, model.task, "yt")
-                self.state_ = adapt_model(model, batch, half_life)
+                if model.task is not None:
+                    model = widened(model, with_new_classes(model.task, labels))
+                roster, batch = batch_of(model, Side(data, labels, names=names))
+                self.state_ = adapt_model(model, roster, batch, half_life)
         return self
 
     def drift(self, Xt: Any) -> Any:
@@ -146,30 +165,38 @@ class DomainEstimator(BaseEstimator):
     def _check_adaptable(self) -> None:
         """Raise `InputError` if the estimator's own parameters rule `adapt` out."""
 
-    def _read(
-        self, X: Any, name: str = "input", domain: Any = None, sample_domain: Any = None
-    ) -> Data:
-        """New rows, raw or as features, which are the target's unless a domain is given."""
-        schema = self._model.schema
-        if "encoding_" in vars(self) and (_is_text(X := _listed(X)) or is_frame(X)):
-            X = self.encoding_.transform(X, source=_in_source(domain, sample_domain))
-        return read_like(schema, X, name, type(self).__name__)
+    def _read(self, X: Any, name: str = "input", source: bool | Array = False) -> Data:
+        """New rows, raw or as features. `source` says which are the source's."""
+        if self._is_raw(X := _listed(X)):
+            X = self.encoding_.transform(X, source=source)
+        return read_like(self._model.schema, X, name, type(self).__name__)
+
+    def _is_raw(self, X: Any) -> bool:
+        return "encoding_" in vars(self) and (_is_text(X) or is_frame(X))
+
+    def _located(self, X: Any, domain: Any, sample_domain: Any) -> tuple[Data, Codes]:
+        """New rows and their domains' codes, which are the target's unless a domain is given."""
+        roster = self._model.roster
+        if not self._is_raw(X := _listed(X)):
+            data = self._read(X)
+            return data, row_codes(roster, len(data), domain, sample_domain)
+        if domain is None or (isinstance(domain, str) and domain in ("source", "target")):
+            sample_domain = self._named_in(X, sample_domain)
+        codes = row_codes(roster, 0 if sample_domain is None else len(X), domain, sample_domain)
+        return self._read(X, source=not isinstance(codes, Rows) and roster.is_source[codes]), codes
+
+    def _named_in(self, X: Any, sample_domain: Any) -> Any:
+        """The names as given, or else from the column of a raw table that the model remembers."""
+        if sample_domain is not None or not self._is_raw(X):
+            return sample_domain
+        return self.encoding_.domain_names(X)
 
     def _fit(
         self, domains: SplitDomains, schema: Schema, recipe: Recipe, task: Task | None
     ) -> Self:
-        sources = {
-            id: weighted(
-                _table(data, schema, domains.labels.get(id), task, "y"), domains.weights.get(id)
-            )
-            for id, data in domains.sources.items()
-        }
-        if domains.target is None:
-            target = Table("target", next(iter(sources.values())).rows)
-        else:
-            target = _table(domains.target, schema, domains.target_labels, task, "yt")
         with feature_names(schema.names):
-            self.state_ = fit_model(recipe, schema, sources, target, task)
+            separate = _solves_separately(recipe.method, domains.source)
+            self.state_ = fitted_model(domains, schema, recipe, task, separate)
         for stale in ("encoding_", "_words"):
             self.__dict__.pop(stale, None)
         return self
@@ -191,8 +218,13 @@ class Transformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, DomainEstim
         -------
         An array of shape (n_rows, n_features_out), which is a lazy Dask array if `X` is lazy.
         """
-        data = self._read(X, "input", domain, sample_domain)
-        return evaluate(self._model, self._model.alignment, data, domain, sample_domain)
+        data, codes = self._located(X, domain, sample_domain)
+        return evaluate(self._model, Response.features(self._model, data), data, codes)
+
+    def _fitted_rows(self, X: Any, Xt: Any, sample_domain: Any) -> Any:
+        """The features of the `X` that `fit` was given."""
+        domain = "source" if Xt is not None else "target" if sample_domain is None else None
+        return self.transform(X, domain=domain, sample_domain=sample_domain)
 
     def set_output(self, *, transform: str | None = None) -> Self:
         """Have `transform` give arrays ("default") or data frames ("pandas", "polars")."""
@@ -210,7 +242,14 @@ class Aligner(Transformer):
     """A transformer that maps each domain's rows to common features."""
 
     def fit(
-        self, X: Any, y: Any = None, Xt: Any = None, yt: Any = None, *, sample_domain: Any = None
+        self,
+        X: Any,
+        y: Any = None,
+        Xt: Any = None,
+        yt: Any = None,
+        *,
+        sample_domain: Any = None,
+        target_domain: Any = None,
     ) -> Self:
         """Learn the alignment of the source `X` to the target `Xt`.
 
@@ -220,9 +259,9 @@ class Aligner(Transformer):
             NumPy, SciPy sparse, Dask or Zarr arrays, or data frames, which are matched by name.
         y, yt : labels of shape (n_source,) and (n_target,), optional
             Used only by `GMCV(clusters="classes")`.
-        sample_domain : integers of shape (n_rows,), optional
-            In place of `Xt`: `X` then holds all rows. A negative id marks the target's, and each
-            other id a source of its own.
+        sample_domain, target_domain : names or numbers, optional
+            The domain of each row of `X`, and of `Xt`. Each domain gets a map of its own. Without
+            `Xt`, `X` holds all rows, and negative ids mark the targets.
 
         Returns
         -------
@@ -240,23 +279,38 @@ class Aligner(Transformer):
         if yt is not None and not self._uses_classes:
             raise InputError(f"This {type(self).__name__} cannot use yt. {_WHO_USES_LABELS}")
         y = y if self._uses_classes else None
-        domains = split_domains(X, y, Xt, yt, sample_domain, self._takes_objects)
-        schema = schema_of(domains)
-        task = classification([*domains.labels.values()], None, None) if domains.labels else None
+        domains = split_domains(
+            X,
+            y,
+            Xt,
+            yt,
+            self._takes_objects,
+            sample_domain=sample_domain,
+            target_domain=target_domain,
+        )
+        domains = domains.labelled()
+        schema, labels = common_schema(domains.data), domains.source.labels
+        task = None if labels is None else classification(labels, None, None)
         seed = seed_of(getattr(self, "random_state", None))
         return self._fit(
             domains, schema, Recipe(self._method(schema, domains), None, None, 0, seed), task
         )
 
     def fit_transform(
-        self, X: Any, y: Any = None, Xt: Any = None, yt: Any = None, *, sample_domain: Any = None
+        self,
+        X: Any,
+        y: Any = None,
+        Xt: Any = None,
+        yt: Any = None,
+        *,
+        sample_domain: Any = None,
+        target_domain: Any = None,
     ) -> Any:
         """Fit, and return the aligned source; with `sample_domain`, all rows in their order."""
-        self.fit(X, y, Xt, yt, sample_domain=sample_domain)
-        if sample_domain is not None:
+        self.fit(X, y, Xt, yt, sample_domain=sample_domain, target_domain=target_domain)
+        if sample_domain is not None and Xt is None:
             warn_of_masked_labels(y, sample_domain)
-            return self.transform(X, sample_domain=sample_domain)
-        return self.transform(X, domain="target" if Xt is None else "source")
+        return self._fitted_rows(X, Xt, sample_domain)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -282,26 +336,19 @@ _WHO_USES_LABELS = (
 )
 
 
-def schema_of(domains: SplitDomains) -> Schema:
-    target = [] if domains.target is None else [domains.target]
-    return common_schema([*domains.sources.values(), *target])
-
-
-def _table(
-    data: Data, schema: Schema, labels: Labels | None, task: Task | None, name: str
-) -> Table:
-    codes = None if labels is None or task is None else encoded(labels, task, name)
-    return Table(data.name, checked_rows(data, schema), codes)
+def _solves_separately(method: Method, source: Side) -> bool:
+    """Clusters and a precomputed kernel have no grouped form. Tiny domains need the pool's help."""
+    if source.names is None or isinstance(method, DomainWise | Unadapted):
+        return False
+    kernel = method.settings.kernel.name if isinstance(method, KernelMethod) else None
+    few = (
+        len(source.names.distinct) <= SEPARATE_SOURCES and source.names.counts.min() >= FEWEST_ROWS
+    )
+    return few or isinstance(method, ClusterMethod) or kernel == "precomputed"
 
 
 def _listed(X: Any) -> Any:
     return list(X) if isinstance(X, Iterator) else X
-
-
-def _in_source(domain: Any, sample_domain: Any) -> Any:
-    if sample_domain is not None:
-        return np.asarray(sample_domain) >= 0
-    return domain == "source" or (isinstance(domain, Integral) and int(domain) >= 0)
 
 
 def _is_text(X: Any) -> bool:

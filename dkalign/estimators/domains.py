@@ -16,67 +16,146 @@ from dkalign.blocks.engine import Graph, leave_task_thread, unique_name
 from dkalign.blocks.fused import add_block_tasks
 from dkalign.blocks.passes import collect, pick
 from dkalign.blocks.rows import Rows
-from dkalign.blocks.sources import as_rows, is_lazy
 from dkalign.errors import InputError, warn
 from dkalign.estimators.inputs import Data, as_pandas, is_frame, read_data
-from dkalign.estimators.labels import Labels, read_labels
+from dkalign.estimators.labels import Labels, read_labels, unlabelled_rows
+from dkalign.estimators.names import Names, read_names
 from dkalign.estimators.weights import read_weights
 from dkalign.linalg.arrays import Array, Block
 
-ONLY_SOURCE = 1
-"""The id of a source that came without `sample_domain`, as skada numbers it."""
+SEPARATE_SOURCES = 16
+"""KOT, KWC, CORAL and GMCV solve for so many sources one by one. More share one grouped pass."""
 _REORDERING = re.compile("shuffle|merge|join|p2p", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
-class SplitDomains:
-    """`target` is None if none was given. Labels and weights are as the user gave them."""
+class Side:
+    """The rows of the sources or of the targets, with what the user gave for each row."""
 
-    sources: dict[int, Data]
-    labels: dict[int, Labels]
-    target: Data | None
-    target_labels: Labels | None
-    weights: dict[int, Labels]
+    data: Data
+    labels: Labels | None = None
+    weights: Labels | None = None
+    names: Names | None = None
+
+    def only(self, rows: Array, name: str | None = None) -> Side:
+        """The rows at sorted positions."""
+        values = _chosen(self.data.values, rows)
+        labels, weights = (
+            e if e is None else _chosen(e, rows) for e in (self.labels, self.weights)
+        )
+        data = replace(self.data, name=name or self.data.name, values=values)
+        return Side(data, labels, weights, self.names and self.names.only(rows))
+
+    def separated(self) -> list[Side]:
+        """Each domain by itself."""
+        if self.names is None or len(self.names.distinct) == 1:
+            return [self]
+        positions = self.names.in_memory
+        return [
+            self.only(np.flatnonzero(positions == at), f"source {name}")
+            for at, name in enumerate(self.names.distinct)
+        ]
+
+
+@dataclass(frozen=True)
+class SplitDomains:
+    """`target` is None if none was given. `pairs` has the source's and the target's standards."""
+
+    source: Side
+    target: Side | None
+    pairs: tuple[Side, Side] | None = None
+
+    @property
+    def data(self) -> list[Data]:
+        return [side.data for side in (self.source, self.target) if side is not None]
+
+    def labelled(self) -> SplitDomains:
+        """Without the source rows that have no label. Standards need none, and are not counted."""
+        if (labels := self.source.labels) is None:
+            return self
+        gaps, count = unlabelled_rows(labels), len(self.source.data)
+        if len(gaps) in (0, count):
+            return self
+        if len(gaps) > (len(self.pairs[0].data) if self.pairs else 0):
+            warn(f"{len(gaps):,} of the source's {count:,} rows have no label, and were left out.")
+        return replace(self, source=self.source.only(np.delete(np.arange(count), gaps)))
 
 
 def split_domains(
-    X: Any, y: Any, Xt: Any, yt: Any, sample_domain: Any, objects: bool, sample_weight: Any = None
+    X: Any,
+    y: Any,
+    Xt: Any,
+    yt: Any,
+    objects: bool,
+    *,
+    sample_domain: Any = None,
+    target_domain: Any = None,
+    sample_weight: Any = None,
+    pairs: Any = None,
 ) -> SplitDomains:
-    if sample_domain is not None and Xt is not None:
-        raise InputError("Pass the target either as Xt or in X with sample_domain, not both.")
     X, y, sample_weight, sample_domain = computed_once(X, y, sample_weight, sample_domain)
-    Xt, yt = computed_once(Xt, yt)
-    data = read_data(X, "source" if sample_domain is None else "input X", objects)
-    labels = None if y is None else read_labels(y, "y", len(data), data.name)
-    weights = None if sample_weight is None else read_weights(sample_weight, len(data), data.name)
-    if sample_domain is None:
-        source_weights = {} if weights is None else {ONLY_SOURCE: weights}
-        sources, source_labels = (
-            {ONLY_SOURCE: data},
-            {} if labels is None else {ONLY_SOURCE: labels},
-        )
-        target = None if Xt is None else read_data(Xt, "target", objects, data.names)
-    else:
-        ids = read_ids(sample_domain, len(data))
-        rows = {int(id): np.flatnonzero(ids == id) for id in np.unique(ids[ids >= 0])}
-        if not rows:
-            raise InputError("sample_domain marks no source rows. Give those an id of 0 or more.")
-        name = "source {}" if len(rows) > 1 else "source"
-        sources = {id: _part(data, name.format(id), chosen) for id, chosen in rows.items()}
-        source_labels = {} if labels is None else {id: _chosen(labels, rows[id]) for id in rows}
-        source_weights = {} if weights is None else {id: _chosen(weights, rows[id]) for id in rows}
-        target = _part(data, "target", np.flatnonzero(ids < 0)) if np.any(ids < 0) else None
-    if target is not None:
-        yt = _in_order_of(y, yt)
-        target_labels = None if yt is None else read_labels(yt, "yt", len(target), "target")
-        return SplitDomains(sources, source_labels, target, target_labels, source_weights)
-    if yt is not None:
-        raise InputError("yt labels the target's rows, but no target was given. Pass Xt too.")
-    warn(
-        "No target was given, so the source stands in for it and nothing is adapted. Pass Xt=, or "
-        "sample_domain with negative ids for the target's rows."
+    Xt, yt, target_domain = computed_once(Xt, yt, target_domain)
+    data = read_data(
+        X, "input X" if Xt is None and sample_domain is not None else "source", objects
     )
-    return SplitDomains(sources, source_labels, None, None, source_weights)
+    source = whole = Side(
+        data,
+        None if y is None else read_labels(y, "y", len(data), data.name),
+        None if sample_weight is None else read_weights(sample_weight, len(data), data.name),
+        None if sample_domain is None else read_names(sample_domain, "sample_domain", len(data)),
+    )
+    target = None
+    if whole.names and (negative := whole.names.negative).any():
+        if Xt is not None:
+            raise InputError("Pass the target either as Xt or by negative ids in X, not both.")
+        if negative.all():
+            raise InputError("sample_domain marks no source rows. Give those an id of 0 or more.")
+        marked = negative[whole.names.in_memory]
+        source = whole.only(np.flatnonzero(~marked), "source")
+        target = Side(data, names=whole.names).only(np.flatnonzero(marked), "target")
+    if Xt is not None:
+        target = Side(read_data(Xt, "target", objects, data.names))
+    given = {"yt": yt, "pairs": pairs, "target_domain": target_domain}
+    for name in (name for name, value in given.items() if value is not None):
+        if target is None or (name == "target_domain" and Xt is None):
+            raise InputError(
+                f"{name} is for the target's rows, but no target was given. Pass Xt too."
+            )
+    if target is None:
+        warn(
+            "No target was given, so the source stands in for it and nothing is adapted. Pass Xt=, "
+            "or sample_domain with negative ids for the target's rows."
+        )
+        return SplitDomains(source, None)
+    if target_domain is not None:
+        target = replace(target, names=read_names(target_domain, "target_domain", len(target.data)))
+    if yt is not None:
+        labels = read_labels(_in_order_of(y, yt), "yt", len(target.data), "target")
+        target = replace(target, labels=labels)
+    standards = None if pairs is None else _standards(pairs, whole, whole if Xt is None else target)
+    return SplitDomains(source, target, standards)
+
+
+def _standards(pairs: Any, source: Side, target: Side) -> tuple[Side, Side]:
+    positions = np.asarray(pairs)
+    if positions.dtype.kind not in "iu" or positions.shape[1:] != (2,) or not len(positions):
+        raise InputError(
+            "pairs must be whole numbers of shape (n, 2): a sample's row in the source, and its "
+            f"row in the target. It is {positions.dtype} of shape {positions.shape}."
+        )
+    found = []
+    for side, rows in zip((source, target), positions.T, strict=True):
+        if (beyond := (rows < 0) | (rows >= len(side.data))).any():
+            raise InputError(
+                f"pairs names row {rows[beyond][0]} of the {side.data.name}, which has "
+                f"{len(side.data):,} rows, counted from 0."
+            )
+        distinct, order = np.unique(rows, return_inverse=True)
+        side = Side(side.data, names=side.names).only(distinct)
+        if isinstance(values := side.data.values, Rows):
+            side = replace(side, data=replace(side.data, values=collect("pairs", values)))
+        found.append(side.only(order))
+    return found[0], found[1]
 
 
 def _in_order_of(y: Any, yt: Any) -> Any:
@@ -100,22 +179,6 @@ def computed_once(*values: Any) -> list[Any]:
         leave_task_thread()
         lazy = dict(zip(lazy, dask.persist(*lazy.values()), strict=True))
     return [lazy.get(at, value) for at, value in enumerate(values)]
-
-
-def read_ids(sample_domain: Any, n_rows: int) -> Array:
-    lazy = is_lazy(sample_domain)
-    ids = collect("domain ids", as_rows(sample_domain)) if lazy else np.asarray(sample_domain)
-    whole = ids.dtype.kind in "iu" or (ids.dtype.kind == "f" and np.all(ids == np.round(ids)))
-    if ids.shape != (n_rows,) or not whole:
-        raise InputError(
-            f"sample_domain must hold one integer for each of the {n_rows:,} rows, negative for "
-            f"the target, but it is {ids.dtype} of shape {ids.shape}."
-        )
-    return ids
-
-
-def _part(data: Data, name: str, chosen: Array) -> Data:
-    return replace(data, name=name, values=_chosen(data.values, chosen))
 
 
 def _chosen(values: Block | Rows, chosen: Array) -> Block | Rows:

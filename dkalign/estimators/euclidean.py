@@ -15,7 +15,7 @@ from dkalign.alignment.euclidean.maps import ClusterMap
 from dkalign.alignment.euclidean.partition import Partition
 from dkalign.alignment.euclidean.single import EuclideanMethod
 from dkalign.errors import InputError
-from dkalign.estimators.applying import Finish, evaluate
+from dkalign.estimators.applying import Finish, Response, evaluate
 from dkalign.estimators.base import Aligner, Fact
 from dkalign.estimators.domains import SplitDomains
 from dkalign.estimators.parameters import number
@@ -126,9 +126,11 @@ class GMCV(Aligner):
             model.alignment,
             sources=tuple(_ClusterNumbers(each.partition) for each in maps),
             target=_ClusterNumbers(model.alignment.statistics[0] if len(maps) == 1 else None),
+            own=None,
         )
         finish = Finish(_whole_numbers, (), np.dtype(np.intp))
-        return evaluate(model, numbering, self._read(X, "input", domain), domain, None, finish)
+        model, (data, codes) = replace(model, alignment=numbering), self._located(X, domain, None)
+        return evaluate(model, Response.features(model, data), data, codes, finish)
 
     @property
     def _uses_classes(self) -> bool:

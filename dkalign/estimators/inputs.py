@@ -48,6 +48,9 @@ class RowFeaturizer(Protocol):
     def transform(self, rows: Any, *, source: bool | Array = False) -> Block:
         """The features of a data frame or of strings. `source` may be a mask of rows."""
 
+    def domain_names(self, rows: Any) -> Array | None:
+        """Each row's domain, if the rows have the column that names it."""
+
 
 def read_data(
     value: Any, name: str, objects: bool = False, names: Sequence[str] | None = None

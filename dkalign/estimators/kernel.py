@@ -15,7 +15,7 @@ from dkalign.alignment.kernel.method import KernelMethod
 from dkalign.alignment.kernel.settings import Settings
 from dkalign.blocks.passes import collect, to_dask
 from dkalign.errors import InputError
-from dkalign.estimators.applying import evaluate_lazily
+from dkalign.estimators.applying import Response, evaluate_lazily
 from dkalign.estimators.base import Aligner, Fact
 from dkalign.estimators.domains import SplitDomains
 from dkalign.estimators.inputs import checked_rows, read_like
@@ -127,10 +127,11 @@ class _KernelAligner(Aligner):
         assert isinstance(model.method, KernelMethod)
         settings, facts = model.method.settings, model.alignment.facts
         kernel = replace(settings.kernel, gamma=facts["gamma"])
-        data = self._read(X, "source", "source"), self._read(Xt, "target")
+        located = self._located(X, "source", None), self._located(Xt, None, None)
+        data = [each for each, _ in located]
         source, target = (
-            to_dask(evaluate_lazily(model, model.alignment, each, domain))
-            for each, domain in zip(data, ("source", "target"), strict=True)
+            to_dask(evaluate_lazily(model, Response.features(model, each), each, code))
+            for each, code in located
         )
         if kernel.name == "precomputed" and sum(map(len, data)) != model.schema.width:
             raise InputError("With a precomputed kernel, kernel_blocks needs the fitted rows.")
@@ -211,7 +212,7 @@ class _KernelAligner(Aligner):
 
 
 def _check_precomputed(schema: Schema, domains: SplitDomains) -> None:
-    total = sum(map(len, domains.sources.values())) + len(domains.target or ())
+    total = sum(map(len, domains.data))
     if schema.width != total:
         raise InputError(
             'With kernel="precomputed" each row holds its kernel values against the source\'s '

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass
-from functools import reduce
 from numbers import Real
+from operator import add
 from typing import Any
 
 import numpy as np
@@ -15,7 +15,7 @@ from dkalign.alignment.core.tasks import Classification, Regression, Task
 from dkalign.blocks.passes import Reduction, run
 from dkalign.blocks.rows import Rows
 from dkalign.blocks.sources import as_rows, is_lazy
-from dkalign.errors import InputError
+from dkalign.errors import InputError, warn
 from dkalign.linalg.arrays import Array
 
 MAX_CLASSES = 10_000
@@ -57,8 +57,8 @@ def labels_in_memory(value: Any, name: str) -> Array:
     return labels
 
 
-def classification(sources: Sequence[Labels], class_weight: Any, C: float | None) -> Classification:
-    classes, counts = reduce(_merge_counts, map(_class_counts, sources))
+def classification(labels: Labels, class_weight: Any, C: float | None) -> Classification:
+    classes, counts = _class_counts(labels)
     if classes.dtype.kind == "T":  # Zarr's strings, which scikit-learn rejects.
         classes = np.array(classes.tolist())
     if len(classes) < 2:
@@ -68,8 +68,47 @@ def classification(sources: Sequence[Labels], class_weight: Any, C: float | None
     return Classification(classes, counts, _class_weights(class_weight, classes, counts), C)
 
 
-def regression(sources: Sequence[Labels], alpha: float | None) -> Regression:
-    shape = sources[0].shape
+def with_new_classes(task: Task, labels: Labels | None) -> Task:
+    """A target's label may name a class that the source lacks."""
+    if labels is None or not isinstance(task, Classification):
+        return task
+    if isinstance(labels, Rows):
+        (found,) = run("classes", Reduction(_given_classes, set.union, labels))
+    else:
+        found = _given_classes(0, labels)
+    known = task.classes.tolist()
+    new = sorted(found - {*known}, key=str)
+    # Other types, fractions and skada's mask are slips, which encoding the labels reports.
+    if not new or not all(_could_be_class(each, known[0]) for each in new):
+        return task
+    warn(
+        f"The target's labels name classes that the source lacks: {new[:10]}. They are learnt "
+        "from those rows alone. If one is a slip of the pen, correct it."
+    )
+    classes = _limited(np.array(sorted([*known, *map(type(known[0]), new)]), _dtype_of(task)))
+    counts, weights = np.zeros(len(classes), np.int64), np.ones(len(classes))
+    at = np.searchsorted(classes, task.classes)
+    counts[at], weights[at] = task.counts, task.class_weights
+    return Classification(classes, counts, weights, task.C)
+
+
+def _given_classes(_start: int, labels: Array) -> set[Any]:
+    labels = _one_column(labels, "yt")
+    return set(_unique(labels[~is_missing(labels)], "yt").tolist())
+
+
+def _could_be_class(label: Any, known: Any) -> bool:
+    if isinstance(known, str | bool):
+        return isinstance(known, str) and isinstance(label, str) and bool(label.strip())
+    return isinstance(label, int | float) and label != -1 and float(label).is_integer()
+
+
+def _dtype_of(task: Classification) -> Any:
+    return object if task.classes.dtype == object else None
+
+
+def regression(labels: Labels, alpha: float | None) -> Regression:
+    shape = labels.shape
     if len(shape) > 2 or 0 in shape[1:]:
         raise InputError(
             f"y has shape {shape}, but must hold a number or a row of them for each row."
@@ -96,6 +135,20 @@ def is_missing(labels: Array) -> Array:
 
         return np.asarray(pd.isna(labels))
     return np.isnan(labels) if labels.dtype.kind == "f" else np.zeros(labels.shape, bool)
+
+
+def unlabelled_rows(labels: Labels) -> Array:
+    """The positions of the rows that have no label at all."""
+    if labels.dtype.kind not in "fO":
+        return np.empty(0, np.intp)
+    if isinstance(labels, Rows):
+        return np.concatenate(run("finding labels", Reduction(_gaps, add, labels))[0])
+    return _gaps(0, labels)[0]
+
+
+def _gaps(start: int, labels: Array) -> list[Array]:
+    missing = is_missing(labels)
+    return [start + np.flatnonzero(missing.all(axis=tuple(range(1, missing.ndim))))]
 
 
 def _class_counts(labels: Labels) -> tuple[Array, Array]:
@@ -156,7 +209,7 @@ def _refuse_missing(missing: Array, name: str, start: int) -> None:
     if name != "yt" and missing.any():
         raise InputError(
             f"Input {name} contains NaN or None at source row {start + missing.argmax()}, counting "
-            "from 0. Every source row needs a label: drop those that have none."
+            "from 0. A source needs labels, and a row needs all of its outputs or none."
         )
 
 

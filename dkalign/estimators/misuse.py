@@ -11,6 +11,7 @@ import numpy as np
 from dkalign.alignment.core.model import Model
 from dkalign.alignment.core.samples import Sample
 from dkalign.alignment.core.tasks import Classification
+from dkalign.alignment.domains.roster import TARGET
 from dkalign.alignment.features.neighbours import squared_distances
 from dkalign.blocks.sources import is_lazy
 from dkalign.errors import warn
@@ -27,7 +28,9 @@ def warn_of_masked_labels(y: Any, sample_domain: Any) -> None:
     """The step after an aligner gets every row and label. skada's pipelines drop the masked."""
     if y is None or is_lazy(y) or is_lazy(sample_domain):
         return
-    y, in_target = np.asarray(y), np.asarray(sample_domain) < 0
+    if (ids := np.asarray(sample_domain)).dtype.kind not in "if":
+        return
+    y, in_target = np.asarray(y), ids < 0
     if y.shape != in_target.shape or not in_target.any() or y.dtype.kind not in "iufO":
         return
     if np.all(y[in_target] == -1) and not _called_by("skada"):
@@ -41,6 +44,8 @@ def warn_of_masked_labels(y: Any, sample_domain: Any) -> None:
 def warn_of_source_rows(model: Model, data: Data) -> None:
     """For rows about to be treated as the target's, if they are the source's and that matters."""
     if data.is_lazy or len(data) < _FEWEST_ROWS or model.head is None or model.batches:
+        return
+    if not model.roster.rows[TARGET]:  # With several targets, such rows get a plainer warning.
         return
     if model.memory is None or model.schema.kind == "object" or not _paths_differ(model):
         return
@@ -65,10 +70,11 @@ _differing: WeakKeyDictionary[Model, bool] = WeakKeyDictionary()
 def _paths_differ(model: Model) -> bool:
     """Whether source rows would get notably other predictions as the target's."""
     if model not in _differing:
-        assert model.head is not None
-        rows = _kept_rows(model)[0]
-        right = model.head.sources[0](model.source_scalers[0](rows))
-        wrong = model.head.target(model.target_scaler(rows))
+        assert model.memory is not None
+        kept = _spaced(model.memory.sources[0], _ROWS)
+        right, wrong = (
+            model.scores(model.normalise(kept.rows, codes), codes) for codes in (kept.codes, TARGET)
+        )
         if isinstance(task := model.task, Classification):
             changed = np.mean(task.predictions(right) != task.predictions(wrong))
         else:
@@ -78,11 +84,14 @@ def _paths_differ(model: Model) -> bool:
 
 
 def _kept_rows(model: Model) -> tuple[Block, Block]:
-    def spaced(sample: Sample, count: int) -> Block:
-        return sample.rows[:: len(sample) // count + 1]
-
     assert model.memory is not None
-    return spaced(model.memory.sources[0], _ROWS), spaced(model.memory.target, 2 * _ROWS)
+    return _spaced(model.memory.sources[0], _ROWS).rows, _spaced(
+        model.memory.target, 2 * _ROWS
+    ).rows
+
+
+def _spaced(sample: Sample, count: int) -> Sample:
+    return sample[:: len(sample) // count + 1]
 
 
 def _nearest(known: Block, rows: Block) -> Array:

@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from dkalign.alignment.auto.verdict import verdict_of
 from dkalign.alignment.core.model import Model
 from dkalign.alignment.core.tasks import Classification
 
@@ -16,13 +17,16 @@ def summarise(estimator: str, model: Model) -> dict[str, Any]:
         "n_features": model.schema.width,
         "input": f"{model.schema.kind} {model.schema.dtype}",
         "normalize": "l2" if scaler.unit else None if scaler.factor is None else "zscore",
-        "source_rows": sum(model.source_rows),
+        "source_rows": model.source_rows,
         "target_rows": model.target_rows,
         "adapted_batches": model.batches,
         "seed": model.seed,
     }
-    if len(model.source_ids) > 1:
-        summary["source_ids"] = model.source_ids
+    for key, source in {"source_ids": True, "target_ids": False}.items():
+        if len(codes := model.roster.side(source)) > 1:
+            summary[key] = [model.roster.name(code) for code in codes]
+    if summary["method"] == "auto":
+        summary["verdict"] = verdict_of(model)
     if isinstance(model.task, Classification):
         summary["classes"] = model.task.classes
     elif model.task is not None:

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import warnings
 from functools import partial
+from numbers import Real
+from operator import methodcaller
 from typing import Any, ClassVar
 
 import numpy as np
@@ -12,8 +14,9 @@ from sklearn.exceptions import DataConversionWarning
 from sklearn.utils.metaestimators import available_if
 
 from dkalign.alignment.core.tasks import Classification, Regression, Task
+from dkalign.errors import InputError
 from dkalign.estimators.aligned_model import AlignedModel
-from dkalign.estimators.applying import Finish
+from dkalign.estimators.applying import Finish, Response, evaluate
 from dkalign.estimators.base import (
     ROW_REQUESTS,
 )
@@ -41,6 +44,9 @@ _SHARED_PARAMETERS = """
     keep_rows : int or "auto"
         The most source rows, and target rows, that the model keeps for `adapt` and `drift`.
         "auto" is 5,000, or 64 MiB of wide rows. 0 keeps no sample.
+    shift : "instrument" or "population", optional
+        For "auto", if you know: the domains differ by artefacts of measuring, which are to be
+        removed; or they really differ, and rows are to stay where they are.
     random_state : int, optional
         Used unless the aligner has its own. None is seed 0.
 """
@@ -99,6 +105,7 @@ class AlignedClassifier(ClassifierMixin, AlignedModel):
         class_weight: Any = None,
         normalize: str | None = None,
         keep_rows: int | str = "auto",
+        shift: str | None = None,
         random_state: Any = None,
     ) -> None:
         self.aligner = aligner
@@ -107,6 +114,7 @@ class AlignedClassifier(ClassifierMixin, AlignedModel):
         self.class_weight = class_weight
         self.normalize = normalize
         self.keep_rows = keep_rows
+        self.shift = shift
         self.random_state = random_state
 
     @_offers("predict_proba")
@@ -128,10 +136,10 @@ class AlignedClassifier(ClassifierMixin, AlignedModel):
         assert isinstance(self._model.task, Classification)
         return self._model.task.classes
 
-    def _task(self, labels: list[Labels]) -> Task:
+    def _task(self, labels: Labels) -> Task:
         C = number("C", self.C)
         self._refuse_with_estimator(C=C, class_weight=self.class_weight)
-        if labels[0].shape[1:] == (1,):
+        if labels.shape[1:] == (1,):
             message = "A column-vector y was passed when a 1d array was expected. Use y.ravel()."
             warnings.warn(message, DataConversionWarning, stacklevel=3)
         return classification(labels, self.class_weight, C)
@@ -179,6 +187,7 @@ class AlignedRegressor(RegressorMixin, AlignedModel):
         alpha: float | str = "auto",
         normalize: str | None = None,
         keep_rows: int | str = "auto",
+        shift: str | None = None,
         random_state: Any = None,
     ) -> None:
         self.aligner = aligner
@@ -186,14 +195,39 @@ class AlignedRegressor(RegressorMixin, AlignedModel):
         self.alpha = alpha
         self.normalize = normalize
         self.keep_rows = keep_rows
+        self.shift = shift
         self.random_state = random_state
+
+    def predict_interval(
+        self, X: Any, level: float = 0.9, *, domain: Any = None, sample_domain: Any = None
+    ) -> Any:
+        """Ends between which about the share `level` of the true values lie.
+
+        They come from held-out errors on the source, widened as far as the domain has shifted, and
+        corrected by any labels of it. The other arguments are as in `predict`.
+
+        Returns
+        -------
+        An array of shape (n_rows, 2), or (n_rows, 2, n_outputs): the lower ends, then the upper.
+        """
+        from dkalign.alignment.trust.intervals import Intervals
+
+        model, (data, codes) = self._model, self._located(X, domain, sample_domain)
+        task = model.task
+        assert isinstance(task, Regression)
+        if not isinstance(level, Real) or not 0 < float(level) < 1:
+            raise InputError(f"An interval's level must lie between 0 and 1, not {level!r}.")
+        tail = (2,) if task.flat else (2, task.n_outputs)
+        ends = Response(Intervals.of(model, float(level)), 2 * task.n_outputs, np.float64)
+        finish = Finish(methodcaller("reshape", -1, *tail), tail, np.float64)
+        return evaluate(model, ends, data, codes, finish)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.target_tags.multi_output = True
         return tags
 
-    def _task(self, labels: list[Labels]) -> Task:
+    def _task(self, labels: Labels) -> Task:
         alpha = number("alpha", self.alpha, zero=True)
         self._refuse_with_estimator(alpha=alpha)
         return regression(labels, alpha)

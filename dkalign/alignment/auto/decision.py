@@ -1,107 +1,199 @@
-"""From the candidates to one model: weigh, blend, correct, self-train, distil."""
+"""From the candidates to one model of a domain: weigh the frames, weigh the refinements, distil."""
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import softmax
 
-from dkalign.alignment.auto.candidates import CANDIDATES
-from dkalign.alignment.auto.candidates.proposal import Proposal
-from dkalign.alignment.auto.candidates.unadapted import unadapted
-from dkalign.alignment.auto.refining.correction import corrected, reweighed
-from dkalign.alignment.auto.refining.self_training import self_trained
-from dkalign.alignment.auto.refining.vocabulary import with_own_words
-from dkalign.alignment.auto.shift import Shift
-from dkalign.alignment.core.blends import Blend, blend
-from dkalign.linalg.arrays import Array
-from dkalign.linalg.scores import confidence, sharpness_for, soft_labels
+from dkalign.alignment.auto import correction, selector, signals
+from dkalign.alignment.auto.candidates import CANDIDATES, UNMOVED, Candidate, unadapted
+from dkalign.alignment.auto.frames import mixed
+from dkalign.alignment.auto.pairs import paired_candidates, reweighed_by_pairs
+from dkalign.alignment.auto.self_training import SELF_TRAINING, self_trained, strength_of
+from dkalign.alignment.auto.shift import Framed, Shift
+from dkalign.alignment.auto.subspace import subspace
+from dkalign.alignment.auto.vocabulary import with_own_words
+from dkalign.alignment.core.blends import Composed, blend
+from dkalign.alignment.core.problem import Domain
+from dkalign.alignment.core.projection import RowMap
+from dkalign.alignment.domains.moments import FEWEST_ROWS
+from dkalign.alignment.features.placement import Placement
+from dkalign.linalg.arrays import Array, Block
+from dkalign.linalg.scores import confidence, hard_labels, sharpness_for
 
-_LEAST_WEIGHT = 0.05  # A candidate with less is not worth its cost in every prediction.
+_CONTINUITY = 0.15  # In agreement between neighbours.
+_DRIFTING_STRENGTH = 0.5
+
+
+@dataclass(frozen=True)
+class Given:
+    """What is known of a domain beside its rows' place in the view.
+
+    `raw` are the rows before the view, and `whole` all of them at a fit. `pairs` are standards in
+    the frame and in the view. `previous` are the scores of a stream's last decision, if the domain
+    is drifting on from it. Benchmarks go `without` some parts.
+    """
+
+    raw: Block = None
+    shift: str | None = None
+    pairs: tuple[Block, Block] | None = None
+    previous: Array | None = None
+    whole: Domain | None = None
+    without: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
 class Decision:
-    """`scores` are the model's on the target's sample, and `sharpness` calibrates them.
+    """A `model` of the domain's raw rows, with its `scores`, which `sharpness` calibrates.
 
-    `weights` are the proposals', and `strength` is how far self-training could overrule them.
+    The `candidates` have these `weights`, and `frame` is their mean. `steps` are the weights of
+    what was done after that. `checked` is what any labels say of the result.
     """
 
-    model: Blend
+    model: RowMap
     scores: Array
     sharpness: float
-    proposals: Mapping[str, Proposal]
-    weights: Mapping[str, float]
-    strength: float
-    learnt_words: bool
+    frame: Candidate
+    candidates: dict[str, Candidate]
+    weights: dict[str, float]
+    steps: dict[str, float]
+    checked: dict[str, float]
 
     @property
     def chosen(self) -> str:
         return max(self.weights, key=self.weights.__getitem__)
 
 
-def decide(shift: Shift) -> Decision:
-    proposals, teacher, without = _proposals(shift), shift.teacher, shift.tuning.without
-    weights = dict(zip(proposals, _weights(shift, proposals).tolist(), strict=True))
-    scores = first = np.sum([weights[n] * each.scores for n, each in proposals.items()], axis=0)
-    if shift.target.known is not None:
-        scores = first = corrected(shift, first)
-    trains = teacher.coding.has_classes and shift.can_align
-    # What the frozen model holds has been self-trained already.
-    fresh, strength = 1 - weights.get("frozen", 0) * (1 - shift.drifted), 0.0
-    if trains and "self-training" not in without:
-        unaligned = sum(weights[name] for name, each in proposals.items() if not each.aligns)
-        moved = shift.positions.need * (1 - unaligned)
-        unresolved = max(shift.departure * (1 - moved), weights.get("previous", 0)) * fresh
-        scores, strength = self_trained(shift, first, unaligned, unresolved)
-    if strength and shift.target.known is not None:
-        scores = corrected(shift, scores)  # Neighbours may have outvoted a label.
-    model, scores = _distilled(shift, scores, proposals, weights)
-    words = trains and shift.has_words and fresh > 0.5 and "words" not in without
-    if words := words and shift.target.placement is teacher.shared:
-        model, scores = with_own_words(shift, model, scores)
-    sharpness = teacher.sharpness
-    if strength or words:  # Self-training sharpens scores without making them surer.
-        sharpness = sharpness_for(scores, confidence(first, sharpness))
-    return Decision(model, scores, sharpness, proposals, weights, strength, words)
+def can_align(shift: Shift) -> bool:
+    classes = int(np.count_nonzero(shift.source.priors)) * shift.source.coding.has_classes
+    return len(shift) >= max(FEWEST_ROWS, 2 * classes)
 
 
-def _proposals(shift: Shift) -> dict[str, Proposal]:
-    names = [name for name in CANDIDATES if name not in shift.tuning.without]
-    if not shift.can_align:
-        names = ["frozen"]
-    found = {name: proposal for name in names if (proposal := CANDIDATES[name](shift))}
-    return found or {"unadapted": unadapted(shift)}
+def decide(shift: Shift, given: Given) -> Decision:
+    candidates, weights = _weighed_frames(shift, given)
+    frame = _mean_frame(shift, [*candidates.values()], weights)
+    exact: RowMap = blend(
+        [(Composed(shift.source.model.view, frame.framed.model), 1.0)], frame.offset
+    )
+    first, steps, sharpness = frame.scores, {}, shift.source.sharpness
+    if relearnt := correction.relearnt(shift, given.raw):
+        share = selector.pruned(
+            correction.reweighed(shift, np.array([first, relearnt[1]]), np.r_[1.0, 0])
+        )[1]
+        exact = blend([(exact, 1 - share), (relearnt[0], share)])
+        first, steps["relearnt"] = (1 - share) * first + share * relearnt[1], float(share)
+    scores = plain = first
+    checked = {}
+    if shift.known is not None:
+        scores, held_out = correction.corrected(shift, first)
+        plain, checked = scores, correction.checked(shift, held_out)
+    trains = can_align(shift) and not len(correction.new_classes(shift))
+    if trains and strength_of(shift) and "self-training" not in given.without:
+        scores, taken = _refined(shift, frame, plain, given)
+        steps |= taken
+    scores = correction.with_new_classes(shift, scores, frame.framed.rows)
+    model = exact
+    if scores is not first:  # Only what was added to the learners' scores rests on the sample.
+        added, found = shift.student.imitating(scores - first)
+        model = blend([(exact, 1.0), (Composed(shift.source.model.view, added), 1.0)])
+        scores = first + found
+    if trains and has_words(shift) and "words" not in given.without:
+        (model, scores), steps["words"] = with_own_words(shift, model, scores, given.whole), 1.0
+    if any(weight for name, weight in steps.items() if name != "relearnt"):
+        # Self-training sharpens scores without making them surer.
+        sharpness = sharpness_for(scores, confidence(plain, sharpness))
+    named = dict(zip(candidates, weights.tolist(), strict=True))
+    return Decision(model, scores, sharpness, frame, candidates, named, steps, checked)
 
 
-def _weights(shift: Shift, proposals: Mapping[str, Proposal]) -> Array:
-    """A good classifier gives neighbours the same class, without giving all rows the same one."""
-    logits = []
-    for proposal in proposals.values():
-        merit = proposal.head_start
-        if shift.reliance:
-            merit += shift.reliance * shift.target.graph.agreement(soft_labels(proposal.scores))
-        logits.append(max(merit, proposal.least_merit) / shift.tuning.temperature)
-    weights = softmax(logits)
-    if shift.target.known is not None:
-        weights = reweighed(shift, np.array([each.scores for each in proposals.values()]), weights)
-    weights[weights < _LEAST_WEIGHT] = 0
-    return weights / weights.sum()
+def _weighed_frames(shift: Shift, given: Given) -> tuple[dict[str, Candidate], Array]:
+    """The selector's weights, as the user's word, standards and target labels then change them."""
+    names = [name for name in CANDIDATES if name not in given.without and can_align(shift)]
+    if given.shift:
+        names = [name for name in names if (name in UNMOVED) == (given.shift == "population")]
+    found = {name: each for name in names if (each := CANDIDATES[name](shift))}
+    candidates, weights = found or {"unadapted": unadapted(shift)}, np.ones(1)
+    if len(candidates) > 1:
+        model = "frame" if shift.source.coding.has_classes else "frame of outputs"
+        target = signals.of_target(shift)
+        weights = selector.weights(
+            model, (target | signals.of_candidate(*e) for e in found.items())
+        )
+    if given.pairs is not None:
+        candidates |= paired_candidates(shift, *given.pairs)
+        weights = selector.pruned(reweighed_by_pairs(candidates, weights, *given.pairs))
+    if shift.known is not None and len(candidates) > 1:
+        scores = np.array([each.scores for each in candidates.values()])
+        weights = selector.pruned(correction.reweighed(shift, scores, weights))
+    return candidates, weights
 
 
-def _distilled(
-    shift: Shift, scores: Array, proposals: Mapping[str, Proposal], weights: Mapping[str, float]
-) -> tuple[Blend, Array]:
-    """Proposals carry over exactly, so only what was added to them rests on the sample."""
-    target = shift.target
-    exact = [(each, weights[name]) for name, each in proposals.items() if each.model is not None]
-    terms = [(each.model, weight) for each, weight in exact if each.model is not None]
-    missing = scores - np.sum([each.scores * weight for each, weight in exact], axis=0)
-    if not missing.any():
-        return blend(terms), scores
-    rest = target.student.fitted(missing)
-    for _ in range(2):  # Each pass recovers most of what the ridge penalty shrank away.
-        rest += target.student.fitted(missing - target.scores(rest))
-    return blend([*terms, (target.on_rows(rest), 1.0)]), scores - missing + target.scores(rest)
+def _mean_frame(shift: Shift, candidates: Sequence[Candidate], weights: Array) -> Candidate:
+    best, used = (
+        candidates[int(weights.argmax())],
+        [candidates[at] for at in np.flatnonzero(weights).tolist()],
+    )
+    placement = mixed([each.framed.placement for each in used], weights[weights > 0])
+    framed = best.framed if placement is best.framed.placement else Framed(shift, placement)
+    offsets = (weight * each.offset for each, weight in zip(candidates, weights, strict=True))
+    return Candidate(best.sentence, framed, sum(offsets))
+
+
+def refinements(
+    shift: Shift, scores: Array, without: tuple[str, ...] = (), labelled: bool = False
+) -> dict[str, Array]:
+    """The scores as they are, and self-trained in each way; if `labelled`, with known labels."""
+    ways = {name: way for name, way in SELF_TRAINING.items() if name not in without}
+    start = subspace(shift, scores) if shift.is_sparse and "subspace" not in without else scores
+    trained = self_trained(shift, start, [*ways.values()], labelled=labelled)
+    return {"unrefined": scores, **dict(zip(ways, trained, strict=True))}
+
+
+def refinement_signals(frame: Candidate, options: dict[str, Array]) -> list[dict[str, float]]:
+    target = signals.of_target(frame.framed.shift)
+    return [
+        target
+        | {name: 1.0, "self-trained": float(name != "unrefined")}
+        | signals.of_scores(frame.framed, each)
+        for name, each in options.items()
+    ]
+
+
+def _refined(
+    shift: Shift, frame: Candidate, plain: Array, given: Given
+) -> tuple[Array, dict[str, float]]:
+    """`plain` are the frame's scores, after any labels have corrected them."""
+    options = refinements(shift, frame.scores, given.without)
+    weights = selector.weights("refinement", refinement_signals(frame, options))
+    if shift.known is not None:
+        weights = selector.pruned(
+            correction.reweighed(shift, np.array([*options.values()]), weights)
+        )
+    scores, steps = plain, {"self-trained": float(1 - weights[0])}
+    if weights[0] < 1:
+        if shift.known is not None:
+            options = refinements(shift, plain, given.without, labelled=True)
+        scores = np.tensordot(weights, [*options.values()], 1)
+    if given.previous is not None and strength_of(shift) >= _DRIFTING_STRENGTH:
+        # Where several labellings are clean, drift keeps to the same one.
+        (followed,) = self_trained(shift, given.previous, [SELF_TRAINING["like shares"]], anchor=0)
+        new, old = (shift.graph.agreement(hard_labels(each)) for each in (scores, followed))
+        differs = np.mean(given.previous.argmax(axis=1) != scores.argmax(axis=1)) > 0.02
+        if differs and old > new - _CONTINUITY:
+            scores, steps = followed, {"previous": 1.0}
+    if shift.known is not None and scores is not plain:
+        scores = correction.corrected(shift, scores)[0]  # Neighbours may have outvoted a label.
+    return scores, steps
+
+
+def has_words(shift: Shift) -> bool:
+    """Whether rows are wide, sparse and as they came, so that landmarks span little of them."""
+    model = shift.source.model
+    return (
+        shift.is_sparse
+        and model.coding.has_classes
+        and "linear" in model.members
+        and isinstance(model.view, Placement)
+    )

@@ -1,182 +1,205 @@
-"""What can be told about a shift without labels: whether it matters, and what explains it."""
+"""One target domain beside the source: all that a candidate or a signal may consult."""
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from dkalign.alignment.auto.positions import Positions
-from dkalign.alignment.auto.source import Span, Teacher
-from dkalign.alignment.auto.target import Target
-from dkalign.alignment.auto.tuning import Tuning, ramp
-from dkalign.alignment.core.problem import Domain
-from dkalign.alignment.core.projection import RowMap
+from dkalign.alignment.auto.frames import Columns, rescaling
+from dkalign.alignment.auto.source import SourceModel
+from dkalign.alignment.auto.student import Student
+from dkalign.alignment.core.blends import Composed
+from dkalign.alignment.core.repeats import RowKeys
 from dkalign.alignment.core.samples import Sample
+from dkalign.alignment.features.mixtures import ClassEmbedding, Mixture
+from dkalign.alignment.features.neighbours import DistancesTo, Graph, smallest
+from dkalign.alignment.features.novelty import REFERENCE_ROWS, Novelty
 from dkalign.alignment.features.placement import Placement
-from dkalign.linalg.arrays import Array
-from dkalign.linalg.scores import hard_labels, margins
-from dkalign.linalg.tiles import gram
-from dkalign.records import record
+from dkalign.alignment.learners.ensemble import averaged, dissent, is_linear, reweighed
+from dkalign.linalg.arrays import Array, Block
+from dkalign.linalg.draws import draw_indices
 
-_LEAST_DISAGREEMENT = 0.01
+NEAREST = 5
+_REFERENCE_ROWS = 768
+_MEASURED_ROWS = 384
+_LINEAR_OUTSIDE = 0.25
 
 
-@record("auto-earlier")
-class Earlier:
-    """A past decision: its model of the target's rows, its features, and where it put rows."""
+def ramp(value: float, start: float, end: float) -> float:
+    """0 at the `start`, and 1 at the `end`."""
+    return float(np.clip((value - start) / (end - start), 0, 1))
 
-    model: RowMap
-    sources: tuple[RowMap, ...]
-    target: RowMap
-    placement: Placement | None = None
+
+class Reference:
+    """The source's `model`, and a `whole` sample of its rows in the frame."""
+
+    def __init__(self, model: SourceModel, whole: Sample, seed: int) -> None:
+        self.model, self.whole, self.coding, self.seed = model, whole, model.coding, seed
+        self.sample = whole.stratified(self.coding.task.strata(whole.y), _REFERENCE_ROWS, seed)
+        self.measure = DistancesTo(self.sample.rows)
+        distances = self.measure(self.sample.rows)
+        self.unit = float(distances.mean()) or 1.0
+        self.columns = Columns.of(whole.rows, whole.weights)
+        self.labels = self.coding(self.sample.y)
+        self.priors = np.average(self.coding(whole.y), axis=0, weights=self.coding.weights(whole))
+        self.sharpness = float(model.held_out["sharpness"])
+        # Each class's mean is these weights of the rows; a regression has one class.
+        members = self.labels if self.coding.has_classes else np.ones((len(self.labels), 1))
+        self.class_rows = members / np.maximum(members.sum(axis=0), 1)
+        self.class_distances = self.class_rows.T @ distances @ self.class_rows
+        self.embedding = ClassEmbedding.of(np.exp(-distances / self.unit), members)
+        np.fill_diagonal(distances, np.inf)
+        self.nearest = smallest(distances, min(NEAREST, len(distances) - 1))[0]
+
+    @cached_property
+    def novelty(self) -> Novelty:
+        strata = self.coding.task.strata(self.whole.y)
+        return Novelty(self.whole.stratified(strata, REFERENCE_ROWS, self.seed).rows)
+
+
+_references: WeakKeyDictionary[SourceModel, Reference] = WeakKeyDictionary()
+
+
+def kept_reference(model: SourceModel, samples: Sequence[Sample], seed: int) -> Reference:
+    """From the rows that a model keeps. A stream asks for it with every batch."""
+    if model not in _references:
+        placed = model.placed(Sample.pooled(samples))
+        placed = RowKeys.between(placed.rows, placed.rows).merged(placed)
+        _references[model] = Reference(
+            replace(model), placed, seed
+        )  # A copy, to keep no key alive.
+    return _references[model]
+
+
+@dataclass(frozen=True)
+class Framed:
+    """The target's rows under one `placement`, and what the learners make of them there."""
+
+    shift: Shift
+    placement: Placement
+
+    @cached_property
+    def rows(self) -> Block:
+        return self.placement(self.shift.rows)
+
+    @cached_property
+    def distances(self) -> Array:
+        """From the measured rows to the reference's."""
+        return self.shift.source.measure(self.rows[self.shift.measured])
+
+    @cached_property
+    def own_distances(self) -> Array:
+        rows = self.rows[self.shift.measured]
+        return DistancesTo(rows)(rows)
+
+    @cached_property
+    def mixture(self) -> Mixture:
+        source = self.shift.source
+        cross, own = (np.exp(-each / source.unit) for each in (self.distances, self.own_distances))
+        return source.embedding.mixture(
+            cross, own, source.priors if source.coding.has_classes else np.ones(1)
+        )
+
+    @cached_property
+    def distance(self) -> float:
+        """The logarithm of how much farther the source's rows are than they are from each other."""
+        source = self.shift.source
+        usual = np.median(source.nearest.mean(axis=1)) + 1e-4 * source.unit
+        return float(np.log(np.clip(np.median(self.nearest[0].mean(axis=1)) / usual, 0.5, 50)))
+
+    @cached_property
+    def nearest(self) -> tuple[Array, Array]:
+        return smallest(self.distances, NEAREST)
+
+    @cached_property
+    def outside(self) -> float:
+        """The share of rows that are farther from the source's than 95% of those are."""
+        source = self.shift.source
+        limit = np.quantile(source.nearest[:, 0], 0.95) + 1e-6 * source.unit
+        return float(np.mean(self.nearest[0][:, 0] > limit))
+
+    @cached_property
+    def member_scores(self) -> Array:
+        model = self.shift.source.model
+        return np.array([member.calibrated(self.rows) for member in model.members.values()])
+
+    @cached_property
+    def weights(self) -> Array:
+        """The learners'. A table's may go astray here, and only linear ones extrapolate."""
+        model = self.shift.source.model
+        home, away = (
+            model.held_out["dissent"],
+            dissent(self.member_scores, model.coding.has_classes),
+        )
+        usual = home.mean(axis=0)
+        excess = np.maximum(away - home, 0) / np.where(usual, usual, 1)
+        outside = self.outside * model.is_table
+        error = min((m.error for m in model.members.values() if is_linear(m.model)), default=np.inf)
+        suffices = ramp(error, 1.1, 1.02) * ramp(outside, 0.05, 0.35)
+        share = max(_LINEAR_OUTSIDE * outside, suffices)
+        return reweighed(model.members, excess, share, self.shift.is_sparse)
+
+    @cached_property
+    def scores(self) -> Array:
+        return np.einsum("anc,ac->nc", self.member_scores, self.weights)
+
+    @property
+    def spread(self) -> float:
+        """Of the learners' scores about their mean."""
+        squares = np.square(self.member_scores - self.scores)
+        return float(np.sqrt(np.einsum("ac,anc->nc", self.weights, squares)).mean())
+
+    @property
+    def model(self) -> Composed:
+        """Of rows in the view."""
+        return Composed(self.placement, averaged(self.shift.source.model.members, self.weights))
 
 
 @dataclass(frozen=True)
 class Shift:
-    """All that a candidate may consult. Each measure runs from 0 to 1.
+    """`rows` are in the view, and end with those whose coded labels are `known`."""
 
-    `source` is a placed sample. A fit has the `whole_target` too. In a stream,
-    `frozen` is the decision of the fit, `drifted` how far the target has left the
-    rows of that time, and `previous` the last decision if the target is drifting on from it.
-    """
+    source: Reference
+    rows: Block
+    known: Array | None = None
 
-    teacher: Teacher
-    span: Span
-    positions: Positions
-    target: Target
-    tuning: Tuning
-    can_align: bool
-    source: Sample
-    whole_target: Domain | None = None
-    frozen: Earlier | None = None
-    drifted: float = 0.0
-    previous: Earlier | None = None
-
-    @cached_property
-    def member_scores(self) -> dict[str, Array]:
-        """Each learner's, for the target's rows as they are."""
-        rows, members = self.teacher.shared(self.target.rows), self.teacher.members
-        return {name: member.calibrated(rows) for name, member in members.items()}
-
-    @cached_property
-    def plain_scores(self) -> Array:
-        members = self.teacher.members
-        return np.sum([each * members[n].weight for n, each in self.member_scores.items()], axis=0)
+    def __len__(self) -> int:
+        return int(self.rows.shape[0])
 
     @property
-    def has_words(self) -> bool:
-        """Whether rows are wide and sparse, so that landmarks span little of them."""
-        return self.teacher.profile is None and "linear" in self.teacher.members
-
-    @cached_property
-    def reliance(self) -> float:
-        """How far agreement between neighbours speaks for a candidate.
-
-        Any smooth regression agrees with its neighbours. So does a wrong model of a table whose
-        classes overlap.
-        """
-        if (yardstick := self.span.yardstick) is None:
-            return 0.0
-        return ramp(yardstick.trust, self.tuning.table_trust) if self.teacher.is_table else 1.0
-
-    @cached_property
-    def departure(self) -> float:
-        """0 where the source's model is at home: margins as wide, and boundaries as clear."""
-        yardstick, tuning = self.span.yardstick, self.tuning
-        if yardstick is None:
-            return ramp(self.positions.outside, tuning.extrapolation)
-        scores = self.span.ridge(self._coordinates)
-        gaps = margins(scores)
-        kept = (gaps.mean() + gaps.std() / np.sqrt(len(gaps))) / (yardstick.margin or 1.0)
-        agreements = [self.target.graph.agreement(hard_labels(scores)), yardstick.agreement]
-        here, there = np.maximum(1 - np.array(agreements), 0) + _LEAST_DISAGREEMENT
-        return max(ramp(kept, tuning.margin_kept), ramp(here / there, tuning.disagreement_growth))
-
-    @cached_property
-    def moved(self) -> float:
-        """How far the source's model finds other class shares, or other outputs, than at home."""
-        if self.span.yardstick is None:
-            return min(float(np.abs(self.plain_scores.mean(axis=0)).mean()) / 2, 1.0)
-        change = hard_labels(self.plain_scores).mean(axis=0) - self.span.yardstick.shares
-        return float(np.abs(change).sum() / 2)
-
-    @cached_property
-    def leeway(self) -> float:
-        """How far target labels may move the model at first: more, the larger the shift looks."""
-        size = ramp(self.moved + self.positions.outside / 3, self.tuning.prior_shift)
-        return self.tuning.least_prior + size
-
-    @cached_property
-    def shares(self) -> Array:
-        """The class shares whose mixture of the classes' means is nearest to the target's mean."""
-        from scipy.optimize import nnls
-
-        means = self._class_means
-        heavy = 100 * float(np.linalg.norm(means)) or 1.0  # Makes the shares add up to one.
-        shares = nnls(np.r_[means, np.full((1, means.shape[1]), heavy)], np.r_[self._gap, heavy])[0]
-        return shares / shares.sum()
-
-    @cached_property
-    def explained(self) -> float:
-        """The part of the gap between the means that a change in the labels accounts for."""
-        gap, cross = self._gap, self.span.cross
-        if self.span.yardstick is None:
-            residual = gap - cross @ np.linalg.lstsq(cross, gap)[0]
-        else:
-            residual = gap - self._class_means @ self.shares
-        return max(1 - float(residual @ residual / (gap @ gap)), 0.0) if gap.any() else 0.0
-
-    @cached_property
-    def one_class(self) -> float:
-        """1 where the source's model sees little more than one class, and the spread fits that."""
-        if self.span.yardstick is None:
-            return 0.0
-        tuning, predicted = self.tuning, hard_labels(self.plain_scores).mean(axis=0)
-        lead = predicted.max() - self._priors[predicted.argmax()] / 2
-        mixed = min(self.explained, self.shares.max())
-        seen = max(ramp(mixed, tuning.one_class), ramp(lead, tuning.predicted_alike))
-        # Far away any target gets one class, and without neighbours nothing could overrule that.
-        seen *= 1 - (1 - self.reliance) * ramp(self.positions.outside, tuning.far)
-        between, total = _between(self._class_means, self._priors), self.span.values.sum()
-        expected = between - _between(self._class_means, predicted)
-        if not seen or expected <= 0:
-            return 0.0
-        # A target that has slid onto one class is no narrower, and one in small units far more so.
-        narrowed = ramp((total - self._own_variance) / expected, tuning.narrowed)
-        return seen * narrowed * ramp(self._own_variance / (total - between), tuning.within_class)
-
-    @cached_property
-    def _own_variance(self) -> float:
-        """In the kernel's whole feature space, which does not depend on where the target lies."""
-        rows = self.teacher.shared.unclipped()(self.target.rows[:: len(self.target) // 256 + 1])
-        values = gram(self.span.space.kernel, rows, rows)
-        return float(values.diagonal().mean() - values.mean())
-
-    @cached_property
-    def _coordinates(self) -> Array:
-        """Of the target's rows as they are."""
-        target = self.target
-        if target.placement is self.teacher.shared:
-            return target.centred + target.mean.astype(np.float32)
-        return target.space.coordinates(self.teacher.shared(target.rows))
-
-    @cached_property
-    def _gap(self) -> Array:
-        return self._coordinates.mean(axis=0, dtype=np.float64) - self.span.mean
+    def fence(self) -> Placement:
+        return self.source.model.fence
 
     @property
-    def _priors(self) -> Array:
-        return self.span.label_mean + self.span.centred.mean[len(self.span.mean) :]
+    def is_sparse(self) -> bool:
+        return self.fence.shift is None
 
     @cached_property
-    def _class_means(self) -> Array:
-        span, least = self.span, np.finfo(np.float32).eps
-        offsets = span.cross / span.centred.count / np.maximum(self._priors, least)
-        return span.centred.mean[: len(span.mean), None] + offsets
+    def columns(self) -> Columns:
+        return Columns.of(self.rows)
 
+    @cached_property
+    def measured(self) -> Array:
+        """The rows whose distances to the source's are taken."""
+        return draw_indices(len(self), _MEASURED_ROWS, self.source.seed, "measured")
 
-def _between(class_means: Array, shares: Array) -> float:
-    """The variance between the classes of a mixture."""
-    return float(np.sum(class_means**2 @ shares) - np.sum((class_means @ shares) ** 2))
+    @cached_property
+    def unmoved(self) -> Framed:
+        return Framed(self, self.fence)
+
+    @cached_property
+    def rescaled(self) -> Framed:
+        """The target's own geometry is studied here, where no fence presses its rows together."""
+        return Framed(self, rescaling(self.source.columns, self.columns, self.fence))
+
+    @cached_property
+    def graph(self) -> Graph:
+        return Graph.of(self.rescaled.rows)
+
+    @cached_property
+    def student(self) -> Student:
+        return Student(self.rescaled.rows, self.rescaled.placement, self.source.seed)

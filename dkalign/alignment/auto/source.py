@@ -1,241 +1,157 @@
-"""What the sources teach: the learners' mean, and the sources' place among the landmarks."""
+"""What the sources teach: the view, the learners, and how well those did on held-out rows."""
 
 from __future__ import annotations
 
-from collections.abc import Mapping
 from dataclasses import replace
-from functools import cached_property, reduce
+from typing import Any
 
 import numpy as np
-import scipy.sparse as sp
 
-from dkalign.alignment.auto.positions import Positions
-from dkalign.alignment.auto.tuning import Tuning, ramp
-from dkalign.alignment.core.blends import Blend
-from dkalign.alignment.core.problem import Update
+from dkalign.alignment.auto.evidence import Evidence
+from dkalign.alignment.core.blends import Blend, Composed
+from dkalign.alignment.core.projection import InputBasis, Projection, RowMap
 from dkalign.alignment.core.samples import Sample
-from dkalign.alignment.features.landmarks import Landmarks
+from dkalign.alignment.core.tasks import Classification, Task
+from dkalign.alignment.domains.maps import Map, Moves
+from dkalign.alignment.features.embedding import class_offsets
 from dkalign.alignment.features.neighbours import Graph
-from dkalign.alignment.features.placement import Placement, Profile
-from dkalign.alignment.features.space import FeatureSpace
-from dkalign.alignment.kernel.settings import DEFAULT_LANDMARKS
+from dkalign.alignment.features.placement import Placement
 from dkalign.alignment.learners.ensemble import (
     Member,
     averaged,
-    common_scale,
-    continued,
-    for_target,
-    is_linear,
+    dissent,
     quality,
-    weigh,
+    reweighed,
 )
-from dkalign.alignment.learners.growing.ladder import growing
-from dkalign.alignment.learners.lesson import MOMENT_COLUMNS, Coding, Learner, Learnt, Lesson
-from dkalign.alignment.learners.linear import linear
-from dkalign.alignment.learners.logistic import logistic
-from dkalign.alignment.learners.ridge import Affine, RidgePath, learn_ridge, sums_of
-from dkalign.alignment.learners.trees import random_trees, trees
-from dkalign.blocks.engine import locally
+from dkalign.alignment.learners.lesson import Coding
 from dkalign.linalg.arrays import Array
-from dkalign.linalg.krylov import RANK_CUTOFF
-from dkalign.linalg.moments import Moments
-from dkalign.linalg.scores import fit_sharpness, hard_labels, margins, soft_labels
+from dkalign.linalg.scores import (
+    confidence,
+    fit_sharpness,
+    hard_labels,
+    margins,
+    sharpness_for,
+)
 from dkalign.records import record
 
-LEARNERS: dict[str, Learner] = {
-    "linear": linear,
-    "logistic": logistic,
-    "trees": trees,
-    "random trees": random_trees,
-    "growing": growing,
-}
-"""Beside "rbf", which is always fitted because the candidates work in its features."""
+_DISSENT_ROWS = 512
+_UNSEEN_ODDS = -10.0
+_CORRECTED_SOURCES = 64
 
 
-@record("auto-habits")
-class Yardstick:
-    """The RBF classifier on held-out source rows, to compare with what it does on the target.
+@record("source-model")
+class SourceModel:
+    """Rows pass through the `view`, their domain's move and the `fence` to the `members`.
 
-    `agreement` is that of its predictions between neighbours, and `trust` that of the true labels.
-    `shares` are of its predictions, and `priors` of the true labels.
-    """
-
-    margin: float
-    agreement: float
-    trust: float
-    shares: Array
-    priors: Array
-    sharpness: float
-
-
-@record("auto-span")
-class Span:
-    """The sources in the coordinates of the landmarks' span.
-
-    `centred` holds the moments of [coordinates, coded label] with each source centred on its own
-    mean, `values` and `vectors` the coordinates' eigenpairs, and `centred_ridge` the model fitted
-    to them. `ridge` is fitted to the rows as they are. `means` has a row for each source, and
-    `mean` is over them all. Scores times `factor` plus `offset` are on the learners' scale.
-    """
-
-    landmarks: Landmarks
-    penalty: Array
-    ridge: Affine
-    centred_ridge: Affine
-    factor: float
-    offset: Array
-    centred: Moments
-    values: Array
-    vectors: Array
-    mean: Array
-    means: Array
-    label_mean: Array
-    yardstick: Yardstick | None
-
-    @classmethod
-    def of(cls, lesson: Lesson, target: Sample, tuning: Tuning) -> tuple[Span, Learnt]:
-        """On landmarks from the lesson and the placed `target`. Also gives the RBF learner."""
-        count = min(DEFAULT_LANDMARKS, lesson.budget or DEFAULT_LANDMARKS)
-        landmarks = Landmarks.drawn(lesson.sample, target, count, lesson.seed)
-        space, rows = landmarks.space, lesson.sample.rows
-        if sp.issparse(rows) and rows.shape[1] > MOMENT_COLUMNS and len(lesson) > 2 * rows.shape[0]:
-            # Landmarks span so little of a vocabulary that more rows would teach them nothing.
-            lesson = lesson.sampled()
-        sums, width = sums_of(space, lesson, "moments"), space.width
-        path = RidgePath.pooled(sums, width)
-        learnt = learn_ridge(lesson, space, path)
-        assert learnt.penalty is not None
-        pooled = sum(each.total for each in sums) / sum(each.count for each in sums)
-        mean, label_mean = np.split(pooled, [width])
-        centred = reduce(Moments.merge, [each.centred() for each in sums])
-        own = path if len(sums) == 1 else RidgePath.of(centred, width)
-        own = RidgePath(centred, own.values, own.vectors)
-        factor, offset = common_scale(lesson, learnt.held_out)
-        span = cls(
-            landmarks,
-            learnt.penalty,
-            path.model(learnt.penalty),
-            own.model(learnt.penalty).shifted(label_mean),
-            factor,
-            offset,
-            Moments(centred.count, centred.mean, centred.scatter.astype(np.float32)),
-            own.values / centred.count,
-            _oriented(own, tuning.directions),
-            mean,
-            np.array([each.mean[:width] for each in sums]),
-            label_mean,
-            _yardstick(lesson, learnt.held_out, label_mean, factor, tuning),
-        )
-        return span, learnt
-
-    @property
-    def space(self) -> FeatureSpace:
-        return self.landmarks.space
-
-    @property
-    def cross(self) -> Array:
-        """The scatter of the coordinates with the coded labels."""
-        return self.centred.scatter[: len(self.mean), len(self.mean) :].astype(np.float64)
-
-    def scatter_times(self, vectors: Array) -> Array:
-        scatter = self.centred.scatter[: len(self.mean), : len(self.mean)]
-        return (scatter @ vectors.astype(np.float32)).astype(np.float64)
-
-
-@record("auto-teacher")
-class Teacher:
-    """The model of the source alone, which takes rows that `shared` has placed.
-
-    `score` is its held-out accuracy or R², and `sharpness` calibrates its probabilities.
-    `spread` is the deviation of its scores, and `rows` about how many distinct ones it learnt from.
-    `miss` is a regression's held-out mean absolute error.
+    `features` are the frame's leading directions. `moves` are the sources', if they have any.
+    `held_out` has figures of the learners' mean on source rows that it had not seen.
     """
 
     coding: Coding
-    profile: Profile | None
-    shared: Placement
+    view: Map
+    fence: Placement
     members: dict[str, Member]
-    score: float
-    sharpness: float
+    features: RowMap
     is_table: bool
-    spread: float = 1.0
-    rows: float = 0.0
-    miss: float = 0.0
+    held_out: dict[str, Any]
+    moves: Moves | None = None
 
-    @classmethod
-    def of(
-        cls,
-        lesson: Lesson,
-        profile: Profile | None,
-        positions: Positions,
-        learnt: Mapping[str, Learnt],
-        target: Sample,
-        tuning: Tuning,
-    ) -> Teacher:
-        """Some `target` rows show which of a table's learners go astray there."""
-        coding, judged, sharpness, home = lesson.coding, lesson.judged, 1.0, positions.home
-        if not coding.has_classes and profile is not None:
-            learnt = continued(learnt, lesson.sample.rows)
-        members, scores = weigh(lesson, learnt, tuning.evenness * lesson.is_table)
-        outside = positions.outside * (1 - home.need) * lesson.is_table
-        here, there = (each.thinned(512, 0, "dissent").rows for each in (judged, target))
-        error = min((m.error for m in members.values() if is_linear(m.model)), default=np.inf)
-        suffices = ramp(error, tuning.linear_suffices) * ramp(outside, tuning.beyond)
-        linear_share = max(tuning.linear_outside * outside, suffices)
-        members = for_target(members, here, home.placement(there), tuning.dissent, linear_share)
-        held_out = np.einsum("anc,ac->nc", scores, [each.weight for each in members.values()])
-        if coding.has_classes:
-            sharpness = fit_sharpness(held_out, judged.y, coding.weights(judged))
-        score = quality(lesson, held_out)
-        rows = float(coding.weights(lesson.sample).sum() / lesson.row_weight)
-        misses = np.abs(held_out - coding(judged.y)) @ coding.unit / coding.width
-        miss = float(np.average(misses, weights=judged.weights))
-        spread = float(np.sqrt(held_out.var(axis=0).sum())) or 1.0
-        return cls(
-            coding,
-            profile,
-            positions.shared,
-            members,
-            score,
-            sharpness,
-            lesson.is_table,
-            spread,
-            rows,
-            miss,
-        )
+    def placed(self, sample: Sample) -> Sample:
+        """Of the sources, as the learners saw them."""
+        if self.moves is None:
+            return sample.mapped(Composed(self.view, self.fence))
+        return replace(sample, rows=self.fence(self.moves(self.view(sample.rows), sample.codes)))
 
-    @cached_property
+    def placement(self, code: int) -> Placement:
+        """Of one source, from the view into the frame."""
+        if self.moves is None:
+            return self.fence
+        at = np.searchsorted(self.moves.codes, code)
+        return replace(self.fence, shift=self.moves.shift[at], factor=self.moves.factor[at])
+
+    def widened(self, task: Task) -> tuple[SourceModel, Projection]:
+        """For a task with further classes; and the map from the old scores to the new."""
+        assert isinstance(task, Classification) and isinstance(self.coding.task, Classification)
+        places = np.eye(task.n_strata)[np.searchsorted(task.classes, self.coding.task.classes)]
+        widen = Projection(InputBasis(len(places)), places, _UNSEEN_ODDS * (1 - places.sum(axis=0)))
+        members = {
+            name: Member(
+                Composed(each.calibrated, widen),
+                1.0,
+                0 * widen.offset,
+                each.weight[0] * np.ones(task.n_strata),
+                each.error,
+            )
+            for name, each in self.members.items()
+        }
+        figures = self.held_out | {
+            "mean": widen(self.held_out["mean"][None])[0],
+            "shares": self.held_out["shares"] @ places,
+        }
+        figures |= {
+            "class means": np.zeros((task.n_strata, self.features.width + task.n_strata)),
+            "offsets": {},
+        }
+        coding = Coding(task, np.zeros(task.n_strata), np.ones(task.n_strata))
+        return replace(self, coding=coding, members=members, held_out=figures), widen
+
+    @property
+    def weights(self) -> Array:
+        """The learners', for rows like the source's."""
+        return reweighed(self.members, np.zeros(1), 0, self.fence.shift is None)
+
+    @property
     def model(self) -> Blend:
-        return averaged(self.members)
-
-    def restudied(
-        self, update: Update, target: Sample, tuning: Tuning, budget: int | None = None
-    ) -> Span:
-        """On new landmarks, from the sources' kept samples."""
-        sources = [sample.mapped(self.shared) for sample in update.sources]
-        with locally():
-            lesson = Lesson.of_samples(self.coding, sources, self.is_table, update.seed)
-            return Span.of(replace(lesson, budget=budget), target, tuning)[0]
+        return averaged(self.members, self.weights)
 
 
-def _oriented(path: RidgePath, count: int) -> Array:
-    """Leading eigenvectors within the rank, each pointing the way that the first label rises."""
-    rank = max(int(np.sum(path.values > RANK_CUTOFF * path.values[0])), 1)
-    vectors, width = path.vectors[:, : min(count, rank)], len(path.values)
-    return vectors * np.where(path.joint.scatter[width, :width] @ vectors < 0, -1, 1)
-
-
-def _yardstick(
-    lesson: Lesson, scores: Array, priors: Array, factor: float, tuning: Tuning
-) -> Yardstick | None:
-    if not lesson.coding.has_classes:
-        return None
-    judged, graph = lesson.judged, Graph.of(lesson.judged.rows, tuning.neighbours)
-    return Yardstick(
-        float(np.average(margins(scores), weights=judged.weights)),
-        graph.agreement(hard_labels(scores)),
-        max(graph.agreement(lesson.coding(judged.y)), 0.0),
-        np.average(soft_labels(scores), axis=0, weights=judged.weights),
-        priors,
-        factor,
-    )
+def held_out_figures(
+    model: SourceModel, judged: Sample, scores: Array, evidence: Evidence
+) -> dict[str, Any]:
+    """From each learner's `scores`. With several sources, they are made to hold for a new one."""
+    coding, y, weights = model.coding, model.coding(judged.y), judged.weights
+    mean = np.einsum("anc,ac->nc", scores, model.weights)
+    some = judged.thinned(_DISSENT_ROWS, 0, "dissent").rows
+    figures: dict[str, Any] = {
+        "dissent": dissent(
+            np.array([e.calibrated(some) for e in model.members.values()]), coding.has_classes
+        ),
+        "spread": float(np.sqrt(mean.var(axis=0).sum())) or 1.0,
+        "mean": np.average(mean, axis=0, weights=coding.weights(judged)),
+        "gains": evidence.gains,
+        "domains": evidence.scores,
+        "sharpness": 1.0,
+    }
+    # In the features, the scores weigh as much as the directions.
+    directions = model.features(judged.rows)
+    figures["size"] = float(np.sqrt(directions.var(axis=0).sum())) / figures["spread"] or 1.0
+    score = quality(coding, judged, mean)
+    figures["score"] = honest = score - evidence.flattery
+    if not coding.has_classes:
+        misses = np.abs(mean - y) * np.sqrt(
+            (1 - honest) / max(1 - score, 1e-12) if evidence.flattery else 1
+        )
+        levels = np.linspace(0, 1, min(len(misses), 201))
+        error = np.average(misses, axis=0, weights=weights)
+        return figures | {"error": error, "misses": np.quantile(misses, levels, axis=0)}
+    sharpness = fit_sharpness(mean, judged.y, coding.weights(judged))
+    if evidence.flattery > 0.01:
+        wanted = max(confidence(mean, sharpness) - evidence.flattery, 1.1 / coding.width)
+        sharpness = min(sharpness, sharpness_for(mean, wanted))
+    features = np.c_[directions, mean * figures["size"]]
+    figures["class means"] = means = y.T @ features / np.maximum(y.sum(axis=0), 1)[:, None]
+    if 1 < len(codes := np.unique(judged.codes)) <= _CORRECTED_SOURCES:
+        parts = {code: judged.codes == code for code in codes.tolist()}
+        figures["offsets"] = {
+            k: class_offsets(features[at], y[at], means) for k, at in parts.items()
+        }
+    graph = Graph.of(judged.rows)
+    purity = max(graph.agreement(y), 0.0)
+    return figures | {
+        "sharpness": sharpness,
+        "confidence": confidence(mean, sharpness),
+        "margin": float(np.average(margins(mean), weights=weights)),
+        "agreement": graph.agreement(hard_labels(mean)),
+        "purity": purity,
+        "shares": np.average(hard_labels(mean), axis=0, weights=weights),
+    }

@@ -2,78 +2,190 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
-from dkalign.alignment.auto.decision import Decision
-from dkalign.alignment.auto.estimate import Signs, expectation, signs_of
-from dkalign.alignment.auto.shift import Shift
-from dkalign.alignment.features.neighbours import share_outside
+from dkalign.alignment.auto.candidates import UNMOVED
+from dkalign.alignment.auto.decision import Decision, Given, can_align, decide
+from dkalign.alignment.auto.estimate import expectation, signs_of, sureness
+from dkalign.alignment.auto.fits import DefaultFit, DomainFit
+from dkalign.alignment.auto.self_training import strength_of
+from dkalign.alignment.auto.shift import Reference, Shift, ramp
+from dkalign.alignment.core.model import Model
+from dkalign.alignment.domains.roster import TARGET, Roster
+from dkalign.errors import option, warn
 from dkalign.linalg.arrays import Array
 from dkalign.linalg.scores import hard_labels
 
+Verdict = dict[str, Any]
 _CLEAR_WEIGHT = 0.8
 _NOTABLE_DISSENT = 0.1
 _NOTABLE_LABEL_SHIFT = 0.5
+_NAMED_DOMAINS = 3
 
 
-def verdict_on(decision: Decision, shift: Shift) -> dict[str, Any]:
-    """Plain values; `docs/auto.md` explains each."""
-    teacher, chosen = shift.teacher, decision.chosen
-    classes = teacher.coding.has_classes
-    dissent = [_dissent(p.scores, decision.scores, classes) for p in decision.proposals.values()]
-    consensus = 1 - float(np.mean(dissent))
-    signs = _signs(decision, shift)
-    learners = {name: float(member.weight.mean()) for name, member in teacher.members.items()}
-    verdict = {
-        "chosen": chosen,
-        "weights": dict(decision.weights),
-        "learners": learners,
-        "consensus": consensus,
-        "departure": shift.departure,
-        "label_shift": shift.explained,
-        "self_training": decision.strength,
-        "detail": learners.get("linear", 0.0),
-        "source_score": teacher.score,
-        "warning": _warning(decision, shift),
+def verdict_on(decision: Decision, shift: Shift, novel: float) -> Verdict:
+    """Plain values, which docs/default.md explains. The `novel` rows are not in `shift`."""
+    source, framed, steps = shift.source, decision.frame.framed, decision.steps
+    classes = source.coding.has_classes
+    trained = sum(steps.get(name, 0) for name in ("self-trained", "previous"))
+    signs = signs_of(framed, decision.scores, decision.sharpness) | {
+        "aligned": float(can_align(shift)),
+        "moved": sum(w for name, w in decision.weights.items() if name not in UNMOVED),
+        "self_trained": trained * strength_of(shift),
+        "labels": 0 if shift.known is None else len(shift.known),
+        "novel": novel,
     }
-    verdict |= {**expectation(signs, shift.tuning), "signs": signs}
-    if shift.span.yardstick is not None:
-        verdict["source_shares"] = shift.span.yardstick.priors
+    signs |= decision.checked
+    dissent = [
+        _dissent(each.scores, decision.scores, classes) for each in decision.candidates.values()
+    ]
+    signs["consensus"] = 1 - float(np.mean(dissent))
+    learners = dict(zip(source.model.members, framed.weights.mean(axis=1).tolist(), strict=True))
+    later = {name: steps[name] for name in ("relearnt", "previous") if steps.get(name)}
+    weights = {
+        name: w * (1 - min(sum(later.values()), 1)) for name, w in decision.weights.items()
+    } | later
+    verdict: Verdict = {
+        "chosen": max(weights, key=weights.__getitem__),
+        "weights": weights,
+        "learners": learners,
+        "consensus": signs["consensus"],
+        "departure": ramp(shift.unmoved.outside, 0.2, 0.4),
+        "label_shift": shift.unmoved.mixture.explained,
+        "self_training": signs["self_trained"],
+        "detail": learners.get("linear", 0.0),
+        "source_score": source.model.held_out["score"],
+        "novel_share": novel,
+        "warning": _warning(decision, shift),
+        **expectation(signs),
+        "signs": signs,
+    }
+    if classes:
+        verdict["departure"] = max(ramp(signs["margin lost"], 0.03, 0.2), signs["unmoved cut"])
+        verdict["source_shares"] = source.priors
         verdict["target_shares"] = hard_labels(decision.scores).mean(axis=0)
-    text = decision.proposals[chosen].statement
-    if shift.can_align:
-        text += f" (weight {decision.weights[chosen]:.2f})"
+    return {
+        "statement": f"{_done(decision, shift, verdict)}. Sureness: {verdict['sureness']}.",
+        **verdict,
+    }
+
+
+def at_home(source: Reference) -> Verdict:
+    """Where no target says anything, all that is known is how the model does on the source."""
+    shift = Shift(source, source.sample.rows)
+    plain = Given(source.sample.rows, "population", without=("shares", "self-training", "words"))
+    return verdict_on(decide(shift, plain), shift, 0)
+
+
+def moved_by_moments(
+    source: Reference, studied: Sequence[DomainFit], centred: float, scaled: float
+) -> Verdict:
+    """For the pooled target, and the targets that were too many or too small to study."""
+    weights = {"unadapted": max(1 - centred - scaled, 0), "centring": centred, "scaling": scaled}
+    chosen = max(weights, key=weights.__getitem__)
+    verdicts = [fit.verdict for fit in studied] or [at_home(source)]
+    verdict = _pooled(verdicts, np.ones(len(verdicts)))
+    done = (
+        "Kept the source's model" if chosen == "unadapted" else "Moved each target by its moments"
+    )
+    statement = f"{done}, with too few rows of each to study it. Sureness: low."
+    signs = verdict["signs"] | {"aligned": 0.0}
+    return verdict | {
+        "statement": statement,
+        "chosen": chosen,
+        "weights": weights,
+        "signs": signs,
+        "sureness": "low",
+        "self_training": 0.0,
+    }
+
+
+def verdict_of(model: Model) -> Verdict:
+    """The only target's, or the mean of all targets' by rows; with each one's in "domains"."""
+    state, roster = model.alignment.statistics, model.roster
+    codes = roster.side(source=False)
+    own = {
+        roster.name(code): state.fits.get(code, state.fits[TARGET]).verdict
+        for code in codes.tolist()
+    }
+    if len(own) == 1:
+        return {**next(iter(own.values())), "domains": own}
+    studied = [code for code in codes.tolist() if code in state.fits]
+    rest = roster.rows[codes].sum() - roster.rows[studied].sum()
+    verdicts = [state.fits[code].verdict for code in (*studied, TARGET)]
+    verdict = _pooled(verdicts, np.r_[roster.rows[studied], rest])
+    moved = sum(each["chosen"] not in UNMOVED for each in own.values())
+    trained = sum(each["self_training"] > 0 for each in own.values())
+    verdict["statement"] = (
+        f"Gave each of {len(own):,} targets its own map: aligned {moved:,} of them, and "
+        f"self-trained on {trained:,}. Sureness: {verdict['sureness']}."
+    )
+    return verdict | {"domains": own}
+
+
+def announce(state: DefaultFit, roster: Roster, codes: Array, only_novel: bool = False) -> None:
+    """Warn of what the fits of these targets found, naming the first few."""
+    several = len(roster.side(source=False)) > 1
+    for key in ("novel_share", *(() if only_novel else ("warning", "caution"))):
+        found = [code for code in codes.tolist() if state.fits[code].verdict.get(key)]
+        for code in found[:_NAMED_DOMAINS]:
+            verdict = state.fits[code].verdict
+            message = novelty_warning(verdict[key]) if key == "novel_share" else verdict[key]
+            others = f" (and {len(found) - _NAMED_DOMAINS:,} more)" * (
+                code in found[_NAMED_DOMAINS - 1 : -1]
+            )
+            warn(f"{roster.name(code)!r}{others}: {message}" if several else message)
+
+
+def novelty_warning(share: float) -> str:
+    return (
+        f"About {share:.0%} of the target's rows are like no class of the source, so they may be "
+        "of a new one, and their predictions wrong. Their novelty shows which they are, and "
+        "`suggest` asks about them."
+    )
+
+
+def _pooled(verdicts: Sequence[Any], weights: Array, fill: bool = False) -> Any:
+    """The weighted mean of numbers, and the heaviest one's words. With `fill`, a gap is zero."""
+    first = verdicts[int(weights.argmax())]
+    if isinstance(first, dict):
+        mean = {}
+        for key in dict.fromkeys(key for each in verdicts for key in each):
+            has = np.array([fill or key in each for each in verdicts])
+            values = [each.get(key, 0.0) for each, held in zip(verdicts, has, strict=True) if held]
+            mean[key] = _pooled(values, weights[has] + 1e-9, key == "weights")
+        if "expected_range" in mean:
+            mean["chosen"] = max(mean["weights"], key=mean["weights"].__getitem__)
+            mean |= {"sureness": sureness(mean), "warning": mean["warning"] or None}
+        return mean
+    if any(each is None or isinstance(each, str) for each in verdicts):
+        return next((each for each in (first, *verdicts) if isinstance(each, str)), None)
+    if len({np.shape(each) for each in verdicts}) > 1:  # One was fitted before a class was added.
+        return first
+    numbers = np.average(verdicts, axis=0, weights=weights)
+    return numbers if isinstance(first, np.ndarray) else numbers.tolist()
+
+
+def _done(decision: Decision, shift: Shift, verdict: Verdict) -> str:
+    others = {
+        "relearnt": "Learnt from the target's own labels",
+        "previous": "Followed the drift from the previous model",
+    }
+    text = others.get(verdict["chosen"], decision.frame.sentence)
+    if can_align(shift) or verdict["chosen"] != "unadapted":
+        text += f" (weight {verdict['weights'][verdict['chosen']]:.2f})"
     else:
         text += ", as there are too few distinct target rows to align"
-    if shift.target.known is not None:
-        text += f", corrected it with {len(shift.target.known):,} target labels"
-    if decision.strength or decision.learnt_words:
-        text += ", then self-trained on the target" + " and its own words" * decision.learnt_words
-    return {"statement": f"{text}. Sureness: {verdict['sureness']}.", **verdict}
-
-
-def _signs(decision: Decision, shift: Shift) -> Signs:
-    teacher, target, yardstick = shift.teacher, shift.target, shift.span.yardstick
-    placement = decision.proposals[decision.chosen].placement or teacher.shared
-    members, outside = [*shift.member_scores.values()], shift.positions.outside
-    if placement not in (teacher.shared, shift.positions.roomy):
-        placed = placement(target.rows)
-        members = [member.calibrated(placed) for member in teacher.members.values()]
-        outside = share_outside(shift.source.rows, placed)
-    shares, real = np.empty(0), decision.weights.get("shares", 0)
-    if yardstick is not None:
-        shares = (1 - real) * yardstick.shares + real * shift.shares
-    return signs_of(
-        teacher,
-        np.array(members),
-        decision.scores * decision.sharpness,
-        shares,
-        outside=outside,
-        labels=0 if target.known is None else len(target.known),
-        self_trained=decision.strength * (yardstick.trust if yardstick else 0),
-    )
+    if shift.known is not None:
+        text += f", corrected it with {len(shift.known):,} target labels"
+    if verdict["self_training"] or "words" in decision.steps:
+        text += ", then self-trained on the target" + " and its own words" * (
+            "words" in decision.steps
+        )
+    return text
 
 
 def _dissent(scores: Array, final: Array, classes: bool) -> float:
@@ -85,18 +197,19 @@ def _dissent(scores: Array, final: Array, classes: bool) -> float:
 
 def _warning(decision: Decision, shift: Shift) -> str | None:
     """Only where the choice matters: alignment was rejected, and would have changed much."""
-    classes = shift.teacher.coding.has_classes
-    aligning = {name: each for name, each in decision.proposals.items() if each.aligns}
-    if not aligning or shift.explained < _NOTABLE_LABEL_SHIFT:
+    explained = shift.unmoved.mixture.explained
+    moving = {name: each for name, each in decision.candidates.items() if name not in UNMOVED}
+    if not moving or explained < _NOTABLE_LABEL_SHIFT:
         return None
-    if sum(decision.weights[name] for name in aligning) > 1 - _CLEAR_WEIGHT:
+    if sum(decision.weights[name] for name in moving) > 1 - _CLEAR_WEIGHT:
         return None
-    dissent = [_dissent(each.scores, decision.scores, classes) for each in aligning.values()]
-    if np.median(dissent) < _NOTABLE_DISSENT:
+    if (
+        np.median([_dissent(e.scores, decision.scores, True) for e in moving.values()])
+        < _NOTABLE_DISSENT
+    ):
         return None
-    labels = "class proportions" if classes else "distribution of the outputs"
     return (
         "Alignment is expected to hurt on this target, so the model leaves it out. A change in "
-        f"the {labels} explains {shift.explained:.0%} of the shift. To align regardless, choose "
-        "the method KOT; a few target labels would settle it."
+        f"the class proportions explains {explained:.0%} of the shift. A few target labels would "
+        f"settle it. To align regardless, pass {option('shift', 'instrument')}."
     )

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -20,11 +20,11 @@ class Composed:
     """second(first(row))."""
 
     first: Callable[[Block], Block]
-    second: RowMap
+    second: Any
 
     @property
     def width(self) -> int:
-        return self.second.width
+        return int(self.second.width)
 
     def __call__(self, block: Block) -> Array:
         return self.second(self.first(block))

@@ -9,15 +9,28 @@ from typing import Any
 
 import numpy as np
 
-from dkalign.alignment.core.model import Memory, Model, Schema
-from dkalign.alignment.core.problem import Alignment, Domain, Head, Method, Planned, Problem
+from dkalign.alignment.core.model import Memory, Model, Schema, sides_of
+from dkalign.alignment.core.problem import (
+    Alignment,
+    Domain,
+    Head,
+    Method,
+    Planned,
+    Problem,
+    Standards,
+)
 from dkalign.alignment.core.samples import Sample
 from dkalign.alignment.core.survey import Survey, Table, survey
 from dkalign.alignment.core.tasks import Classification, Task
+from dkalign.alignment.domains.maps import OwnMaps, Router
+from dkalign.alignment.domains.matching import after_maps, as_they_are, with_own_maps
+from dkalign.alignment.domains.moments import column_sums, zscores
+from dkalign.alignment.domains.roster import Roster
 from dkalign.alignment.features.scaling import Scaler
 from dkalign.blocks.engine import single_threaded_blas
 from dkalign.blocks.forecast import expecting
 from dkalign.errors import InputError
+from dkalign.linalg.groups import GroupSums
 from dkalign.linalg.moments import Moments
 
 Trainer = Callable[[Problem, Alignment], Head | None]
@@ -37,48 +50,64 @@ class Recipe:
 
 
 def fit_model(
-    recipe: Recipe, schema: Schema, sources: dict[int, Table], target: Table, task: Task | None
+    recipe: Recipe,
+    schema: Schema,
+    roster: Roster,
+    sources: Sequence[Table],
+    target: Table,
+    task: Task | None,
+    pairs: Standards | None = None,
 ) -> Model:
-    tables = [*sources.values(), target]
-    if isinstance(recipe.method, Planned):
-        recipe.method.require_memory([table.rows for table in tables])
+    tables, method = [*sources, target], recipe.method
+    if isinstance(method, Planned):
+        method.require_memory([table.rows for table in tables])
     labels = [f"{table.name} labels" for table in tables if table.labels is not None]
     with expecting(*labels, "survey", "moments", or_more=True):
         surveys = survey(tables, task, recipe.normalize == "l2", recipe.keep_rows or 0, recipe.seed)
-    first_rows = accumulate((len(table.rows) for table in sources.values()), initial=0)
+    scalers = [_scaler(*each, recipe.normalize) for each in zip(tables, surveys, strict=True)]
+    own_scalers, columns = None, None
+    for table, found, scaler in zip(tables, surveys, scalers, strict=True):
+        if table.codes is not None and scaler.factor is not None and found.columns is not None:
+            sums = column_sums(table, found.columns.mean)
+            own_scalers = zscores(sums, found.columns, table.rows).over(own_scalers)
+            columns = sums if table is target else None
+    normalise = Router(scalers, sides_of(roster, len(sources)), OwnMaps({}, own_scalers))
+    first_rows = accumulate((len(table.rows) for table in sources), initial=0)
     *source_domains, target_domain = (
-        _domain(table, found, recipe.normalize, first_row)
-        for table, found, first_row in zip(tables, surveys, first_rows, strict=True)
+        _domain(table, found, scaler, normalise, first_row)
+        for table, found, scaler, first_row in zip(
+            tables, surveys, scalers, first_rows, strict=True
+        )
     )
     if target.rows is tables[0].rows:  # The source stands in for a missing target.
         target_domain = replace(target_domain, first_row=0)
     if task is not None:
         _require_two_classes(task, source_domains)
-    problem = Problem(tuple(source_domains), target_domain, task, recipe.seed)
+    pairs = pairs and Standards(*map(normalise.sample, pairs))
+    problem = Problem(tuple(source_domains), target_domain, task, recipe.seed, roster, pairs)
     # Between passes the work is small matrices, which BLAS threads slow down.
     with single_threaded_blas():
-        alignment = recipe.method.align(problem)
-    head = alignment.head or (recipe.train(problem, alignment) if recipe.train else None)
+        alignment = method.align(problem)
+        alignment = with_own_maps(alignment, problem, getattr(method, "reg", None))
+    head = alignment.head or (recipe.train and _head(recipe.train, problem, alignment))
     capacity = min(_KEPT_ROWS, target.capacity) if recipe.keep_rows is None else recipe.keep_rows
     return Model(
         schema,
-        tuple(sources),
-        tuple(domain.scaler for domain in source_domains),
-        target_domain.scaler,
-        recipe.method,
+        roster,
+        tuple(scalers[:-1]),
+        scalers[-1],
+        own_scalers,
+        method,
         replace(alignment, head=None, fitted_sources=None),
         task,
         head,
-        _memory(surveys, task, capacity, recipe) if capacity and task else None,
+        _memory(surveys, task, capacity, recipe, columns) if capacity and task else None,
         recipe.seed,
-        tuple(map(len, source_domains)),
-        len(target_domain),
     )
 
 
-def _domain(table: Table, found: Survey, normalize: str | None, first_row: int) -> Domain:
-    scaler, columns = Scaler(unit=normalize == "l2"), found.columns
-    if columns is not None:
+def _scaler(table: Table, found: Survey, normalize: str | None) -> Scaler:
+    if (columns := found.columns) is not None:
         _refuse_overflow(table, columns, np.float64 if normalize else table.rows.dtype)
         round_off = np.finfo(np.float64).eps * 64 * np.abs(columns.mean)
         if np.all(np.sqrt(columns.covariance) <= round_off):
@@ -87,19 +116,49 @@ def _domain(table: Table, found: Survey, normalize: str | None, first_row: int) 
                 "Check that the features were loaded."
             )
         if normalize == "zscore":
-            scaler = Scaler.zscore(columns, table.rows.dtype, table.rows.kind == "sparse")
-            columns = scaler.scaled_columns(columns)
+            return Scaler.zscore(columns, table.rows.dtype, table.rows.kind == "sparse")
+    return Scaler(unit=normalize == "l2")
+
+
+def _domain(
+    table: Table, found: Survey, scaler: Scaler, normalise: Router, first_row: int
+) -> Domain:
+    rows = table.rows
+    if scaler.factor is not None and table.codes is not None:
+        rows = rows.map_paired(normalise, table.codes)
+    elif scaler.unit or scaler.factor is not None:
+        rows = rows.map(scaler)
+    sample = normalise.sample(found.sample)
     return Domain(
         table.name,
-        table.rows.map(scaler) if normalize else table.rows,
+        rows,
         table.labels,
-        columns,
-        found.sample.mapped(scaler),
-        found.labelled and found.labelled.mapped(scaler),
+        found.columns and scaler.scaled_columns(found.columns),
+        sample,
+        found.labelled and normalise.sample(found.labelled),
         scaler,
         first_row,
         table.weights,
+        table.codes,
+        sample if found.by_domain is found.sample else normalise.sample(found.by_domain),
     )
+
+
+def _head(train: Trainer, problem: Problem, alignment: Alignment) -> Head | None:
+    if alignment.own is None:
+        return train(problem, alignment)
+    sides = sides_of(problem.roster, len(problem.sources))
+    features = Router([*alignment.sources, alignment.target], sides, alignment.own)
+
+    def in_frame(domain: Domain) -> Domain:
+        layout = {"tail": (alignment.target.width,), "kind": "dense", "dtype": problem.dtype}
+        rows = domain.rows.map_paired(features, domain.row_codes, **layout)
+        labelled = domain.labelled and features.sample(domain.labelled)
+        return replace(domain, rows=rows.weighing(8 * alignment.target.width), labelled=labelled)
+
+    *sources, target = map(in_frame, problem.domains)
+    moved = replace(problem, sources=tuple(sources), target=target)
+    return after_maps(alignment, train(moved, as_they_are(alignment)))
 
 
 def _require_two_classes(task: Task, sources: Sequence[Domain]) -> None:
@@ -117,15 +176,18 @@ def _refuse_overflow(table: Table, columns: Moments, dtype: Any) -> None:
         )
 
 
-def _memory(surveys: Sequence[Survey], task: Task, capacity: int, recipe: Recipe) -> Memory:
+def _memory(
+    surveys: Sequence[Survey], task: Task, capacity: int, recipe: Recipe, columns: GroupSums | None
+) -> Memory:
     *sources, target = surveys
     share = max(capacity // len(sources), 1)
     return Memory(
         tuple(kept_labelled(s.labelled, task, share, recipe.seed) for s in sources if s.labelled),
-        target.sample.thinned(capacity, recipe.seed, "reservoir"),
+        target.by_domain.shared_out(capacity, recipe.seed, "reservoir"),
         target.labelled and kept_labelled(target.labelled, task, capacity, recipe.seed),
         target.columns if recipe.normalize == "zscore" else None,
         capacity,
+        columns,
     )
 
 

@@ -5,16 +5,19 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import reduce
-from typing import Any, Protocol, TypedDict, runtime_checkable
+from typing import Any, NamedTuple, Protocol, TypedDict, runtime_checkable
 
 import numpy as np
 
 from dkalign.alignment.core.projection import RowMap
 from dkalign.alignment.core.samples import Sample
 from dkalign.alignment.core.tasks import Task
+from dkalign.alignment.domains.maps import OwnMaps
+from dkalign.alignment.domains.roster import TARGET, Roster
 from dkalign.alignment.features.scaling import Scaler
 from dkalign.blocks.passes import take
 from dkalign.blocks.rows import Rows
+from dkalign.blocks.sources import constant
 from dkalign.linalg.arrays import Array
 from dkalign.linalg.draws import draw_indices
 from dkalign.linalg.moments import Moments
@@ -23,12 +26,13 @@ from dkalign.records import record
 
 @dataclass(frozen=True)
 class Domain:
-    """One domain: all of its rows, lazily, and what the first pass learnt about them.
+    """One domain, or one side's pooled: all rows, lazily, and what the first pass learnt of them.
 
     `columns` holds each column's moments (None for objects). `sample` is uniform, and `labelled`
     is stratified by class: for the target, it holds the rows that the user labelled, if any.
     `first_row` counts the rows of the domains before this one. The user's `weights` are in
-    `labelled`, and not in `columns` or `sample`.
+    `labelled`, and not in `columns` or `sample`. Pooled rows come with their domains' `codes`,
+    and a target with a sample of each of its largest domains, `by_domain`.
     """
 
     name: str
@@ -40,9 +44,15 @@ class Domain:
     scaler: Scaler
     first_row: int
     weights: Rows | None = None
+    codes: Rows | None = None
+    by_domain: Sample | None = None
 
     def __len__(self) -> int:
         return len(self.rows)
+
+    @property
+    def row_codes(self) -> Rows:
+        return constant(len(self), self.sample.codes[0]) if self.codes is None else self.codes
 
     @property
     def labels_and_weights(self) -> list[Rows]:
@@ -63,12 +73,21 @@ class Domain:
         return Sample(take(f"{self.name} {purpose}", self.rows, positions), weights, positions)
 
 
+class Standards(NamedTuple):
+    """The same samples, row by row, as the source and the target measured them."""
+
+    source: Sample
+    target: Sample
+
+
 @dataclass(frozen=True)
 class Problem:
     sources: tuple[Domain, ...]
     target: Domain
     task: Task | None
     seed: int
+    roster: Roster
+    pairs: Standards | None = None
 
     @property
     def domains(self) -> tuple[Domain, ...]:
@@ -92,27 +111,31 @@ class Problem:
 
 @dataclass(frozen=True)
 class Update:
-    """A new target batch, with the samples that the model keeps.
+    """A new target batch of these `domains`, with the samples that the model keeps.
 
-    Earlier rows now weigh `kept_share` of what they did. `target` is the reservoir, with the batch
-    already in it. If the target was `rescaled`, statistics of earlier rows no longer apply.
-    `novelty` is a `Forgetful` method's. An aligner on its own keeps no samples. `step` counts the
-    batches, this one included, and `first_position` the target's rows before it. `head` is the
-    model's so far.
+    A domain's earlier rows now weigh `kept_shares[code]` of what they did. `target` is the
+    reservoir, with the batch already in it, and `latest` a sample of the batch. If the target was
+    `rescaled`, statistics of earlier rows no longer apply. An aligner on its own keeps no samples.
     """
 
     batch: Rows
-    kept_share: float
+    codes: Rows
+    domains: Array
+    kept_shares: Array
     rescaled: bool
-    novelty: float
     sources: tuple[Sample, ...]
     target: Sample | None
+    latest: Sample | None
     labelled_target: Sample | None
+    has_labels: bool
     task: Task | None
     seed: int
-    step: int
-    first_position: int
-    head: Head | None
+    roster: Roster
+
+    @property
+    def kept_share(self) -> float:
+        """Of an only target."""
+        return float(self.kept_shares[TARGET])
 
 
 @record("head")
@@ -126,6 +149,7 @@ class Head:
     target: RowMap
     sharpness: float
     kind: str
+    own: OwnMaps | None = None
 
 
 class Facts(TypedDict, total=False):
@@ -154,7 +178,7 @@ class Facts(TypedDict, total=False):
     source_cluster_sizes: Any
     target_cluster_sizes: Any
     history: Any
-    verdict: dict[str, Any]
+    view: str
 
 
 @record("alignment")
@@ -164,7 +188,8 @@ class Alignment:
     `facts` says what ran and what it found. `statistics` is the method's own, for `adapt`. A method
     that trains its own predictor gives a `head`. One that has the source's features at hand gives
     `fitted_sources` to save a pass; they are not stored. Features that are not centred come with
-    their `centre`, for the built-in models to subtract.
+    their `centre`, for the built-in models to subtract. Of domains that were pooled, some have
+    their `own` maps, and `matched` is what those need to adapt.
     """
 
     sources: tuple[RowMap, ...]
@@ -174,6 +199,8 @@ class Alignment:
     head: Head | None = None
     fitted_sources: tuple[Array, ...] | None = None
     centre: Array | None = None
+    own: OwnMaps | None = None
+    matched: Any = None
 
 
 class Method(Protocol):
@@ -185,11 +212,11 @@ class Method(Protocol):
 
 
 @runtime_checkable
-class Forgetful(Protocol):
-    """A method that lets go of the earlier target rows when a batch has jumped away from them."""
+class DomainWise(Protocol):
+    """A method that takes all sources pooled, and gives each domain a map by itself."""
 
-    def novelty(self, alignment: Alignment, known: Sample, batch: Sample) -> float:
-        """The share of the batch that is unlike the known rows."""
+    def has_jumped(self, alignment: Alignment, known: Sample, batch: Sample) -> bool:
+        """Whether a domain's batch is so unlike its known rows that those should be forgotten."""
 
 
 @runtime_checkable

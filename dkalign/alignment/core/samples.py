@@ -11,20 +11,22 @@ import scipy.sparse as sp
 from dkalign.linalg.arrays import Array, Block, stack
 from dkalign.linalg.draws import draw_weighted, generator, threshold_for
 from dkalign.linalg.moments import Moments
-from dkalign.records import record
+from dkalign.records import field_values, record
 
 
 @record("sample")
 class Sample:
     """Rows that stand for a domain: row i counts `weights[i]` times, and was its `positions[i]`th.
 
-    `labels` are class codes, or a column for each output of a regression.
+    `labels` are class codes, or a column for each output of a regression. `domains` are the rows'
+    codes in the model's roster.
     """
 
     rows: Block
     weights: Array
     positions: Array
     labels: Array | None = None
+    domains: Array | None = None
 
     def __len__(self) -> int:
         return len(self.weights)
@@ -32,14 +34,24 @@ class Sample:
     def __getitem__(self, chosen: Array | slice) -> Sample:
         if isinstance(chosen, slice) and chosen.indices(len(self)) == (0, len(self), 1):
             return self  # Slicing sparse rows would copy them.
-        labels = None if self.labels is None else self.labels[chosen]
-        return Sample(self.rows[chosen], self.weights[chosen], self.positions[chosen], labels)
+        parts = field_values(self).values()
+        return Sample(*(None if part is None else part[chosen] for part in parts))  # type: ignore[arg-type]
 
     @property
     def y(self) -> Array:
         """The labels of a sample that has them."""
         assert self.labels is not None
         return self.labels
+
+    @property
+    def codes(self) -> Array:
+        """The domains of a sample that has them."""
+        assert self.domains is not None
+        return self.domains
+
+    def of_domain(self, code: int) -> Sample:
+        chosen = self.codes == code
+        return self if chosen.all() else self[np.flatnonzero(chosen)]
 
     def column_moments(self) -> Moments:
         """Each column's, under the weights."""
@@ -53,7 +65,7 @@ class Sample:
     def mapped(self, function: Callable[[Block], Block]) -> Sample:
         return replace(self, rows=function(self.rows))
 
-    def scaled(self, factor: float) -> Sample:
+    def scaled(self, factor: Array | float) -> Sample:
         # The floor keeps a forgotten row's weight a valid probability.
         return replace(self, weights=np.maximum(self.weights * factor, 1e-100))
 
@@ -62,12 +74,8 @@ class Sample:
 
     @staticmethod
     def pooled(samples: Sequence[Sample]) -> Sample:
-        return Sample(
-            stack([sample.rows for sample in samples]),
-            stack([sample.weights for sample in samples]),
-            stack([sample.positions for sample in samples]),
-            None if samples[0].labels is None else stack([sample.y for sample in samples]),
-        )
+        fields = zip(*(field_values(sample).values() for sample in samples), strict=True)
+        return Sample(*(None if parts[0] is None else stack(parts) for parts in fields))  # type: ignore[arg-type]
 
     def thinned(self, count: int, seed: int, purpose: str) -> Sample:
         """At most `count` rows with the same expected weighted sums. Heavy rows always stay."""
@@ -94,6 +102,14 @@ class Sample:
         weights = self.weights[chosen] * totals[strata[chosen]] / kept[strata[chosen]]
         return replace(self[chosen], weights=weights)
 
+    def shared_out(self, count: int, seed: int, purpose: str) -> Sample:
+        """`thinned`, with as many places for one domain as for another that can fill them."""
+        codes, sizes = np.unique(self.codes, return_counts=True)
+        if len(self) <= count or not 1 < len(codes) <= count:
+            return self.thinned(count, seed, purpose)
+        places = zip(codes, even_quotas(sizes, count), strict=True)
+        return Sample.pooled([self.of_domain(c).thinned(n, seed, purpose) for c, n in places])
+
     def _drawn(self, threshold: float, count: int, seed: int, purpose: str) -> Sample:
         drawn = self[draw_weighted(self.weights, threshold, seed, purpose)[:count]]
         return replace(drawn, weights=np.maximum(drawn.weights, threshold))
@@ -107,6 +123,13 @@ def quotas(counts: Array, capacity: int) -> Array:
     floor = np.minimum(counts, max(capacity // (5 * present), int(capacity >= present)))
     shares = np.cumsum(counts - floor) * (capacity - floor.sum()) // (counts - floor).sum()
     return floor + np.diff(shares, prepend=0)
+
+
+def even_quotas(counts: Array, capacity: int) -> Array:
+    """The same number of places for each stratum, and what small ones leave for the others."""
+    ordered = np.sort(counts)
+    levels = (capacity - (np.cumsum(ordered) - ordered)) // np.arange(len(counts), 0, -1)
+    return np.minimum(counts, levels.max())
 
 
 def first_in_strata(strata: Array, keys: Array, places: Array) -> Array:

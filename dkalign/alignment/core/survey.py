@@ -2,79 +2,103 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import partial, reduce
 from operator import add
 from typing import Any
 
 import numpy as np
 
-from dkalign.alignment.core.samples import Sample, first_in_strata, quotas
+from dkalign.alignment.core.samples import Sample, even_quotas, first_in_strata, quotas
 from dkalign.alignment.core.tasks import Task
 from dkalign.blocks.passes import Reduction, collect, pick, run, take
 from dkalign.blocks.rows import Rows
+from dkalign.blocks.sources import constant
 from dkalign.errors import InputError
 from dkalign.linalg.arrays import Array, Block, stack, unit_rows
 from dkalign.linalg.draws import draw_indices, row_uniforms
 from dkalign.linalg.moments import Moments, column_moments
 
 SAMPLE_ROWS = 10_000
+SAMPLED_DOMAINS = 64
+"""So many of a target's domains, the largest, get a sample of their own."""
+_BY_DOMAIN_ROWS = 16_384
 _SAMPLE_BYTES = 2**26
 _MIN_SAMPLE_ROWS = 64
+Strata = Callable[[Array], Array]
 
 
 @dataclass(frozen=True)
 class Table:
-    """A domain as the user gave it: validated rows, and any encoded labels and weights."""
+    """Validated rows as the user gave them, with any encoded labels and weights.
+
+    They come from the `domains` with these codes, `counts` rows from each. If there are several,
+    `codes` has each row's.
+    """
 
     name: str
     rows: Rows
+    domains: Array
     labels: Rows | None = None
     weights: Rows | None = None
+    codes: Rows | None = None
+    counts: Array | None = None
 
     @property
     def capacity(self) -> int:
         """How many rows a sample holds unless the user says otherwise."""
-        fitting = int(_SAMPLE_BYTES / max(self.rows.row_bytes, 1))
-        return max(min(SAMPLE_ROWS, fitting), _MIN_SAMPLE_ROWS)
+        return min(SAMPLE_ROWS, self.most_rows)
+
+    @property
+    def most_rows(self) -> int:
+        return max(int(_SAMPLE_BYTES / max(self.rows.row_bytes, 1)), _MIN_SAMPLE_ROWS)
+
+    @property
+    def row_codes(self) -> Rows:
+        return constant(len(self.rows), self.domains[0]) if self.codes is None else self.codes
 
 
 @dataclass(frozen=True)
 class Survey:
-    """`columns` are the moments after scaling to unit rows, if that was asked. Samples are raw."""
+    """`columns` are the moments after scaling to unit rows, if that was asked. Samples are raw.
+
+    `by_domain` has rows of a target's largest domains only, and about as many of each.
+    """
 
     columns: Moments | None
     sample: Sample
     labelled: Sample | None
+    by_domain: Sample
 
 
 def survey(
     tables: Sequence[Table], task: Task | None, unit: bool, at_least: int, seed: int
 ) -> list[Survey]:
-    """Survey the tables in one pass. Samples hold `at_least` rows where there are so many."""
+    """In one pass. The last table is the target. Samples hold `at_least` rows if they can."""
     draws, reductions = [], []
     for table in tables:
-        capacity = max(table.capacity, at_least)
-        uniform = draw_indices(len(table.rows), capacity, seed, table.name)
-        labelled = None if task is None else _labelled_positions(table, task, capacity, seed)
-        wanted = uniform if labelled is None else np.union1d(uniform, labelled[0])
-        draws.append((uniform, labelled, wanted))
-        reductions.append(Reduction(partial(_survey_block, wanted, unit), _merge, table.rows))
+        capacity, count = max(table.capacity, at_least), len(table.rows)
+        uniform = draw_indices(count, capacity, seed, table.name)
+        drawn = [
+            Sample(None, np.full(len(uniform), count / len(uniform)), uniform),
+            None if task is None else _labelled(table, task, capacity, seed),
+            _by_domain(table, seed) if table is tables[-1] else None,
+        ]
+        wanted = reduce(np.union1d, [each.positions for each in drawn if each is not None])
+        draws.append((drawn, wanted))
+        function = partial(_survey_block, wanted, unit)
+        reductions.append(Reduction(function, _merge, table.rows, table.row_codes))
     surveys = []
-    for table, (uniform, labelled, wanted), (columns, parts) in zip(
+    for table, (drawn, wanted), (columns, rows, codes) in zip(
         tables, draws, run("survey", *reductions), strict=True
     ):
-        rows = partial(_rows_at, stack(parts), wanted)
-        sample = Sample(
-            rows(uniform), np.full(len(uniform), len(table.rows) / len(uniform)), uniform
+        filled = partial(_filled, stack(rows), stack(codes), wanted)
+        sample, labelled, by_domain = (each and filled(each) for each in drawn)
+        assert sample is not None
+        surveys.append(
+            Survey(columns, sample, labelled and _weighted(labelled, table), by_domain or sample)
         )
-        if labelled is None:
-            surveys.append(Survey(columns, sample, None))
-        else:
-            positions, weights, labels = labelled
-            found = Sample(rows(positions), weights, positions, labels)
-            surveys.append(Survey(columns, sample, _weighted(found, table)))
     return surveys
 
 
@@ -91,41 +115,57 @@ def _weighted(sample: Sample, table: Table) -> Sample:
     return replace(sample, weights=weights)[np.flatnonzero(weights)]
 
 
-def _rows_at(picked: Block, held: Array, positions: Array) -> Block:
-    return picked if len(positions) == len(held) else picked[np.searchsorted(held, positions)]
+def _filled(rows: Block, codes: Array, held: Array, drawn: Sample) -> Sample:
+    at = np.searchsorted(held, drawn.positions)
+    return replace(drawn, rows=rows if len(at) == len(held) else rows[at], domains=codes[at])
 
 
-def _survey_block(wanted: Array, unit: bool, start: int, block: Block) -> tuple[Any, list[Block]]:
+def _survey_block(wanted: Array, unit: bool, start: int, block: Block, codes: Array) -> Any:
     columns = None if block.dtype == object else column_moments(unit_rows(block) if unit else block)
-    return columns, pick(wanted, start, block)
+    return columns, pick(wanted, start, block), pick(wanted, start, codes)
 
 
-def _merge(first: Any, second: Any) -> tuple[Any, list[Block]]:
-    return first[0] and first[0].merge(second[0]), first[1] + second[1]
+def _merge(first: Any, second: Any) -> Any:
+    return first[0] and first[0].merge(second[0]), first[1] + second[1], first[2] + second[2]
 
 
-def _labelled_positions(
-    table: Table, task: Task, capacity: int, seed: int
-) -> tuple[Array, Array, Array] | None:
-    """Positions, weights and labels of a stratified sample of the rows that have labels."""
+def _labelled(table: Table, task: Task, capacity: int, seed: int) -> Sample | None:
+    """The draw of a sample of the rows that have labels, stratified by class."""
     if table.labels is None:
         return None
     name = f"{table.name} labels"
     if len(table.labels) <= capacity:
         labels = collect(name, table.labels)
-        positions = np.flatnonzero(task.strata(labels) >= 0)
-        return (positions, np.ones(len(positions)), labels[positions]) if len(positions) else None
+        at = np.flatnonzero(task.strata(labels) >= 0)
+        return Sample(None, np.ones(len(at)), at, labels[at]) if len(at) else None
     (counts,) = run(name, Reduction(partial(_count_strata, task), add, table.labels))
     if not counts.any():
         return None
-    places = quotas(counts, capacity)
+    return _stratified(name, table.labels, task.strata, counts, quotas(counts, capacity), seed)
+
+
+def _by_domain(table: Table, seed: int) -> Sample | None:
+    if table.codes is None or table.counts is None:
+        return None
+    counts, places = np.zeros((2, table.domains.max() + 1), np.int64)
+    counts[table.domains] = table.counts
+    largest = np.argsort(-counts, kind="stable")[:SAMPLED_DOMAINS]
+    places[largest] = even_quotas(counts[largest], min(_BY_DOMAIN_ROWS, table.most_rows))
+    drawn = _stratified("domains", table.codes, np.asarray, counts, places, seed)
+    return replace(drawn, labels=None)
+
+
+def _stratified(
+    name: str, values: Rows, strata_of: Strata, counts: Array, places: Array, seed: int
+) -> Sample:
     # The rows with the smallest keys are taken. So many lie under this bar, all but surely.
-    bars = (places + 6 * np.sqrt(places) + 16) / np.maximum(counts, 1)
-    (found,) = run(name, Reduction(partial(_under_bars, task, bars, seed), add, table.labels))
+    bars = (places > 0) * (places + 6 * np.sqrt(places) + 16) / np.maximum(counts, 1)
+    (found,) = run(name, Reduction(partial(_under_bars, strata_of, bars, seed), add, values))
     positions, keys, labels = (np.concatenate(parts) for parts in zip(*found, strict=True))
-    chosen = first_in_strata(task.strata(labels), keys, places)
-    strata = task.strata(labels[chosen])
-    return positions[chosen], counts[strata] / np.bincount(strata)[strata], labels[chosen]
+    chosen = first_in_strata(strata_of(labels), keys, places)
+    strata = strata_of(labels[chosen])
+    weights = counts[strata] / np.bincount(strata)[strata]
+    return Sample(None, weights, positions[chosen], labels[chosen])
 
 
 def _count_strata(task: Task, _start: int, labels: Array) -> Array:
@@ -133,8 +173,8 @@ def _count_strata(task: Task, _start: int, labels: Array) -> Array:
 
 
 def _under_bars(
-    task: Task, bars: Array, seed: int, start: int, labels: Array
+    strata_of: Strata, bars: Array, seed: int, start: int, labels: Array
 ) -> list[tuple[Array, Array, Array]]:
-    strata, keys = task.strata(labels), row_uniforms(start, len(labels), seed, "labelled")
+    strata, keys = strata_of(labels), row_uniforms(start, len(labels), seed, "labelled")
     under = np.flatnonzero((strata >= 0) & (keys < bars[strata]))
     return [(start + under, keys[under], labels[under])]

@@ -36,14 +36,14 @@ def default_kernel(rows: Block, seed: int, columns: Moments) -> Kernel:
     Over so narrow a range the exponential is a straight line, and a linear model costs a row's
     entries rather than a product with every landmark.
     """
-    if _are_weighted_terms(rows):
+    if are_weighted_terms(rows):
         low, median, high = np.quantile(pair_distances(rows, seed), [0.25, 0.5, 0.75])
         if high - low < _EQUIDISTANT * median:
             return Kernel("linear", None, {})
     return rbf_kernel(rows, seed, columns)
 
 
-def _are_weighted_terms(rows: Block) -> bool:
+def are_weighted_terms(rows: Block) -> bool:
     """As from TF-IDF. One-hot rows are equally far apart too, but their categories interact."""
     if not sp.issparse(rows) or not rows.nnz or rows.data.min() == rows.data.max():
         return False

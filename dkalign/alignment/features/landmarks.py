@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -19,13 +20,12 @@ from dkalign.linalg.arrays import Array, stack
 from dkalign.linalg.draws import draw_indices
 from dkalign.linalg.kernels import Kernel
 from dkalign.linalg.tiles import KernelTiles, gram
-from dkalign.records import record
 
 _COVERAGE_ROWS = 256
 _MIN_COVERAGE_ROWS = 16
 
 
-@record("landmarks")
+@dataclass(frozen=True, eq=False)
 class Landmarks:
     """Their span, its `coverage` of the source and the target, and the target's `positions`."""
 

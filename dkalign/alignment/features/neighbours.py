@@ -8,7 +8,8 @@ import numpy as np
 import scipy.sparse as sp
 
 from dkalign.linalg.arrays import Array, Block, spans, squared_norms, stack
-from dkalign.linalg.tiles import own_products
+from dkalign.linalg.kernels import Kernel
+from dkalign.linalg.tiles import KernelTiles, own_products
 
 _SCALE_NEIGHBOURS = 10
 _SPREAD_STEPS = 15
@@ -24,7 +25,7 @@ class Graph:
     walk: sp.csr_array
 
     @classmethod
-    def of(cls, rows: Block, neighbours: int) -> Graph:
+    def of(cls, rows: Block, neighbours: int = 4) -> Graph:
         """Distances are divided by both rows' local scales, or a few hubs would neighbour all."""
         distances, count = squared_distances(rows), rows.shape[0]
         if count == 1:
@@ -33,14 +34,11 @@ class Graph:
         factors = 1 / np.sqrt(_local_scales(distances))
         nearest = np.empty((count, min(neighbours, count - 1)), np.intp)
         for span in spans(count, _STRIP_ROWS):
-            strip = distances[span] * factors
-            for column in nearest[span].T:  # For so few, this is much faster than a partition.
-                column[:] = strip.argmin(axis=1)
-                strip[np.arange(len(strip)), column] = np.inf
+            nearest[span] = smallest(distances[span] * factors, nearest.shape[1])[1]
         starts = np.arange(count + 1) * nearest.shape[1]
         edges = sp.csr_array((np.ones(nearest.size), nearest.ravel(), starts), (count, count))
         edges = edges + edges.T
-        return cls(sp.csr_array(sp.diags_array(1 / edges.sum(axis=1)) @ edges))
+        return cls(sp.csr_array(sp.diags_array(1 / edges.sum(axis=1)) @ edges, dtype=np.float32))
 
     def agreement(self, values: Array) -> float:
         """The correlation between rows and their neighbours: Cohen's kappa, for one-hot labels."""
@@ -79,6 +77,42 @@ def squared_distances(rows: Block) -> Array:
     distances += norms.astype(np.float32)
     distances += norms.astype(np.float32)[:, None]
     return distances
+
+
+class DistancesTo:
+    """Squared distances from any rows to these few, in float32."""
+
+    def __init__(self, rows: Block) -> None:
+        self._centre = 0 if sp.issparse(rows) else rows.mean(axis=0)
+        rows = self._centred(rows)
+        self._tiles = KernelTiles(Kernel("linear", None, {}), rows, np.float32)
+        self._norms = squared_norms(rows).astype(np.float32)
+
+    def __call__(self, rows: Block) -> Array:
+        rows = self._centred(rows)
+        distances = self._tiles.matrix(rows).astype(np.float32, copy=False)
+        distances *= -2
+        distances += self._norms
+        distances += squared_norms(rows).astype(np.float32)[:, None]
+        return np.maximum(distances, 0, out=distances)
+
+    def _centred(self, rows: Block) -> Block:
+        return (rows if sp.issparse(rows) else rows - self._centre).astype(np.float32)
+
+
+def smallest(distances: Array, count: int) -> tuple[Array, Array]:
+    """Each row's least few and their columns. For so few, this is much faster than a partition."""
+    count, rows = min(count, distances.shape[1]), np.arange(len(distances))
+    values, columns = (
+        np.empty((len(rows), count), distances.dtype),
+        np.empty((len(rows), count), np.intp),
+    )
+    for at in range(count):
+        columns[:, at] = distances.argmin(axis=1)
+        values[:, at] = distances[rows, columns[:, at]]
+        distances[rows, columns[:, at]] = np.inf
+    distances[rows[:, None], columns[:, ::-1]] = values[:, ::-1]
+    return values, columns
 
 
 def share_outside(known: Block, rows: Block) -> float:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 import scipy.sparse as sp
@@ -15,7 +15,6 @@ FENCE = 6.0
 """A table's cells are clipped at this many deviations."""
 NARROW_COLUMNS = 256
 """Sparse rows no wider than this are treated as dense ones."""
-_ROOM = 10
 _TAIL = 0.01
 _LEAST_WITHIN = 0.25
 _PROFILED_CELLS = 2**20
@@ -43,7 +42,8 @@ class Placement:
             return self._fenced(block if self.factor == 1 else block * self.factor)
         placed = (block.toarray() if sp.issparse(block) else block) - self.shift
         placed *= self.factor
-        placed.clip(self.low, self.high, out=placed)
+        if np.ndim(self.high) or self.high < np.inf:
+            placed.clip(self.low, self.high, out=placed)
         if self.matrix is not None:
             placed = placed @ self.matrix + self.offset
         return placed.astype(block.dtype, copy=False)
@@ -65,20 +65,22 @@ class Placement:
         values = values.clip(self.low, self.high)
         return with_values(block, values) if sp.issparse(block) else values
 
-    def with_room_for(self, placed: Block) -> Placement:
-        """Itself, unless it would clip more than a few of these rows."""
-        if (
-            self.shift is None
-            or np.any((placed < self.low) | (placed > self.high), 1).mean() < 0.05
-        ):
-            return self
-        return replace(self, low=_ROOM * self.low, high=_ROOM * self.high)
-
     def unclipped(self) -> Placement:
         return replace(self, low=-np.inf, high=np.inf)
 
+    def inverse(self) -> Placement:
+        """Back to the rows' own units, with an ignored column at its mean."""
+        if self.shift is None:
+            return Placement()
+        factor = np.where(self.factor, self.factor, 1)
+        return Placement(-self.shift * factor, 1 / factor)
 
-@record("column-profile")
+    def fence(self) -> Placement:
+        """What is left to do after `unclipped`."""
+        return Placement(None if self.shift is None else 0 * self.shift, 1.0, self.low, self.high)
+
+
+@dataclass(frozen=True, eq=False)
 class Profile:
     """Each column of a domain, with its outer hundredths pulled in to `low` and `high`.
 
@@ -129,20 +131,27 @@ class Profile:
         return np.maximum(self.deviation, self.step / 2)
 
     @property
+    def is_narrow(self) -> bool:
+        return bool(np.sum(~self.flag) <= _TABLE_COLUMNS)
+
+    @property
     def is_table(self) -> bool:
         """Whether each column is a quantity of its own, rather than one of many alike."""
         scales = self.scale[~self.flag]
-        if len(scales) <= _TABLE_COLUMNS:
+        if self.is_narrow:
             return len(self.flag) <= NARROW_COLUMNS or len(scales) > 0
         low, median, high, largest = np.quantile(scales, [0.1, 0.5, 0.9, 1])
         return bool(max(high / low, largest / median) > _UNLIKE_UNITS)
 
-    def shared(self, neutral: Array) -> Placement:
-        """The one scaling for both domains, which zeroes a table's `neutral` columns."""
-        if self.is_table:
-            used = (self.scale > 0) & ~neutral
-            # A column that separates the classes is not shrunk for it, which keeps them apart.
-            factor, fence = used / np.where(used, self.scale * self.within, 1), FENCE / self.within
-            return Placement(self.mean, factor, -fence, fence)
-        reach = FENCE * float(np.max(np.maximum(self.high - self.low, self.step)))
-        return Placement(self.mean, 1.0, -reach, reach)
+    def scaled(self) -> Placement:
+        """Each column by its own deviation. One that is constant is ignored."""
+        used = self.scale > 0
+        # A column that separates the classes is not shrunk for it, which keeps them apart.
+        factor, fence = used / np.where(used, self.scale * self.within, 1), FENCE / self.within
+        return Placement(self.mean, factor, -fence, fence)
+
+    def plain(self) -> Placement:
+        """All columns by one factor, with one fence for wild cells."""
+        unit = float(np.sqrt(np.mean(self.scale**2))) or 1.0
+        reach = FENCE * float(np.max(np.maximum(self.high - self.low, self.step))) / unit
+        return Placement(self.mean, 1 / unit, -reach, reach)

@@ -4,21 +4,23 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import replace
+from functools import cached_property
 
 import numpy as np
-import scipy.sparse as sp
 
 from dkalign.alignment.core.blends import Blend, Composed, blend
 from dkalign.alignment.core.projection import InputBasis, Projection, RowMap
+from dkalign.alignment.core.samples import Sample
 from dkalign.alignment.features.placement import Placement
-from dkalign.alignment.learners.lesson import Learnt, Lesson
+from dkalign.alignment.learners.lesson import Coding, Learnt, Lesson
 from dkalign.alignment.learners.trees import Trees
-from dkalign.linalg.arrays import Array, Block
+from dkalign.linalg.arrays import Array
 from dkalign.linalg.scores import calibration, probabilities
 from dkalign.records import record
 
 # A trace is not worth its cost in every prediction, which is far higher on sparse rows.
 _LEAST_WEIGHT = (0.03, 0.15)
+_DISSENT_PRICE = 0.3
 _PRIOR_ROWS = 30  # Equal weights count for as much as this many held-out rows.
 
 
@@ -36,7 +38,7 @@ class Member:
     weight: Array
     error: float
 
-    @property
+    @cached_property
     def calibrated(self) -> Blend:
         return blend([(self.model, self.factor)], self.offset)
 
@@ -72,25 +74,22 @@ def weigh(
     return members, scores
 
 
-def for_target(
-    members: Mapping[str, Member], source: Block, target: Block, price: float, linear_share: float
-) -> dict[str, Member]:
-    """Lower the weight of a learner that leaves the others on the target more than at home.
+def reweighed(
+    members: Mapping[str, Member], excess: Array, linear_share: float, sparse: bool
+) -> Array:
+    """Weights for a target, on which each learner's `dissent` is so much more than at home.
 
     Then `linear_share` goes to the linear ones, which carry a trend on past the source's rows.
     """
     weights = np.array([member.weight for member in members.values()])
     if len(members) > 2:
-        home, away = (_dissent(members, rows) for rows in (source, target))
-        usual = home.mean(axis=0)
-        weights = weights / (1 + price * np.maximum(away - home, 0) / np.where(usual, usual, 1))
+        weights = weights / (1 + _DISSENT_PRICE * excess)
         weights /= weights.sum(axis=0)
     linear = np.array([[is_linear(member.model)] for member in members.values()])
     if linear.any():
         weights = (1 - linear_share) * weights + linear_share * linear / linear.sum()
-    weights[weights < _LEAST_WEIGHT[sp.issparse(source)]] = 0
-    weights /= weights.sum(axis=0)
-    return {n: replace(members[n], weight=w) for n, w in zip(members, weights, strict=True)}
+    weights[weights < _LEAST_WEIGHT[sparse]] = 0
+    return weights / weights.sum(axis=0)
 
 
 def continued(learnt: Mapping[str, Learnt], rows: Array) -> dict[str, Learnt]:
@@ -112,23 +111,21 @@ def is_linear(model: RowMap) -> bool:
     return isinstance(model, Projection) and isinstance(model.basis, InputBasis)
 
 
-def _dissent(members: Mapping[str, Member], rows: Block) -> Array:
+def dissent(scores: Array, classes: bool) -> Array:
     """For each learner and output, the mean squared gap to the learners' median."""
-    scores = np.array([member.calibrated(rows) for member in members.values()])
     gaps = np.square(scores - np.median(scores, axis=0)).mean(axis=1)
-    weights = np.array([member.weight for member in members.values()])
     # Classes share their weights, so that the scores still add up to zero.
-    return gaps if np.ptp(weights, axis=1).any() else gaps.mean(axis=1, keepdims=True)
+    return gaps.mean(axis=1, keepdims=True) if classes else gaps
 
 
-def averaged(members: Mapping[str, Member]) -> Blend:
-    return blend((member.calibrated, member.weight) for member in members.values())
+def averaged(members: Mapping[str, Member], weights: Array) -> Blend:
+    return blend(zip((member.calibrated for member in members.values()), weights, strict=True))
 
 
-def quality(lesson: Lesson, held_out: Array) -> float:
+def quality(coding: Coding, judged: Sample, held_out: Array) -> float:
     """Accuracy or R² on the judged rows."""
-    judged, y = lesson.judged, lesson.coding(lesson.judged.y)
-    if lesson.coding.has_classes:
+    y = coding(judged.y)
+    if coding.has_classes:
         return float(np.average(held_out.argmax(axis=1) == judged.y, weights=judged.weights))
     return float(1 - np.average(np.mean((y - held_out) ** 2, axis=1), weights=judged.weights))
 

@@ -12,12 +12,10 @@ from typing import Any, Protocol, TypeVar
 
 import numpy as np
 
-from dkalign.alignment.core.problem import Problem
 from dkalign.alignment.core.projection import InputBasis, RowMap, picked
 from dkalign.alignment.core.repeats import RowKeys
 from dkalign.alignment.core.samples import Sample
 from dkalign.alignment.core.tasks import Classification, Task
-from dkalign.alignment.features.placement import Placement, Profile
 from dkalign.blocks.passes import Reduction, run
 from dkalign.blocks.rows import Rows
 from dkalign.blocks.sources import as_rows
@@ -112,25 +110,6 @@ class Lesson:
     budget: int | None = None
     learnt: dict[str, Learnt] = field(default_factory=dict)
     columns: Moments | None = None
-
-    @classmethod
-    def of(
-        cls,
-        problem: Problem,
-        sample: Sample,
-        place: Placement,
-        keys: RowKeys,
-        profile: Profile | None,
-    ) -> Lesson:
-        """From the problem's sources, as `place` gives their rows."""
-        assert problem.task is not None
-        sources = tuple(
-            (domain.first_row, [domain.rows.map(place), *domain.labels_and_weights])
-            for domain in problem.sources
-        )
-        coding, is_table = Coding.of(problem.task, sample), bool(profile and profile.is_table)
-        columns = None if profile else problem.source_columns  # Without one, no row is moved.
-        return cls(coding, sources, sample, keys, is_table, problem.seed, columns=columns)
 
     @classmethod
     def of_samples(

@@ -12,9 +12,13 @@ from dkalign.alignment.learners.wide_ridge import learn_wide_ridge
 
 
 def linear(lesson: Lesson) -> Learnt | None:
-    width = lesson.sample.rows.shape[1]
-    if width > MOMENT_COLUMNS:
-        return learn_wide_ridge(lesson)
+    rows = lesson.sample.rows
+    width = rows.shape[1]
     space = FeatureSpace(InputBasis(width))
-    path = RidgePath.pooled(sums_of(space, lesson, "linear model"), width)
+    if 2 * len(lesson) < min(width, MOMENT_COLUMNS) and isinstance(rows, np.ndarray):
+        # A few dozen spectra: the weights lie in the rows' span, where the solution is exact.
+        space = FeatureSpace(space.basis, np.linalg.svd(rows.astype(float), False)[2].T)
+    elif width > MOMENT_COLUMNS:
+        return learn_wide_ridge(lesson)
+    path = RidgePath.pooled(sums_of(space, lesson, "linear model"), space.width)
     return learn_ridge(lesson, space, path) if np.any(path.values) else None

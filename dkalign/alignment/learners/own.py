@@ -10,6 +10,7 @@ import numpy as np
 
 from dkalign.alignment.core.samples import Sample
 from dkalign.alignment.core.tasks import Classification
+from dkalign.alignment.features.placement import Placement
 from dkalign.alignment.learners.lesson import Coding, Learnt, Lesson
 from dkalign.errors import InputError
 from dkalign.linalg.arrays import Array, Block
@@ -23,6 +24,7 @@ class OwnModel:
 
     estimator: Any
     coding: Coding
+    units: Placement | None = None
 
     @property
     def width(self) -> int:
@@ -30,6 +32,7 @@ class OwnModel:
 
     def __call__(self, block: Block) -> Array:
         estimator, task = self.estimator, self.coding.task
+        block = block if self.units is None else self.units(block)
         if not isinstance(task, Classification):
             return self.coding(np.reshape(estimator.predict(block), (-1, self.width)))
         seen = getattr(estimator, "classes_", task.classes)
@@ -45,8 +48,17 @@ class OwnModel:
         return scores - scores.mean(axis=1, keepdims=True)
 
 
-def own(estimator: Any, lesson: Lesson) -> Learnt:
-    """Trained in this process, on the sample."""
+def is_trained(estimator: Any) -> bool:
+    from sklearn.frozen import FrozenEstimator
+
+    return isinstance(estimator, FrozenEstimator)
+
+
+def own(estimator: Any, units: Placement | None, lesson: Lesson) -> Learnt:
+    """Trained here, on the sample. One that is trained already gets rows in the user's `units`."""
+    if is_trained(estimator):
+        model = OwnModel(estimator, lesson.coding, units)
+        return Learnt(model, model(lesson.judged.rows))
     fit = partial(_fitted, estimator, lesson.coding)
     model = fit(lesson.sample)
     try:

@@ -21,7 +21,7 @@ from dkalign.records import record
 
 # As multiples of the features' variance in all.
 CLASS_PENALTIES = (0.01, 0.03, 0.1, 0.3, 1.0, 3.0, 10.0, 30.0)
-OUTPUT_PENALTIES = (1e-5, 1e-4, 1e-3, *CLASS_PENALTIES)
+OUTPUT_PENALTIES = (1e-7, 1e-6, 1e-5, 1e-4, 1e-3, *CLASS_PENALTIES)
 _NEARLY_BEST = 1.02
 _LATE_WHITENING_ROWS = 4096
 
@@ -36,7 +36,7 @@ def ridge(joint: Moments, n_features: int, penalty: float) -> Array:
     return np.vstack([weights, joint.mean[n_features:] - joint.mean[:n_features] @ weights])
 
 
-@record("auto-affine")
+@dataclass(frozen=True, eq=False)
 class Affine:
     """coordinates @ weights + offset."""
 

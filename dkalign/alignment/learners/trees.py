@@ -63,7 +63,7 @@ class Trees:
         return scores if len(self.texts) == self.width else scores - scores.mean(1, keepdims=True)
 
 
-def trees(lesson: Lesson, effort: float = 1.0, **settings: Any) -> Learnt | None:
+def trees(lesson: Lesson, effort: float = 1.0) -> Learnt | None:
     coding, rows = lesson.coding, lesson.sample.rows
     if sp.issparse(rows) or len(lesson.sample) < FEWEST_ROWS or coding.outputs > _MAX_OUTPUTS:
         return None
@@ -79,18 +79,13 @@ def trees(lesson: Lesson, effort: float = 1.0, **settings: Any) -> Learnt | None
     rounds = int(effort * np.clip(_TREES // coding.outputs, *_ROUNDS))
     if len(lesson.sample) <= _FEW_ROWS:  # Their trees have a few leaves, and soon fit them.
         rounds = min(rounds, 40)
-    fit = _Fit(coding, lesson.keys, rounds, {**_SETTINGS, **settings, "seed": lesson.seed % 2**31})
+    fit = _Fit(coding, lesson.keys, rounds, {**_SETTINGS, "seed": lesson.seed % 2**31})
     folds = lesson.fold_keys
     # A model that lacks only a few of the rows is as good as one of them all.
     whole = [] if len(lesson) > 20 * len(lesson.judged) else [np.empty(0, np.uint64)]
     jobs = [partial(fit, skipped) for skipped in [*folds, *whole]]
     models = run_on_merged("trees", lesson.reductions(draw, _concatenated), jobs)
     return Learnt(models[-1], lesson.held_out(models[: len(folds)]))
-
-
-def random_trees(lesson: Lesson) -> Learnt | None:
-    """With random thresholds, which make smoother steps and other errors."""
-    return trees(lesson, extra_trees=True) if lesson.is_table else None
 
 
 def _drawn(coding: Coding, chances: Array, seed: int, block: Sample) -> list[Sample]:

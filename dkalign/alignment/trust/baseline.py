@@ -4,11 +4,14 @@ from __future__ import annotations
 
 from dataclasses import replace
 
+import numpy as np
+
 from dkalign.alignment.auto import Auto
 from dkalign.alignment.core.fitting import Recipe, fit_model
 from dkalign.alignment.core.model import Model
 from dkalign.alignment.core.samples import Sample
 from dkalign.alignment.core.survey import Table
+from dkalign.alignment.domains.roster import SOURCE, TARGET, Roster
 from dkalign.blocks.engine import locally
 from dkalign.blocks.sources import as_rows
 
@@ -16,20 +19,27 @@ from dkalign.blocks.sources import as_rows
 def unadapted(model: Model) -> Model | None:
     """A model that treats the target's rows as the source's. None if no source rows were kept.
 
-    The default method holds one. For the others, its learners are fitted to the kept rows.
+    The default holds one, unless it moved its sources. Otherwise its learners are fitted to the
+    kept rows. It takes every row as the pooled target's.
     """
-    scaler = model.source_scalers[0]
-    if model.alignment.facts["method"] in ("auto", "none") and model.head is not None:
-        head = replace(model.head, target=model.head.sources[0])
-        return replace(model, target_scaler=scaler, head=head)
+    scaler, head, method = model.source_scalers[0], model.head, model.alignment.facts["method"]
+    unmoved = method == "none" or (
+        method == "auto" and model.alignment.statistics.source.moves is None
+    )
+    if unmoved and head is not None:
+        head = replace(head, target=head.sources[0], own=None)
+        return replace(model, target_scaler=scaler, own_scalers=None, head=head)
     if model.memory is None or model.schema.kind == "object":
         return None
-    pairs = zip(model.memory.sources, model.source_scalers, strict=True)
-    kept = Sample.pooled([sample.mapped(own) for sample, own in pairs])
-    source = Table("source", as_rows(kept.rows), as_rows(kept.y), as_rows(kept.weights))
-    recipe = Recipe(Auto(), None, None, 0, model.seed)
+    kept = Sample.pooled(model.memory.sources).mapped(scaler)
+    roster, counts = Roster.empty(), np.array([len(kept)])
+    for side in (True, False):
+        roster = roster.enrolled([None], counts, side)[0]
     with locally():
-        plain = fit_model(
-            recipe, model.schema, {1: source}, Table("target", source.rows), model.task
+        source = Table(
+            "source", as_rows(kept.rows), np.array([SOURCE]), as_rows(kept.y), as_rows(kept.weights)
         )
+        target = Table("target", source.rows, np.array([TARGET]))
+        recipe = Recipe(Auto(), None, None, 0, model.seed)
+        plain = fit_model(recipe, model.schema, roster, [source], target, model.task)
     return replace(plain, source_scalers=(scaler,), target_scaler=scaler)

@@ -4,9 +4,12 @@ from __future__ import annotations
 
 import numpy as np
 
+from dkalign.alignment.auto.fits import DefaultFit
 from dkalign.alignment.core.model import Model
 from dkalign.alignment.core.repeats import row_hashes
 from dkalign.alignment.core.tasks import Classification
+from dkalign.alignment.features.novelty import RARE
+from dkalign.alignment.trust.novelty import novelty_of
 from dkalign.blocks.passes import take
 from dkalign.blocks.rows import Rows
 from dkalign.linalg.arrays import Array, Block
@@ -16,23 +19,41 @@ from dkalign.linalg.scores import probabilities
 _POOL_ROWS = 8192
 _POOL_BYTES = 2**27
 _FEATURES = 64
+_NOVEL_SHARE = (0.2, 0.5)
 _PRIOR_PRECISION = 2.0
 _SOFTENING = 0.8  # On a shifted target the boundary may be some way from where it should be.
 
 
-def suggest(model: Model, rows: Rows, count: int) -> Array:
-    """Positions, best first, from a bounded pool. Copies and rows with labels come last."""
-    size = max(min(_POOL_ROWS, int(_POOL_BYTES / max(rows.row_bytes, 1))), 2 * count)
+def suggest(model: Model, rows: Rows, codes: Rows, count: int) -> Array:
+    """Positions, best first, from a bounded pool. Copies come last, and rows with labels never."""
+    known = len(model.memory.labelled_target or ()) if model.memory else 0
+    size = max(min(_POOL_ROWS, int(_POOL_BYTES / max(rows.row_bytes, 1))), 2 * count + known)
     positions = draw_indices(len(rows), size, model.seed, "suggest")
-    pool = take("rows", rows, positions)
-    scaled = model.target_scaler(pool)
-    features = _balanced_features(model.alignment.target(scaled))
+    pool, domains = take("rows", rows, positions), take("domains", codes, positions)
+    scaled = model.normalise(pool, domains)
+    features = _balanced_features(model.features(scaled, domains))
     repeated, labelled = _needless(model, pool)
     doubt = np.ones(len(positions))
     if isinstance(model.task, Classification) and model.head is not None:
-        chances = probabilities(model.head.target(scaled), _SOFTENING * model.head.sharpness)
+        chances = probabilities(model.scores(scaled, domains), _SOFTENING * model.head.sharpness)
         doubt = np.prod(np.partition(chances, -2, axis=1)[:, -2:], axis=1)
-    return positions[most_informative(features, doubt, labelled, repeated | labelled, count)]
+    picks = most_informative(features, doubt, labelled, repeated | labelled, count)
+    novel = _novel(model, scaled, domains, repeated | labelled, count)
+    picks = np.r_[novel, picks[~labelled[picks] & ~np.isin(picks, novel)]]
+    return positions[picks[:count]]
+
+
+def _novel(model: Model, rows: Block, codes: Array, needless: Array, count: int) -> Array:
+    """Rows from all over the part that is like no class, which a confident model would skip."""
+    state = model.alignment.statistics
+    if not isinstance(state, DefaultFit) or model.memory is None:
+        return np.empty(0, np.intp)
+    suspect = [code for code, fit in state.fits.items() if fit.verdict.get("novel_share")]
+    if not len(asked := np.flatnonzero(np.isin(codes, suspect) & ~needless)):
+        return asked
+    asked = asked[novelty_of(model)(rows[asked], codes[asked])[:, 0] > RARE]
+    places = int(np.ceil(count * np.clip(len(asked) / len(codes), *_NOVEL_SHARE)))
+    return asked[draw_indices(len(asked), places, model.seed, "novel")]
 
 
 def most_informative(
@@ -49,7 +70,7 @@ def most_informative(
     values, vectors = np.linalg.eigh(mattering.T @ mattering)
     root = vectors * np.sqrt(values.clip(0))
     spread = rooted @ np.linalg.inv(precision)
-    rank, picks = np.where(needless, -1.0, 1.0), []
+    rank, picks = np.where(known, -2.0, np.where(needless, -1.0, 1.0)), []
     for _ in range(min(count, len(features))):
         variances = np.einsum("ij,ij->i", spread, rooted)
         gains = np.square(spread @ root).sum(axis=1) / (1 + variances)

@@ -12,10 +12,12 @@ from dkalign.blocks.rows import Rows
 from dkalign.blocks.scratch import Scratch
 from dkalign.blocks.sources import as_rows
 from dkalign.errors import InputError, warn
+from dkalign.estimators.inputs import as_pandas, is_frame
 from dkalign.io.features import dates
 from dkalign.io.features.extracted import Extracted, Wanted
 from dkalign.io.features.labels import flag_key
 from dkalign.io.features.roles import Columns
+from dkalign.io.features.row_names import member_names
 from dkalign.io.formats.batches import Reading
 from dkalign.io.formats.column_names import Header, listed
 from dkalign.io.formats.numbers import spelled_number
@@ -57,6 +59,15 @@ class Featurizer:
             columns = self.columns.of_domain("source" if np.all(source) else "target")
             features = self.encode(extract_like(opened, columns, Wanted(ColumnOptions())), source)
             return collect("features", features) if isinstance(features, Rows) else features
+
+    def domain_names(self, rows: Any) -> Array | None:
+        """Each row's domain, if the model has a column for it and this data frame does too."""
+        if self.columns.by is None or not is_frame(rows):
+            return None
+        frame = as_pandas(rows)
+        if (at := Header(list(map(str, frame.columns)), "X").find(self.columns.by)) is None:
+            return None
+        return np.asarray(member_names(np.asarray(frame.iloc[:, at]), "by", self.columns.by, "X"))
 
 
 @record("io.array-encoding")

@@ -135,6 +135,9 @@ class Decoder:
     def other(self, node: Node) -> Any:
         raise ValueError(f"unknown entry {sorted(node)}")
 
+    def record(self, tag: str, values: dict[str, Any]) -> Any:
+        return _record(tag, values)
+
     def named(self, nodes: dict[str, Node]) -> dict[str, Any]:
         return {name: self.value(node) for name, node in nodes.items()}
 
@@ -147,7 +150,7 @@ class Decoder:
                 return flat.astype(dtype).reshape(shape)
             case {"csr": parts, "shape": shape}:
                 return _csr(self.value(parts), tuple(shape))
-        return _record(node["record"], self.named(node["fields"]))
+        return self.record(node["record"], self.named(node["fields"]))
 
 
 @cache

@@ -19,12 +19,15 @@ from dkalign.blocks.scratch import abandoned, stamp
 from dkalign.errors import InputError, reaching
 from dkalign.io.models.bundles import read_bundle, write_bundle
 from dkalign.io.models.codec import UnstorableError
-from dkalign.io.models.estimator_codec import ModelDecoder, ModelEncoder, description
+from dkalign.io.models.estimator_codec import (
+    FORMAT_VERSION,
+    ModelDecoder,
+    ModelEncoder,
+    description,
+)
 from dkalign.io.storage.atomic import atomic_output, check_output, discard, flush
 from dkalign.io.storage.locations import Location, absolute, entries, filesystem, is_url
 from dkalign.linalg.arrays import Array
-
-FORMAT_VERSION = 1
 
 _FITTED = ("state_", "encoding_", "_output", "_words")
 _GENERATION = "generation-"
@@ -123,7 +126,7 @@ def _current_generation(location: Location) -> str:
             f"{location} has format version {version}, which is newer than this dkalign "
             f"({dkalign.__version__}) can read. Upgrade dkalign."
         )
-    if version != FORMAT_VERSION:
+    if version not in (1, FORMAT_VERSION):
         raise _damaged(location, f"there is no format version {version!r}")
     if not re.fullmatch(rf"{_GENERATION}[\w-]+", str(generation)):
         raise _damaged(location, "zarr.json names no generation")

@@ -10,7 +10,8 @@ import numpy as np
 import scipy.linalg
 import scipy.sparse as sp
 
-from dkalign.alignment.auto.outcome import AutoState
+from dkalign.alignment.auto.fits import DefaultFit
+from dkalign.alignment.core.blends import Composed
 from dkalign.alignment.core.drift import comparison_kernel
 from dkalign.alignment.core.model import Model
 from dkalign.alignment.core.samples import Sample
@@ -75,7 +76,7 @@ class Evidence:
         self.model: Model = estimator.state_
         if (X is None) != (Xt is None):
             raise InputError("Pass both X and Xt, or neither to use the rows that the model keeps.")
-        if X is not None and len(self.model.source_ids) > 1:
+        if X is not None and len(self.model.roster.side(source=True)) > 1:
             raise InputError("This model has several sources, so X cannot stand for its source.")
         self.estimator, self._given = estimator, (X, Xt)
 
@@ -87,8 +88,9 @@ class Evidence:
         aligned = [move(rows) for move, rows in zip(model.alignment.sources, scaled, strict=True)]
         kernel = comparison_kernel(model, target) if model.schema.kind == "object" else None
         before = stack(scaled), model.source_scalers[0](target)
-        if isinstance(state := model.alignment.statistics, AutoState):
-            before = state.teacher.shared(before[0]), state.teacher.shared(before[1])
+        if isinstance(state := model.alignment.statistics, DefaultFit):
+            shared = Composed(state.source.view, state.source.fence)
+            before = shared(before[0]), shared(before[1])
         return {
             "Before": View.of(*before, kernel),
             "After": View.of(stack(aligned), model.alignment.target(model.target_scaler(target))),

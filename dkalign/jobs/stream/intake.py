@@ -12,13 +12,13 @@ from typing import Any
 
 from dkalign.blocks.engine import active_client
 from dkalign.errors import InputError, StorageError, is_full, option, warn
+from dkalign.io.models.estimator_codec import identity
 from dkalign.io.models.saving import fingerprint, load
 from dkalign.io.storage.locations import absolute
 from dkalign.io.storage.workspace import is_small
 from dkalign.jobs.cluster.preflight import check_cluster, check_paths
 from dkalign.jobs.stream.checkpoint.folder import OutputFolder
 from dkalign.jobs.stream.checkpoint.journal import Journal
-from dkalign.jobs.stream.checkpoint.pieces import digest_of_arrays
 from dkalign.jobs.stream.checkpoint.version1 import sampled_digest
 from dkalign.jobs.stream.deliveries import LONGEST_NAME, Delivery
 from dkalign.jobs.stream.gathering import size_of
@@ -44,7 +44,7 @@ def open_intake(model: Any, output: str, options: BatchOptions) -> Iterator[Inta
     else:
         raise InputError("model must be a fitted dkalign estimator, or the path of a saved one.")
     options.check(frozen)
-    settings = {**origin, "arrays": digest_of_arrays(frozen), "options": options.fixed}
+    settings = {**origin, "arrays": identity(frozen.state_), "options": options.fixed}
     with Journal.opened(OutputFolder(output), frozen, settings) as journal:
         yield Intake(journal, Steps(frozen, options))
 

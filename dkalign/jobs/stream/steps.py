@@ -13,8 +13,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from dkalign.alignment.auto.estimate import estimate_for
 from dkalign.alignment.core.drift import NoReferenceError
+from dkalign.alignment.trust.expected import estimate_for
 from dkalign.blocks.engine import locally
 from dkalign.blocks.passes import Reduction, run, take
 from dkalign.blocks.rows import Rows
@@ -170,7 +170,7 @@ def _drift(model: Any, rows: Any) -> Entry:
 def _estimate(model: Any, rows: Any) -> Entry:
     """How well the model expects to do on a batch, from a few of its rows."""
     state = model.state_
-    if not rows.shape[0] or "expected_range" not in state.alignment.facts.get("verdict", {}):
+    if not rows.shape[0] or state.alignment.facts["method"] != "auto":
         return {}
     sample = _taken(rows, draw_indices(rows.shape[0], _ESTIMATE_ROWS, state.seed, "estimate"))
     data = read_like(state.schema, sample, "batch", type(model).__name__)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import copy
-import hashlib
 import io
 import json
 import zipfile
@@ -11,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from dkalign.io.models.estimator_codec import ModelDecoder, ModelEncoder
+from dkalign.io.models.estimator_codec import ModelDecoder, ModelEncoder, digest
 from dkalign.io.storage.locations import entries
 from dkalign.jobs.stream.checkpoint import objects
 from dkalign.jobs.stream.scores import ScoreTally
@@ -86,7 +85,7 @@ class Pieces:
         places, members, stored = [], {}, set(self.manifest["arrays"])
         for number, array in enumerate(encoder.arrays):
             if share and array.nbytes >= _SHARED_BYTES:
-                places.append(f"array-{_digest([array])[:32]}")
+                places.append(f"array-{digest([array])[:32]}")
                 if places[-1] not in stored:
                     self._write_piece(places[-1], {"array": array})
             else:
@@ -122,21 +121,6 @@ class Pieces:
 
     def _location(self, name: str) -> str:
         return f"{self._folder}/{name}.npz"
-
-
-def digest_of_arrays(model: Any) -> str:
-    """The same for a model in memory, for one fitted again alike, and for its saved copy."""
-    encoder = ModelEncoder()
-    encoder.document(model.state_)
-    return _digest(encoder.arrays)
-
-
-def _digest(arrays: list[Array]) -> str:
-    digest = hashlib.sha256()
-    for array in arrays:
-        digest.update(array.dtype.str.encode())
-        digest.update(array.data)
-    return digest.hexdigest()
 
 
 def _model_pieces(manifest: Manifest) -> set[str]:

@@ -46,7 +46,7 @@ class TrainedRows:
                 )
             if copies:
                 source = np.concatenate([row_hashes(each.rows) for each in memory.sources])
-        share = len(source) / sum(model.source_rows)
+        share = len(source) / model.source_rows
         return cls(target, positions, source, share, model.schema.dtype)
 
     def find(self, rows: Block, positions: Array) -> tuple[Array, Array]:

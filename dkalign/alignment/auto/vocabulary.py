@@ -13,7 +13,8 @@ import numpy as np
 from scipy.linalg import lapack
 
 from dkalign.alignment.auto.shift import Shift
-from dkalign.alignment.core.blends import Blend, blend
+from dkalign.alignment.core.blends import blend
+from dkalign.alignment.core.problem import Domain
 from dkalign.alignment.core.projection import InputBasis, Projection, RowMap, picked
 from dkalign.alignment.learners.wide_ridge import MAX_WEIGHTS, solve_by_passes
 from dkalign.blocks.forecast import expecting
@@ -24,32 +25,39 @@ from dkalign.linalg.scores import probabilities
 from dkalign.linalg.tiles import own_products
 
 _PASSES = 5
+_ROUNDS = 6
+_PENALTY = 0.5
+_MEMORY = 0.3  # How much what the source has shown of a word adds to its penalty.
+_SOFTNESS = 0.5
+_LABEL_NOISE = 0.2  # Of a given label, where that of the model's own is 1.
 
 
-def with_own_words(shift: Shift, model: Blend, scores: Array) -> tuple[Blend, Array]:
-    """The model with the target's words added, and its scores for the sample."""
+def with_own_words(
+    shift: Shift, model: RowMap, scores: Array, whole: Domain | None
+) -> tuple[RowMap, Array]:
+    """The model with the target's words added, and its scores. A fit has the `whole` target."""
     words, held_out = _from_sample(shift, scores)
-    if shift.whole_target and len(shift.whole_target) > 2 * shift.tuning.fit_rows:
-        words = _from_all_rows(shift, model, words, held_out)
-    return blend([(model, 1.0), (words, 1.0)]), scores + words(shift.target.rows)
+    if whole is not None and len(whole) > 2 * len(shift):
+        words = _from_all_rows(shift, whole, model, words, held_out)
+    return blend([(model, 1.0), (words, 1.0)]), scores + words(shift.rows)
 
 
 def _from_sample(shift: Shift, first: Array) -> tuple[Projection, Array]:
     """What to add to the `first` scores, and each row's sum had the row been left out."""
-    target, unit = shift.target, shift.teacher.members["linear"].factor
-    columns = occupied_columns(target.rows)
-    basis = InputBasis(target.rows.shape[1], columns=columns)
-    rows, freedom = basis.selected(target.rows), 1 / _penalties(shift, columns)
+    unit = shift.source.model.members["linear"].factor
+    columns = occupied_columns(shift.rows)
+    basis = InputBasis(shift.rows.shape[1], columns=columns)
+    rows, freedom = basis.selected(shift.rows), 1 / _penalties(shift, columns)
     scaled = with_values(rows, rows.data * np.sqrt(freedom, dtype=rows.dtype)[rows.indices])
     noise = np.ones(len(first))
-    if target.known is not None:
-        noise[-len(target.known) :] = shift.tuning.label_noise
+    if shift.known is not None:
+        noise[-len(shift.known) :] = _LABEL_NOISE
     inverse = _inverse(own_products(scaled), noise)
     scores = first
-    for _ in range(shift.tuning.word_rounds):
-        labels = probabilities(scores, _sharpness(shift, scores))
-        if target.known is not None:
-            labels[-len(target.known) :] = target.known
+    for _ in range(_ROUNDS):
+        labels = probabilities(scores, _sharpness(scores))
+        if shift.known is not None:
+            labels[-len(shift.known) :] = shift.known
         misses = labels * unit - first
         misses -= misses.mean(axis=0)
         dual = inverse @ misses.astype(np.float32)
@@ -58,15 +66,16 @@ def _from_sample(shift: Shift, first: Array) -> tuple[Projection, Array]:
     return Projection(basis, weights, -(rows @ weights).mean(axis=0, dtype=np.float64)), scores
 
 
-def _from_all_rows(shift: Shift, plain: RowMap, words: Projection, scores: Array) -> Projection:
+def _from_all_rows(
+    shift: Shift, domain: Domain, plain: RowMap, words: Projection, scores: Array
+) -> Projection:
     """One more round over every target row, taught by `plain` plus the sample's `words`."""
-    domain = shift.whole_target
-    assert domain is not None and domain.columns is not None
+    assert domain.columns is not None
     count = min(int(np.count_nonzero(domain.columns.scatter)), MAX_WEIGHTS // words.width)
     columns = np.sort(np.argsort(-domain.columns.scatter, kind="stable")[:count])
     basis = InputBasis(domain.rows.tail[0], columns=columns)
     mean, dtype = domain.columns.mean[columns], domain.rows.dtype
-    unit, sharpness = shift.teacher.members["linear"].factor, _sharpness(shift, scores)
+    unit, sharpness = shift.source.model.members["linear"].factor, _sharpness(scores)
 
     def summed(function: partial[Array], rows: Rows) -> Array:
         return np.asarray(run("all columns", Reduction(function, add, rows))[0])
@@ -107,13 +116,13 @@ def _scatter_times(weights: Array, offset: Array, _: int, rows: Block) -> Array:
 
 
 def _penalties(shift: Shift, columns: Array) -> Array:
-    tuning, variances = shift.tuning, shift.source.column_moments().covariance
-    shown = shift.teacher.rows * variances[columns]
-    return np.asarray(tuning.word_penalty * (variances.sum() + tuning.word_memory * shown))
+    variances = shift.source.columns.variance
+    shown = shift.source.model.held_out["rows"] * variances[columns]
+    return np.asarray(_PENALTY * (variances.sum() + _MEMORY * shown))
 
 
-def _sharpness(shift: Shift, scores: Array) -> float:
-    return 1 / (shift.tuning.word_softness * float(scores.std(axis=0).mean()) or 1.0)
+def _sharpness(scores: Array) -> float:
+    return 1 / (_SOFTNESS * float(scores.std(axis=0).mean()) or 1.0)
 
 
 def _inverse(gram: Array, noise: Array | float = 1.0) -> Array:

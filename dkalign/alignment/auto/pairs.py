@@ -1,0 +1,51 @@
+"""Transfer standards: samples that both domains measured show the shift itself, with no label."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+
+import numpy as np
+from scipy.special import softmax
+
+from dkalign.alignment.auto import frames
+from dkalign.alignment.auto.candidates import Candidate
+from dkalign.alignment.auto.shift import Framed, Shift
+from dkalign.linalg.arrays import Array, Block
+
+# How many numbers a column each candidate takes from the standards themselves.
+_FITTED = {"paired centring": 1, "paired scaling": 2}
+_FEWEST_TO_SCALE = 8
+_DOUBT = 0.05  # The least weight that any candidate starts with.
+
+
+def paired_candidates(shift: Shift, source: Block, target: Block) -> dict[str, Candidate]:
+    """Unlike the others, these do not assume that the two domains hold like samples."""
+    if shift.is_sparse:
+        return {}
+    there, here = (
+        frames.Columns(e.mean(axis=0, dtype=float), e.var(axis=0, dtype=float))
+        for e in (source, target)
+    )
+    moves = {"paired centring": frames.centring}
+    moves |= {"paired scaling": frames.rescaling} if len(source) >= _FEWEST_TO_SCALE else {}
+    sentence = f"Moved the target by what {len(source):,} pairs of standards show"
+    return {
+        n: Candidate(sentence, Framed(shift, move(there, here, shift.fence)))
+        for n, move in moves.items()
+    }
+
+
+def reweighed_by_pairs(
+    candidates: Mapping[str, Candidate], first: Array, source: Block, target: Block
+) -> Array:
+    """By how alike the scores of each standard's two measurements become."""
+    count, logits = source.shape[0], []
+    priors = np.r_[first, np.ones(len(candidates) - len(first))] + _DOUBT
+    for name, each in candidates.items():
+        learners = each.framed.model.second
+        misses = learners(each.framed.placement(target)) + each.offset - learners(source)
+        # What was fitted to the standards would miss a further one by more.
+        fitted = _FITTED.get(name, 0)
+        error = np.mean(misses**2) * (count + fitted) / max(count - fitted, 1)
+        logits.append(-count / 2 * np.log(error + 1e-6))
+    return softmax(np.log(priors) + logits)

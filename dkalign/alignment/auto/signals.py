@@ -1,0 +1,150 @@
+"""Numbers about a target and about a candidate's scores for it, for which no label is needed."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from dkalign.alignment.auto.candidates import UNMOVED, Candidate
+from dkalign.alignment.auto.shift import Framed, Shift, ramp
+from dkalign.linalg.arrays import Array, squared_norms
+from dkalign.linalg.scores import hard_labels, margins, probabilities
+
+_ONE_CLASS = 0.1  # Labels with less entropy have no agreement to show.
+_METRIC_ROWS = 256
+_METRIC_RIDGE = 1e-6
+
+
+def of_target(shift: Shift) -> dict[str, float]:
+    """What holds whatever the candidate. These say how much the others count."""
+    source, unmoved = shift.source, shift.unmoved
+    varies = source.columns.variance > 0
+    graded = source.columns.same_levels(shift.columns)[varies].mean() if varies.any() else 0
+    signals = {
+        "far": ramp(unmoved.distance, 0, 3) ** 2,
+        "graded": float(graded),
+        "sparse": float(shift.is_sparse),
+        "few rows": max(float(np.log(500 / len(shift))), 0.0),
+    }
+    if not source.coding.has_classes:
+        return signals | _odd_direction(shift)
+    return signals | {
+        "clean": ramp(source.model.held_out["purity"], 0.5, 0.85),
+        "explained": unmoved.mixture.explained,
+        "only shares": unmoved.mixture.explained**4,
+        "margin lost": margin_lost(unmoved),
+        "unmoved cut": min(cut(shift, hard_labels(unmoved.scores)) / 0.15, 1),
+    }
+
+
+def of_candidate(name: str, candidate: Candidate) -> dict[str, float]:
+    framed, shift = candidate.framed, candidate.framed.shift
+    rows, home = shift.measured, shift.source.model.held_out
+    change = squared_norms(framed.rows[rows] - shift.unmoved.rows[rows]).mean()
+    signals = {
+        name: 1.0,
+        "moves": float(name not in UNMOVED),
+        "move": float(np.sqrt(np.log1p(2 * change / shift.source.unit))),
+        "mismatch": float(np.log1p(framed.mixture.left / 3)),
+        "sources' gain": home["gains"].get({"transport": "scaling"}.get(name, name), 0.0),
+    }
+    if shift.source.coding.has_classes:
+        return signals | of_scores(framed, candidate.scores)
+    return signals | {"level": level(shift, candidate.scores)}
+
+
+def level(shift: Shift, outputs: Array) -> float:
+    """How far the mean output lies from the source's, in deviations."""
+    gaps = outputs.mean(axis=0) - shift.source.model.held_out["mean"]
+    return min(float(np.abs(gaps).mean()), 3.0)
+
+
+def of_scores(framed: Framed, scores: Array) -> dict[str, float]:
+    """Of the classes that these scores give, which may be the frame's own or refined ones."""
+    shift, source = framed.shift, framed.shift.source
+    labels = hard_labels(scores)
+    found, some = labels.mean(axis=0), labels[shift.measured]
+    chances = probabilities(framed.scores, source.sharpness)
+    return {
+        "support": float(np.sum(chances * labels) / len(labels)),
+        "nearest agree": float(
+            np.sum(source.labels[framed.nearest[1]].mean(axis=1) * some) / len(some)
+        ),
+        "neighbours agree": float(np.sum(labels * (shift.graph.walk @ labels)) / len(labels)),
+        "cut": cut(shift, labels),
+        "log cut": float(np.log(1.03 - np.clip(shift.graph.agreement(labels), 0, 1))),
+        "entropy": _entropy(found),
+        "shares moved": float(np.abs(found - source.priors).sum() / 2),
+        "frame's margin lost": margin_lost(framed),
+        "frame's cut": min(cut(shift, hard_labels(framed.scores)) / 0.15, 1),
+        **_class_pattern(shift, some),
+    }
+
+
+def margin_lost(framed: Framed) -> float:
+    """From 0, where the learners separate the best two classes as widely as at home, to 1."""
+    kept = margins(framed.scores).mean() / (framed.shift.source.model.held_out["margin"] or 1)
+    return float(np.clip(-np.log(kept + 1e-3), 0, 1))
+
+
+def cut(shift: Shift, labels: Array) -> float:
+    """How much less often neighbours get the same class than in the source, by Cohen's kappa."""
+    if _entropy(labels.mean(axis=0)) < _ONE_CLASS:
+        return 0.0
+    lost = shift.source.model.held_out["agreement"] - shift.graph.agreement(labels)
+    return float(np.clip(lost, 0, 0.5))
+
+
+def _entropy(shares: Array) -> float:
+    return float(-shares @ np.log(shares + 1e-9) / np.log(len(shares)))
+
+
+def _class_pattern(shift: Shift, labels: Array) -> dict[str, float]:
+    """Whether the classes' means lie to each other as the source's do, and how near to those.
+
+    For weights a and b that add up to zero, ⟨Σ a x, Σ b x⟩ is -½ aᵀ D b in squared distances D.
+    """
+    source, shares = shift.source, labels.mean(axis=0)
+    ours, theirs = labels / np.maximum(labels.sum(axis=0), 1), source.class_rows
+    own, cross = (
+        ours.T @ shift.unmoved.own_distances @ ours,
+        ours.T @ shift.unmoved.distances @ theirs,
+    )
+    home = source.class_distances
+
+    def product(distances: Array, weights: Array) -> float:
+        return float(weights @ distances @ weights - weights @ distances.diagonal()) / 2
+
+    between = product(home, source.priors) or 1.0
+    sizes = [max(product(each, shares), 0) + between / 10 for each in (own, home)]
+    gap = max(shares @ (cross - own / 2 - home / 2).diagonal(), 0)
+    return {
+        "pattern": (product(cross, shares) + between / 10)
+        / float(np.sqrt(sizes[0] * sizes[1]) or 1),
+        "class gap": float(np.log(0.1 + gap / abs(between))),
+    }
+
+
+def _odd_direction(shift: Shift) -> dict[str, float]:
+    """How far the mean has moved, in directions in which the source hardly varies.
+
+    Real differences move along the source's own variation, and an instrument's offset does not.
+    """
+    if shift.is_sparse:
+        return {}
+    rows = np.asarray(
+        shift.source.sample.rows[:: len(shift.source.sample) // _METRIC_ROWS + 1], float
+    )
+    _, sizes, axes = np.linalg.svd((rows - rows.mean(axis=0)) / np.sqrt(len(rows)), False)
+    ridge = _METRIC_RIDGE * np.sum(sizes**2) or 1.0
+
+    def length(vectors: Array) -> float:
+        along = np.square(vectors @ axes.T)
+        across = np.maximum(np.square(vectors).sum(axis=1) - along.sum(axis=1), 0)
+        return float(np.mean(along @ (1 / (sizes**2 + ridge)) + across / ridge)) + 1e-9
+
+    measured = ~shift.source.columns.same_levels(shift.columns)
+    gap = length(((shift.columns.mean - shift.source.columns.mean) * measured)[None])
+    scaled = shift.rescaled.rows[shift.measured]
+    own = length(scaled - scaled.mean(axis=0))
+    odd = float(np.clip(np.log10(gap / own), -1, 2))
+    return {"odd": odd, "very odd": max(odd, 0.0)}

@@ -1,0 +1,133 @@
+"""Choose the view, move the sources into one frame, and train the learners there."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
+from dataclasses import replace
+from functools import partial
+from typing import TYPE_CHECKING
+
+import numpy as np
+import scipy.sparse as sp
+
+from dkalign.alignment.auto.evidence import Evidence, left_out_sources
+from dkalign.alignment.auto.source import SourceModel, held_out_figures
+from dkalign.alignment.auto.views import VIEWS, Inputs, View, chosen_view
+from dkalign.alignment.core.problem import Facts, Problem
+from dkalign.alignment.core.projection import InputBasis, Projection, RowMap
+from dkalign.alignment.core.repeats import RowKeys
+from dkalign.alignment.core.samples import Sample
+from dkalign.alignment.learners.ensemble import (
+    continued,
+    weigh,
+)
+from dkalign.alignment.learners.growing.ladder import growing
+from dkalign.alignment.learners.lesson import Coding, Learner, Lesson
+from dkalign.alignment.learners.linear import linear
+from dkalign.alignment.learners.logistic import logistic
+from dkalign.alignment.learners.own import own
+from dkalign.alignment.learners.rbf import rbf
+from dkalign.alignment.learners.trees import trees
+from dkalign.blocks.forecast import expecting
+from dkalign.blocks.keeping import stored_if_room
+from dkalign.blocks.rows import Rows, kind_of
+
+if TYPE_CHECKING:
+    from dkalign.alignment.auto.method import Auto
+
+LEARNERS: dict[str, Learner] = {
+    "linear": linear,
+    "logistic": logistic,
+    "trees": trees,
+    "growing": growing,
+}
+"""Beside "rbf", which is always fitted."""
+_EVENNESS = 0.5  # A table's learners fail differently, so their weights are drawn to equal ones.
+
+
+def learn_source(problem: Problem, settings: Auto) -> tuple[SourceModel, Sample, Facts]:
+    """Also gives the source's sample in the frame, and what there is to tell of the fit."""
+    assert problem.task is not None
+    source = problem.sources[0].numbered_sample
+    target = problem.target.sample if problem.has_target else replace(source, labels=None)
+    keys = RowKeys.between(source.rows, target.rows)
+    source, target = keys.merged(source), keys.distinct(target)
+    coding = Coding.of(problem.task, source)
+    strays = settings.shift != "instrument" and problem.pairs is None
+    # The user's estimator expects the user's columns.
+    free = settings.estimator is None
+    names = [name for name in VIEWS if name not in settings.without and (free or name != "axes")]
+    name, view = chosen_view(Inputs(coding, source, target, problem.seed, strays), names, free)
+    with _in_frame(problem, source, coding, view, name == "axes", settings.shift) as framed:
+        rows, sample, evidence = framed
+        # Wide sparse rows are not moved, so the survey's moments still hold.
+        unmoved = view.placement.shift is None and not view.steps
+        lesson = Lesson(
+            coding,
+            ((0, [rows, *problem.sources[0].labels_and_weights]),),
+            keys.merged(sample),
+            keys,
+            view.is_table,
+            problem.seed,
+            settings.landmarks,
+            columns=problem.sources[0].columns if unmoved else None,
+        )
+        with expecting("moments", "repeated rows", *lesson.likely_passes):
+            lesson.learnt["rbf"], features, facts = rbf(lesson, target.mapped(view))
+            for learner, learn in _learners(settings, name, view).items():
+                if found := learn(lesson):
+                    lesson.learnt[learner] = found
+    if name == "axes":  # They hold the target's own variation too, and cost nothing more.
+        width = sample.rows.shape[1]
+        features = Projection(InputBasis(width), np.eye(width), np.zeros(width))
+    model = _averaged(lesson, view, features, evidence, settings.without)
+    return model, lesson.sample, facts | {"view": view.sentence}
+
+
+@contextmanager
+def _in_frame(
+    problem: Problem, sample: Sample, coding: Coding, view: View, costly: bool, shift: str | None
+) -> Iterator[tuple[Rows, Sample, Evidence]]:
+    """All of the sources' rows, and the sample, as the learners are to see them."""
+    (domain,), fence, row = problem.sources, view.placement.fence(), view(sample.rows[:1])
+    layout = {"tail": row.shape[1:], "kind": kind_of(row)}
+    rows = domain.rows if sp.issparse(row) else domain.rows.weighing(row.nbytes)
+    viewed, sample = rows.map(view.unclipped, **layout), sample.mapped(view.unclipped)
+    with stored_if_room("axes", viewed) if costly else nullcontext(viewed) as viewed:
+        source, count = (
+            replace(domain, rows=viewed, labelled=sample),
+            len(problem.roster.side(True)),
+        )
+        evidence = left_out_sources(source, count, coding, fence, shift, problem.seed)
+        if (moves := evidence.moves) is not None:
+            rows = viewed.map_paired(moves, domain.row_codes).map(fence)
+            sample = replace(sample, rows=moves(sample.rows, sample.codes))
+        else:
+            rows = viewed.map(fence) if costly else rows.map(view, **layout)
+        yield rows, sample.mapped(fence), evidence
+
+
+def _learners(settings: Auto, name: str, view: View) -> dict[str, Learner]:
+    # Classes do not follow single axes, so there trees would only cost.
+    left_out = (*settings.without, *["trees"] * (name == "axes"))
+    learners = {key: each for key, each in LEARNERS.items() if key not in left_out}
+    if settings.estimator is not None:
+        learners["own"] = partial(own, settings.estimator, view.placement.inverse())
+    return learners
+
+
+def _averaged(
+    lesson: Lesson, view: View, features: RowMap, evidence: Evidence, without: tuple[str, ...]
+) -> SourceModel:
+    coding, fence = lesson.coding, view.placement.fence()
+    learnt = {name: e for name, e in lesson.learnt.items() if name not in without} or lesson.learnt
+    if not coding.has_classes and fence.shift is not None:
+        learnt = continued(learnt, lesson.sample.rows)
+    members, scores = weigh(lesson, learnt, _EVENNESS * view.is_table)
+    model = SourceModel(
+        coding, view.unclipped, fence, members, features, view.is_table, {}, evidence.moves
+    )
+    figures = held_out_figures(model, lesson.judged, scores, evidence)
+    figures["rows"] = float(coding.weights(lesson.sample).sum() / lesson.row_weight)
+    return replace(model, held_out=figures)

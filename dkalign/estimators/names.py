@@ -1,0 +1,198 @@
+"""Read the argument that names each row's domain, and turn the names into a model's codes."""
+
+from __future__ import annotations
+
+from collections import Counter
+from dataclasses import dataclass
+from functools import partial
+from numbers import Integral
+from operator import add
+from typing import Any
+
+import numpy as np
+
+from dkalign.alignment.domains.roster import MAX_DOMAINS, SOURCE, TARGET, TOO_MANY, Roster
+from dkalign.blocks.passes import Reduction, collect, run
+from dkalign.blocks.rows import Rows
+from dkalign.blocks.sources import as_rows, is_lazy
+from dkalign.errors import InputError, warn
+from dkalign.linalg.arrays import Array
+
+ONLY_SOURCE = 1
+"""The id of a source that came without a name, as skada numbers it."""
+_HELD_ROWS = 2**23  # So many rows' codes are kept, so that no later pass reads their names.
+
+
+@dataclass(frozen=True)
+class Names:
+    """The `distinct` names in order, their `counts`, and each row's position among them."""
+
+    distinct: list[Any]
+    counts: Array
+    positions: Array | Rows
+
+    def spread(self, values: Array) -> Array | Rows:
+        """For each row, its name's entry in `values`."""
+        if isinstance(self.positions, Rows):
+            return self.positions.map(values.take, dtype=values.dtype)
+        return values[self.positions]
+
+    @property
+    def in_memory(self) -> Array:
+        positions = self.positions
+        return collect("domains", positions) if isinstance(positions, Rows) else positions
+
+    @property
+    def negative(self) -> Array:
+        """For each distinct name, whether it is skada's mark of a target."""
+        return np.array(list(map(_is_negative, self.distinct)), bool)
+
+    def only(self, rows: Array) -> Names:
+        used, positions, counts = np.unique(self.in_memory[rows], False, True, True)
+        return Names([self.distinct[at] for at in used], counts, positions.astype(np.int32))
+
+
+def read_names(value: Any, argument: str, n_rows: int) -> Names:
+    """One name for each row, or one for them all."""
+    if isinstance(value, str | Integral):
+        value = np.full(n_rows, value, object)
+    if hasattr(value, "to_dask_array"):
+        value = value.to_dask_array(lengths=True)
+    values = as_rows(value) if is_lazy(value) else np.asarray(value, _dtype_for(value))
+    if values.shape != (n_rows,):
+        raise InputError(
+            f"{argument} must hold one name or number for each of the {n_rows:,} rows, but it "
+            f"has shape {values.shape}."
+        )
+    if isinstance(values, Rows):
+        (counts,) = run("domains", Reduction(partial(_counted, argument), _merged, values))
+    else:
+        counts = _counted(argument, 0, values)
+    # Text and numbers that are spelled alike are one name.
+    spelled = {str(name): name for name in counts}
+    distinct = sorted(spelled.values(), key=lambda name: (isinstance(name, str), name))
+    place = {str(name): at for at, name in enumerate(distinct)}
+    totals = np.bincount([place[str(name)] for name in counts], list(counts.values()))
+    locate = partial(_positions, place)
+    if not isinstance(values, Rows):
+        return Names(distinct, totals.astype(np.int64), locate(values))
+    positions = values.map(locate, dtype=np.int32, kind="dense")
+    held = collect("domains", positions) if n_rows <= _HELD_ROWS else positions
+    return Names(distinct, totals.astype(np.int64), held)
+
+
+def row_codes(roster: Roster, n_rows: int, domain: Any, sample_domain: Any) -> int | Array | Rows:
+    """One code for all rows, or one for each. A name on both sides means the target."""
+    side = domain if isinstance(domain, str) and domain in ("source", "target") else None
+    if sample_domain is None:
+        return _only_code(roster, domain, side)
+    if domain is not None and side is None:
+        raise InputError('Beside sample_domain, domain can only be "source" or "target".')
+    names = read_names(sample_domain, "sample_domain", n_rows)
+    codes = [_found(roster, name, side) for name in names.distinct]
+    if unknown := [name for name, code in zip(names.distinct, codes, strict=True) if code is None]:
+        if side == "source":
+            raise _not_seen(roster, unknown[0])
+        warn(
+            f"The model has no map for {_listed(unknown)}, so those rows get the pooled target's, "
+            "which may not suit them. To fit their own, adapt the model to them "
+            "(`adapt` with sample_domain, or `dkalign predict --adapt`)."
+        )
+    return names.spread(np.array([TARGET if code is None else code for code in codes], np.int32))
+
+
+def enrolled_targets(roster: Roster, names: Names) -> tuple[Roster, Array]:
+    """For `adapt`. skada's -1 is the target that was fitted without a name."""
+    unnamed = roster.names[TARGET] is None and roster.find(-1, False) is None
+    given = [None if unnamed and name == -1 else name for name in names.distinct]
+    return roster.enrolled(given, names.counts, source=False)
+
+
+def _only_code(roster: Roster, domain: Any, side: str | None) -> int:
+    if side == "source" and len(sources := roster.side(source=True)) > 1:
+        raise InputError(
+            "There are several sources, so domain must be one of their ids: "
+            f"[{_listed([roster.name(code) for code in sources])}]."
+        )
+    if domain is None and not roster.rows[TARGET]:
+        warn(
+            "The model has a map for each of several targets, but these rows do not say which "
+            "they come from, so they get the pooled target's. Pass sample_domain."
+        )
+    if domain is None or side:
+        return SOURCE if side == "source" else TARGET
+    if isinstance(domain, bool) or not isinstance(domain, str | Integral):
+        raise InputError(f'domain must be "target", "source" or a domain\'s name, not {domain!r}.')
+    if (code := _found(roster, domain, None)) is None and not _is_negative(domain):
+        raise _not_seen(roster, domain)
+    return TARGET if code is None else code
+
+
+def _found(roster: Roster, name: Any, side: str | None) -> int | None:
+    for source in (side == "source",) if side else (False, True):
+        if (code := roster.find(name, source)) is not None:
+            return code
+    if _is_negative(name):
+        return TARGET if roster.rows[TARGET] and side != "source" else None
+    unnamed = roster.names[SOURCE] is None and roster.rows[SOURCE]
+    return SOURCE if unnamed and (side == "source" or (name == ONLY_SOURCE and not side)) else None
+
+
+def _not_seen(roster: Roster, name: Any) -> InputError:
+    known = _listed([each for each in roster.names if each is not None] or [ONLY_SOURCE])
+    return InputError(
+        f'Source {name!r} was not seen in fit. The domain must be "target", "source" or one of '
+        f"{known}."
+    )
+
+
+def _listed(names: list[Any]) -> str:
+    return ", ".join(map(repr, names[:8])) + f" and {len(names) - 8:,} more" * (len(names) > 8)
+
+
+def _is_negative(name: Any) -> bool:
+    return not isinstance(name, str) and name < 0
+
+
+def _dtype_for(value: Any) -> Any:
+    """NumPy would spell a list's numbers, None and NaN out beside its text."""
+    return object if isinstance(value, list | tuple) else None
+
+
+def _factorised(values: Array) -> tuple[Array, list[Any]]:
+    import pandas as pd
+
+    codes, found = pd.factorize(values.astype(object) if values.dtype.kind in "UT" else values)
+    return codes, list(map(_plain, found.tolist()))
+
+
+def _plain(name: Any) -> Any:
+    name = name.item() if isinstance(name, np.number | np.bool_) else name
+    if isinstance(name, float) and name.is_integer():
+        return int(name)
+    return name if isinstance(name, int | float) else str(name)
+
+
+def _counted(argument: str, start: int, values: Array) -> Counter[Any]:
+    codes, found = _factorised(values)
+    blank = [at for at, name in enumerate(found) if isinstance(name, str) and not name.strip()]
+    if (empty := np.isin(codes, [-1, *blank])).any():
+        raise InputError(
+            f"{argument} has no name at row {start + empty.argmax()}, counting from 0. Give every "
+            "row its domain's name, or drop those that have none."
+        )
+    counts: Counter[Any] = Counter()
+    for name, count in zip(found, np.bincount(codes).tolist(), strict=True):
+        counts[name] += count
+    return _merged(counts, Counter())
+
+
+def _merged(first: Counter[Any], second: Counter[Any]) -> Counter[Any]:
+    if len(counts := add(first, second)) > 2 * MAX_DOMAINS:
+        raise InputError(TOO_MANY)
+    return counts
+
+
+def _positions(place: dict[str, int], values: Array) -> Array:
+    codes, found = _factorised(values)
+    return np.array([place[str(name)] for name in found], np.int32)[codes]
