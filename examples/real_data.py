@@ -11,15 +11,17 @@ Rows are float64, or CSR for Reuters and 20 Newsgroups, and are already preproce
 
 import itertools
 import os
+import tempfile
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache, partial
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import zarr
 from scipy import ndimage, sparse
-from sklearn.preprocessing import normalize, scale
+from sklearn.preprocessing import StandardScaler, normalize, scale
 
 TABLES = ("income", "heart", "electricity", "bikes", "housing")
 Matrix = np.ndarray | sparse.csr_array
@@ -65,6 +67,66 @@ def natural_tasks(data_set: str) -> Iterator[Task]:
         y, truth = (frame.pop("label").to_numpy() for frame in (X, Xt))
         name = "->".join(path.name.split(".")[0] for path in pair)
         yield Task(name, X, y, Xt, truth, data_set in ("bikes", "housing"))
+
+
+def picture_tasks() -> Iterator[Task]:
+    """Every ordered pair of pacs, by DINOv2's features. They are kept in the temporary folder."""
+    from dkalign.jobs.convert import ConvertJob
+
+    domains = {}
+    for folder in sorted((data_folder() / "natural" / "pacs").iterdir()):
+        store = Path(tempfile.gettempdir(), "dkalign-pacs", f"{folder.name}.zarr")
+        if not store.exists():
+            ConvertJob(str(folder), str(store), encoder="facebook/dinov2-small").run()
+        group = zarr.open_group(store, mode="r")
+        domains[folder.name] = group["X"][...], np.array(group["y"][...].tolist())
+    for source, target in itertools.permutations(domains, 2):
+        yield Task(f"{source}->{target}", *domains[source], *domains[target])
+
+
+def raw_tasks(data_set: str) -> Iterator[Task]:
+    """The rows of "surf" or "gas" with no preprocessing, or "digits" resized without cropping."""
+    if data_set == "digits":
+        (X, y), (Xt, yt) = map(_dense, ("digits_large/mnist_28x28", "digits_large/usps_16x16"))
+        small = ndimage.zoom(X[:4000].reshape(-1, 28, 28), (1, 4 / 7, 4 / 7), order=1).reshape(
+            -1, 256
+        )
+        yield Task("unit rows", normalize(small), y[:4000], normalize(Xt), yt)
+        yield Task("pixels", small / 255, y[:4000], Xt / 2000, yt)
+        return
+    folder = data_folder() / {"surf": "office_caltech_surf", "gas": "gas_drift"}[data_set]
+    first, *others = (f"{folder.name}/{path.stem}" for path in sorted(folder.glob("*.npz")))
+    yield from (Task(other, *_dense(first), *_dense(other)) for other in others)
+
+
+def with_unit_rows(task: Task) -> Task:
+    return replace(task, X=normalize(task.X), Xt=normalize(task.Xt))
+
+
+def with_zscores(task: Task) -> Task:
+    """By the source's moments."""
+    scaler = StandardScaler().fit(task.X)
+    return replace(task, X=scaler.transform(task.X), Xt=scaler.transform(task.Xt))
+
+
+def with_idle_columns(task: Task) -> Task:
+    """A fifth more columns of loud noise, and as many that hardly vary in the source."""
+    random, count = np.random.default_rng(0), max(task.X.shape[1] // 5, 2)
+    size = np.median(task.X.std(axis=0)) or task.X.std()
+
+    def widened(rows: np.ndarray, faint: float) -> np.ndarray:
+        noise = random.normal(0, size, (2, len(rows), count))
+        return np.c_[rows, 3 * noise[0], faint * noise[1]].astype(np.result_type(rows, "f4"))
+
+    return replace(task, X=widened(task.X, 1e-3), Xt=widened(task.Xt, 0.3))
+
+
+def in_memory(rows: object) -> Matrix:
+    """What `read_domains` gave, which is lazy if it is large."""
+    from dkalign.blocks.passes import collect
+    from dkalign.blocks.sources import as_rows
+
+    return collect("rows", as_rows(rows))
 
 
 def data_folder() -> Path:

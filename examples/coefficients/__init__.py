@@ -1,0 +1,1 @@
+"""Fit the default's selector and its estimate."""

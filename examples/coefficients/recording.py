@@ -1,0 +1,155 @@
+"""Run the default's steps on every task, and note each option's signals beside how well it did."""
+
+import warnings
+
+import numpy as np
+import pandas as pd
+from sklearn.metrics import roc_auc_score
+
+from coefficients.tasks import trials
+from dkalign import AlignedClassifier, AlignedRegressor
+from dkalign.alignment.auto import Auto, signals, views
+from dkalign.alignment.auto.candidates import CANDIDATES
+from dkalign.alignment.auto.decision import (
+    Given,
+    can_align,
+    has_words,
+    refinement_signals,
+    refinements,
+)
+from dkalign.alignment.auto.frames import Columns, rescaling
+from dkalign.alignment.auto.self_training import strength_of
+from dkalign.alignment.auto.shift import kept_reference
+from dkalign.alignment.auto.targets import Study, fitted_domain
+from dkalign.alignment.auto.vocabulary import with_own_words
+from dkalign.alignment.core.repeats import RowKeys
+from dkalign.alignment.core.samples import Sample
+from dkalign.alignment.core.tasks import Classification, Regression
+from dkalign.alignment.features.counts import LogCounts, are_counts
+from dkalign.alignment.learners.lesson import Coding
+
+warnings.simplefilter("ignore")
+
+
+def view_records(data_set):
+    """A view's worth is that of the probe in it, with the target as it is and scaled."""
+    rows = []
+    for at, trial in enumerate(trials(data_set)):
+        for number, task in enumerate(trial.tasks):
+            if number and task.name not in ("artefact in few", "noise"):
+                continue
+            inputs = _inputs(task, trial.sample_domain)
+            offered = views.offered_views(inputs, list(views.VIEWS))
+            for name, view in offered.items() if len(offered) > 1 else ():
+                probe, viewed = inputs.probe(view), view.unclipped(inputs.target.rows)
+                fence = view.placement.fence()
+                scaling = rescaling(Columns.of(probe.sample.rows), Columns.of(viewed), fence)
+                plain, scaled = (
+                    _worth(data_set, task, inputs.coding, probe(e(viewed)))
+                    for e in (fence, scaling)
+                )
+                known = _known(data_set, task, f"{at}.{number}", (max(plain, scaled) + scaled) / 2)
+                rows.append(views.view_signals(inputs, name, view) | known)
+    return pd.DataFrame(rows)
+
+
+def trained(data_set):
+    """Each trial's tasks, with what a fit learnt from their source."""
+    found = []
+    for trial in trials(data_set):
+        task = trial.tasks[0]
+        method = Auto(without=("self-training", "words"))
+        model = (AlignedRegressor if task.is_regression else AlignedClassifier)(method)
+        state = model.fit(task.X, task.y, task.Xt, sample_domain=trial.sample_domain).state_
+        found.append((state.alignment.statistics.source, state.memory.sources, trial.tasks))
+    return found
+
+
+def candidate_records(data_set, fits):
+    """Every frame, and every refinement in every frame."""
+    rows = []
+    for key, task, source, study in _studies(fits):
+        shift = study.shift(source)[0]
+        task, target = _distinct(task, study), signals.of_target(shift)
+        for name, propose in CANDIDATES.items() if can_align(shift) else ():
+            if (candidate := propose(shift)) is None:
+                continue
+            options = (
+                refinements(shift, candidate.scores)
+                if strength_of(shift)
+                else {"": candidate.scores}
+            )
+            found = refinement_signals(candidate, options) if strength_of(shift) else [target]
+            found[0] = found[0] | signals.of_candidate(name, candidate) | {"unrefined": 1.0}
+            for scores, own in zip(options.values(), found, strict=True):
+                if has_words(shift):
+                    scores = with_own_words(shift, source.model.model, scores, None)[1]
+                worth = _worth(data_set, task, source.coding, scores)
+                rows.append(own | _known(data_set, task, key, worth) | {"frame": name})
+    return pd.DataFrame(rows)
+
+
+def decision_records(data_set, fits):
+    """The signs of each whole decision, beside its accuracy or its mean absolute error."""
+    rows = []
+    for key, task, source, study in _studies(fits):
+        fit, coding = fitted_domain(source, study), source.coding
+        scores, truth = fit.model(_floats(task.Xt, study.sample.rows.dtype)), task.target_labels
+        known = _known(data_set, task, key, _worth(data_set, task, coding, scores))
+        if task.is_regression:
+            known["misses"] = np.abs(scores[:, 0] * coding.unit + coding.centre - truth)
+        else:
+            known["accuracy"] = np.mean(coding.task.predictions(scores) == truth)
+            known["new share"] = 1 - np.isin(truth, coding.task.classes).mean()
+        rows.append(fit.verdict["signs"] | known)
+    return pd.DataFrame(rows)
+
+
+def _studies(fits):
+    for at, (model, kept, tasks) in enumerate(fits):
+        source = kept_reference(model, kept, 0)
+        for number, task in enumerate(tasks):
+            sample = RowKeys(True).distinct(_sample(_floats(task.Xt, kept[0].rows.dtype)))
+            yield f"{at}.{number}", task, source, Study(sample, None, Given())
+
+
+def _distinct(task, study):
+    return type(task)(
+        task.name, None, None, None, task.target_labels[study.sample.positions], task.is_regression
+    )
+
+
+def _known(data_set, task, key, worth):
+    kind = {"kind": task.name, "regression": task.is_regression}
+    return {"set": data_set, "task": f"{data_set}.{key}", "worth": worth, **kind}
+
+
+def _worth(data_set, task, coding, scores):
+    """Accuracy; AUC where 95% of the rows are of one class; one over a regression's error."""
+    truth = task.target_labels
+    if task.is_regression:
+        return np.mean((scores[:, 0] * coding.unit + coding.centre - truth) ** 2) ** -0.5
+    if data_set == "landmine" and len(set(truth)) > 1:
+        return roc_auc_score(truth, scores[:, 1] - scores[:, 0])
+    return np.mean(coding.task.predictions(scores) == truth)
+
+
+def _inputs(task, domains):
+    if task.is_regression:
+        kind, labels = Regression(1, True, None), task.y[:, None].astype(float)
+    else:
+        classes, labels, counts = np.unique(task.y, return_inverse=True, return_counts=True)
+        kind = Classification(classes, counts, np.ones(len(classes)), None)
+    source, target = _sample(_floats(task.X), labels, domains), _sample(_floats(task.Xt))
+    inputs = views.Inputs(Coding.of(kind, source), source, target, 0, True)
+    return inputs.mapped(LogCounts()) if are_counts(source.rows) else inputs
+
+
+def _sample(rows, labels=None, domains=None):
+    count = rows.shape[0]
+    domains = np.zeros(count, int) if domains is None else domains
+    return Sample(rows, np.ones(count), np.arange(count), labels, domains)
+
+
+def _floats(rows, dtype=None):
+    return rows.astype(dtype or (rows.dtype if rows.dtype.kind == "f" else float), copy=False)
