@@ -129,7 +129,7 @@ def read_answers(
         names = [next(filter(None, each)) for each in zip(*texts.values(), strict=True)]
         _refuse_repeats(opened.name, names, positions)
     order = np.argsort(positions)
-    labels = _known_classes(opened.name, labels[given], target.classes)
+    labels = _as_classes(labels[given], target.classes)
     suggested = header.find(RANK_COLUMN) is not None and RANK_COLUMN not in map(
         name_key, known.features
     )
@@ -288,19 +288,15 @@ def _refuse_repeats(place: str, names: list[str], positions: Array) -> None:
         raise InputError(f"{place} labels {listed(repeated)} more than once. Keep one row of each.")
 
 
-def _known_classes(place: str, labels: Array, classes: Sequence[Any] | None) -> Array:
+def _as_classes(labels: Array, classes: Sequence[Any] | None) -> Array:
+    """A class that a spreadsheet has respelled gets its name back. Any other is a new one."""
     if classes is None or not (odd := list(set(labels.tolist()).difference(classes))):
         return labels
     keys, odd_keys = (id_keys(list(map(str, each))).to_pylist() for each in (classes, odd))
     counts = Counter(keys)
     by_key = {key: name for key, name in zip(keys, classes, strict=True) if counts[key] == 1}
-    meant = {label: by_key[key] for label, key in zip(odd, odd_keys, strict=True) if key in by_key}
-    if new := sorted(id_texts(np.array([label for label in odd if label not in meant], object))):
-        raise InputError(
-            f"{place} has classes that the source lacks: {listed(new)}. The source has "
-            f"{listed(map(str, classes))}. Correct or clear those cells, or add rows of the new "
-            "classes to the source."
-        )
+    new = id_texts(np.array(odd, object)) if isinstance(classes[0], str) else odd
+    meant = {old: by_key.get(key, name) for old, key, name in zip(odd, odd_keys, new, strict=True)}
     return np.array([meant.get(label, label) for label in labels.tolist()], object)
 
 

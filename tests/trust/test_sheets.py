@@ -153,7 +153,6 @@ def test_one_column_as_long_as_the_input_is_taken_in_order():
         ("id,label\n012,oak\n12,oak", "labels '012', '12' more than once"),
         ('id,label\n"12,000",oak', "lacks: '12,000'"),
         ("id,label\n07,oak", "Several rows .* '07'"),
-        ("id,label\n012,elm\n@a,oak", "classes that the source lacks: 'elm'"),
         ("id,label\n,oak\n@a,oak", "a label with no 'id'"),
         ("id,label,row\n,oak,10", "lacks: '10'. .* 1 to 9"),
         ("id,label,row\n,oak,2\n,pine,2", "labels '2' more than once"),
