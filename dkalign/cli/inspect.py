@@ -7,32 +7,39 @@ from typing import Any
 import click
 
 _SHOWN_ITEMS = 12
+_ONLY_IN_JSON = ("domains", "source_ids", "target_ids", "signs")
 
 
 @click.command()
 @click.argument("model")
 @click.option("--json", "as_json", is_flag=True, help="Print everything, as JSON.")
 def inspect(model: str, as_json: bool) -> None:
-    """Show what MODEL reads, which method and solver ran, and what they found."""
+    """Show what MODEL reads, which method ran, what it found, and its domains."""
     from dkalign.io.formats.discovery import check_exists
     from dkalign.io.models.saving import load
+    from dkalign.jobs.trust.domains import domain_lines, domains_of
 
     check_exists(model)
     estimator = load(model)
     summary = estimator.summary()
     if encoding := getattr(estimator, "encoding_", None):
         roles = {"label": encoding.columns.label, "id": encoding.columns.id}
-        summary["reads"] = {**encoding.summary(), **roles}
+        summary["reads"] = {**encoding.summary(), **roles, "by": encoding.columns.by}
+    domains = domains_of(estimator)
     if as_json:
-        click.echo(json.dumps(summary, indent=2))
+        click.echo(json.dumps(summary | {"domains": domains}, indent=2))
         return
     lines = list(_lines(summary, ""))
     width = max(len(name) for name, _ in lines)
     click.echo("\n".join(f"{name:<{width}}  {text}".rstrip() for name, text in lines))
+    if domains:
+        click.echo("\n".join(["", *domain_lines(domains)]))
 
 
 def _lines(values: dict[str, Any], indent: str) -> Iterator[tuple[str, str]]:
     for key, value in values.items():
+        if key in _ONLY_IN_JSON:
+            continue
         name = indent + key.replace("_", " ")
         if isinstance(value, list) and value and isinstance(value[0], dict):
             value = {str(index): _text(item) for index, item in enumerate(value, start=1)}

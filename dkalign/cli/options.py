@@ -124,8 +124,18 @@ fit_options = combined(
 predict_options = combined(
     click.argument("model"),
     click.argument("input"),
-    output_option("OUT", "Predictions: .csv, .tsv, .parquet, .zarr, or - for CSV on stdout."),
+    output_option("OUT", "Predictions: .csv, .tsv, .parquet, .zarr, .h5ad, or - for stdout."),
     proba_option,
+    click.option("--novelty", is_flag=True, help="Add how unlike every class a row is, 0 to 1."),
+    click.option(
+        "--interval",
+        type=click.FloatRange(0, 1, min_open=True, max_open=True),
+        metavar="LEVEL",
+        help="Add the ends between which this share of a regression's true values lie.",
+    ),
+    click.option(
+        "--adapt", is_flag=True, help="First fit a map for each new domain. MODEL is not changed."
+    ),
     reading_options(),
     overwrite_option,
 )

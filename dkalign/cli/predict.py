@@ -24,9 +24,12 @@ def predict(
 
     The model knows which columns to read and how. The output has the rows in input order, with
     their ids and a column "prediction". INPUT and OUT may be -, for standard input and output.
+    An .h5ad is a copy of INPUT's cells, with the results in obs and the embedding in obsm.
 
     \b
       dkalign predict model.zarr field.csv -o predictions.csv
+      dkalign predict model.zarr new-person.csv --adapt -o predictions.csv
+      dkalign predict model.zarr query.h5ad -o annotated.h5ad
     """
     with _lasting_imports():
         import dkalign.estimators.supervised  # noqa: F401  (loading the model would)

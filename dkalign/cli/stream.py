@@ -19,7 +19,7 @@ from dkalign.errors import printable
 @click.argument("model")
 @click.argument("inbox")
 @options.output_option("OUTDIR", "Folder for the predictions, the log and the checkpoint.")
-@click.option("--adapt", is_flag=True, help="Fold new rows and labels into the model.")
+@click.option("--adapt", is_flag=True, help="Fold new rows and labels into their domains' maps.")
 @click.option(
     "--half-life",
     type=click.FloatRange(min=0, min_open=True),
@@ -101,13 +101,26 @@ def _show(entry: dict[str, Any], quiet: bool) -> None:
 
 
 def _of_batch(entry: dict[str, Any]) -> list[str]:
+    from dkalign.io.formats.column_names import listed
+
     drift = "" if entry["drift"] is None else f"drift {entry['drift']:.2f}"
     flag, expected = " (flagged)" * bool(entry["flagged"]), ""
     if "expected_accuracy" in entry:
         expected = f"expected accuracy {entry['expected_accuracy']:.2f}"
     elif "expected_error" in entry:
         expected = f"expected error {entry['expected_error']:.3g}"
-    return [_counted(entry["rows"], "row"), drift + flag, expected]
+    domains = entry.get("domains", [])
+    new, moved = (
+        listed(str(each["name"]) for each in domains if each[key]) for key in ("new", "flagged")
+    )
+    return [
+        _counted(entry["rows"], "row"),
+        f"{entry['n_domains']:,} domains" if len(domains) > 1 else "",
+        f"new: {new}" * any(each["new"] for each in domains),
+        drift + flag,
+        f"drift in {moved}" * any(each["flagged"] for each in domains),
+        expected,
+    ]
 
 
 def _of_labels(entry: dict[str, Any]) -> list[str]:

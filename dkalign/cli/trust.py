@@ -20,6 +20,7 @@ _running = options.combined(
 @_on_input
 @click.option("--label", metavar="COL", help="Column of true labels.  [default: the source's]")
 @click.option("--labels", metavar="FILE", help="True labels in a file of their own, joined by id.")
+@click.option("--by", metavar="COL", help="Also score each value of it.  [default: each domain]")
 @click.option("--json", "as_json", is_flag=True, help="Print the scores as JSON.")
 @_running
 def evaluate(as_json: bool, **fields: Any) -> None:
@@ -30,6 +31,7 @@ def evaluate(as_json: bool, **fields: Any) -> None:
     \b
       dkalign evaluate model.zarr field.csv --label species
       dkalign evaluate model.zarr field.csv --labels checked.csv
+      dkalign evaluate model.zarr field.csv --by site
     """
     from dkalign.jobs.trust.evaluate import EvaluateJob
 
@@ -67,12 +69,12 @@ def suggest(**fields: Any) -> None:
 
 @click.command()
 @_on_input
-@options.output_option("OUT", "A Zarr store: X, and the input's id and y if it has them.")
+@options.output_option("OUT", "A Zarr store: X, and the input's id, y and by if it has them.")
 @click.option(
     "--domain",
     default="target",
-    metavar="target|source",
-    help="Where the rows come from.  [default: target]",
+    metavar="target|source|NAME",
+    help="Where the rows come from.  [default: each row's own domain, or the target]",
 )
 @click.option("--label", metavar="COL", help="Column of labels to keep.  [default: the source's]")
 @options.overwrite_option

@@ -37,7 +37,8 @@ def write_annotated(
     columns: Mapping[str, Any],
     embedding: Any = None,
     *,
-    categories: Mapping[str, Sequence[Any]] | None = None,
+    categories: Mapping[str, Any] | None = None,
+    titles: Mapping[str, Sequence[str]] | None = None,
     overwrite: bool = False,
     scratch: Location | None = None,
 ) -> None:
@@ -45,7 +46,8 @@ def write_annotated(
 
     Each has a row for every cell, in memory or lazy; the lazy ones are computed in one pass. Text
     becomes categorical, and so does a column that has `categories`, which are kept in order. A
-    column of several outputs gives `name_0`, `name_1` ... What had one of these names is renamed.
+    column of several outputs gives `name_0`, `name_1` ..., or takes its `titles` for the numbers.
+    What had one of these names is renamed.
     """
     check_output(path, "file", overwrite=overwrite)
     n_cells, copy = cells_in(source)
@@ -67,7 +69,8 @@ def write_annotated(
             if embedding is not None:
                 _add_embedding(output, parts.pop(EMBEDDING), n_cells)
             for name, blocks in parts.items():
-                _add_columns(output, name, blocks, n_cells, (categories or {}).get(name))
+                places = _places(name, blocks[0].shape[1:], (titles or {}).get(name))
+                _add_columns(output, places, blocks, n_cells, (categories or {}).get(name))
 
 
 @contextmanager
@@ -109,13 +112,22 @@ def _add_embedding(output: H5adWriter, parts: list[Any], n_cells: int) -> None:
     output.array(f"obsm/{EMBEDDING}", shape, parts[0].dtype, _loaded(parts))
 
 
+def _places(name: str, outputs: tuple[int, ...], titles: Sequence[str] | None) -> dict[str, Any]:
+    """Each column of obs, and where it is in a row. To HDF5, a slash would be a sub-folder."""
+    if not outputs:
+        return {name: slice(None)}
+    keys = [f"{name}_{str(each).replace('/', '_')}" for each in titles or range(outputs[0])]
+    if len(set(keys)) < len(keys):
+        return _places(name, outputs, None)
+    return {key: at for at, key in enumerate(keys)}
+
+
 def _add_columns(
-    output: H5adWriter, name: str, parts: list[Any], n_cells: int, classes: Sequence[Any] | None
+    output: H5adWriter, places: dict[str, Any], parts: list[Any], n_cells: int, classes: Any
 ) -> None:
-    dtype, outputs = parts[0].dtype, parts[0].shape[1:]
+    dtype = parts[0].dtype
     if classes is None and dtype.kind not in "biuf":
         classes = sorted({v for block in _loaded(parts) for v in pd.unique(block[pd.notna(block)])})
-    places = {f"{name}_{at}": at for at in range(outputs[0])} if outputs else {name: slice(None)}
     attributes = output.root["obs"].attrs
     for key, place in places.items():
         order = list(attributes["column-order"])
@@ -123,9 +135,7 @@ def _add_columns(
             order = [earlier if each == key else each for each in order]
             attributes["_index"] = earlier if attributes["_index"] == key else attributes["_index"]
             if f"uns/{key}_colors" in output.root and f"uns/{earlier}_colors" not in output.root:
-                output.root["uns"].move(
-                    f"{key}_colors", f"{earlier}_colors"
-                )  # As scanpy names them.
+                output.root["uns"].move(f"{key}_colors", f"{earlier}_colors")  # scanpy's names.
         attributes["column-order"] = [*order, key]
         if classes is None:
             output.array(f"obs/{key}", (n_cells,), dtype, _loaded(parts, place))

@@ -9,10 +9,17 @@ from itertools import accumulate
 import numpy as np
 import pyarrow as pa
 
+from dkalign.errors import InputError, option
+from dkalign.io.features.extracted import Wanted
+from dkalign.io.features.roles import Columns
 from dkalign.io.formats.batches import Cells, Piece, Request
 from dkalign.io.formats.column_names import Header, name_key
 from dkalign.io.formats.numbers import to_text
-from dkalign.io.formats.opening import Tables
+from dkalign.io.formats.opening import Arrays, Input, Tables
+from dkalign.io.ids import id_texts
+from dkalign.io.inputs import extract
+from dkalign.io.options import ColumnOptions
+from dkalign.io.storage.row_sources import RowData, mapped
 from dkalign.linalg.arrays import Array
 from dkalign.linalg.draws import draw_indices
 
@@ -29,6 +36,24 @@ def cells_at(tables: Tables, positions: Array, names: Sequence[str]) -> list[lis
         (p, own - start) for p, own, start in zip(pieces, shares, edges, strict=False) if len(own)
     ]
     return [row for rows in space.map("rows", partial(_picked, names), work) for row in rows]
+
+
+def column_of(opened: Input, name: str, layer: str | None) -> RowData:
+    """Any column as the names of groups, whatever role it has for a model."""
+    if isinstance(opened, Arrays):
+        found = extract(opened, Wanted(ColumnOptions(by=name, layer=layer)))
+        if "by" not in found.names:
+            raise InputError(found.lacks["by"])
+        return found.names["by"]
+    if opened.header is None or opened.format == "pictures":
+        raise InputError(f"{opened.name} has no named columns. Leave out {option('by')}.")
+    cells = extract(opened, Wanted(ColumnOptions(id=name), Columns(), ids=True)).ids
+    assert cells is not None
+    return mapped(cells, _named, dtype=object, kind="object")
+
+
+def _named(cells: Array) -> Array:
+    return np.array([text or "(empty)" for text in id_texts(cells)], object)
 
 
 def some_texts(tables: Tables, names: Sequence[str]) -> list[str]:

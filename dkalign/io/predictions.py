@@ -21,6 +21,7 @@ from dkalign.io.datasets import Batch
 from dkalign.io.formats.files import File
 from dkalign.io.storage.atomic import atomic_output, check_output
 from dkalign.io.storage.locations import Location, absolute, filesystem
+from dkalign.io.storage.row_sources import RowData, mapped
 from dkalign.linalg.arrays import Array
 
 _SUFFIXES = (".csv", ".tsv", ".parquet", ".zarr")
@@ -34,7 +35,7 @@ def check_destination(path: Location, *, overwrite: bool) -> str:
     """Refuse a path that predictions cannot be written to. Return its suffix."""
     suffix = os.path.splitext(os.fspath(path).rstrip("/"))[1].lower()
     if suffix not in _SUFFIXES:
-        raise InputError(f"The output {path} must end in one of {', '.join(_SUFFIXES)}.")
+        raise InputError(f"The output {path} must end in one of {', '.join(_SUFFIXES)}, .h5ad.")
     check_output(path, "store" if suffix == ".zarr" else "file", overwrite=overwrite)
     return suffix
 
@@ -47,60 +48,104 @@ def check_predicts(model: Any, proba: bool) -> None:
         raise InputError(f"This {name} gives no class probabilities. Leave out {option('proba')}.")
 
 
-def write_predictions(
-    path: Location,
+@dataclass(frozen=True)
+class RowResults:
+    """`columns` by name, and the `ids`, for every row of the input. All or none are lazy."""
+
+    columns: dict[str, Any]
+    classes: Array | None
+    ids: RowData | None
+    id_name: str
+
+    @property
+    def class_titles(self) -> list[str]:
+        classes = np.empty(0) if self.classes is None else self.classes
+        return list(_column(classes).cast(pa.string()).to_pylist())
+
+
+def results_of(
     model: Any,
     batch: Batch,
     *,
     proba: bool = False,
-    overwrite: bool = False,
-    scratch: Location | None = None,
+    confidence: bool = False,
+    novelty: bool = False,
+    interval: float | None = None,
+) -> RowResults:
+    """The predictions and what else is asked for, each row's under its own domain's map."""
+    held: Any = as_rows if isinstance(batch.X, Rows) else np.asarray
+
+    def response(method: Any, *arguments: Any) -> Any:
+        return held(method(batch.X, *arguments, sample_domain=batch.sample_domain))
+
+    classes = getattr(model, "classes_", None)
+    if classes is not None and (proba or confidence):
+        chances, likeliest = response(model.predict_proba), partial(_likeliest, classes)
+        kind = "object" if classes.dtype.hasobject else "dense"
+        columns = {
+            "prediction": mapped(chances, likeliest, tail=(), dtype=classes.dtype, kind=kind)
+        }
+        if confidence:
+            columns["confidence"] = mapped(chances, partial(np.max, axis=1), tail=())
+        if proba:
+            columns["proba"] = chances
+    else:
+        columns = {"prediction": response(model.predict)}
+    if interval is not None:
+        ends = response(model.predict_interval, interval)
+        for at, name in enumerate(("lower", "upper")):
+            columns[name] = mapped(ends, partial(np.take, indices=at, axis=1), tail=ends.shape[2:])
+    if novelty:
+        columns["novelty"] = response(model.novelty)
+    ids = None if batch.ids is None else held(batch.ids)
+    taken = batch.id_name.startswith(("prediction", "proba_")) or batch.id_name in columns
+    return RowResults(columns, classes, ids, "id" if taken else batch.id_name)
+
+
+def _likeliest(classes: Array, chances: Array) -> Array:
+    return classes[chances.argmax(axis=1)]
+
+
+def write_predictions(
+    path: Location, results: RowResults, *, overwrite: bool = False, scratch: Location | None = None
 ) -> None:
     """Workers write the chunks of Zarr, or a part of a file each, which this process joins."""
     suffix = check_destination(path, overwrite=overwrite)
-    check_predicts(model, proba)
-    inputs: list[Any] = [(model.predict_proba if proba else model.predict)(batch.X), batch.ids]
-    lazy = isinstance(batch.X, Rows)
-    inputs = [as_rows(each) if lazy else each for each in inputs if each is not None]
-    id_name = "id" if batch.id_name.startswith(("prediction", "proba_")) else batch.id_name
-    layout = _Layout(model.classes_ if proba else None, id_name, suffix)
+    members: dict[str, Any] = results.columns | ({} if results.ids is None else {"id": results.ids})
     with (
         atomic_output(path, "store" if suffix == ".zarr" else "file", overwrite=overwrite) as url,
         Scratch(scratch, beside=absolute(path)) as space,
     ):
         if suffix == ".zarr":
-            _write_zarr(url, layout, inputs)
-        elif lazy:
-            write = partial(_write_part, space.shared, layout)
-            (parts,) = run("predicting", Reduction(write, add, *inputs), writes=True)
-            _join(url, suffix, map(File.read, parts))
+            _write_zarr(url, members, results.classes if "proba" in members else None)
+            return
+        layout = _Layout(tuple(members), results.class_titles, results.id_name, suffix)
+        if isinstance(members["prediction"], Rows):
+            write = Reduction(partial(_write_part, space.shared, layout), add, *members.values())
+            _join(url, suffix, map(File.read, run("predicting", write, writes=True)[0]))
         else:
-            _join(url, suffix, [layout.part(True, *inputs)])
+            _join(url, suffix, [layout.part(True, *members.values())])
 
 
 @dataclass(frozen=True)
 class _Layout:
-    """Arranges a block of results, which are probabilities if there are `classes`."""
+    """Arranges a block of each of the members that have these `names`."""
 
-    classes: Array | None
+    names: tuple[str, ...]
+    classes: list[str]
     id_name: str
     suffix: str
-
-    def members(self, results: Array, ids: Array | None = None) -> dict[str, Array]:
-        members = {} if ids is None else {"id": ids}
-        if self.classes is None:
-            return {**members, "prediction": results}
-        return {**members, "prediction": self.classes[results.argmax(1)], "proba": results}
 
     def part(self, header: bool, *blocks: Array) -> bytes:
         """Lines of text; or, for Parquet, an Arrow stream."""
         columns = {}
-        for name, values in self.members(*blocks).items():
+        named = zip(self.names, blocks, strict=True)
+        for name, values in sorted(named, key=lambda member: member[0] != "id"):
             if values.ndim == 1:
                 columns[self.id_name if name == "id" else name] = _column(values)
             else:
-                titles = np.arange(values.shape[1]) if self.classes is None else self.classes
-                for title, column in zip(_column(titles).cast(pa.string()), values.T, strict=True):
+                titles = self.classes if name == "proba" else range(values.shape[1])
+                for title, column in zip(titles, values.T, strict=True):
                     columns[f"{name}_{title}"] = _column(column)
         if self.suffix == ".parquet":
             batch = pa.record_batch(columns)
@@ -151,21 +196,21 @@ def _join(url: str, suffix: str, parts: Iterable[bytes]) -> None:
                 writer.write_table(table)
 
 
-def _write_zarr(url: str, layout: _Layout, inputs: list[Any]) -> None:
+def _write_zarr(url: str, members: dict[str, Any], classes: Array | None) -> None:
     from dkalign.io.storage import zarr_writing as stores
 
-    classes = {} if layout.classes is None else {"classes": _column(layout.classes).to_pylist()}
-    stores.create_group(url, classes)
-    if not isinstance(results := inputs[0], Rows):
-        return stores.write_arrays(url, layout.members(*inputs))
-    size = max(*np.diff(results.bounds).tolist(), _MIN_CHUNK_ROWS)
-    empty = layout.members(*(np.empty((0, *rows.tail), rows.dtype) for rows in inputs))
-    for name, values in empty.items():
-        stores.create_array(f"{url}/{name}", (len(results), *values.shape[1:]), values.dtype, size)
+    stores.create_group(url, {} if classes is None else {"classes": _column(classes).to_pylist()})
+    first, *others = members.values()
+    if not isinstance(first, Rows):
+        return stores.write_arrays(url, members)
+    size = max(*np.diff(first.bounds).tolist(), _MIN_CHUNK_ROWS)
+    for name, rows in members.items():
+        stores.create_array(f"{url}/{name}", rows.shape, rows.dtype, size)
+    names = list(members)
 
     def write(start: int, *blocks: Array) -> None:
-        for name, values in layout.members(*blocks).items():
+        for name, values in zip(names, blocks, strict=True):
             stores.put(f"{url}/{name}", start, values)
 
-    chunked = stores.in_chunks(results, size)
-    run("predicting", Reduction(write, stores.nothing, chunked, *inputs[1:]), writes=True)
+    chunked = stores.in_chunks(first, size)
+    run("predicting", Reduction(write, stores.nothing, chunked, *others), writes=True)

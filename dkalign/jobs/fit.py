@@ -5,13 +5,13 @@ from __future__ import annotations
 import shlex
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import KW_ONLY, dataclass, replace
 from typing import Any
 
 import dkalign
 from dkalign.errors import InputError
 from dkalign.io.formats.discovery import check_store_name
-from dkalign.io.options import DomainOptions
+from dkalign.io.options import DomainOptions, is_label_file
 from dkalign.io.storage.atomic import check_output
 from dkalign.jobs.job import Job
 
@@ -71,18 +71,25 @@ class FitJob(Job, DomainOptions):
                     f"{self.source} has no labels. Name their column or array, or a .npy file of "
                     "them, with --label."
                 )
+            domains = replace(domains, encoding=self._with_label(domains.encoding))
             with scratch_folder(self.scratch), self._keeping_the_default():
                 model = domains.fit(self._estimator(domains.encoding.summary()["kind"]))
         model.save(self.output, overwrite=self.overwrite)
         rows = {"source_rows": domains.X.shape[0], "target_rows": domains.Xt.shape[0]}
-        label, summary = domains.encoding.columns.label, model.summary()
-        method = "with no alignment" if self.method == "none" else summary["method"]
+        label, facts = domains.encoding.columns.label, model.state_.alignment.facts
+        method = "with no alignment" if self.method == "none" else facts["method"]
         message = (
             f"Fitted {method} on {rows['source_rows']:,} source and "
             f"{rows['target_rows']:,} target rows{f' to predict {label!r}' if label else ''}. "
             f"Saved {self.output}.\n{closing_lines(model, self.output, self.target or self.source)}"
         )
         return {"output": self.output, **rows, "message": message}
+
+    def _with_label(self, encoding: Any) -> Any:
+        """The name of an array's labels too, by which later commands know its labelled rows."""
+        if encoding.columns.label or not self.label or is_label_file(self.label):
+            return encoding
+        return replace(encoding, columns=replace(encoding.columns, label=self.label))
 
     @contextmanager
     def _keeping_the_default(self) -> Iterator[None]:

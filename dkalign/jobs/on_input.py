@@ -2,14 +2,19 @@
 
 from __future__ import annotations
 
-from contextlib import AbstractContextManager
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from typing import Any, Literal
 
+from dkalign.errors import InputError
 from dkalign.io.datasets import Batch, open_batch
-from dkalign.io.features.featurizers import encoding_of
+from dkalign.io.features.featurizers import ArrayFeaturizer, encoding_of
+from dkalign.io.features.unlabelled import gaps_among
 from dkalign.io.label_files import Labelled
+from dkalign.jobs import routing
 from dkalign.jobs.job import Job
+from dkalign.linalg.arrays import Array
 
 
 @dataclass(frozen=True)
@@ -20,10 +25,40 @@ class OnInput(Job):
 
     _INPUTS = ("model", "input")
 
+    @contextmanager
     def _read(
-        self, model: Any, label: str | Literal[True] | None = None, domain: str = "target"
-    ) -> AbstractContextManager[Batch]:
-        return open_batch(self.input, model, self, label, domain)
+        self,
+        model: Any,
+        label: str | Literal[True] | None = None,
+        domain: str = "target",
+        or_bare: bool = False,
+    ) -> Iterator[Batch]:
+        """`or_bare` does without labels that cannot be read. Any other fault comes up again."""
+        steps, labels = encoding_of(model), [label, *[None] * or_bare]
+        if label is True and isinstance(steps, ArrayFeaturizer) and steps.columns.label:
+            labels.insert(0, steps.columns.label)  # Only tables are searched for the source's.
+        with ExitStack() as stack:
+            for each in labels:
+                with suppress(*[InputError] * (each is not labels[-1])):
+                    batch = stack.enter_context(open_batch(self.input, model, self, each, domain))
+                    break
+            yield batch
+
+    @contextmanager
+    def _read_to_label(self, model: Any) -> Iterator[tuple[Batch, Array | None]]:
+        """Also which rows lack a label, if only some do: after a fit on one file, its target."""
+        with self._read(model, True, or_bare=True) as batch:
+            if not len(batch):
+                raise InputError(f"{self.input} has no rows of data.")
+            gaps = None if batch.labels is None else gaps_among(batch.labels)
+            yield batch, gaps if gaps is not None and gaps.any() and not gaps.all() else None
+
+    def _routed(self, model: Any, batch: Batch) -> tuple[Any, Batch]:
+        """The model has a map for every name in the batch. The user hears of any stand-in."""
+        batch = routing.with_names(model, batch, self.input)
+        names = routing.names_of(batch)
+        routing.warn_of_new(model, names, can_adapt=self.command == "predict")
+        return routing.with_pooled_maps(model, names), batch
 
     def _to_label(self, model: Any, batch: Batch) -> Labelled:
         classes = model.classes_.tolist() if hasattr(model, "classes_") else None

@@ -5,9 +5,19 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import Any
 
+from dkalign.errors import InputError, option, warn
+from dkalign.io.annotated import check_annotatable, write_annotated
+from dkalign.io.datasets import Batch
+from dkalign.io.formats.column_names import listed
 from dkalign.io.models.saving import load
-from dkalign.io.predictions import check_destination, check_predicts, write_predictions
+from dkalign.io.predictions import (
+    check_destination,
+    check_predicts,
+    results_of,
+    write_predictions,
+)
 from dkalign.jobs.on_input import OnInput
+from dkalign.jobs.routing import with_own_maps
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -15,23 +25,66 @@ class PredictJob(OnInput):
     """The arguments of `dkalign predict`."""
 
     proba: bool = False
+    novelty: bool = False
+    interval: float | None = None
+    adapt: bool = False
 
     def check(self) -> None:
         super().check()
-        check_destination(self.output, overwrite=self.overwrite)
+        if self._annotates:
+            check_annotatable(self.output, self.input, overwrite=self.overwrite)
+        else:
+            check_destination(self.output, overwrite=self.overwrite)
 
     def run(self) -> dict[str, Any]:
         self.check()
-        model = load(self.model)
+        model, adapted = load(self.model), ""
         check_predicts(model, self.proba)
-        with self._read(model) as batch:
-            write_predictions(
-                self.output,
-                model,
-                batch,
-                proba=self.proba,
-                overwrite=self.overwrite,
-                scratch=self.scratch,
+        if self.interval is not None and not hasattr(model, "predict_interval"):
+            raise InputError(
+                f"{option('interval')} is for a regression, but this model predicts classes. "
+                f"{option('proba')} says how sure it is."
             )
-        message = f"Wrote {len(batch):,} predictions to {self.output}."
+        with self._read(model) as batch:
+            if self.adapt:
+                model, batch, new = with_own_maps(model, batch, self.input)
+                adapted = f" Adapted to {listed(map(str, new))}." if new else " No domain was new."
+            else:
+                model, batch = self._routed(model, batch)
+            (self._annotate if self._annotates else self._write)(model, batch)
+        message = f"Wrote {len(batch):,} predictions to {self.output}.{adapted}"
         return {"output": self.output, "rows": len(batch), "message": message}
+
+    @property
+    def _annotates(self) -> bool:
+        return self.output.lower().endswith(".h5ad")
+
+    def _write(self, model: Any, batch: Batch) -> None:
+        results = results_of(
+            model, batch, proba=self.proba, novelty=self.novelty, interval=self.interval
+        )
+        write_predictions(self.output, results, overwrite=self.overwrite, scratch=self.scratch)
+
+    def _annotate(self, model: Any, batch: Batch) -> None:
+        novelty = self.novelty or model.state_.memory is not None
+        if not novelty:
+            warn("The model keeps no source rows, so the cells get no novelty.")
+        results = results_of(
+            model,
+            batch,
+            proba=self.proba,
+            confidence=hasattr(model, "classes_"),
+            novelty=novelty,
+            interval=self.interval,
+        )
+        model.set_output(transform="default")
+        write_annotated(
+            self.output,
+            self.input,
+            results.columns,
+            model.transform(batch.X, sample_domain=batch.sample_domain),
+            categories=None if results.classes is None else {"prediction": results.classes},
+            titles={"proba": results.class_titles},
+            overwrite=self.overwrite,
+            scratch=self.scratch,
+        )

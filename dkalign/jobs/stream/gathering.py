@@ -4,50 +4,66 @@ from __future__ import annotations
 
 import copy
 import math
+from collections import Counter
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
+from dkalign.alignment.domains.moments import FEWEST_ROWS
+from dkalign.blocks.passes import collect
+from dkalign.blocks.rows import Rows
 from dkalign.blocks.sources import is_lazy
 from dkalign.errors import StorageError, warn
+from dkalign.estimators.names import Names, read_names
+from dkalign.io.datasets import Batch
+from dkalign.io.storage.row_sources import selected
+from dkalign.jobs.routing import code_of, rows_named
 from dkalign.jobs.stream.scores import NEW_CLASS, decoded, has_classes
 from dkalign.jobs.stream.state import Backlog, Gathered, StreamState
-from dkalign.linalg.arrays import Array, Block, stack
+from dkalign.linalg.arrays import stack
 
 LARGE_BATCH = 200
-"""A batch of this many rows is worth an `adapt` of its own, and so are this many labels."""
-# Smaller batches gather until they match the rows adapted to so far, since a few more rows change
+"""So many rows of one domain are worth an `adapt` of their own, and so are so many labels."""
+# Fewer gather until they match the domain's rows adapted to so far, since a few more rows change
 # less and less. These bound that number, as does a half-life.
 _FEWEST_GATHERED, _MOST_GATHERED = 500, 2500
+_MOST_WAITING = 10_000  # Of all domains together.
 
 
-def with_rows(state: StreamState, rows: Any, half_life: float | None) -> StreamState:
-    """The state that is to predict `rows`: it has adapted to them, or holds them for later."""
-    count = rows.shape[0]
-    total = count + size_of(state.unlabelled)
-    enough = min(max(state.adapted_rows, _FEWEST_GATHERED), _MOST_GATHERED, half_life or math.inf)
-    if count < LARGE_BATCH and total < enough:
-        return replace(state, unlabelled=state.unlabelled.plus(Gathered(rows)))
-    state = _with_labels_learnt(state, half_life)
-    if count < LARGE_BATCH or (state.unlabelled.items and not is_lazy(rows)):
-        model = _folded(state.model, state.unlabelled.plus(Gathered(rows)), half_life)
-    else:
-        model = _folded(state.model, state.unlabelled, half_life)
-        model = copy.copy(model).adapt(rows, half_life=half_life)
-    state = replace(state, adapted_rows=state.adapted_rows + total)
-    return replace(state, model=model, unlabelled=state.unlabelled.emptied())
-
-
-def with_labels(
-    state: StreamState, rows: Block, labels: Array, half_life: float | None
+def with_rows(
+    state: StreamState, batch: Batch, names: Names | None, frozen: Any, half_life: float | None
 ) -> StreamState:
+    """The state that is to predict the batch: it has adapted to its rows, or holds them for later.
+
+    Each domain goes by its own rows, so the others in a batch neither hurry nor delay it.
+    """
+    due = _due(state, names, len(batch), frozen, half_life)
+    rows = Gathered(batch.X, None, batch.sample_domain)  # type: ignore[arg-type]
+    if not due:
+        return replace(state, unlabelled=state.unlabelled.plus(_in_memory(rows)))
+    state = _with_labels_learnt(state, half_life)
+    now, later = _divided(state.unlabelled.items, due)
+    own, others = _divided([rows], due)
+    count = sum(item.rows.shape[0] for item in (*now, *own))
+    if len(batch) < LARGE_BATCH or (now and not is_lazy(batch.X)):
+        model = _folded(state.model, [*now, *own], half_life)
+    else:  # A failure here is this batch's.
+        model = _folded(state.model, now, half_life)
+        model = _adapted(model, own[0], half_life) if own else model
+    waiting = state.unlabelled.emptied()
+    if later := [*later, *map(_in_memory, others)]:
+        waiting = waiting.plus(_stacked(later))
+    return replace(state, model=model, unlabelled=waiting, adapted_rows=state.adapted_rows + count)
+
+
+def with_labels(state: StreamState, given: Gathered, half_life: float | None) -> StreamState:
     """Labels are learnt once enough have gathered, and before any unlabelled rows are."""
-    if has_classes(state.model):
-        known = np.flatnonzero(labels != NEW_CLASS)
-        rows, labels = rows[known], labels[known]
-    if len(labels):
-        state = replace(state, labelled=state.labelled.plus(Gathered(rows, labels)))
+    known = np.flatnonzero((given.labels != NEW_CLASS) | (not has_classes(state.model)))
+    if len(known):
+        given = Gathered._make(None if part is None else part[known] for part in given)
+        state = replace(state, labelled=state.labelled.plus(given))
     if size_of(state.labelled) < min(LARGE_BATCH, half_life or LARGE_BATCH):
         return state
     return _with_labels_learnt(state, half_life)
@@ -57,22 +73,82 @@ def size_of(backlog: Backlog[Gathered]) -> int:
     return sum(item.rows.shape[0] for item in backlog.items)
 
 
+def _due(
+    state: StreamState, names: Names | None, count: int, frozen: Any, half_life: float | None
+) -> set[Any]:
+    """The domains to adapt to now. Rows that have no names are the domain None."""
+    arriving = dict(zip(names.distinct, names.counts, strict=True)) if names else {None: count}
+    totals = Counter(arriving)
+    for rows, _, domains in state.unlabelled.items:
+        totals.update({None: rows.shape[0]} if domains is None else domains.tolist())
+
+    def enough(name: Any) -> float:
+        adapted, fewest = state.adapted_rows, _FEWEST_GATHERED
+        if name is not None:
+            # A new domain has no map yet, so its first few rows change much.
+            known, at_first = (_rows_of(each, name) for each in (state.model, frozen))
+            adapted, fewest = known - at_first, min(max(known, FEWEST_ROWS), fewest)
+        return min(max(adapted, fewest), _MOST_GATHERED, half_life or math.inf)
+
+    due = {name for name, n in arriving.items() if n >= LARGE_BATCH or totals[name] >= enough(name)}
+    left = totals.total() - sum(totals[name] for name in due)
+    return due if left <= _MOST_WAITING else set(totals)
+
+
+def _rows_of(model: Any, name: Any) -> int:
+    roster = model.state_.roster
+    codes = {code_of(roster, name), roster.find(name, source=True)} - {None}
+    return int(roster.rows[list(codes)].sum())
+
+
+def _divided(items: Sequence[Gathered], due: set[Any]) -> tuple[list[Gathered], list[Gathered]]:
+    """The rows of the domains that are `due`, and the others."""
+    sides: tuple[list[Gathered], list[Gathered]] = [], []
+    for item in items:
+        if item.domains is None:
+            sides[0].append(item)
+            continue
+        is_due = rows_named(read_names(item.domains, "by", len(item.domains)), due)
+        for side, chosen in zip(sides, (is_due, ~is_due), strict=True):
+            if chosen.all():
+                side.append(item)
+            elif chosen.any():
+                rows, domains = (selected(part, chosen) for part in (item.rows, item.domains))
+                side.append(Gathered(rows, None, domains))  # type: ignore[arg-type]
+    return sides
+
+
+def _in_memory(item: Gathered) -> Gathered:
+    return Gathered._make(collect("keeping rows", p) if isinstance(p, Rows) else p for p in item)
+
+
+def _stacked(items: Sequence[Gathered]) -> Gathered:
+    columns = zip(*items, strict=True)
+    return Gathered._make(None if parts[0] is None else stack(parts) for parts in columns)
+
+
 def _with_labels_learnt(state: StreamState, half_life: float | None) -> StreamState:
-    model = _folded(state.model, state.labelled, half_life)
+    model = _folded(state.model, state.labelled.items, half_life)
     return replace(state, model=model, labelled=state.labelled.emptied())
 
 
-def _folded(model: Any, backlog: Backlog[Gathered], half_life: float | None) -> Any:
+def _folded(model: Any, items: Sequence[Gathered], half_life: float | None) -> Any:
     """Rows of batches that are done must not make each later batch fail, so they may be dropped."""
-    if not backlog.items:
+    if not items:
         return model
-    rows = stack([item.rows for item in backlog.items])
-    parts = [item.labels for item in backlog.items if item.labels is not None]
-    labels = decoded(model, np.concatenate(parts)) if parts else None
+    gathered = _stacked(items)
     try:
-        return copy.copy(model).adapt(rows, labels, half_life=half_life)
+        return _adapted(model, gathered, half_life)
     except StorageError:
         raise
     except (ValueError, ArithmeticError) as error:
-        warn(f"The model could not adapt to the last {rows.shape[0]:,} rows, and is kept: {error}")
+        count = gathered.rows.shape[0]
+        warn(f"The model could not adapt to the last {count:,} rows, and is kept: {error}")
         return model
+
+
+def _adapted(model: Any, item: Gathered, half_life: float | None) -> Any:
+    labels = None if item.labels is None else decoded(model, item.labels)
+    return copy.copy(model).adapt(
+        item.rows, labels, half_life=half_life, sample_domain=item.domains
+    )

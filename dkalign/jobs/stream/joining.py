@@ -6,7 +6,7 @@ Inside the window an id names one row and takes one label: the first of each.
 from __future__ import annotations
 
 from collections import Counter, defaultdict
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -23,11 +23,15 @@ _LABELS_AHEAD = 2000
 
 
 class JoinedLabels(NamedTuple):
-    """Rows, what the two models predicted for them, and their labels."""
+    """Rows, what the two models predicted for them, their labels, and their domains' names."""
 
     rows: Block
     predictions: Array
     labels: Array
+    domains: Array | None = None
+
+    def at(self, chosen: Array) -> JoinedLabels:
+        return JoinedLabels._make(None if part is None else part[chosen] for part in self)
 
 
 class _Seat(NamedTuple):
@@ -98,12 +102,9 @@ class Window:
                 f"{listed(names)}. Give every row of the stream an id of its own."
             )
         waiting = np.array([at for at in new if bare[at]], int)
-        item = Unjoined(
-            [ids[at] for at in waiting],
-            batch.predictions[waiting],
-            batch.rows[waiting],
-            [ids[at] for at in (*new, *met) if not np.isnan(labels[at])],
-        )
+        rows, predictions, _, domains = batch.at(waiting)
+        joined = [ids[at] for at in (*new, *met) if not np.isnan(labels[at])]
+        item = Unjoined([ids[at] for at in waiting], predictions, rows, joined, domains)
         return self._plus(item), labelled(batch._replace(labels=labels))
 
     def join_labels(
@@ -163,13 +164,12 @@ class Window:
         positions = defaultdict(list)
         for seat in (self._seats[ids[at]] for at in order):
             positions[seat.number].append(seat.position)
-        found: list[tuple[Block, Array]] = []
-        for number, chosen in positions.items():
-            item = self._backlog[number]
-            assert item.rows is not None
-            found.append((item.rows[chosen], item.values[chosen]))
-        rows, predictions = zip(*found, strict=True)
-        return JoinedLabels(stack(rows), np.concatenate(predictions), labels[order])
+
+        def column(name: str) -> Any:
+            parts = [(getattr(self._backlog[n], name), at) for n, at in positions.items()]
+            return None if parts[0][0] is None else stack([part[at] for part, at in parts])
+
+        return JoinedLabels(column("rows"), column("values"), labels[order], column("domains"))
 
     def _plus(self, item: Unjoined) -> Backlog[Unjoined]:
         if not (item.ids or item.joined):
@@ -189,8 +189,7 @@ class Window:
 
 
 def labelled(batch: JoinedLabels) -> JoinedLabels:
-    chosen = np.flatnonzero(~np.isnan(batch.labels))
-    return JoinedLabels(*(part[chosen] for part in batch))
+    return batch.at(np.flatnonzero(~np.isnan(batch.labels)))
 
 
 def _unlike_their_keys(ids: list[str]) -> list[tuple[str, str]]:

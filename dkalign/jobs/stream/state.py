@@ -42,10 +42,14 @@ class Backlog(Generic[Item]):
 
 
 class Gathered(NamedTuple):
-    """Rows that the model has yet to adapt to. `labels` are as `scores.coded` gives them."""
+    """Rows that the model has yet to adapt to. `labels` are as `scores.coded` gives them.
+
+    `domains` are their names. Either all of a stream's rows have them, or none does.
+    """
 
     rows: Block
     labels: Array | None = None
+    domains: Array | None = None
 
 
 class Unjoined(NamedTuple):
@@ -59,6 +63,7 @@ class Unjoined(NamedTuple):
     values: Array
     rows: Block | None
     joined: list[str]
+    domains: Array | None = None
 
 
 @dataclass(frozen=True)

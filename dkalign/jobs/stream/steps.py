@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
-from dataclasses import asdict, replace
+from dataclasses import replace
 from operator import add
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -13,33 +13,28 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from dkalign.alignment.core.drift import NoReferenceError
-from dkalign.alignment.trust.expected import estimate_for
 from dkalign.blocks.engine import locally
-from dkalign.blocks.passes import Reduction, run, take
+from dkalign.blocks.passes import Reduction, run
 from dkalign.blocks.rows import Rows
 from dkalign.blocks.scratch import scratch_folder
 from dkalign.blocks.sources import as_rows, is_lazy
 from dkalign.errors import warn
-from dkalign.estimators.inputs import BlockCheck, read_like
 from dkalign.estimators.labels import is_missing
 from dkalign.io.datasets import Batch, open_batch
 from dkalign.io.ids import id_texts
 from dkalign.io.label_files import read_labels
-from dkalign.io.predictions import write_predictions
+from dkalign.io.predictions import results_of, write_predictions
 from dkalign.io.storage.locations import is_url
+from dkalign.jobs import routing
 from dkalign.jobs.stream import gathering, joining
 from dkalign.jobs.stream.checkpoint import objects
 from dkalign.jobs.stream.joining import JoinedLabels, Window, labelled
 from dkalign.jobs.stream.log import Entry
+from dkalign.jobs.stream.monitoring import Monitor, taken, without_novelty_warnings
 from dkalign.jobs.stream.options import BatchOptions
 from dkalign.jobs.stream.scores import coded, score_fields, tally_of
-from dkalign.jobs.stream.state import StreamState
-from dkalign.linalg.arrays import Array, Block, n_bytes
-from dkalign.linalg.draws import draw_indices
-
-_ESTIMATE_ROWS = 256
-_DRIFT_FIELDS = ("flagged", "distance", "coverage", "reference_coverage")
+from dkalign.jobs.stream.state import Gathered, StreamState
+from dkalign.linalg.arrays import Array, n_bytes
 
 
 class Steps:
@@ -58,12 +53,19 @@ class Steps:
         """Measure drift, adapt to the rows, predict them, and only then look at their labels."""
         options = self._options
         with self._reading(data) as batch:
-            entry = {"rows": len(batch), **_drift(state.model, batch.X)}
-            if options.adapt and len(batch):
-                state = gathering.with_rows(state, batch.X, options.half_life)
-            self._write_predictions(output, state.model, batch)
-            entry |= _estimate(state.model, batch.X)
-            state, pairs = self._joined(state, name, batch)
+            batch = routing.with_names(self._frozen, batch, "The batch")
+            monitor = Monitor(state.model, batch, names := routing.names_of(batch))
+            if not options.adapt:
+                routing.warn_of_new(state.model, names, can_adapt=True)
+            elif len(batch):
+                with without_novelty_warnings():
+                    state = gathering.with_rows(
+                        state, batch, names, self._frozen, options.half_life
+                    )
+            models = [routing.with_pooled_maps(each, names) for each in (state.model, self._frozen)]
+            self._write_predictions(output, models[0], batch)
+            entry = {"rows": len(batch), **monitor.entry(state.model)}
+            state, pairs = self._joined(state, name, batch, models)
         state, scores = self._learnt(state, pairs)
         return state, entry | scores
 
@@ -88,7 +90,8 @@ class Steps:
             if 0 < len(batch) < gathering.LARGE_BATCH:
                 # These rows may be kept, and their owner may reuse the buffer or delete the file.
                 every = np.arange(len(batch))
-                batch = replace(batch, X=_taken(batch.X, every), ids=_taken(batch.ids, every))
+                X, ids, names = (taken(p, every) for p in (batch.X, batch.ids, batch.sample_domain))
+                batch = replace(batch, X=X, ids=ids, sample_domain=names)
             with nullcontext() if isinstance(batch.X, Rows) else locally():
                 yield batch
 
@@ -101,17 +104,17 @@ class Steps:
         )
 
     def _write_predictions(self, output: str, model: Any, batch: Batch) -> None:
-        options: dict[str, Any] = {"proba": self._options.proba, "scratch": self._options.scratch}
+        results = results_of(model, batch, proba=self._options.proba)
         if not is_url(output) or isinstance(batch.X, Rows):
-            write_predictions(output, model, batch, overwrite=True, **options)
+            write_predictions(output, results, overwrite=True, scratch=self._options.scratch)
             return
         # A draft needs no staging of its own, which takes a store some 15 requests.
         with TemporaryDirectory() as folder:
-            write_predictions(local := Path(folder, "predictions.csv"), model, batch, **options)
+            write_predictions(local := Path(folder, "predictions.csv"), results)
             objects.write(output, local.read_bytes())
 
     def _joined(
-        self, state: StreamState, name: str, batch: Batch
+        self, state: StreamState, name: str, batch: Batch, models: list[Any]
     ) -> tuple[StreamState, JoinedLabels | None]:
         late = self._options.late_labels
         if self._options.target_label and batch.labels is None and not late:
@@ -121,18 +124,19 @@ class Steps:
         positions = _within_window(batch, everything=late)
         if not len(positions):
             return state, None
-        rows, labels = _taken(batch.X, positions), np.full(len(positions), np.nan)
+        rows, labels = taken(batch.X, positions), np.full(len(positions), np.nan)
         if batch.labels is not None:
-            labels = coded(self._frozen, _taken(batch.labels, positions))
+            labels = coded(self._frozen, taken(batch.labels, positions))
+        domains = taken(batch.sample_domain, positions)
         with locally():
-            predictions = [coded(each, each.predict(rows)) for each in (state.model, self._frozen)]
-        found = JoinedLabels(rows, np.column_stack(predictions), labels)
+            predictions = [coded(m, m.predict(rows, sample_domain=domains)) for m in models]
+        found = JoinedLabels(rows, np.column_stack(predictions), labels, domains)
         if not late:
             return state, labelled(found)
         if batch.ids is None:
             ids = [f"{name}:{position + 1}" for position in positions]
         else:
-            ids = id_texts(_taken(batch.ids, positions))
+            ids = id_texts(taken(batch.ids, positions))
         unjoined, pairs = self.window(state).join_rows(ids, found)
         return replace(state, unjoined=unjoined), pairs
 
@@ -142,10 +146,9 @@ class Steps:
         tally = tally_of(self._frozen, pairs.predictions, pairs.labels)
         state = replace(state, tally=state.tally.merged(tally))
         if self._options.adapt:
-            with locally():
-                state = gathering.with_labels(
-                    state, pairs.rows, pairs.labels, self._options.half_life
-                )
+            given = Gathered(pairs.rows, pairs.labels, pairs.domains)
+            with locally(), without_novelty_warnings():
+                state = gathering.with_labels(state, given, self._options.half_life)
         overall = score_fields(self._frozen, state.tally, "overall_")
         return state, score_fields(self._frozen, tally) | overall
 
@@ -156,27 +159,6 @@ def _as_table(data: Any) -> Any:
     if isinstance(data, dict) or isinstance(first, dict):
         return pd.DataFrame(data)
     return np.array(data, float) if isinstance(first, list) else data
-
-
-def _drift(model: Any, rows: Any) -> Entry:
-    found: dict[str, Any] = {}
-    try:
-        found = asdict(model.drift(rows)) if rows.shape[0] else {}
-    except NoReferenceError as error:
-        warn(str(error))
-    return {"drift": found.get("score"), **{name: found.get(name) for name in _DRIFT_FIELDS}}
-
-
-def _estimate(model: Any, rows: Any) -> Entry:
-    """How well the model expects to do on a batch, from a few of its rows."""
-    state = model.state_
-    if not rows.shape[0] or state.alignment.facts["method"] != "auto":
-        return {}
-    sample = _taken(rows, draw_indices(rows.shape[0], _ESTIMATE_ROWS, state.seed, "estimate"))
-    data = read_like(state.schema, sample, "batch", type(model).__name__)
-    check = BlockCheck(data.name, state.schema.kind, state.schema.dtype, data.names)
-    found = estimate_for(state, check(data.values, 0)) or {}
-    return {key: np.asarray(v, float).tolist() for key, v in found.items() if np.isfinite(v).all()}
 
 
 def _within_window(batch: Batch, everything: bool) -> Array:
@@ -199,10 +181,3 @@ def _labelled_positions(labels: Any) -> Array:
 
 def _labelled_in_block(start: int, labels: Array) -> list[Array]:
     return [start + np.flatnonzero(~is_missing(labels))]
-
-
-def _taken(data: Any, positions: Array) -> Block:
-    """A copy in memory."""
-    if isinstance(data, Rows):
-        return take("keeping rows", data, positions)
-    return None if data is None else data[positions]

@@ -16,16 +16,28 @@ from dkalign.alignment.core.tasks import Classification
 from dkalign.alignment.trust.baseline import unadapted
 from dkalign.blocks.passes import Reduction, run
 from dkalign.blocks.scratch import Scratch
-from dkalign.blocks.sources import as_rows
+from dkalign.blocks.sources import as_rows, constant
 from dkalign.errors import InputError, warn
-from dkalign.io.formats.column_names import listed
+from dkalign.estimators.names import read_names
+from dkalign.io.contents import column_of
+from dkalign.io.datasets import Batch
+from dkalign.io.features.featurizers import encoding_of
+from dkalign.io.formats.column_names import listed, name_key
+from dkalign.io.inputs import open_like
 from dkalign.io.label_files import read_answers
 from dkalign.io.models.saving import load
 from dkalign.io.predictions import check_predicts
-from dkalign.io.storage.row_sources import RowData
+from dkalign.io.storage.row_sources import RowData, selected
 from dkalign.jobs.on_input import OnInput
+from dkalign.jobs.routing import part_of
 from dkalign.jobs.trust.scoring.bias import TrainedRows, suggestion_warnings
 from dkalign.jobs.trust.scoring.classes import class_scores, class_tables, new_classes
+from dkalign.jobs.trust.scoring.groups import (
+    INTERVAL_LEVEL,
+    group_scores,
+    group_sums,
+    interval_scores,
+)
 from dkalign.jobs.trust.scoring.intervals import LEVEL, Comparison, Estimate
 from dkalign.jobs.trust.scoring.quantities import quantity_scores
 from dkalign.jobs.trust.scoring.sums import class_sums, quantity_sums
@@ -38,6 +50,7 @@ class EvaluateJob(OnInput):
 
     label: str | None = None
     labels: str | None = None
+    by: str | None = None
     output: str = ""
 
     def __post_init__(self) -> None:
@@ -50,61 +63,88 @@ class EvaluateJob(OnInput):
         self.check()
         model = load(self.model)
         check_predicts(model, False)
-        with self._labelled(model) as (rows, labels, marked):
-            scores = scores_of(model, rows, labels, marked, self.input)
+        with Scratch(self.scratch) as scratch, self._labelled(model, scratch) as found:
+            batch, groups, marked = found
+            scores = scores_of(*self._routed(model, batch), groups, marked, self.input)
+        if "groups" in scores:
+            scores["by"] = self.by or encoding_of(model).columns.by
         for message in scores["warnings"]:
             warn(message)
         return {"scores": scores, "message": scores_text(scores)}
 
     @contextmanager
-    def _labelled(self, model: Any) -> Iterator[tuple[RowData, RowData, bool]]:
-        label: Any = True if self.label is None else self.label
-        with self._read(model, None if self.labels else label) as batch:
-            if not len(batch):
-                raise InputError(f"{self.input} has no rows of data.")
-            if self.labels:
-                with Scratch(self.scratch) as scratch:
-                    target = self._to_label(model, batch)
-                    answers = read_answers(self.labels, target, scratch, self, self.label)
-                yield batch.X, answers.spread(batch.X), answers.suggested
-            elif batch.labels is None:
-                which = repr(self.label) if self.label else "of labels"
-                raise InputError(
-                    f"{self.input} has no column {which}. Name the true labels with --label, or "
-                    "give a file of them with --labels."
+    def _labelled(
+        self, model: Any, scratch: Scratch
+    ) -> Iterator[tuple[Batch, RowData | None, bool]]:
+        """The rows to score, their groups, and whether their labels are marked as suggested."""
+        if not self.labels:
+            with self._read(model, True if self.label is None else self.label) as batch:
+                if not len(batch):
+                    raise InputError(f"{self.input} has no rows of data.")
+                if batch.labels is None:
+                    which = repr(self.label) if self.label else "of labels"
+                    raise InputError(
+                        f"{self.input} has no column {which}. Name the true labels with --label, "
+                        "or give a file of them with --labels."
+                    )
+                yield batch, self._groups(model, batch, scratch), False
+            return
+        with self._read_to_label(model) as (batch, gaps):
+            target, groups = self._to_label(model, batch), self._groups(model, batch, scratch)
+            answers = read_answers(self.labels, target, scratch, self, self.label)
+            batch = replace(batch, labels=answers.spread(batch.X))
+            # Answers that were drawn from the unlabelled rows say nothing of the others.
+            if gaps is not None and gaps[answers.positions].all():
+                are_domains, batch = groups is batch.sample_domain, part_of(batch, gaps)
+                groups = (
+                    batch.sample_domain if are_domains or groups is None else selected(groups, gaps)
                 )
-            else:
-                yield batch.X, batch.labels, False
+            yield batch, groups, answers.suggested
+
+    def _groups(self, model: Any, batch: Batch, scratch: Scratch) -> RowData | None:
+        columns = encoding_of(model).columns
+        is_domain = self.by is None or name_key(self.by) == name_key(columns.by or "")
+        if self.by is None or (is_domain and batch.sample_domain is not None):
+            return batch.sample_domain
+        layer = self.layer or columns.file_options("target").get("layer")
+        return column_of(open_like(self.input, columns, self, scratch), self.by, layer)
 
 
 def scores_of(
-    model: Any, rows: RowData, labels: RowData, marked: bool, name: str
+    model: Any, batch: Batch, groups: RowData | None, marked: bool, name: str
 ) -> dict[str, Any]:
     """Plain JSON values, which docs/trust.md describes. `marked` labels are of suggested rows."""
     state, baseline = model.state_, copy(model)
     baseline.state_ = unadapted(state)
     task, compared, trained = state.task, baseline.state_ is not None, TrainedRows.of(state)
     classes = task.classes if isinstance(task, Classification) else None
-    if np.prod(labels.shape[1:]) != getattr(task, "n_outputs", 1):
+    given = as_rows(batch.labels)
+    if np.prod(given.tail) != getattr(task, "n_outputs", 1):
         raise InputError(
-            f"{name} has labels of shape {labels.shape}, which the model does not give."
+            f"{name} has labels of shape {given.shape}, which the model does not give."
         )
-    respond = "predict" if classes is None else "predict_proba"
-    results = [
-        getattr(m, respond)(rows, domain="target") for m in [model, baseline][: 1 + compared]
-    ]
+    respond, domains = "predict" if classes is None else "predict_proba", batch.sample_domain
+    ours = theirs = as_rows(getattr(model, respond)(batch.X, sample_domain=domains))
+    if compared:  # It has one map for all rows, whatever their domains.
+        theirs = as_rows(getattr(baseline, respond)(batch.X, domain="target"))
+    names = None if groups is None else read_names(groups, "by", len(batch))
+    beside = [constant(len(batch), 0) if names is None else as_rows(names.positions)]
+    if classes is None and state.memory is not None:
+        beside.append(
+            as_rows(model.predict_interval(batch.X, INTERVAL_LEVEL, sample_domain=domains))
+        )
     summed = quantity_sums if classes is None else partial(class_sums, classes)
-    given, ours, theirs = as_rows(labels), as_rows(results[0]), as_rows(results[-1])
-    sums, repeats = run(
+    sums, repeats, by_group = run(
         "scoring",
         Reduction(summed, add, ours, theirs, given),
-        Reduction(trained.count, add, as_rows(rows), given),
+        Reduction(trained.count, add, as_rows(batch.X), given),
+        Reduction(partial(group_sums, classes), add, ours, theirs, given, *beside),
     )
     if not sums.count:
         raise InputError(f"No row of {name} has a label. Fill some in, or pass --labels.")
     notes = trained.warnings(repeats, sums.count)
     if not repeats[0]:
-        notes += suggestion_warnings(model, rows, sums.sample["position"], marked)
+        notes += suggestion_warnings(model, batch, sums.sample["position"], marked)
     sums = replace(sums, at_random=not notes)
     if not compared:
         notes.append("The model keeps no source rows, so there is no unadapted model to compare.")
@@ -116,9 +156,22 @@ def scores_of(
     scores: dict[str, Any] = {"rows": sums.rows, "labelled_rows": sums.count, "level": LEVEL}
     scores["used_unlabelled"] = sums.pool > sums.count
     scores |= {key: each and _plain(each, compared) for key, each in found.items()}
-    scores |= {} if classes is None else class_tables(sums, classes)
-    expected = model.summary().get("verdict", {}).get("expected_range")
-    return scores | {"has_unadapted": compared, "expected_range": expected, "warnings": notes}
+    scores |= interval_scores(by_group) if classes is None else class_tables(sums, classes)
+    verdict = getattr(model, "verdict_", {})
+    if names is not None:
+        figures = group_scores(by_group, "mae" if classes is None else "accuracy", compared)
+        verdicts = verdict.get("domains", {}) if groups is domains else {}
+        scores["groups"] = [
+            {"name": key, **each, "expected_range": _expected(verdicts.get(key, {}))}
+            for key, each in zip(names.distinct, figures, strict=True)
+        ]
+    scores |= {"has_unadapted": compared, "expected_range": _expected(verdict)}
+    return scores | {"warnings": notes}
+
+
+def _expected(verdict: dict[str, Any]) -> list[float] | None:
+    ends = np.array(verdict.get("expected_range", np.nan), float)
+    return ends.tolist() if np.isfinite(ends).all() else None
 
 
 def _plain(comparison: Comparison, compared: bool) -> dict[str, Any]:

@@ -19,6 +19,7 @@ from dkalign.blocks.rows import Rows
 from dkalign.blocks.scratch import Scratch
 from dkalign.errors import InputError, reaching, warn
 from dkalign.io.contents import cells_at, is_readable
+from dkalign.io.datasets import Batch
 from dkalign.io.features.featurizers import encoding_of
 from dkalign.io.formats.column_names import listed, name_key, numbered
 from dkalign.io.formats.opening import Tables
@@ -31,7 +32,9 @@ from dkalign.io.storage.atomic import atomic_output, check_output
 from dkalign.io.storage.locations import filesystem
 from dkalign.io.storage.row_sources import RowData
 from dkalign.jobs.on_input import OnInput
+from dkalign.jobs.routing import part_of
 from dkalign.jobs.trust.scoring.bias import TrainedRows
+from dkalign.jobs.warned import collecting_warnings
 from dkalign.linalg.arrays import Array, Block
 from dkalign.linalg.draws import generator
 
@@ -59,19 +62,13 @@ class SuggestJob(OnInput):
         self.check()
         model = load(self.model)
         check_predicts(model, False)
-        with self._read(model) as batch:
-            if not len(batch):
-                raise InputError(f"{self.input} has no rows of data.")
-            if self.random:
-                chosen = _at_random(model.state_, batch.X, self.count)
-            else:
-                chosen = model.suggest(batch.X, self.count)
-            if not len(chosen):
-                raise InputError(f"The model was trained on every row of {self.input}.")
-            if len(chosen) < self.count:
-                warn(f"{self.input} has only {len(chosen):,} rows to list.")
+        with self._read_to_label(model) as (batch, gaps):
+            chosen = self._chosen(model, batch, gaps)
             target = self._to_label(model, batch)
             contents = self._contents(target, np.sort(chosen), encoding_of(model).feature_names)
+            by, names = target.columns.by, batch.sample_domain
+            if by and names is not None and name_key(by) not in map(name_key, contents):
+                contents = {by: _texts(_at(names, np.sort(chosen))), **contents}
             sheet = self._sheet(target, chosen, contents)
         with atomic_output(self.output, "file", overwrite=self.overwrite) as url, reaching(url):
             system, path = filesystem(url)
@@ -83,6 +80,22 @@ class SuggestJob(OnInput):
             f"Fill in the column 'label' ({kinds}), then add --labels with that file to {use}."
         )
         return {"output": self.output, "rows": len(chosen), "message": message}
+
+    def _chosen(self, model: Any, batch: Batch, gaps: Array | None) -> Array:
+        """Positions in the input, among the `gaps` in its labels."""
+        batch = batch if gaps is None else part_of(batch, gaps)
+        if self.random:
+            chosen = _at_random(model.state_, batch.X, self.count)
+        else:
+            model, batch = self._routed(model, batch)
+            with collecting_warnings():  # We say so ourselves if they run out.
+                chosen = model.suggest(batch.X, self.count, sample_domain=batch.sample_domain)
+        if not len(chosen):
+            raise InputError(f"No row of {self.input} is left to label: each has a label by now.")
+        if len(chosen) < self.count:
+            why = ": the others have labels" * (gaps is not None or len(chosen) < len(batch))
+            warn(f"{self.input} has only {len(chosen):,} rows to list{why}.")
+        return chosen if gaps is None else np.flatnonzero(gaps)[chosen]
 
     @property
     def _suffix(self) -> str:

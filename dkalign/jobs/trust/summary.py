@@ -6,19 +6,22 @@ import os
 import shlex
 from typing import Any
 
+import numpy as np
+
+from dkalign.alignment.core.model import Model
 from dkalign.errors import printable
 from dkalign.io.changes import what_changed
+from dkalign.jobs.trust.domains import domain_lines, domains_of, expected_figures
 
 
 def plain_lines(
     model: Any, arguments: str = "MODEL TARGET", sheet: str = "ask.csv"
 ) -> dict[str, str]:
     """Sentences by title, from nothing but what the model saves. The others fill in a command."""
-    summary = model.summary()
-    verdict = summary.get("verdict", {})
+    verdict = getattr(model, "verdict_", {})
     lines = {
         "What changed": what_changed(model),
-        "What was done": _done(summary),
+        "What was done": _done(model.state_, verdict),
         "What to expect": _expected(verdict) if hasattr(model, "predict") else None,
         "Next": _next(model, arguments, sheet) if hasattr(model, "predict") else None,
     }
@@ -27,29 +30,32 @@ def plain_lines(
 
 def closing_lines(model: Any, output: str, target: str) -> str:
     """What `dkalign fit` ends with."""
-    lines = plain_lines(model, shlex.join((output, target)), _free_name("ask"))
-    return "\n".join(f"{title}: {printable(text)}" for title, text in lines.items())
+    said = plain_lines(model, shlex.join((output, target)), _free_name("ask"))
+    *lines, advice = (f"{title}: {printable(text)}" for title, text in said.items())
+    table = [f"  {line}" for line in domain_lines(domains_of(model))]
+    return "\n".join([*lines, *table, advice])
 
 
-def _done(summary: dict[str, Any]) -> str:
-    if statement := summary.get("verdict", {}).get("statement"):
-        return str(statement[0].lower() + statement[1:])
-    scaled = " Each domain was z-scored by itself." * (summary["normalize"] == "zscore")
-    if summary["method"] == "none":
+def _done(model: Model, verdict: dict[str, Any]) -> str:
+    facts = model.alignment.facts
+    if statement := verdict.get("statement"):
+        text = f"{facts['view']}. {statement}" if "view" in facts else statement
+        return str(text[0].lower() + text[1:])
+    scaled = " Each domain was z-scored by itself." * (model.target_scaler.factor is not None)
+    if facts["method"] == "none":
         return f"trained on the source, with no alignment.{scaled}"
-    return f"aligned the source to the target with {summary['method'].upper()}.{scaled}"
+    several = np.count_nonzero(model.roster.rows) > 2
+    what = "every domain to one frame" if several else "the source to the target"
+    return f"aligned {what} with {facts['method'].upper()}.{scaled}"
 
 
 def _expected(verdict: dict[str, Any]) -> str:
-    if not (bounds := verdict.get("expected_range")):
+    if not verdict.get("expected_range"):
         return "this model makes no estimate; a new fit with the default method does."
-    if "expected_accuracy" in verdict:
-        value, low, high = (f"{v:.0%}" for v in (verdict["expected_accuracy"], *bounds))
-        return f"an accuracy of about {value} on the target, probably between {low} and {high}."
-    value, low, high = (f"{float(f'{v:.3g}'):,.12g}" for v in (verdict["expected_error"], *bounds))
-    return (
-        f"a mean absolute error of about {value} on the target, probably between {low} and {high}."
-    )
+    score = "an accuracy" if "expected_accuracy" in verdict else "a mean absolute error"
+    where = "the targets together" if len(verdict["domains"]) > 1 else "the target"
+    value, low, high = expected_figures(verdict)
+    return f"{score} of about {value} on {where}, probably between {low} and {high}."
 
 
 def _next(model: Any, arguments: str, sheet: str) -> str:

@@ -9,18 +9,24 @@ from typing import Any
 
 import numpy as np
 
+from dkalign.alignment.domains.roster import Roster
 from dkalign.blocks.passes import Reduction, run
 from dkalign.blocks.rows import Rows
 from dkalign.blocks.sources import as_rows
 from dkalign.errors import InputError
+from dkalign.io.datasets import Batch
 from dkalign.io.features.unlabelled import as_words
+from dkalign.io.formats.column_names import listed
 from dkalign.io.formats.discovery import check_store_name
 from dkalign.io.models.saving import load
 from dkalign.io.storage.atomic import atomic_output, check_output
 from dkalign.io.storage.row_sources import RowData, mapped
 from dkalign.io.storage.zarr_writing import create_group, write_arrays
 from dkalign.jobs.on_input import OnInput
+from dkalign.jobs.routing import code_of
 from dkalign.linalg.arrays import Array
+
+_BESIDE = {"id": "ids", "y": "labels", "by": "domains"}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -32,33 +38,51 @@ class TransformJob(OnInput):
 
     def check(self) -> None:
         super().check()
-        if self.domain not in ("target", "source") and not self.domain.isdecimal():
-            raise InputError(
-                f"--domain must be target, source or a source's id, not {self.domain!r}."
-            )
         check_store_name(self.output)
         check_output(self.output, "store", overwrite=self.overwrite)
 
     def run(self) -> dict[str, Any]:
         self.check()
         model = load(self.model).set_output(transform="default")
-        domain = int(self.domain) if self.domain.isdecimal() else self.domain
-        whose = "target" if domain == "target" else "source"
+        domain, whose = self._located(model.state_.roster)
         with self._read(model, True if self.label is None else self.label, whose) as batch:
             if self.label and batch.labels is None:
                 raise InputError(f"{self.input} has no column {self.label!r}. Check --label.")
-            features = model.transform(batch.X, domain=domain)
+            features = self._features(model, batch, domain)
             members = {"X": as_rows(features) if isinstance(batch.X, Rows) else features}
             members |= {"id": batch.ids, "y": _storable(model, batch.labels)}
+            members["by"] = batch.sample_domain
             members = {name: data for name, data in members.items() if data is not None}
             with atomic_output(self.output, "store", overwrite=self.overwrite) as url:
                 create_group(url, {"domain": domain})
                 write_arrays(url, members)
         rows, width = features.shape
-        extras = [word for name, word in {"id": "ids", "y": "labels"}.items() if name in members]
-        beside = f", with their {' and '.join(extras)}," if extras else ""
+        extras = [word for name, word in _BESIDE.items() if name in members]
+        listing = " and ".join(filter(None, [", ".join(extras[:-1]), *extras[-1:]]))
+        beside = f", with their {listing}," if extras else ""
         message = f"Wrote {width:,} features for {rows:,} {whose} rows{beside} to {self.output}."
         return {"output": self.output, "rows": rows, "features": width, "message": message}
+
+    def _located(self, roster: Roster) -> tuple[Any, str]:
+        """The domain as the model knows it, and its side."""
+        if self.domain in ("target", "source"):
+            return self.domain, self.domain
+        if (code := code_of(roster, self.domain)) is not None:
+            return roster.names[code], "source" if roster.is_source[code] else "target"
+        if self.domain.isdecimal():
+            return int(self.domain), "source"
+        names = [str(name) for name in roster.names if name is not None]
+        known = f"one of {listed(names)}" if names else "a source's id"
+        raise InputError(f"--domain must be target, source or {known}, not {self.domain!r}.")
+
+    def _features(self, model: Any, batch: Batch, domain: Any) -> Any:
+        """A name that is given holds for all rows, whatever their column says."""
+        if domain == "target":
+            model, batch = self._routed(model, batch)
+            return model.transform(batch.X, sample_domain=batch.sample_domain)
+        if domain == "source" and batch.sample_domain is not None:
+            return model.transform(batch.X, domain=domain, sample_domain=batch.sample_domain)
+        return model.transform(batch.X, domain=domain)
 
 
 def _storable(model: Any, labels: RowData | None) -> RowData | None:

@@ -11,6 +11,8 @@ from scipy.stats import hypergeom
 from dkalign.alignment.core.model import Model
 from dkalign.alignment.core.repeats import RowKeys, row_hashes
 from dkalign.estimators.labels import is_missing
+from dkalign.io.datasets import Batch
+from dkalign.jobs.warned import collecting_warnings
 from dkalign.linalg.arrays import Array, Block
 
 _NOTABLE_SHARE, _NOTABLE_ROWS = 0.1, 3
@@ -76,11 +78,13 @@ class TrainedRows:
         return found
 
 
-def suggestion_warnings(model: Any, rows: Any, positions: Array, marked: bool) -> list[str]:
+def suggestion_warnings(model: Any, batch: Batch, positions: Array, marked: bool) -> list[str]:
     """Labels may have been copied out of the `marked` sheet, so a few are checked afresh."""
-    count, total = len(positions), rows.shape[0]
+    count, total = len(positions), len(batch)
     if not marked and count <= min(_MOST_RETRACED, total / 2):
-        shared = np.isin(model.suggest(rows, count), positions).sum()
+        with collecting_warnings():  # That there are too few rows to suggest is no news here.
+            suggested = model.suggest(batch.X, count, sample_domain=batch.sample_domain)
+        shared = np.isin(suggested, positions).sum()
         marked = shared >= count / 4 and hypergeom.sf(shared - 1, total, count, count) < _BY_CHANCE
     message = (
         "The labelled rows were suggested for being hard, so their scores are biased, and are "
