@@ -24,6 +24,7 @@ def of_target(shift: Shift) -> dict[str, float]:
         "graded": float(graded),
         "sparse": float(shift.is_sparse),
         "few rows": max(float(np.log(500 / len(shift))), 0.0),
+        "many rows": max(float(np.log(len(shift) / 500)), 0.0),
     }
     if not source.coding.has_classes:
         return signals | _odd_direction(shift)
