@@ -10,7 +10,7 @@ import scipy.sparse as sp
 from sklearn.metrics.pairwise import rbf_kernel
 
 import dkalign
-from dkalign.alignment.auto import Auto, Tuning
+from dkalign.alignment.auto import Auto
 from dkalign.alignment.core.projection import KernelBasis
 from dkalign.alignment.core.samples import Sample
 from dkalign.alignment.core.tasks import Regression
@@ -150,7 +150,7 @@ def test_the_default_uses_it_and_saves_it(tmp_path):
     (X, y), (Xt, truth) = ripples(9000), ripples(1500, seed=1)
     model, plain = (
         dkalign.AlignedClassifier(aligner).fit(X, y > 0, Xt)
-        for aligner in ("auto", Auto(tuned=Tuning(without=("growing",))))
+        for aligner in ("auto", Auto(without=("growing",)))
     )
     assert model.score(Xt, truth > 0) > plain.score(Xt, truth > 0) + 0.02
     model.save(tmp_path / "model.zarr")
