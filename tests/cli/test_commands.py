@@ -190,6 +190,7 @@ def test_bad_input_exits_2_with_a_message_and_changes_nothing(model, arguments, 
     assert {path: path.is_file() and path.read_bytes() for path in Path().rglob("*")} == before
 
 
+@pytest.mark.processes
 def test_help_imports_nothing_heavy():
     code = (
         "import sys; from dkalign.cli.main import cli; cli(['--help'], standalone_mode=False); "
@@ -198,6 +199,7 @@ def test_help_imports_nothing_heavy():
     assert b"predict" in subprocess.check_output([sys.executable, "-c", code])
 
 
+@pytest.mark.processes
 def test_a_terminated_command_leaves_no_temporary_data(model):
     code = (
         "import time; from dkalign.io.storage import workspace; workspace.SMALL_BYTES = 0; "
@@ -214,6 +216,7 @@ def test_a_terminated_command_leaves_no_temporary_data(model):
     assert not list(Path("scratch").iterdir())
 
 
+@pytest.mark.processes
 def test_the_demo_shows_a_gain():
     output = subprocess.check_output([sys.executable, "-m", "dkalign", "demo"], text=True)
     without, *aligned = map(float, re.findall(r"([\d.]+)%", output))
@@ -283,6 +286,7 @@ def test_a_full_disk_exits_1_and_names_the_output(model, monkeypatch):
     assert "disk is full" in message and "/out.parquet was not" in message and ".tmp" not in message
 
 
+@pytest.mark.processes
 def test_predicting_a_small_file_imports_only_what_it_needs(model):
     code = (
         "import sys; from dkalign.cli.main import cli; cli(sys.argv[1:], standalone_mode=False); "

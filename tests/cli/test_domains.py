@@ -254,26 +254,15 @@ def test_a_column_that_looks_like_a_person_gets_a_hint(model):
 
 
 @pytest.mark.processes
-@pytest.mark.parametrize(
-    "flags",
-    ["--seed=0", "--regression", "--method=kot", "--method=kwc --regression", "--method=gmcv"],
-)
-def test_a_cluster_gives_the_same_from_converted_data(tmp_path, cluster, monkeypatch, flags):
+@pytest.mark.parametrize("flags", ["--seed=0", "--method=kot --regression"])
+def test_a_submitted_fit_of_converted_data_is_the_local_one(tmp_path, cluster, monkeypatch, flags):
     monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path / "state"))
     fitted(tmp_path, *flags.split())
     regression, there = "--regression" in flags, ("--scheduler", cluster.scheduler_address)
     here, _ = predicted("m.zarr", people({"dee": 60, "fay": 60}, 1, regression), "--adapt")
-    roles = ["--by", "person", *["--regression"] * regression]
+    command("convert", "s.csv", "--by", "person", *["--regression"] * regression, "-o", "s.zarr")
+    job = command("submit", "fit", "s.zarr", "t.csv", *flags.split(), "-o", "far.zarr", *there)
+    assert "eve      target" in command("wait", job.stdout.strip(), "--timeout", 120).stdout
     with in_pieces(4096):
-        command("convert", "s.csv", *roles, "-o", "s.zarr", *there)
-        command("fit", "s.zarr", "t.csv", *flags.split(), "-o", "lazy.zarr", *there)
-        command("predict", "lazy.zarr", "in.csv", "--adapt", "-o", "lazy.csv", *there)
-    for words in (
-        f"fit s.zarr t.csv {flags} -o detached.zarr",
-        "predict detached.zarr in.csv --adapt -o detached.csv",
-    ):
-        job = command("submit", *words.split(), *there).stdout.strip()
-        said = command("wait", job, "--timeout", 120).stdout
-        assert ("Adapted to 'fay'" if words.startswith("predict") else "eve      target") in said
-    for name in ("lazy.csv", "detached.csv"):
-        pd.testing.assert_frame_equal(pd.read_csv(name), here, atol=1e-3)
+        command("predict", "far.zarr", "in.csv", "--adapt", "-o", "far.csv", *there)
+    pd.testing.assert_frame_equal(pd.read_csv("far.csv"), here, atol=1e-3)

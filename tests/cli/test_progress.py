@@ -22,6 +22,7 @@ def test_passes_are_shown_on_standard_error(capsys, monkeypatch, terminal, quiet
     assert ("\x1b[" in err) == (terminal and not quiet)
 
 
+@pytest.mark.processes
 def test_a_command_without_passes_loads_no_display():
     code = "import sys, dkalign.cli.progress as p\nwith p.showing_progress(): pass\n"
     code += "sys.exit('rich.progress' in sys.modules)"

@@ -8,6 +8,8 @@ import zarr
 from real_data import load_task
 from sample_files import command
 
+pytestmark = pytest.mark.processes
+
 
 @pytest.fixture
 def run(cluster, tmp_path, monkeypatch):

@@ -93,6 +93,7 @@ def test_bad_input_and_quick_passes_leave_no_checkpoint(fit, tmp_path, how):
     assert not os.path.exists(checkpoint_folder(tmp_path / "model"))
 
 
+@pytest.mark.processes
 def test_an_objects_digest_does_not_depend_on_the_time_zone():
     script = """
 import sys
@@ -110,6 +111,7 @@ print(digest_of_files(sys.argv[1]), digest_of_files(sys.argv[1] + "/rows.csv"))
         assert digests("UTC0") == digests("JST-9")
 
 
+@pytest.mark.processes
 def test_digests_agree_between_processes():
     script = """
 import os, numpy as np, scipy.sparse as sp

@@ -22,6 +22,8 @@ from dkalign.blocks.sources import as_rows
 from dkalign.jobs.cluster.connect import attach, connect
 from dkalign.jobs.cluster.preflight import check_cluster, check_paths, time_limit, workers_of
 
+pytestmark = pytest.mark.processes
+
 
 def impatient():
     return dask.config.set({"dkalign.timeout": "1s"})

@@ -5,10 +5,13 @@ import shutil
 
 import numpy as np
 import pandas as pd
+import pytest
 import zarr
 from cluster_jobs import assert_same_model, run, start, status, submit, wait, write_domains
 from dask_processes import Processes, eventually, kill
 from distributed import Client
+
+pytestmark = pytest.mark.processes
 
 
 def test_a_submitted_job_outlives_its_client(gated, gates, fit, local_model, tmp_path, monkeypatch):

@@ -9,6 +9,8 @@ from cluster_jobs import assert_same_model, run, start, status, submit, wait
 from dask_processes import Processes, eventually, kill, with_own_disk
 from distributed import Client
 
+pytestmark = pytest.mark.processes
+
 
 def stages_of(gates, has_ended):
     """Yield each stage while the fit is held at it."""

@@ -11,7 +11,7 @@ from sklearn.model_selection import GridSearchCV
 
 from dkalign import CORAL, AlignedClassifier
 
-pytestmark = pytest.mark.timeout(180)
+pytestmark = [pytest.mark.processes, pytest.mark.timeout(180)]
 
 X, y = domain(0, rows=300)
 Xt, _ = domain(1, shift=0.5, rows=12_000)

@@ -10,6 +10,8 @@ from seaweed import OTHER_BUCKET
 from dkalign.io.storage.locations import filesystem
 from dkalign.threads import for_each
 
+pytestmark = pytest.mark.processes
+
 PARTS = 1010  # S3 lists 1,000 objects at a time.
 COLUMNS = list("abcdef")
 

@@ -5,10 +5,13 @@ import sys
 from pathlib import Path
 
 import psutil
+import pytest
 import yaml
 from dask_processes import eventually, listening_hosts
 
 from dkalign.jobs.cluster.connect import connect
+
+pytestmark = pytest.mark.processes
 
 RECIPES = Path(__file__).parents[2] / "cluster"
 

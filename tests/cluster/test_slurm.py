@@ -14,6 +14,8 @@ from cluster_jobs import assert_same_model, submit, wait
 from dask_processes import eventually
 from distributed import Client
 
+pytestmark = pytest.mark.processes
+
 pytest.importorskip("dask_jobqueue")
 
 RECIPE = Path(__file__).parents[2] / "cluster/slurm.py"
@@ -99,7 +101,7 @@ def test_walltimes():
 def test_a_fit_outlives_the_walltime_of_the_worker_that_drives_it(fit, local_model, tmp_path):
     folder = tmp_path / "slurm"
     held = {"DASK_DISTRIBUTED__WORKER__PRELOAD": repr([HOLD_THE_FIRST_WORKER])}
-    with running(folder, "--cores", 1, "--walltime", "0:25", environment=held) as recipe:
+    with running(folder, "--cores", 1, "--walltime", "0:12", environment=held) as recipe:
         cluster = SimpleNamespace(address=recipe.stdout.readline().strip())
         done = wait(submit(cluster, *fit, "-o", tmp_path / "model.zarr"))
     assert done["attempts"] > 1

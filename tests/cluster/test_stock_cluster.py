@@ -10,6 +10,8 @@ from distributed import Client
 from dkalign.blocks.passes import collect
 from dkalign.blocks.sources import as_rows
 
+pytestmark = pytest.mark.processes
+
 
 @pytest.mark.skipif(platform.libc_ver()[0] != "glibc", reason="The setting is glibc's.")
 def test_a_pass_has_the_worker_reuse_its_memory():

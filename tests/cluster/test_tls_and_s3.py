@@ -13,6 +13,8 @@ from s3_server import s3_bucket
 
 from dkalign.io.storage.locations import entries
 
+pytestmark = pytest.mark.processes
+
 
 def certificates(folder):
     """Dask's configuration for a new self-signed certificate, as environment variables."""

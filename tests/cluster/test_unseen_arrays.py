@@ -14,6 +14,8 @@ from dkalign import InputError
 from dkalign.blocks.passes import collect
 from dkalign.blocks.sources import as_rows
 
+pytestmark = pytest.mark.processes
+
 ROWS = np.arange(1200.0).reshape(300, 4)
 ROWS[100:200] = 0  # Zarr leaves this chunk unwritten.
 

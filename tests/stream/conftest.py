@@ -7,6 +7,12 @@ from streaming import Stream, small_model
 from dkalign import AlignedClassifier
 
 
+@pytest.fixture(autouse=True)
+def no_waiting_for_the_disk(monkeypatch):
+    """Only a power cut would show the difference, and a stream syncs dozens of files a step."""
+    monkeypatch.setattr("os.fsync", lambda _descriptor: None)
+
+
 @pytest.fixture
 def stream(tmp_path):
     return Stream(tmp_path, small_model())

@@ -170,6 +170,7 @@ def test_text_files_keep_their_ids_and_flag_a_new_topic(tmp_path):
     assert (stream.out / "b.csv.gz.csv").read_text().startswith("id,prediction\n000,")
 
 
+@pytest.mark.processes
 def test_only_large_batches_go_to_the_cluster(stream, cluster):
     class Places(Observer):
         def around(self, stage, compute):

@@ -32,6 +32,7 @@ def is_done(stream, number):
 
 
 @pytest.mark.parametrize("place", ["tmp_path", S3])
+@pytest.mark.processes
 def test_twenty_sigkills_change_nothing(place, request, tmp_path):
     model = small_model("auto") if place == "tmp_path" else small_model()
     stream, unbroken = Stream(request.getfixturevalue(place), model), Stream(tmp_path / "u", model)
@@ -112,6 +113,7 @@ def test_a_torn_log_line_is_completed_once(tmp_path):
 
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+@pytest.mark.processes
 def test_watches_refuses_a_second_stream_and_stops_cleanly(stream, number):
     with stream.process("--adapt") as process:
         for taken, name in enumerate(["b.npy", "a-late.npy"], 1):

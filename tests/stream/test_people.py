@@ -17,15 +17,15 @@ from dkalign.jobs.stream import gathering
 pytestmark = pytest.mark.filterwarnings("ignore::dkalign.AlignmentWarning")
 
 
-def fitted(aligner):
+def fitted(aligner, shift=None):
     tables = people({"ann": 120, "bob": 120}), people({"dee": 300, "eve": 300})
     with dkalign.read_domains(*tables, by="person") as domains:
-        return domains.fit(AlignedClassifier(aligner))
+        return domains.fit(AlignedClassifier(aligner, shift=shift))
 
 
 @pytest.fixture(scope="module")
 def default():
-    return fitted("auto")
+    return fitted("auto", "instrument")
 
 
 @pytest.fixture(scope="module")

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from armbands import people
 from streaming import Stream, day, two_classes
 
 from dkalign import load
@@ -80,3 +81,17 @@ def test_version_2_resumes(tmp_path, name):
     assert len(stream.predictions("1.csv")) == 20
     assert stream.log()[-1]["overall_labelled"] == 10 + 20 + 5
     assert load(stream.adapted).summary()["target_rows"] == 120 + 100 + (10 + 20) + (20 + 80)
+
+
+def test_version_2_resumes_with_each_rows_domain(tmp_path):
+    """Of a new person it holds 15 gathered rows, and 5 labels that wait for the next 5."""
+    stream = unpacked("checkpoint-v2-people.zip", tmp_path)
+    stream.label("b.csv", people({"dee": 15, "fay": 5}, 2))
+    stream.deliver("2.csv", (last := people({"fay": 5}, 3)).drop(columns="label"))
+    stream.once(*FLAGS, "--labels", stream.labels)
+    assert stream.predictions("2.csv") == last.label.tolist()
+    assert (stream.log()[-1]["overall_labelled"], stream.log()[-1]["gathered"]) == (35, 15 + 5)
+    state = load(stream.adapted).state_
+    labelled = [*people({"dee": 100, "fay": 10}, 1).person[:10], *["dee"] * 15, *["fay"] * 5]
+    for name, bare in {"dee": 60 + 100, "eve": 60, "fay": 20}.items():
+        assert state.roster.rows[state.roster.find(name, False)] == bare + labelled.count(name)

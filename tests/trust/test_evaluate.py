@@ -140,6 +140,7 @@ def test_a_mistyped_label_never_falls_back(plant_model, field, words, name):
     assert "no column 'exprt'. Did you mean 'expert'?" in message or not name
 
 
+@pytest.mark.processes
 def test_a_file_of_labels_is_a_partly_filled_column(plant_model, field, cluster):
     partly = field.assign(label=field.label.where(field.index % 4 == 0))
     partly.to_csv("partly.csv", index=False)

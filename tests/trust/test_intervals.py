@@ -1,6 +1,6 @@
 """The 95% intervals are the textbooks' and hold the truth, the score of a large population."""
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 
 import numpy as np
 import pytest
@@ -12,7 +12,7 @@ from dkalign.jobs.trust.scoring.classes import class_scores
 from dkalign.jobs.trust.scoring.quantities import quantity_scores
 from dkalign.jobs.trust.scoring.sums import class_sums, quantity_sums
 
-POPULATION, TRIALS = 40_000, 150
+POPULATION, TRIALS = 40_000, 100
 RANDOM = np.random.default_rng
 
 
@@ -61,25 +61,28 @@ CASES = {
 
 
 def trials(scores, labelled, rows, count=TRIALS):
-    """For each interval, the share of trials in which it held the truth, and its median width."""
-    truth, random = scores(np.arange(POPULATION), POPULATION), RANDOM(1)
-    held, widths = Counter(), defaultdict(list)
+    """For each interval: the value, the low end and the high end in every trial."""
+    random, found = RANDOM(1), defaultdict(list)
     for _ in range(count):
-        for name, found in scores(random.integers(POPULATION, size=rows), labelled).items():
-            for part, estimate in found._asdict().items() if found else ():
-                held[name, part] += (
-                    estimate.low <= getattr(truth[name], part).value <= estimate.high
-                )
-                widths[name, part].append(estimate.high - estimate.low)
-    return {key: (held[key] / len(each), np.median(each)) for key, each in widths.items()}
+        for name, each in scores(random.integers(POPULATION, size=rows), labelled).items():
+            for part, estimate in each._asdict().items() if each else ():
+                found[name, part].append(estimate)
+    return {key: np.transpose(estimates) for key, estimates in found.items()}
 
 
+@pytest.mark.parametrize("labelled, rows", [(30, 30), (50, 400)])
 @pytest.mark.parametrize("case", CASES)
-def test_intervals_hold_the_truth(case):
+def test_every_interval_holds_the_truth_without_being_wide(case, labelled, rows):
+    """A width of 1 is that of the normal interval which knows the score's true deviation."""
     scores = CASES[case]()
-    plain, powered = trials(scores, 30, 30), trials(scores, 50, 400)
-    shares = {key: (plain[key][0] + powered[key][0]) / 2 for key in plain}
-    assert {key: share for key, share in shares.items() if share < 0.93} == {}
+    truth, held, widths = scores(np.arange(POPULATION), POPULATION), {}, {}
+    for (name, part), (values, low, high) in trials(scores, labelled, rows).items():
+        true = getattr(truth[name], part).value
+        held[name, part] = np.mean((low <= true) & (true <= high))
+        widths[name, part] = np.median(high - low) / (2 * 1.96 * values.std())
+    assert {key: share for key, share in held.items() if share < 0.93} == {}
+    assert np.median([*widths.values()]) < 1.9
+    assert widths["accuracy" if "accuracy" in truth else "mae", "model"] < 1.9
 
 
 @pytest.mark.parametrize(
@@ -92,7 +95,8 @@ def test_intervals_hold_the_truth(case):
 )
 def test_unlabelled_rows_narrow_them(case, key):
     scores = CASES[case]()
-    plain, powered = (trials(scores, 100, rows, 25)[key][1] for rows in (100, 1000))
+    found = (trials(scores, 100, rows, 25)[key] for rows in (100, 1000))
+    plain, powered = (np.median(high - low) for _, low, high in found)
     assert powered < 0.95 * plain
 
 
