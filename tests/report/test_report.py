@@ -2,6 +2,7 @@ import base64
 import shutil
 import sys
 from html.parser import HTMLParser
+from pathlib import Path
 from xml.etree import ElementTree
 
 import dask.array as da
@@ -11,6 +12,7 @@ import pytest
 import scipy.sparse as sp
 from click.testing import CliRunner
 from matplotlib import pyplot
+from sample_files import quietly
 from sklearn.linear_model import LogisticRegression
 from streaming import Stream, small_model, two_classes
 
@@ -21,7 +23,7 @@ from dkalign.jobs.report.evidence import Evidence
 matplotlib.use("agg")
 X, Y = two_classes(0, 120)
 XT = two_classes(1, 150)[0] * [1.5, 3, 1, 0.5] + 0.5
-EVERY_PLOT = ["The domains", "Distance", "Spectra", "Predictions"]
+EVERY_PLOT = ["The domains", "Distance", "Predictions"]
 
 
 @pytest.fixture(autouse=True)
@@ -126,7 +128,91 @@ def shared_letters(some, others):
 )
 def test_other_kinds_of_model(tmp_path, fit):
     plot.report(fit(), tmp_path / "report.html")
-    assert list(Page(tmp_path / "report.html").plots) == EVERY_PLOT
+    assert {*Page(tmp_path / "report.html").plots} - {"Spectra"} == {*EVERY_PLOT}
+
+
+def people(count, rows=60):
+    """Each person's rows are the first one's, displaced."""
+    X, y = two_classes(0, rows)
+    who = np.repeat(np.arange(count), rows)
+    return np.tile(X, (count, 1)) + 6 * who[:, None], np.tile(y, count), who
+
+
+def fitted_by_person(model, names, sources, y=None):
+    X, classes, who = people(len(names))
+    names, rest, y = np.array(names, object)[who], who < sources, classes if y is None else y
+    return model.fit(
+        X[rest], y[rest], X[~rest], sample_domain=names[rest], target_domain=names[~rest]
+    )
+
+
+@pytest.mark.filterwarnings("ignore::dkalign.AlignmentWarning")
+def test_domains_stand_side_by_side_and_their_names_stay_text(tmp_path):
+    names = ["<b>ann</b>", "_bob", "$c^{$", "target"]
+    model = fitted_by_person(AlignedClassifier(shift="instrument"), names, 2)
+    plot.report(model, tmp_path / "report.html")
+    page = Page(tmp_path / "report.html")
+    for name, verdict in model.verdict_["domains"].items():
+        low, high = verdict["expected_range"]
+        expected = f"{verdict['expected_accuracy']:.0%} ({low:.0%} to {high:.0%})"
+        assert f"{name}target60{verdict['chosen']}{expected}" in page.text
+    assert "<b>ann</b>source60" in page.text
+    assert all(name in page.plots["The domains"] for name in names)
+
+
+@pytest.mark.filterwarnings("error::dkalign.AlignmentWarning")
+@pytest.mark.parametrize("aligner", ["auto", CORAL()], ids=str)
+def test_each_domain_is_drawn_and_predicted_under_its_own_map(aligner):
+    model = AlignedClassifier(aligner, shift="instrument" if aligner == "auto" else None)
+    with quietly():
+        fitted_by_person(model, list("abcd"), 2)
+    gaps = []
+    for axes in plot.domains(model).axes:
+        clouds = [each.get_offsets() for each in axes.collections[:4]]
+        centres = np.array([cloud.mean(axis=0) for cloud in clouds])
+        assert list(map(len, clouds)) == [60] * 4
+        gaps.append(np.ptp(centres, axis=0).max() / clouds[0].std(axis=0).max())
+    assert gaps[0] > 5 and gaps[1] < 0.5
+    bars = [bar.get_width() for bar in plot.predictions(model).axes[0].patches]
+    assert bars == pytest.approx([50] * 4, abs=5)
+
+
+@pytest.mark.filterwarnings("ignore::dkalign.AlignmentWarning")
+def test_novel_rows_are_ringed():
+    rows = np.r_[
+        two_classes(1, 100)[0], np.random.default_rng(0).normal([0, 0, 9, -9], 0.3, (9, 4))
+    ]
+    model = AlignedClassifier(shift="population").fit(X, Y, rows)
+    _, target, rings = (each.get_offsets() for each in plot.domains(model).axes[1].collections)
+    novel = model.novelty(rows) > 0.95
+    assert novel[100:].all()
+    np.testing.assert_array_equal(rings, target[novel])
+
+
+@pytest.mark.filterwarnings("ignore::dkalign.AlignmentWarning")
+def test_a_regression_shows_each_targets_interval(tmp_path):
+    X, _, who = people(3)
+    y = X[:, 0] - 6 * who + np.sin(np.arange(180))
+    model = fitted_by_person(AlignedRegressor(CORAL()), list("abc"), 1, y)
+    plot.report(model, tmp_path / "report.html")
+    half = np.median(np.diff(model.predict_interval(X[who == 2], 0.9, domain="c"))) / 2
+    assert f"ctarget60± {half:.3g}" in Page(tmp_path / "report.html").text
+
+
+@pytest.mark.filterwarnings("ignore::dkalign.AlignmentWarning")
+def test_the_page_of_very_many_domains_is_bounded(tmp_path):
+    model = fitted_by_person(AlignedClassifier(CORAL()), [f"p{n}" for n in range(100)], 70)
+    plot.report(model, tmp_path / "report.html")
+    page = Page(tmp_path / "report.html")
+    assert "20 largest of 30 targets" in page.text and "20 largest of 70 sources" in page.text
+    assert "p69" not in page.text and "63 other sources" in page.plots["The domains"]
+
+
+@pytest.mark.parametrize("name", ["auto", "auto-learners-regressor", "adapting/kot-sources"])
+def test_a_released_model_has_a_report(name, tmp_path):
+    shutil.unpack_archive(Path(__file__).parents[1] / f"io/models/format-1/{name}.zip", tmp_path)
+    command(tmp_path / "model.zarr", tmp_path / "report.html")
+    assert {*Page(tmp_path / "report.html").plots} >= {*EVERY_PLOT}
 
 
 def test_a_model_that_keeps_no_rows_takes_them_from_the_caller(tmp_path):
@@ -137,7 +223,7 @@ def test_a_model_that_keeps_no_rows_takes_them_from_the_caller(tmp_path):
         plot.domains(aligner)
     assert not pyplot.get_fignums()
     plot.report(aligner, path, X=X, Xt=da.from_array(XT, chunks=40), overwrite=True)
-    assert list(Page(path).plots) == EVERY_PLOT[:3]
+    assert list(Page(path).plots) == ["The domains", "Distance", "Spectra"]
     regressor = AlignedRegressor(KOT(3), keep_rows=0).fit(X, X[:, 0], XT)
     with pytest.raises(InputError, match="no source labels"):
         plot.predictions(regressor, X=X, Xt=XT)
@@ -155,7 +241,7 @@ def test_a_stream_adds_its_drift(tmp_path, flags):
     stream.once(*flags)
     command(stream.out, path)
     page = Page(path)
-    assert list(page.plots) == ["Drift", *EVERY_PLOT]
+    assert list(page.plots) == ["Drift", "The domains", "Distance", "Spectra", "Predictions"]
     assert "b<b>.npy" in page.text and "c.npy" in page.text
     scores = plot.drift(stream.out).axes[0].lines[0].get_ydata()
     assert scores.tolist() == [entry["drift"] for entry in stream.log()[:2]]

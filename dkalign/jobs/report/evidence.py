@@ -2,20 +2,22 @@
 
 from __future__ import annotations
 
+from contextlib import suppress
 from dataclasses import dataclass, replace
-from functools import cached_property, reduce
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 import scipy.linalg
 import scipy.sparse as sp
 
-from dkalign.alignment.auto.fits import DefaultFit
-from dkalign.alignment.core.blends import Composed
 from dkalign.alignment.core.drift import comparison_kernel
 from dkalign.alignment.core.model import Model
 from dkalign.alignment.core.samples import Sample
 from dkalign.alignment.core.tasks import Classification
+from dkalign.alignment.domains.roster import SOURCE, TARGET
+from dkalign.alignment.features.novelty import RARE
+from dkalign.alignment.trust.novelty import frame_of
 from dkalign.blocks.passes import take
 from dkalign.errors import InputError
 from dkalign.estimators.inputs import checked_rows, read_like
@@ -30,6 +32,7 @@ _ROWS = 800
 _OBJECT_ROWS = 200  # A kernel on objects may be slow.
 _AXES = 20
 _SHUFFLES = 20
+INTERVAL_LEVEL = 0.9
 
 
 class NothingToPlotError(InputError):
@@ -58,6 +61,14 @@ class View:
         points = (vectors * np.sqrt(values.clip(0)))[:, ::-1][:, :kept]
         return cls(*np.split(points, [source.shape[0]]))
 
+    def facing(self, other: View) -> View:
+        """An axis has no direction, so each is made to run as that of the same rows' `other`."""
+        count = min(self.source.shape[1], other.source.shape[1])
+        signs = np.ones(self.source.shape[1])
+        agreement = np.sum(self.source[:, :count] * other.source[:, :count], axis=0)
+        signs[:count] = np.where(agreement < 0, -1, 1)
+        return View(self.source * signs, self.target * signs)
+
     @cached_property
     def distances(self) -> tuple[float, float]:
         """The Bures-Wasserstein distance, and that of shuffled domains, over the rows' spread."""
@@ -82,19 +93,33 @@ class Evidence:
 
     @cached_property
     def views(self) -> dict[str, View]:
-        """Before, the target is scaled like the source, as a model of the source alone sees it."""
-        model, (*sources, target) = self.model, (sample.rows for sample in self._samples)
-        scaled = [scaler(rows) for scaler, rows in zip(model.source_scalers, sources, strict=True)]
-        aligned = [move(rows) for move, rows in zip(model.alignment.sources, scaled, strict=True)]
-        kernel = comparison_kernel(model, target) if model.schema.kind == "object" else None
-        before = stack(scaled), model.source_scalers[0](target)
-        if isinstance(state := model.alignment.statistics, DefaultFit):
-            shared = Composed(state.source.view, state.source.fence)
-            before = shared(before[0]), shared(before[1])
-        return {
-            "Before": View.of(*before, kernel),
-            "After": View.of(stack(aligned), model.alignment.target(model.target_scaler(target))),
-        }
+        """Before, every row takes the pooled source's path. After, each takes its domain's."""
+        model, frame = self.model, frame_of(self.model)
+        before = [model.normalise(each.rows, SOURCE) for each in self.samples]
+        if self.summary["method"] == "auto":  # It scales the columns itself.
+            before = [frame(rows, SOURCE) for rows in before]
+        after = [frame.sample(model.normalise.sample(each)).rows for each in self.samples]
+        kernel = comparison_kernel(model, before[1]) if model.schema.kind == "object" else None
+        first = View.of(before[0], before[1], kernel)
+        return {"Before": first, "After": View.of(*after).facing(first)}
+
+    def novel(self) -> Array:
+        """Which of the target's drawn rows are unlike the source's, if the model can tell."""
+        target = self.samples[1]
+        if hasattr(self.estimator, "novelty") and self.model.memory is not None:
+            return self._asked(self.estimator.novelty, target) > RARE
+        return np.zeros(len(target), bool)
+
+    def reaches(self) -> dict[Any, Array]:
+        """By target: how far a regression's intervals usually reach each way, for each output."""
+        with suppress(InputError):  # Not every regressor has them.
+            if hasattr(self.estimator, "predict_interval"):
+                target = self._whole_target
+                ends = self._asked(self.estimator.predict_interval, target, level=INTERVAL_LEVEL)
+                halves, name = (ends[:, 1] - ends[:, 0]) / 2, self.model.roster.name
+                codes = np.unique(target.codes).tolist()
+                return {name(c): np.median(halves[target.codes == c], axis=0) for c in codes}
+        return {}
 
     def class_shares(self) -> tuple[Array, Array, Array]:
         """The classes, their shares of the source, and their shares of the target's predictions."""
@@ -110,40 +135,53 @@ class Evidence:
         predicted = self._predictions.reshape(len(self._predictions), -1)
         if self.model.memory is None:
             raise NothingToPlotError("The model keeps no source labels to compare with.")
-        source = reduce(Sample.joined, self.model.memory.sources)
+        source = Sample.pooled(self.model.memory.sources)
         return source, replace(self._whole_target, labels=predicted)
 
     @cached_property
     def _predictions(self) -> Array:
         if not hasattr(self.estimator, "predict"):
             raise NothingToPlotError("An aligner on its own predicts nothing.")
-        return np.asarray(self.estimator.predict(self._whole_target.rows))
+        return self._asked(self.estimator.predict, self._whole_target)
+
+    def _asked(self, method: Any, target: Sample, **options: Any) -> Array:
+        """The estimator's answers for rows of the targets, each under its own domain's map."""
+        names = np.array(self.model.roster.names, object)[target.codes]
+        pooled, named = (
+            np.flatnonzero(target.codes == TARGET),
+            np.flatnonzero(target.codes != TARGET),
+        )
+        answers = [
+            method(target.rows[at], domain="target", sample_domain=given, **options)
+            for at, given in ((pooled, None), (named, names[named]))
+            if len(at)
+        ]
+        return np.concatenate(answers)[np.argsort(np.r_[pooled, named])]
 
     @property
     def _whole_target(self) -> Sample:
         memory = self.model.memory
-        return memory.target if memory and self._given[1] is None else self._samples[-1]
+        return memory.target if memory and self._given[1] is None else self.samples[1]
 
     @cached_property
-    def _samples(self) -> list[Sample]:
-        """Rows of equal weight from each source, and then from the target."""
+    def samples(self) -> list[Sample]:
+        """The rows that are drawn, of equal weight: the sources', and the targets'."""
         model, count = self.model, _OBJECT_ROWS if self.model.schema.kind == "object" else _ROWS
         if self._given[0] is not None:
-            named = zip(self._given, ("source", "target"), strict=True)
-            return [self._drawn(data, name, count) for data, name in named]
+            sides = zip(self._given, (SOURCE, TARGET), strict=True)
+            return [self._drawn(data, code, count) for data, code in sides]
         if model.memory is None:
             raise NothingToPlotError(
                 "The model keeps no rows to draw. From Python, pass the source and the target as "
                 "X= and Xt= to dkalign.plot.report or to the plot."
             )
-        share = max(count // len(model.memory.sources), 1)
-        sources = [sample.evened(share, model.seed, "report") for sample in model.memory.sources]
-        return [*sources, model.memory.target.evened(count, model.seed, "report")]
+        kept = Sample.pooled(model.memory.sources), model.memory.target
+        return [sample.evened(count, model.seed, "report") for sample in kept]
 
-    def _drawn(self, data: Any, name: str, count: int) -> Sample:
-        schema = self.model.schema
+    def _drawn(self, data: Any, code: int, count: int) -> Sample:
+        schema, name = self.model.schema, "source" if code == SOURCE else "target"
         rows = checked_rows(read_like(schema, data, name, self.summary["estimator"]), schema)
         if not len(rows):
             raise InputError(f"The {name} has no rows to draw.")
-        positions = draw_indices(len(rows), count, self.model.seed, "report")
-        return Sample(take(name, rows, positions), np.ones(len(positions)), positions)
+        at = draw_indices(len(rows), count, self.model.seed, "report")
+        return Sample(take(name, rows, at), np.ones(len(at)), at, None, np.full(len(at), code))

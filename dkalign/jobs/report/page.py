@@ -8,16 +8,26 @@ import re
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from html import escape
-from typing import Any
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
 
 from dkalign import __version__
 from dkalign.jobs.report import figures, stream_scores
-from dkalign.jobs.report.evidence import Evidence, NothingToPlotError
+from dkalign.jobs.report.evidence import INTERVAL_LEVEL, Evidence, NothingToPlotError
 from dkalign.jobs.stream.log import Entry, is_done_batch
+from dkalign.jobs.trust.domains import domains_of, expected_figures
 from dkalign.jobs.trust.summary import plain_lines
+
+if TYPE_CHECKING:
+    from dkalign.jobs.crossval.result import CrossValidation
 
 _MOST_ITEMS = 12
 _MOST_BATCHES = 20
+_MOST_DOMAINS = 20  # Of each side.
+_LONGEST_CELL = 200
+# The page has shown these already. "signs" are the insides of the estimate.
+_NOT_FACTS = ("eigenvalues", "statement", "warning", "domains", "_ids", "signs")
 _COMMAND = re.compile("`((?:dkalign |--)[^`]*)`")
 _PAGE = """<!DOCTYPE html>
 <html lang="en">
@@ -39,10 +49,12 @@ img {{ width: 100% }}
 table {{ border-collapse: collapse; font-size: 14px }}
 th, td {{ text-align: left; vertical-align: top; padding: .2em 1.5em .2em 0 }}
 tr + tr {{ border-top: 1px solid #eee }}
+td {{ overflow-wrap: anywhere }}
+.scores :is(td, th) + * {{ text-align: right }}
 .batches td:nth-child(2) {{ white-space: nowrap }}
 .note, footer {{ color: #555 }}
 .warning {{ background: #fff4e0; border-left: 4px solid #e69f00; padding: .6em 1em }}
-footer {{ margin-top: 2em; font-size: 14px }}
+details, footer {{ margin-top: 2em; font-size: 14px }}
 </style>
 </head>
 <body>
@@ -55,8 +67,9 @@ footer {{ margin-top: 2em; font-size: 14px }}
 _PLOTS = {
     "The domains": (
         figures.domains,
-        "Sampled rows along the two leading principal axes of both domains together: as a model "
-        "of the source alone would see them, and in the aligned features.",
+        "Sampled rows along their two leading principal axes: as a model of the source alone "
+        "would see them, and as this one does. Any rings mark target rows whose novelty is above "
+        "0.95. A few are chance; a cluster of them is of a kind that the source lacks.",
     ),
     "Distance": (
         figures.distance,
@@ -65,7 +78,7 @@ _PLOTS = {
     ),
     "Spectra": (
         figures.spectra,
-        "Each domain's covariance eigenvalues along those axes, and any that the method found in "
+        "Each domain's covariance eigenvalues along those axes, and those that the method found in "
         "its kernel's feature space.",
     ),
     "Predictions": (
@@ -90,23 +103,26 @@ def render(name: str, evidence: Evidence | None, entries: Sequence[Entry] | None
     if entries is not None:
         parts += _stream(entries)
     if evidence:
-        notes = {"The domains": _about_after(evidence.summary)}
+        parts += _side_by_side(evidence)
         for title, (draw, caption) in _PLOTS.items():
-            parts += _section(title, draw, evidence, caption + notes.get(title, ""))
-        parts += ["<h2>The model</h2>", _table("facts", (), _facts(evidence.summary))]
-    title = _text(f"Alignment report: {name}")
-    return _PAGE.format(title=title, body="\n".join(parts), version=__version__)
+            if title != "Spectra" or "target_eigenvalues" in evidence.summary:
+                parts += _section(title, draw, evidence, caption)
+        facts = _table("facts", (), _facts(evidence.summary))
+        parts.append(f"<details><summary>All facts of the model</summary>{facts}</details>")
+    return _page(f"Alignment report: {name}", parts)
 
 
-def _about_after(summary: dict[str, Any]) -> str:
-    """What "After" is, where that is not simply the method's map."""
-    if "learners" not in (verdict := summary.get("verdict", {})):
-        return " No alignment ran." if summary["method"] == "none" else ""
-    return (
-        f" Those are what `dkalign transform` writes: the features of the leading candidate, "
-        f"{verdict['chosen']!r}, beside the model's own scores. The scores can bring the domains "
-        "together even where nothing was aligned."
-    )
+def render_left_out(name: str, result: CrossValidation) -> str:
+    titles, *rows = result.table
+    parts = [_paragraph(f"{result.heading} {result.conclusion}"), _table("scores", titles, rows)]
+    caption = "The unadapted model is the default's learners on the other domains, pooled."
+    parts += _section("Scores", figures.left_out, result, caption)
+    parts += [_paragraph(text, "warning") for text in result["warnings"][:_MOST_ITEMS]]
+    return _page(f"Cross-validation by domain: {name}", parts)
+
+
+def _page(title: str, parts: Iterable[str]) -> str:
+    return _PAGE.format(title=_text(title), body="\n".join(parts), version=__version__)
 
 
 def _headline(evidence: Evidence) -> Iterator[str]:
@@ -123,6 +139,42 @@ def _headline(evidence: Evidence) -> Iterator[str]:
     yield "</dl>"
     if warning := summary.get("verdict", {}).get("warning"):
         yield _paragraph(warning, "warning")
+
+
+def _side_by_side(evidence: Evidence) -> Iterator[str]:
+    summary, reaches = evidence.summary, evidence.reaches()
+    domains = domains_of(evidence.estimator) or [
+        {"name": side, "side": side, "rows": summary[f"{side}_rows"], **figures}
+        for side, figures in {"source": {}, "target": summary.get("verdict", {})}.items()
+    ]
+    lines, notes = [], []
+    for side in ("target", "source"):
+        own = [each for each in domains if each["side"] == side]
+        largest = sorted(range(len(own)), key=lambda at: -own[at]["rows"])[:_MOST_DOMAINS]
+        lines += [_cells(own[at], reaches if side == "target" else {}) for at in sorted(largest)]
+        if len(own) > len(largest):
+            notes.append(f"These are the {len(largest)} largest of {len(own):,} {side}s.")
+    titles = list(dict.fromkeys(title for line in lines for title in line))
+    yield "<h2>Side by side</h2>"
+    yield _table("domains", titles, ([line.get(title, "") for title in titles] for line in lines))
+    if notes:
+        yield _paragraph(" ".join([*notes, "`dkalign inspect --json` has them all."]), "note")
+
+
+def _cells(domain: dict[str, Any], reaches: dict[Any, Any]) -> dict[str, Any]:
+    cells = {"Domain": str(domain["name"])[:_LONGEST_CELL], "Side": domain["side"]}
+    cells["Rows"] = f"{domain['rows']:,}"
+    if "chosen" in domain:
+        cells["Chosen"] = domain["chosen"]
+    if domain.get("expected_range"):
+        title = "Expected accuracy" if "expected_accuracy" in domain else "Expected error"
+        cells[title] = "{} ({} to {})".format(*expected_figures(domain))
+    if domain.get("novel_share"):
+        cells["Like no class"] = f"{domain['novel_share']:.0%}"
+    if domain["name"] in reaches:
+        halves = np.ravel(reaches[domain["name"]])
+        cells[f"{INTERVAL_LEVEL:.0%} interval"] = [f"± {float(f'{h:.3g}'):,.12g}" for h in halves]
+    return cells
 
 
 def _stream(entries: Sequence[Entry]) -> Iterator[str]:
@@ -156,11 +208,12 @@ def _section(title: str, draw: Callable[[Any, Any], None], data: Any, caption: s
         draw(figure, data)
     except NothingToPlotError as reason:
         return [f"<h2>{title}</h2>", _paragraph(str(reason), "note")]
-    image = f'<img alt="Plot: {title}" src="data:image/svg+xml;base64,{_svg(figure)}">'
+    encoded = base64.b64encode(svg(figure)).decode()
+    image = f'<img alt="Plot: {title}" src="data:image/svg+xml;base64,{encoded}">'
     return [f"<h2>{title}</h2>", _paragraph(caption, "note"), image]
 
 
-def _svg(figure: Any) -> str:
+def svg(figure: Any) -> bytes:
     from matplotlib import rc_context
 
     buffer = io.BytesIO()
@@ -171,15 +224,17 @@ def _svg(figure: Any) -> str:
     ):
         warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not support")
         figure.savefig(buffer, format="svg", dpi=144, metadata={"Date": None})
-    return base64.b64encode(buffer.getvalue()).decode()
+    return buffer.getvalue()
 
 
 def _facts(values: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
     for key, value in values.items():
         name = prefix + key.replace("_", " ")
-        if isinstance(value, dict):
+        if value is None or key.endswith(_NOT_FACTS):
+            continue
+        if key == "verdict":
             yield from _facts(value, f"{name}: ")
-        elif value is not None and not key.endswith(("eigenvalues", "statement", "warning")):
+        else:
             yield name, value
 
 

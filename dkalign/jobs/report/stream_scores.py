@@ -7,11 +7,11 @@ from typing import Any
 
 import numpy as np
 
+from dkalign.jobs.report.figures import MOST_VECTOR_POINTS, legend, panels
 from dkalign.jobs.stream.log import Entry
 
 _TITLES = {"accuracy": "accuracy", "r2": "R²"}
 _MODELS = {"": ("this stream", "#0072B2"), "frozen_": ("frozen model", "#E69F00")}
-_MOST_VECTOR_POINTS = 1000
 
 
 def scored(entries: Sequence[Entry]) -> list[Entry]:
@@ -37,9 +37,8 @@ def draw(figure: Any, entries: Sequence[Entry]) -> None:
     def column(key: str) -> Any:
         return np.array([entry[key] for entry in entries], float)
 
-    figure.set_size_inches(9.0, 3.4)
-    axes = figure.subplots()
-    many = len(entries) > _MOST_VECTOR_POINTS
+    (axes,) = panels(figure, 1, 3.4)
+    many = len(entries) > MOST_VECTOR_POINTS
     for prefix, (label, colour) in _MODELS.items():
         axes.plot(rows, column(prefix + name), ".", color=colour, alpha=0.5, rasterized=many)
         dashes = "--" if prefix else "-"  # Without adapting, the two lines are one.
@@ -49,17 +48,15 @@ def draw(figure: Any, entries: Sequence[Entry]) -> None:
         axes.set_ylim(
             min(-1, *np.nan_to_num([line.get_ydata()[-1] for line in axes.lines[1::2]])), 1
         )
-    axes.spines[["top", "right"]].set_visible(False)
-    figure.legend(loc="outside upper right", ncols=2, frameon=False)
+    legend(figure)
 
 
 def draw_estimate(figure: Any, entries: Sequence[Entry]) -> None:
     """Each batch's estimate, beside its accuracy if it brought its own labels."""
     classes = "expected_accuracy" in entries[-1]
     name, batch = "accuracy" if classes else "error", np.arange(len(entries)) + 1
-    style = {"color": _MODELS[""][1], "rasterized": len(entries) > _MOST_VECTOR_POINTS}
-    figure.set_size_inches(9.0, 3.0)
-    axes = figure.subplots()
+    style = {"color": _MODELS[""][1], "rasterized": len(entries) > MOST_VECTOR_POINTS}
+    (axes,) = panels(figure, 1, 3.0)
     low, high = np.array([entry["expected_range"] for entry in entries]).T
     axes.bar(batch, high - low, 1, low, alpha=0.2, label="expected range", **style)
     axes.plot(batch, [e[f"expected_{name}"] for e in entries], ".-", label="expected", **style)
@@ -68,8 +65,7 @@ def draw_estimate(figure: Any, entries: Sequence[Entry]) -> None:
     axes.use_sticky_edges = False
     axes.set(xlabel="batch, in the order taken", ylabel=name if classes else "mean absolute error")
     axes.locator_params(axis="x", integer=True, min_n_ticks=1)
-    axes.spines[["top", "right"]].set_visible(False)
-    figure.legend(loc="outside upper right", ncols=3, frameon=False)
+    legend(figure)
 
 
 def _score_name(entry: Entry) -> str:

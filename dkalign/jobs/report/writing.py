@@ -9,8 +9,9 @@ from dkalign.errors import InputError, reaching, warn
 from dkalign.io.models.saving import load
 from dkalign.io.storage.atomic import atomic_output, check_output
 from dkalign.io.storage.locations import Location, absolute, filesystem
+from dkalign.jobs.report import figures
 from dkalign.jobs.report.evidence import Evidence
-from dkalign.jobs.report.page import render
+from dkalign.jobs.report.page import render, render_left_out, svg
 from dkalign.jobs.stream.checkpoint.folder import OutputFolder
 from dkalign.jobs.stream.log import Entry
 
@@ -18,24 +19,44 @@ from dkalign.jobs.stream.log import Entry
 def write_report(
     model: Any, output: Location, X: Any = None, Xt: Any = None, overwrite: bool = False
 ) -> None:
-    if not os.fspath(output).lower().endswith((".html", ".htm")):
-        raise InputError(f"The report {output} must end in .html.")
-    check_output(output, "file", overwrite=overwrite)
+    check_page(output, (".html", ".htm"), overwrite)
     name, entries = type(model).__name__, None
     if isinstance(model, str | os.PathLike):
         name, stream = os.path.basename(absolute(model)), OutputFolder.holding(model)
         entries = stream.entries() if stream else None
         model = _model_of(stream) if stream else load(model)
     page = render(name, None if model is None else Evidence(model, X, Xt), entries)
-    with atomic_output(output, "file", overwrite=overwrite) as staged, reaching(output):
-        system, path = filesystem(staged)
-        system.pipe_file(path, page.encode())
+    _write(output, page.encode(), overwrite)
+
+
+def write_left_out(result: Any, source: str, output: str, overwrite: bool) -> None:
+    """The plot of a cross-validation: by itself as SVG, or in a page with its table."""
+    if output.lower().endswith(".svg"):
+        figures.left_out(figure := figures.new_figure(), result)
+        _write(output, svg(figure), overwrite)
+    else:
+        page = render_left_out(os.path.basename(absolute(source)), result)
+        _write(output, page.encode(), overwrite)
+
+
+def check_page(output: Location, suffixes: tuple[str, ...], overwrite: bool) -> None:
+    """Refuse what could not be drawn or written, before any work."""
+    if not os.fspath(output).lower().endswith(suffixes):
+        raise InputError(f"{output} must end in {' or '.join(suffixes)}.")
+    check_output(output, "file", overwrite=overwrite)
+    figures.new_figure()
 
 
 def stream_entries(folder: Location) -> list[Entry]:
     if (stream := OutputFolder.holding(folder)) is None:
         raise InputError(f"{folder} holds no stream. Give the OUTDIR of `dkalign stream`.")
     return stream.entries()
+
+
+def _write(output: Location, data: bytes, overwrite: bool) -> None:
+    with atomic_output(output, "file", overwrite=overwrite) as staged, reaching(output):
+        system, path = filesystem(staged)
+        system.pipe_file(path, data)
 
 
 def _model_of(stream: OutputFolder) -> Any:
