@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from dkalign.estimators.supervised import AlignedClassifier, AlignedRegressor
     from dkalign.io.datasets import read_batch, read_domains
     from dkalign.io.models.saving import load
+    from dkalign.jobs.crossval.validation import crossval
     from dkalign.jobs.stream.iterables import stream
 
 __version__ = "0.1.0"
@@ -23,6 +24,7 @@ __all__ = [
     "AlignedRegressor",
     "AlignmentWarning",
     "InputError",
+    "crossval",
     "load",
     "read_batch",
     "read_domains",
@@ -37,6 +39,7 @@ _HOMES = {
     "KWC": "dkalign.estimators.kernel",
     "AlignedClassifier": "dkalign.estimators.supervised",
     "AlignedRegressor": "dkalign.estimators.supervised",
+    "crossval": "dkalign.jobs.crossval.validation",
     "load": "dkalign.io.models.saving",
     "read_batch": "dkalign.io.datasets",
     "read_domains": "dkalign.io.datasets",

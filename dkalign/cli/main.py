@@ -22,6 +22,7 @@ _COMMANDS = {
     "fit": "fit",
     "predict": "predict",
     "evaluate": "trust",
+    "crossval": "crossval",
     "suggest": "trust",
     "transform": "trust",
     "stream": "stream",

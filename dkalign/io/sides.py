@@ -56,9 +56,7 @@ def read_alone(data: Any, options: ColumnOptions, scratch: Scratch) -> Extracted
 def read_sides(source: Any, target: Any, options: DomainOptions, scratch: Scratch) -> Sides:
     """Without a `target`, that is the source's rows which have no label."""
     own = ColumnOptions(**options.given(ColumnOptions))
-    inputs = [first := open_input(source, "source", reading := _first_reading(own), scratch)]
-    if isinstance(first, Tables) and first.layout_advice:
-        raise InputError(f"{first.name} has too few rows. {first.layout_advice}")
+    inputs = [first := _opened(source, "source", reading := _first_reading(own), scratch)]
     if target is not None:
         names = (*(first.header.names if first.header else ()), *as_names(options.target_label))
         inputs.append(open_input(target, "target", replace(reading, expected=names), scratch))
@@ -67,17 +65,7 @@ def read_sides(source: Any, target: Any, options: DomainOptions, scratch: Scratc
             f"With one input, the target is the rows that have no label. Leave out "
             f"{option('target_label')}, or give the target as an input of its own."
         )
-    check_layer(options, *inputs)
-    _require_names(own, *inputs)
-    own = _with_label(own, first, inputs[-1], options.target_label)
-    ids = target is None and options.labels is not None
-    found = _read_whole(first, Wanted(own, labels=True, ids=ids, encoded=False))
-    warn_of_gap_classes(found.classes or (), found.name)
-    gaps = unlabelled.gaps_in(found)
-    if gaps.all():
-        folders = "Put every source picture in a sub-folder that is named after its class"
-        remedy = folders if found.kind == "pictures" else f"Check {option('label')}"
-        raise InputError(f"No row of {found.name} has a label. {remedy}.")
+    found, gaps = _read_labelled(inputs, options, target is None and options.labels is not None)
     if target is None:
         found, other, pairs = _from_one(found, gaps, options, scratch)
     else:
@@ -88,6 +76,49 @@ def read_sides(source: Any, target: Any, options: DomainOptions, scratch: Scratc
     if not by and found.kind == "table":
         _hint_at_domains(found, other, own)
     return Sides(replace(found, columns=columns), other, pairs, tuple(inputs))
+
+
+def read_undivided(data: Any, options: DomainOptions, scratch: Scratch) -> Extracted:
+    """One labelled input of several domains, with no target. A row without a label stays."""
+    reading = _first_reading(ColumnOptions(**options.given(ColumnOptions)))
+    whole, gaps = _read_labelled([_opened(data, "input", reading, scratch)], options, ids=False)
+    _require_names(options, whole)
+    if whole.labels is None:
+        raise InputError(f"{whole.name} has no labels. Name them with {option('label')}.")
+    if "by" not in whole.names:
+        raise InputError(
+            f"Which column of {whole.name} names each row's person, batch or instrument? Name it "
+            f"with {option('by')}."
+        )
+    whole = whole.encoded()
+    if gaps.any() and whole.weights is not None:
+        whole = replace(whole, weights=mapped(whole.weights, np.nan_to_num))
+    return whole if options.regression else unlabelled.retyped(whole, bool(gaps.any()))
+
+
+def _opened(data: Any, name: str, reading: Reading, scratch: Scratch) -> Input:
+    opened = open_input(data, name, reading, scratch)
+    if isinstance(opened, Tables) and opened.layout_advice:
+        raise InputError(f"{opened.name} has too few rows. {opened.layout_advice}")
+    return opened
+
+
+def _read_labelled(
+    inputs: list[Input], options: DomainOptions, ids: bool
+) -> tuple[Extracted, Array]:
+    """The first of the inputs, not yet encoded, and which of its rows have no label."""
+    own = ColumnOptions(**options.given(ColumnOptions))
+    check_layer(options, *inputs)
+    _require_names(own, *inputs)
+    own = _with_label(own, inputs[0], inputs[-1], options.target_label)
+    found = _read_whole(inputs[0], Wanted(own, labels=True, ids=ids, encoded=False))
+    warn_of_gap_classes(found.classes or (), found.name)
+    gaps = unlabelled.gaps_in(found)
+    if gaps.all():
+        folders = "Put every source picture in a sub-folder that is named after its class"
+        remedy = folders if found.kind == "pictures" else f"Check {option('label')}"
+        raise InputError(f"No row of {found.name} has a label. {remedy}.")
+    return found, gaps
 
 
 def _from_two(
