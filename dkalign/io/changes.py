@@ -17,7 +17,8 @@ from dkalign.alignment.core.samples import Sample
 from dkalign.io.contents import some_texts
 from dkalign.io.features.corpora import DocumentFeaturizer
 from dkalign.io.features.featurizers import Featurizer, TableFeaturizer, encoding_of
-from dkalign.io.features.words import HASHED_COLUMNS, count_words, words_of
+from dkalign.io.features.terms import count_terms
+from dkalign.io.features.words import HASHED_COLUMNS, words_of
 from dkalign.io.formats.opening import Input, Tables
 from dkalign.linalg.arrays import Array, Block
 
@@ -112,7 +113,7 @@ def _word_movement(pair: Sequence[Block]) -> Movement:
 
 def _by_column(words: Sequence[str]) -> dict[int, str]:
     """Of words with the same hash, the first."""
-    counts = count_words(pa.array(words, pa.string()))
+    counts = count_terms(pa.array(words, pa.string()), HASHED_COLUMNS)
     single = np.flatnonzero(np.diff(counts.indptr) == 1)[::-1]
     return {int(counts.indices[counts.indptr[at]]): words[at] for at in single}
 

@@ -13,6 +13,7 @@ needs about 13 GB of temporary files for a million.
 """
 
 import argparse
+import os
 import subprocess
 import sys
 import tempfile
@@ -63,6 +64,23 @@ def write_corpus(path, domain, count):
             table = {"id": start + np.arange(len(part)), "text": pc.binary_join(tokens, " ")}
             table |= {"label": part} if domain == "source" else {}
             csv.write_csv(pa.table(table), file, csv.WriteOptions(include_header=not start))
+    return labels
+
+
+def write_reviews(path, domain, count):
+    """Documents of six sentences each, from real reviews of one class: books, then kitchenware."""
+    import pandas as pd
+
+    name = "books" if domain == "source" else "kitchen"
+    real = pd.read_csv(Path(os.environ["DKALIGN_DATA"], "natural", "reviews", f"{name}.csv.gz"))
+    real["text"] = real.text.str.split(r"(?<=[.!?])\s+")
+    pools = [rows.text.to_numpy() for _, rows in real.explode("text").groupby("label")]
+    random = np.random.default_rng([3, domain == "target"])
+    labels = random.integers(len(pools), size=count)
+    table = {"id": range(count), "text": [" ".join(random.choice(pools[k], 6)) for k in labels]}
+    pd.DataFrame(table | ({"label": labels} if domain == "source" else {})).to_csv(
+        path, index=False
+    )
     return labels
 
 

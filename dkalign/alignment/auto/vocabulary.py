@@ -52,16 +52,16 @@ def _from_sample(shift: Shift, first: Array) -> tuple[Projection, Array]:
     noise = np.ones(len(first))
     if shift.known is not None:
         noise[-len(shift.known) :] = _LABEL_NOISE
-    inverse = _inverse(own_products(scaled), noise)
-    scores = first
+    root = _inverse_root(own_products(scaled), noise)
+    scores, diagonal = first, np.einsum("ij,ij->i", root, root)
     for _ in range(_ROUNDS):
         labels = probabilities(scores, _sharpness(scores))
         if shift.known is not None:
             labels[-len(shift.known) :] = shift.known
         misses = labels * unit - first
         misses -= misses.mean(axis=0)
-        dual = inverse @ misses.astype(np.float32)
-        scores = first + misses - dual / inverse.diagonal()[:, None]
+        dual = root @ (misses.T.astype(np.float32) @ root).T
+        scores = first + misses - dual / diagonal[:, None]
     weights = (rows.T @ (dual - dual.mean(axis=0)) * freedom[:, None]).astype(rows.dtype)
     return Projection(basis, weights, -(rows @ weights).mean(axis=0, dtype=np.float64)), scores
 
@@ -125,11 +125,10 @@ def _sharpness(scores: Array) -> float:
     return 1 / (_SOFTNESS * float(scores.std(axis=0).mean()) or 1.0)
 
 
-def _inverse(gram: Array, noise: Array | float = 1.0) -> Array:
-    """(centred gram + diag(noise))⁻¹, in place."""
+def _inverse_root(gram: Array, noise: Array) -> Array:
+    """The R with R Rᵀ = (centred gram + diag(noise))⁻¹, in place."""
     gram -= gram.mean(axis=0)
     gram -= gram.mean(axis=1, keepdims=True)
     gram.flat[:: len(gram) + 1] += noise + 4 * np.finfo(np.float32).eps * np.trace(gram)
-    inverse = lapack.spotri(lapack.spotrf(gram.T, overwrite_a=True)[0], overwrite_c=True)[0]
-    inverse += np.triu(inverse, 1).T
-    return np.asarray(inverse)
+    factor = lapack.spotrf(gram.T, overwrite_a=True)[0]
+    return np.asarray(lapack.strtri(factor, overwrite_c=True)[0])

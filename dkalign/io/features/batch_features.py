@@ -18,9 +18,8 @@ from dkalign.io.features.dates import date_features
 from dkalign.io.features.labels import too_many_classes
 from dkalign.io.features.roles import Columns
 from dkalign.io.features.row_names import NAMING_ROLES, names_in
-from dkalign.io.features.terms import count_terms, documents_with_terms
+from dkalign.io.features.terms import WIDTHS, count_terms, documents_with_terms
 from dkalign.io.features.unlabelled import blanked_cells
-from dkalign.io.features.words import count_words
 from dkalign.io.formats.batches import Cells
 from dkalign.io.formats.column_names import Header
 from dkalign.io.formats.limits import MAX_CLASSES, MAX_LABEL_CHARACTERS
@@ -101,7 +100,7 @@ def tally_of(cells: Cells, columns: Columns, regression: bool) -> BatchTally:
             part["documents"] = text.to_numpy(zero_copy_only=False)
             tally.text_bytes = pc.sum(pc.binary_length(text)).as_py() or 0
         if not columns.pictures:
-            rows = count_terms(text) if columns.terms else count_words(text)
+            rows = count_terms(text, WIDTHS[columns.finest_terms])
             tally.term_totals = documents_with_terms(rows)
     if rows is not None:
         part["matrix"] = rows

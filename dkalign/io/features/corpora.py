@@ -22,19 +22,15 @@ from dkalign.io.features.featurizers import (
 )
 from dkalign.io.features.roles import Columns
 from dkalign.io.features.terms import (
-    TERM_COLUMNS,
+    WIDTHS,
     count_ascii_terms,
     count_terms,
+    inverse_frequencies,
     term_weights,
+    tf_idf,
     weigh_terms,
 )
-from dkalign.io.features.words import (
-    HASHED_COLUMNS,
-    count_ascii_words,
-    count_words,
-    inverse_frequencies,
-    tf_idf,
-)
+from dkalign.io.features.words import HASHED_COLUMNS
 from dkalign.io.formats.column_names import listed
 from dkalign.io.formats.numbers import to_text
 from dkalign.io.formats.tables.frames import strings
@@ -54,21 +50,16 @@ class WordFeaturizer(Featurizer):
     idf: Array
 
     def encode(self, found: Extracted, source: bool | Array = False) -> RowData:
-        if found.kind != "text":
-            raise mismatch(found, "text")
-        step = partial(_word_features, self.idf)
-        return mapped(found.values, step, tail=(HASHED_COLUMNS,), dtype=np.float32)
+        counts = _counts(found, HASHED_COLUMNS)
+        return mapped(counts, partial(tf_idf, self.idf), dtype=np.float32)
 
     def transform(self, rows: Any, *, source: bool | Array = False) -> Block:
-        match rows:  # The short ways, for a server predicts one document at a time.
-            case [str(document)] if document.isascii():
-                return tf_idf(self.idf, count_ascii_words(document))
-            case list():
-                return tf_idf(self.idf, count_words(to_text(strings(rows, "X"))))
+        if isinstance(rows, list):
+            return tf_idf(self.idf, _counted(rows, HASHED_COLUMNS))
         return super().transform(rows)
 
     def summary(self) -> dict[str, Any]:
-        return {"kind": "text", "text": list(self.columns.text), "hashed_columns": HASHED_COLUMNS}
+        return _text_summary(self.columns)
 
 
 @record("io.scaled-columns")
@@ -97,20 +88,14 @@ class DocumentFeaturizer(Featurizer):
     embedding_weight: float = 1.0
 
     def encode(self, found: Extracted, source: bool | Array = False) -> RowData:
-        if found.kind != "text":
-            raise mismatch(found, "text")
-        if not found.columns.terms:
-            raise InputError(
-                f"{found.name} holds single words only, but pairs and grams are needed. Convert "
-                "it again from the original file, or give that."
-            )
+        counts = _counts(found, len(self.weights))
         found.require(self.columns.encoder)
-        terms = mapped(found.values, partial(weigh_terms, self.weights), dtype=np.float32)
+        terms = mapped(counts, partial(weigh_terms, self.weights), dtype=np.float32)
         sides = self._sides(found)
         if not sides:
             return terms
         added = self.embedding_width + (len(self.beside.factors) if self.beside else 0)
-        width = TERM_COLUMNS + added
+        width = len(self.weights) + added
         if not len(found):
             return sp.csr_array((0, width), dtype=np.float32)
         if not isinstance(terms, Rows):
@@ -121,11 +106,7 @@ class DocumentFeaturizer(Featurizer):
 
     def transform(self, rows: Any, *, source: bool | Array = False) -> Block:
         if isinstance(rows, list) and not (self.embedding_width or self.beside):
-            match rows:  # The short ways, for a server predicts one document at a time.
-                case [str(document)] if document.isascii():
-                    return weigh_terms(self.weights, count_ascii_terms(document))
-                case _:
-                    return weigh_terms(self.weights, count_terms(to_text(strings(rows, "X"))))
+            return weigh_terms(self.weights, _counted(rows, len(self.weights)))
         return super().transform(rows)
 
     @property
@@ -133,7 +114,7 @@ class DocumentFeaturizer(Featurizer):
         return None
 
     def summary(self) -> dict[str, Any]:
-        text = {"kind": "text", "text": list(self.columns.text), "hashed_columns": TERM_COLUMNS}
+        text = _text_summary(self.columns)
         table = self.beside.table.summary() if self.beside else {}
         return table | text | _encoder_summary(self.columns, self.embedding_width)
 
@@ -182,7 +163,7 @@ def fit_corpus(source: Extracted, target: Extracted) -> Featurizer:
         return WordFeaturizer(
             replace(columns, terms=False), inverse_frequencies(frequencies, count)
         )
-    frequencies = source.totals + (target.totals if target.columns.terms else 0)
+    frequencies = source.totals + (target.totals[: source.width] if target.columns.terms else 0)
     return DocumentFeaturizer(
         columns,
         term_weights(frequencies, count),
@@ -235,9 +216,35 @@ class _Joining:
         return sp.hstack([block * self.weight, *map(sp.csr_array, parts)], "csr", np.float32)
 
 
-def _word_features(idf: Array, counts: sp.csr_array) -> sp.csr_array:
-    """The words are the first of the terms, which is what a newly converted store holds."""
-    return tf_idf(idf, with_width(HASHED_COLUMNS, counts))
+def _counts(found: Extracted, width: int) -> RowData:
+    """A converted store may hold more kinds of term than a model uses. Those come last."""
+    if found.kind != "text":
+        raise mismatch(found, "text")
+    if found.width < width:
+        raise InputError(
+            f"{found.name} holds single words only, but the model needs more kinds of term. "
+            "Convert it again from the original file, or give that."
+        )
+    return mapped(found.values, partial(with_width, width), tail=(width,))
+
+
+def _counted(documents: list[Any], width: int) -> sp.csr_array:
+    """The short ways, for a server predicts one document at a time."""
+    match documents:
+        case [str(document)] if document.isascii():
+            return count_ascii_terms(document, width)
+    return count_terms(to_text(strings(documents, "X")), width)
+
+
+def _text_summary(columns: Columns) -> dict[str, Any]:
+    finest = columns.finest_terms
+    terms = list(WIDTHS)[: list(WIDTHS).index(finest) + 1]
+    return {
+        "kind": "text",
+        "text": list(columns.text),
+        "terms": terms,
+        "hashed_columns": WIDTHS[finest],
+    }
 
 
 def _encoder_summary(columns: Columns, width: int) -> dict[str, Any]:

@@ -18,7 +18,8 @@ class Wanted:
     """Without `columns`, a table's are chosen from its first rows.
 
     Labels that are not `complete` are a handful, which need not look like a set of classes.
-    Unless `encoded`, the costly pass is left for `Extracted.encoded`.
+    Unless `encoded`, the costly pass is left for `Extracted.encoded`. With `useful_terms`, a
+    large corpus is counted only by the kinds of term that help to predict its labels.
     """
 
     options: ColumnOptions
@@ -28,6 +29,7 @@ class Wanted:
     complete: bool = True
     encoder: Pretrained | None = None
     encoded: bool = True
+    useful_terms: bool = False
 
 
 @dataclass(frozen=True)

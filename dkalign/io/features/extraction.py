@@ -18,6 +18,7 @@ from dkalign.io.features.batch_features import BatchTally, key_of, tally_of
 from dkalign.io.features.extracted import Extracted, Wanted
 from dkalign.io.features.roles import Columns
 from dkalign.io.features.row_names import NAMING_ROLES
+from dkalign.io.features.term_trial import with_useful_terms
 from dkalign.io.formats.batches import Cells, Piece, Request, runs
 from dkalign.io.formats.column_names import listed, name_key
 from dkalign.io.formats.numbers import CellError
@@ -33,6 +34,8 @@ _PICTURE_BYTES = 4096
 def extract_tables(tables: Tables, columns: Columns, wanted: Wanted) -> Extracted:
     """Read `columns`; of its label and id, only what is `wanted`."""
     name, space = tables.name, tables.space
+    if wanted.useful_terms:
+        columns = with_useful_terms(tables, columns, wanted.options.regression)
     read = replace(columns, label=columns.label if wanted.labels else None)
     read = replace(read, id=columns.id if wanted.ids else None)
     tasks = list(runs(tables.pieces, attrgetter("size"), space.piece_bytes))

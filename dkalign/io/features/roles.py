@@ -51,7 +51,8 @@ _ADDING = f"{option('numeric')}, {option('categorical')}, {option('date')} or {o
 class Columns:
     """The columns that are read, by role.
 
-    Text is counted as `terms`, or else as single words, and embedded if there is an `encoder`.
+    Text is counted as single words; with `terms`, as their pairs too, and perhaps as character
+    `grams`. It is embedded if there is an `encoder`.
     With `pictures`, the one text column holds their paths. `day_first` is for each `date`.
     `read_as` says how each domain's file was read: its `FileOptions`, and `day_first` by name.
     Released models have `header` and `sheet` instead, for both. Labels among the words
@@ -75,6 +76,11 @@ class Columns:
     by: str | None = None
     pairs: str | None = None
     unlabelled: tuple[str, ...] = ()
+    grams: bool = True
+
+    @property
+    def finest_terms(self) -> str:
+        return "words" if not self.terms else "grams" if self.grams else "pairs"
 
     def file_options(self, domain: str) -> dict[str, Any]:
         """How the file of the "source" or the "target" was read."""

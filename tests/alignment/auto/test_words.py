@@ -4,13 +4,13 @@ import dask.array as da
 import numpy as np
 import pytest
 import scipy.sparse as sp
+from dkalign.alignment.auto.refining.vocabulary import _inverse
 from sklearn.linear_model import Ridge
 from sklearn.preprocessing import normalize
 from sklearn.svm import LinearSVC
 
 from dkalign import AlignedClassifier, AlignedRegressor, load
 from dkalign.alignment.auto import Auto, Tuning
-from dkalign.alignment.auto.refining.vocabulary import _inverse
 
 pytestmark = pytest.mark.filterwarnings("ignore::dkalign.AlignmentWarning")
 WORDS = 3000

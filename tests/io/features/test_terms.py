@@ -16,7 +16,7 @@ from sklearn.preprocessing import normalize
 
 from dkalign import AlignedClassifier, AlignmentWarning, InputError, load, read_batch, read_domains
 from dkalign.io.features.terms import FIRST_GRAM, TERM_COLUMNS, count_ascii_terms, count_terms
-from dkalign.io.features.words import HASHED_COLUMNS, count_words
+from dkalign.io.features.words import HASHED_COLUMNS
 
 SOURCE, TARGET = articles(), articles(50, filler="le la un et avec", seed=1)
 FAMILIES = ({"ngram_range": (1, 2)}, {"analyzer": "char_wb", "ngram_range": (3, 5)})
@@ -41,7 +41,8 @@ def test_terms_are_scikit_learns(documents):
         expected = CountVectorizer(**family).fit_transform(d.replace("—", "-") for d in documents)
         np.testing.assert_array_equal(rows.sum(1), np.ravel(expected.sum(1)))
         np.testing.assert_allclose(gram(rows), gram(expected), atol=2)  # One may collide.
-    assert (found[:, :HASHED_COLUMNS] != count_words(pa.array(documents))).nnz == 0
+    for width in (HASHED_COLUMNS, FIRST_GRAM):
+        assert (found[:, :width] != count_terms(pa.array(documents), width)).nnz == 0
 
 
 def test_a_row_does_not_depend_on_its_neighbours():

@@ -11,13 +11,14 @@ from sklearn.feature_extraction.text import CountVectorizer
 from dkalign import KOT, AlignedClassifier, AlignmentWarning, read_batch, read_domains
 from dkalign.io.features.corpora import WordFeaturizer
 from dkalign.io.features.roles import Columns
-from dkalign.io.features.words import HASHED_COLUMNS, count_words
+from dkalign.io.features.terms import count_terms
+from dkalign.io.features.words import HASHED_COLUMNS
 
 SOURCE, TARGET = articles(), articles(50, filler="le la un et avec", seed=1)
 
 
 def counts(*documents):
-    return count_words(pa.array(documents, pa.string()))
+    return count_terms(pa.array(documents, pa.string()), HASHED_COLUMNS)
 
 
 def gram(rows):
