@@ -111,7 +111,9 @@ def _read_labelled(
     check_layer(options, *inputs)
     _require_names(own, *inputs)
     own = _with_label(own, inputs[0], inputs[-1], options.target_label)
-    found = _read_whole(inputs[0], Wanted(own, labels=True, ids=ids, encoded=False, useful_terms=True))
+    found = _read_whole(
+        inputs[0], Wanted(own, labels=True, ids=ids, encoded=False, useful_terms=True)
+    )
     warn_of_gap_classes(found.classes or (), found.name)
     gaps = unlabelled.gaps_in(found)
     if gaps.all():
