@@ -28,7 +28,7 @@ from dkalign.estimators.base import (
     Fact,
     Transformer,
 )
-from dkalign.estimators.domains import SplitDomains, split_domains
+from dkalign.estimators.domains import SplitDomains, computed_once, split_domains
 from dkalign.estimators.foreign import ForeignTrainer, foreign_finish
 from dkalign.estimators.inputs import checked_rows, common_schema
 from dkalign.estimators.labels import (
@@ -73,7 +73,10 @@ class AlignedModel(Transformer):
 
         Parameters
         ----------
-        X : array, sparse matrix, data frame, Dask or Zarr array of shape (n_rows, n_features)
+        X : array, sparse matrix, data frame, AnnData, Dask or Zarr array
+            Of shape (n_rows, n_features). Named features are matched by name, and those that both
+            sides have are used. `y`, `yt`, the domains and the weights may be the names of columns
+            of a data frame or of `obs`; the model remembers the column of domains.
         y : array of shape (n_rows,), or (n_rows, n_outputs) for a regression
             Rows with None or NaN are left out.
         Xt : like `X`, of shape (n_target_rows, n_features)
@@ -154,7 +157,7 @@ class AlignedModel(Transformer):
         """`fit`, and return the aligned source; with `sample_domain`, all rows in their order."""
         targets = {name: each for name, each in {"Xt": Xt, "yt": yt}.items() if each is not None}
         self.fit(X, y, **targets, **params)
-        return self._fitted_rows(X, Xt, params.get("sample_domain"))
+        return self._fitted_rows(X, Xt, params.get("sample_domain"), y, params.get("sample_weight"))
 
     def suggest(self, Xt: Any, n: int = 50, *, sample_domain: Any = None) -> Array:
         """The positions of the `n` rows of `Xt` that are most worth labelling, best first.
@@ -197,18 +200,23 @@ class AlignedModel(Transformer):
         sample_domain: Any = None,
         allow_source: bool = False,
     ) -> float:
-        """Accuracy or R². With `sample_domain`, target rows whose label is masked are left out."""
+        """Accuracy or R², of the rows that have a label. skada's -1 in a target is none."""
         from sklearn.metrics import accuracy_score, r2_score
 
+        X, y = self._apart(X, y, "y")
+        X, sample_weight = self._apart(X, sample_weight, "sample_weight")
+        if domain in (None, "source", "target"):
+            X, sample_domain = self._with_domains(X, sample_domain, source=domain == "source")
+        X, y, sample_weight, sample_domain = computed_once(X, y, sample_weight, sample_domain)
         predicted = np.asarray(self.predict(X, domain=domain, sample_domain=sample_domain))
         y = labels_in_memory(y, "y")
         if y.shape[:1] != predicted.shape[:1]:
             raise InputError(f"y has shape {y.shape}, but X has {len(predicted):,} rows.")
-        kept = np.ones(len(y), bool)
+        kept = ~is_missing(y).any(axis=tuple(range(1, y.ndim)))
         if sample_domain is not None:
             names, roster = read_names(sample_domain, "sample_domain", len(y)), self._model.roster
             in_target = np.array([roster.find(name, False) is not None for name in names.distinct])
-            kept = ~_masked(y, (in_target | names.negative)[names.in_memory], self._model.task)
+            kept &= ~_masked(y, (in_target | names.negative)[names.in_memory], self._model.task)
         if not kept.any():
             raise InputError("Every label is masked, so there is nothing to score against.")
         weights = None if sample_weight is None else np.asarray(sample_weight)[kept]
@@ -232,6 +240,7 @@ class AlignedModel(Transformer):
             return None
         fitted = clone(model.aligner or self._aligner)  # The first models did not record it.
         fitted.state_ = replace(model, head=None, memory=None)
+        fitted.panel_ = self._panel
         return fitted  # type: ignore[no-any-return]
 
     def _task(self, labels: Any) -> Task:
@@ -306,14 +315,13 @@ class AlignedModel(Transformer):
 
 
 def _masked(y: Array, in_target: Array, task: Task | None) -> Array:
-    """Target rows without a label: None, NaN, or skada's -1 where that is not a real label."""
-    masked = in_target & is_missing(y).reshape(len(y), -1).any(axis=1)
+    """Target rows with skada's -1, where that is not a real label."""
     if isinstance(task, Classification):
         mark = "-1" if y.dtype.kind == "U" else -1  # NumPy spells it out among words.
-        marked = in_target & (y.reshape(len(y)) == mark)
+        marked = in_target & (np.where(is_missing(y), np.array(None), y).reshape(len(y)) == mark)
         if mark not in task.classes.tolist() or (marked[in_target].all() and not in_target.all()):
-            masked |= marked
-    return masked
+            return np.asarray(marked)
+    return np.zeros(len(y), bool)
 
 
 def _inferred(labels: Array) -> Array:

@@ -45,10 +45,11 @@ class Finish:
 def evaluate(
     model: Model, response: Response, data: Data, codes: Codes, finish: Finish | None = None
 ) -> Any:
-    """An ndarray for rows in memory, and a lazy Dask array for lazy ones."""
-    if data.is_lazy:
+    """An ndarray for rows in memory or in an AnnData, and a lazy Dask array for lazy ones."""
+    if data.is_lazy and not data.gathered:
         return to_dask(evaluate_lazily(model, response, data, codes, finish))
-    if len(data) <= _DIRECT_ROWS and not isinstance(codes, Rows):  # No graph, for latency's sake.
+    held = not data.is_lazy and not isinstance(codes, Rows)
+    if held and len(data) <= _DIRECT_ROWS:  # No graph, for latency's sake.
         check = BlockCheck(data.name, model.schema.kind, model.schema.dtype, data.names)
         return _responded(model.normalise, response, finish, check(data.values, 0), codes)
     rows = evaluate_lazily(model, response, data, codes, finish)

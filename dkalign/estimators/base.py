@@ -25,8 +25,15 @@ from dkalign.alignment.kernel.unadapted import Unadapted
 from dkalign.blocks.engine import locally
 from dkalign.blocks.rows import Rows
 from dkalign.errors import InputError
+from dkalign.estimators.annotations import annotations_of, column_or, has_column, without_columns
 from dkalign.estimators.applying import Codes, Response, evaluate
-from dkalign.estimators.domains import SEPARATE_SOURCES, Side, SplitDomains, split_domains
+from dkalign.estimators.domains import (
+    SEPARATE_SOURCES,
+    Side,
+    SplitDomains,
+    computed_once,
+    split_domains,
+)
 from dkalign.estimators.inputs import (
     Data,
     RowFeaturizer,
@@ -36,6 +43,7 @@ from dkalign.estimators.inputs import (
     read_like,
 )
 from dkalign.estimators.labels import classification, read_labels, with_new_classes
+from dkalign.estimators.matching.panel import Panel
 from dkalign.estimators.misuse import warn_of_masked_labels
 from dkalign.estimators.names import read_names, row_codes
 from dkalign.estimators.parameters import number, seed_of
@@ -65,7 +73,10 @@ class Fact:
 
 
 class DomainEstimator(BaseEstimator):
-    """All fitted state is the record `state_`; the other fitted attributes read from it."""
+    """All that was learnt is the record `state_`; the other fitted attributes read from it.
+
+    How inputs become its features is in `panel_`, or in `encoding_` after a fit on files.
+    """
 
     # scikit-learn does not route Xt and yt unless they are named here.
     __metadata_request__fit: ClassVar = dict.fromkeys(
@@ -74,6 +85,7 @@ class DomainEstimator(BaseEstimator):
 
     state_: Model
     encoding_: RowFeaturizer
+    panel_: Panel
     method_ = Fact()
 
     def adapt(
@@ -89,6 +101,7 @@ class DomainEstimator(BaseEstimator):
             Earlier rows lose half their weight with every so many new ones. None forgets nothing.
         sample_domain : a name or number for each row, or one for all, optional
             Each domain in the batch gets a map of its own, new ones too. No other map changes.
+            Like `yt`, it may be a column's name; by default, the one that `fit` was given.
 
         Returns
         -------
@@ -96,7 +109,10 @@ class DomainEstimator(BaseEstimator):
         """
         model, half_life = self._model, number("half_life", half_life)
         self._check_adaptable()
-        data, sample_domain = self._read(Xt, "batch"), self._named_in(Xt, sample_domain)
+        Xt, yt = self._apart(Xt, yt, "yt")
+        Xt, sample_domain = self._with_domains(Xt, sample_domain)
+        Xt, yt, sample_domain = computed_once(Xt, yt, sample_domain)
+        data = self._read(Xt, "batch")
         if yt is not None and (model.task is None or model.head is None):
             raise InputError(f"{type(self).__name__} cannot use yt. {_WHO_USES_LABELS}")
         # Shipping a small batch to a cluster would take longer than using it.
@@ -118,7 +134,7 @@ class DomainEstimator(BaseEstimator):
         """How far a batch lies from the target that the model knows. The model is not changed."""
         from dkalign.alignment.core.drift import measure_drift
 
-        model, data = self._model, self._read(Xt, "batch")
+        model, data = self._model, self._read(self._with_domains(Xt, None)[0], "batch")
         with nullcontext() if data.is_lazy else locally():
             return measure_drift(model, checked_rows(data, model.schema))
 
@@ -134,7 +150,7 @@ class DomainEstimator(BaseEstimator):
 
     def summary(self) -> dict[str, Any]:
         """What was fitted, what ran and what it found, as plain JSON values."""
-        return summarise(type(self).__name__, self._model)
+        return summarise(type(self).__name__, self._model, self._panel.counts)
 
     @property
     def n_features_in_(self) -> int:
@@ -145,7 +161,7 @@ class DomainEstimator(BaseEstimator):
     @property
     def feature_names_in_(self) -> Any:
         if self._model.schema.names is None:
-            raise AttributeError("Only a model fitted on a data frame has feature_names_in_.")
+            raise AttributeError("Only a model fitted on named columns has feature_names_in_.")
         return np.array(self._model.schema.names, object)
 
     def __sklearn_is_fitted__(self) -> bool:
@@ -162,6 +178,12 @@ class DomainEstimator(BaseEstimator):
             raise NotFittedError(f"This {type(self).__name__} is not fitted yet. Call fit first.")
         return self.state_
 
+    @property
+    def _panel(self) -> Panel:
+        if "encoding_" in vars(self):
+            return self.encoding_.panel
+        return vars(self).get("panel_") or Panel(self._model.schema.names or ())
+
     def _check_adaptable(self) -> None:
         """Raise `InputError` if the estimator's own parameters rule `adapt` out."""
 
@@ -169,27 +191,41 @@ class DomainEstimator(BaseEstimator):
         """New rows, raw or as features. `source` says which are the source's."""
         if self._is_raw(X := _listed(X)):
             X = self.encoding_.transform(X, source=source)
-        return read_like(self._model.schema, X, name, type(self).__name__)
+        return read_like(self._model.schema, X, name, type(self).__name__, self._panel)
 
     def _is_raw(self, X: Any) -> bool:
         return "encoding_" in vars(self) and (_is_text(X) or is_frame(X))
 
     def _located(self, X: Any, domain: Any, sample_domain: Any) -> tuple[Data, Codes]:
         """New rows and their domains' codes, which are the target's unless a domain is given."""
-        roster = self._model.roster
-        if not self._is_raw(X := _listed(X)):
+        roster, X = self._model.roster, _listed(X)
+        if domain is None or (isinstance(domain, str) and domain in ("source", "target")):
+            X, sample_domain = self._with_domains(X, sample_domain, source=domain == "source")
+        elif not self._panel.names:
+            X = without_columns(X, self._panel.by)
+        X, sample_domain = computed_once(X, sample_domain)
+        if not self._is_raw(X):
             data = self._read(X)
             return data, row_codes(roster, len(data), domain, sample_domain)
-        if domain is None or (isinstance(domain, str) and domain in ("source", "target")):
-            sample_domain = self._named_in(X, sample_domain)
         codes = row_codes(roster, 0 if sample_domain is None else len(X), domain, sample_domain)
         return self._read(X, source=not isinstance(codes, Rows) and roster.is_source[codes]), codes
 
-    def _named_in(self, X: Any, sample_domain: Any) -> Any:
-        """The names as given, or else from the column of a raw table that the model remembers."""
-        if sample_domain is not None or not self._is_raw(X):
-            return sample_domain
-        return self.encoding_.domain_names(X)
+    def _with_domains(self, X: Any, sample_domain: Any, source: bool = False) -> tuple[Any, Any]:
+        """The rows and their domains: as given, or from the column that the model remembers."""
+        by = self._panel.by[:: -1 if source else 1]
+        if sample_domain is None and by and (table := annotations_of(X)) is not None:
+            if "encoding_" in vars(self):
+                return X, self.encoding_.domain_names(table)
+            sample_domain = next((name for name in by if name in table.columns), None)
+        # Other text is the name of one domain, for all rows.
+        if isinstance(sample_domain, str) and (sample_domain in by or has_column(X, sample_domain)):
+            return self._apart(X, sample_domain, "sample_domain")
+        return X, sample_domain
+
+    def _apart(self, X: Any, value: Any, argument: str) -> tuple[Any, Any]:
+        """The rows, and the column that `value` names. Only names keep it from being a feature."""
+        column = column_or(value, X, argument, "X")
+        return X if self._panel.names else without_columns(X, [value]), column
 
     def _fit(
         self, domains: SplitDomains, schema: Schema, recipe: Recipe, task: Task | None
@@ -197,8 +233,8 @@ class DomainEstimator(BaseEstimator):
         with feature_names(schema.names):
             separate = _solves_separately(recipe.method, domains.source)
             self.state_ = fitted_model(domains, schema, recipe, task, separate)
-        for stale in ("encoding_", "_words"):
-            self.__dict__.pop(stale, None)
+        self.__dict__.pop("encoding_", None)
+        self.panel_ = domains.panel.with_donors(self, [data.values for data in domains.data])
         return self
 
 
@@ -221,10 +257,15 @@ class Transformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, DomainEstim
         data, codes = self._located(X, domain, sample_domain)
         return evaluate(self._model, Response.features(self._model, data), data, codes)
 
-    def _fitted_rows(self, X: Any, Xt: Any, sample_domain: Any) -> Any:
+    def _fitted_rows(self, X: Any, Xt: Any, sample_domain: Any, *spent: Any) -> Any:
         """The features of the `X` that `fit` was given."""
         domain = "source" if Xt is not None else "target" if sample_domain is None else None
+        X = X if self._panel.names else without_columns(X, spent)
         return self.transform(X, domain=domain, sample_domain=sample_domain)
+
+    def __sklearn_clone__(self) -> Self:
+        twin: Self = super().__sklearn_clone__()
+        return twin.set_output(transform=self._output) if "_output" in vars(self) else twin
 
     def set_output(self, *, transform: str | None = None) -> Self:
         """Have `transform` give arrays ("default") or data frames ("pandas", "polars")."""
@@ -256,12 +297,14 @@ class Aligner(Transformer):
         Parameters
         ----------
         X, Xt : rows of shape (n_source, n_features) and (n_target, n_features)
-            NumPy, SciPy sparse, Dask or Zarr arrays, or data frames, which are matched by name.
+            NumPy, SciPy sparse, Dask or Zarr arrays; or data frames or AnnData, which are matched
+            by name.
         y, yt : labels of shape (n_source,) and (n_target,), optional
             Used only by `GMCV(clusters="classes")`.
         sample_domain, target_domain : names or numbers, optional
             The domain of each row of `X`, and of `Xt`. Each domain gets a map of its own. Without
-            `Xt`, `X` holds all rows, and negative ids mark the targets.
+            `Xt`, `X` holds all rows, and negative ids mark the targets. With data frames or
+            AnnData, these and the labels may be the names of columns.
 
         Returns
         -------
@@ -278,7 +321,8 @@ class Aligner(Transformer):
             )
         if yt is not None and not self._uses_classes:
             raise InputError(f"This {type(self).__name__} cannot use yt. {_WHO_USES_LABELS}")
-        y = y if self._uses_classes else None
+        if not self._uses_classes:
+            X, Xt, y = without_columns(X, [y]), without_columns(Xt, [y]), None
         domains = split_domains(
             X,
             y,
@@ -310,7 +354,7 @@ class Aligner(Transformer):
         self.fit(X, y, Xt, yt, sample_domain=sample_domain, target_domain=target_domain)
         if sample_domain is not None and Xt is None:
             warn_of_masked_labels(y, sample_domain)
-        return self._fitted_rows(X, Xt, sample_domain)
+        return self._fitted_rows(X, Xt, sample_domain, y)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
 
@@ -17,8 +17,10 @@ from dkalign.blocks.fused import add_block_tasks
 from dkalign.blocks.passes import collect, pick
 from dkalign.blocks.rows import Rows
 from dkalign.errors import InputError, warn
-from dkalign.estimators.inputs import Data, as_pandas, is_frame, read_data
+from dkalign.estimators.annotations import column_or, has_column, without_columns
+from dkalign.estimators.inputs import Data, as_pandas, is_frame, offer_of, read_data
 from dkalign.estimators.labels import Labels, read_labels, unlabelled_rows
+from dkalign.estimators.matching.panel import Panel
 from dkalign.estimators.names import Names, read_names
 from dkalign.estimators.weights import read_weights
 from dkalign.linalg.arrays import Array, Block
@@ -64,6 +66,7 @@ class SplitDomains:
     source: Side
     target: Side | None
     pairs: tuple[Side, Side] | None = None
+    panel: Panel = field(default_factory=Panel)
 
     @property
     def data(self) -> list[Data]:
@@ -93,11 +96,19 @@ def split_domains(
     sample_weight: Any = None,
     pairs: Any = None,
 ) -> SplitDomains:
-    X, y, sample_weight, sample_domain = computed_once(X, y, sample_weight, sample_domain)
-    Xt, yt, target_domain = computed_once(Xt, yt, target_domain)
-    data = read_data(
-        X, "input X" if Xt is None and sample_domain is not None else "source", objects
+    X, Xt = (as_pandas(each) if is_frame(each) else each for each in (X, Xt))
+    if target_domain is None and has_column(X, sample_domain) and has_column(Xt, sample_domain):
+        target_domain = sample_domain
+    by = tuple(n for rows, n in ((Xt, target_domain), (X, sample_domain)) if has_column(rows, n))
+    spent = (y, yt, sample_weight, *by)
+    X, y, sample_weight, sample_domain = _with_columns(
+        X, "X", spent, y=y, sample_weight=sample_weight, sample_domain=sample_domain
     )
+    Xt, yt, target_domain = _with_columns(Xt, "Xt", spent, yt=yt, target_domain=target_domain)
+    name = "input X" if Xt is None and sample_domain is not None else "source"
+    offer = offer_of(X, name)
+    panel = replace(Panel.shared(offer, offer if Xt is None else offer_of(Xt, "target")), by=by)
+    data = read_data(X, name, objects, panel)
     source = whole = Side(
         data,
         None if y is None else read_labels(y, "y", len(data), data.name),
@@ -114,7 +125,7 @@ def split_domains(
         source = whole.only(np.flatnonzero(~marked), "source")
         target = Side(data, names=whole.names).only(np.flatnonzero(marked), "target")
     if Xt is not None:
-        target = Side(read_data(Xt, "target", objects, data.names))
+        target = Side(read_data(Xt, "target", objects, panel))
     given = {"yt": yt, "pairs": pairs, "target_domain": target_domain}
     for name in (name for name, value in given.items() if value is not None):
         if target is None or (name == "target_domain" and Xt is None):
@@ -126,14 +137,20 @@ def split_domains(
             "No target was given, so the source stands in for it and nothing is adapted. Pass Xt=, "
             "or sample_domain with negative ids for the target's rows."
         )
-        return SplitDomains(source, None)
+        return SplitDomains(source, None, None, panel)
     if target_domain is not None:
         target = replace(target, names=read_names(target_domain, "target_domain", len(target.data)))
     if yt is not None:
         labels = read_labels(_in_order_of(y, yt), "yt", len(target.data), "target")
         target = replace(target, labels=labels)
     standards = None if pairs is None else _standards(pairs, whole, whole if Xt is None else target)
-    return SplitDomains(source, target, standards)
+    return SplitDomains(source, target, standards, panel)
+
+
+def _with_columns(X: Any, place: str, spent: tuple[Any, ...], **given: Any) -> list[Any]:
+    """The features without the `spent` columns, then each argument, or the column that it names."""
+    values = [column_or(value, X, argument, place) for argument, value in given.items()]
+    return computed_once(without_columns(X, spent), *values)
 
 
 def _standards(pairs: Any, source: Side, target: Side) -> tuple[Side, Side]:

@@ -11,19 +11,26 @@ import numpy as np
 import scipy.sparse as sp
 
 from dkalign.alignment.core.model import Schema
+from dkalign.alignment.core.naming import column_name
 from dkalign.blocks.rows import Kind, Rows, kind_of
 from dkalign.blocks.sources import as_rows, is_lazy
 from dkalign.errors import InputError
+from dkalign.estimators.cells import genes_of, is_anndata, matrix_of
+from dkalign.estimators.matching.panel import Offer, Panel
 from dkalign.linalg.arrays import Array, Block, with_values
 
 
 @dataclass(frozen=True)
 class Data:
-    """One argument's rows: a block in memory or lazy `Rows`, and a frame's column names."""
+    """One argument's rows: a block in memory or lazy `Rows`, and the names of their columns.
+
+    The results for lazy rows are lazy too, unless they are to be `gathered`.
+    """
 
     name: str
     values: Block | Rows
     names: tuple[str, ...] | None = None
+    gathered: bool = False
 
     def __len__(self) -> int:
         return int(self.values.shape[0])
@@ -45,6 +52,10 @@ class Data:
 class RowFeaturizer(Protocol):
     """What a model may carry as `encoding_`, to take raw rows in place of features."""
 
+    @property
+    def panel(self) -> Panel:
+        """The named features."""
+
     def transform(self, rows: Any, *, source: bool | Array = False) -> Block:
         """The features of a data frame or of strings. `source` may be a mask of rows."""
 
@@ -52,13 +63,17 @@ class RowFeaturizer(Protocol):
         """Each row's domain, if the rows have the column that names it."""
 
 
-def read_data(
-    value: Any, name: str, objects: bool = False, names: Sequence[str] | None = None
-) -> Data:
-    """`objects` allows rows that are not vectors. A frame's columns are put in `names`' order."""
-    found = None
-    if is_frame(value):
-        value, found = _from_frame(as_pandas(value), name, names)
+def read_data(value: Any, name: str, objects: bool = False, panel: Panel | None = None) -> Data:
+    """`objects` allows rows that are not vectors. Named columns become the `panel`'s features."""
+    panel, value = panel or Panel(), as_pandas(value) if is_frame(value) else value
+    offer, gathered = offer_of(value, name, panel.layer), is_anndata(value)
+    match = panel.match(offer) if panel.names and offer.names else None
+    if gathered:
+        value = matrix_of(value, offer.place, panel.layer)
+    elif is_frame(value):
+        if match and len(match.used) < len(offer.names):  # The others need not be numbers.
+            value, match = value.iloc[:, match.used.tolist()], match.among_used()
+        value = _from_frame(value if offer.names else value[sorted(value.columns)], name)
     if is_lazy(value):
         values = as_rows(value)
     elif sp.issparse(value):
@@ -67,15 +82,28 @@ def read_data(
         )
     else:
         values = _in_memory(value, name, objects)
-    data = Data(name, values, found)
+    data = Data(name, values, tuple(offer.names) or None, gathered)
     if not (objects and data.kind == "object" and len(values.shape) == 1):
         _check_numeric_table(data)
-    return data
+    if match is None:
+        return data
+    return Data(name, panel.arranged(values, match, offer.place), panel.names, gathered)
+
+
+def offer_of(value: Any, name: str, layer: str | None = None) -> Offer:
+    """The names of an argument's columns. pandas' own are positions, and so are anndata's."""
+    if is_anndata(value):
+        return Offer(genes := genes_of(value, layer), f"the {name}", bool(genes))
+    labels = list(as_pandas(value).columns) if is_frame(value) else []
+    named = set(labels) != set(range(len(labels)))
+    return Offer(tuple(map(str, labels)) if named else (), f"the {name}")
 
 
 def is_frame(value: Any) -> bool:
     """Whether this is a table with named columns: pandas, Dask, Polars, Arrow and the like."""
     if isinstance(value, np.ndarray | list | Rows) or sp.issparse(value):
+        return False
+    if is_anndata(value):
         return False
     if hasattr(value, "loc"):
         return bool(value.ndim == 2)
@@ -89,22 +117,7 @@ def as_pandas(frame: Any) -> Any:
     return nw.from_native(frame).lazy().collect().to_pandas()
 
 
-def _from_frame(
-    frame: Any, name: str, names: Sequence[str] | None
-) -> tuple[Any, tuple[str, ...] | None]:
-    labels = list(frame.columns)
-    found: tuple[str, ...] | None = tuple(map(str, labels))
-    if set(labels) == set(range(len(labels))):  # pandas' own names are positions.
-        frame, found = frame if labels == sorted(labels) else frame[sorted(labels)], None
-    if found and names and found != tuple(names):
-        missing, extra = sorted({*names} - {*found}), sorted({*found} - {*names})
-        if missing or extra or len({*found}) < len(found):
-            raise InputError(
-                f"The {name}'s columns are not the source's: it lacks {missing[:5]} and adds "
-                f"{extra[:5]}. Pass the same columns, each once, in any order."
-            )
-        label_of = dict(zip(found, labels, strict=True))
-        frame, found = frame[[label_of[each] for each in names]], tuple(names)
+def _from_frame(frame: Any, name: str) -> Any:
     dtypes = [getattr(d, "numpy_dtype", getattr(d, "subtype", d)) for d in frame.dtypes]
     for column, dtype in zip(frame.columns, dtypes, strict=True):
         if dtype != np.dtype(object) and dtype.kind not in "fiub":
@@ -115,11 +128,11 @@ def _from_frame(
     single = any(d == np.float32 for d in dtypes) and np.result_type(*dtypes) == np.float32
     dtype = np.float32 if single else np.float64
     if hasattr(frame, "to_dask_array"):
-        return frame.astype(dtype).to_dask_array(lengths=True), found
+        return frame.astype(dtype).to_dask_array(lengths=True)
     if hasattr(frame, "sparse") and dtypes and all(d.fill_value == 0 for d in frame.dtypes):
-        return frame.sparse.to_coo(), found
+        return frame.sparse.to_coo()
     try:
-        return frame.to_numpy(dtype, na_value=np.nan), found
+        return frame.to_numpy(dtype, na_value=np.nan)
     except ValueError as error:
         raise InputError(f"The {name} must hold numbers only: {error}.") from None
 
@@ -202,13 +215,15 @@ def _described(data: Data) -> str:
     return "objects" if data.kind == "object" else f"{data.values.shape[1]} features"
 
 
-def read_like(schema: Schema, value: Any, name: str, owner: str) -> Data:
+def read_like(
+    schema: Schema, value: Any, name: str, owner: str, panel: Panel | None = None
+) -> Data:
     """New rows for a model that was fitted with `schema`."""
     if schema.kind == "object" and isinstance(value, list | tuple):
         return Data(name, np.fromiter(value, object, len(value)))
     if isinstance(value, list | tuple) and not value:
         value = np.empty((0, schema.width or 0))
-    data = read_data(value, name, schema.kind == "object", schema.names)
+    data = read_data(value, name, schema.kind == "object", panel or Panel(schema.names or ()))
     if schema.kind == "object" and data.kind != "object":
         raise InputError(f"{owner} was fitted on a list of objects. Pass the {name} as one too.")
     if schema.width is not None and data.values.shape[1] != schema.width:
@@ -268,11 +283,10 @@ class BlockCheck:
     def _not_finite(self, entries: Block, start: int) -> InputError:
         first = np.flatnonzero(~np.isfinite(entries.data))[0]
         row, column = start + int(entries.row[first]), int(entries.col[first])
-        named = f" ({self.names[column]!r})" if self.names else ""
         what = (
             "NaN" if np.isnan(entries.data[first]) else f"infinity (or too much for {self.dtype})"
         )
         return InputError(
-            f"The {self.name} holds {what} at row {row}, column {column}{named}, counting from 0. "
-            "Fill or drop such values first."
+            f"The {self.name} holds {what} in {column_name(column, self.names)}, at row {row}, "
+            "counting from 0. Fill or drop such values first."
         )

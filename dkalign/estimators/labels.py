@@ -16,6 +16,7 @@ from dkalign.blocks.passes import Reduction, run
 from dkalign.blocks.rows import Rows
 from dkalign.blocks.sources import as_rows, is_lazy
 from dkalign.errors import InputError, warn
+from dkalign.estimators.cells import is_anndata
 from dkalign.linalg.arrays import Array
 
 MAX_CLASSES = 10_000
@@ -40,6 +41,16 @@ def read_labels(value: Any, name: str, n_rows: int, rows_name: str) -> Labels:
 
 
 def labels_in_memory(value: Any, name: str) -> Array:
+    if is_anndata(value):
+        raise InputError(
+            f"{name} is an AnnData, but must be labels or the name of a column of obs. If it is "
+            "the target, pass it as Xt=."
+        )
+    if isinstance(value, str):
+        raise InputError(
+            f"{name} is {value!r}, but only a data frame or an AnnData has columns to name. Pass "
+            "the values themselves."
+        )
     if np.ma.is_masked(value):
         return np.where(value.mask, np.array(None), value.data)
     try:

@@ -9,7 +9,7 @@ from dkalign.alignment.core.model import Model
 from dkalign.alignment.core.tasks import Classification
 
 
-def summarise(estimator: str, model: Model) -> dict[str, Any]:
+def summarise(estimator: str, model: Model, features: dict[str, int]) -> dict[str, Any]:
     scaler = model.target_scaler
     summary: dict[str, Any] = {
         "estimator": estimator,
@@ -22,6 +22,8 @@ def summarise(estimator: str, model: Model) -> dict[str, Any]:
         "adapted_batches": model.batches,
         "seed": model.seed,
     }
+    if features:
+        summary["features"] = features
     for key, source in {"source_ids": True, "target_ids": False}.items():
         if len(codes := model.roster.side(source)) > 1:
             summary[key] = [model.roster.name(code) for code in codes]

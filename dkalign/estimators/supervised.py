@@ -59,7 +59,7 @@ _SHARED_ATTRIBUTES = """
         The fitted copy of `estimator`, if there is one.
     n_features_in_ : int
     feature_names_in_ : ndarray of shape (n_features,)
-        Only after a fit on a data frame.
+        Only after a fit on data frames or AnnData: the names that both sides share.
 """
 
 

@@ -73,7 +73,7 @@ def what_changed(model: Any) -> str | None:
     if kind != "text":
         parts = _of_columns(Movement.between(*pair), steps, partial(_described, steps))
     else:
-        parts = _of_words(_word_movement(pair), _by_column(getattr(model, "_words", ())))
+        parts = _of_words(_word_movement(pair), _by_column(getattr(steps, "moved_words", ())))
         if isinstance(steps, DocumentFeaturizer) and (beside := steps.beside):
             columns = (rows[:, -len(beside.factors) :] for rows in pair)
             parts += _of_columns(Movement.between(*columns), beside.table, _direction)

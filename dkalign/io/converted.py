@@ -22,7 +22,7 @@ from dkalign.records import field_values
 
 FORMAT_VERSION = 3
 _KEY = "dkalign_data"
-_DESCRIBED = ("kind", "levels", "level_counts", "classes", "unlabelled")
+_DESCRIBED = ("kind", "levels", "level_counts", "classes", "unlabelled", "genes")
 _SIDES = ("embeddings", "table")
 
 
@@ -57,6 +57,8 @@ def read_converted(opened: Arrays, wanted: Wanted) -> Extracted | None:
         columns = _columns(stored["columns"])
         lacks = _check_roles(file.name, columns, wanted.options)
         described = {name: _tuples(stored[name]) for name in _DESCRIBED if name in stored}
+        # Before version 3, no other array had names.
+        described.setdefault("genes", stored["kind"] == "array" and bool(columns.numeric))
         totals = group["totals"][...] if stored["kind"] in ("table", "text") else None
         members = {"id": None, "weight": columns.weight and "weight"}
         members |= {role: role for role in NAMING_ROLES if getattr(columns, role)}

@@ -70,9 +70,12 @@ class Domains:
         names, width = self.encoding.feature_names, self.X.shape[1]
         with feature_names(names or (numbered(width) if width <= MAX_COLUMNS else None)):
             fitted.fit(self.X, self.y, self.Xt, self.yt, **given)
-        fitted.encoding_ = self.encoding
+        steps: Any = self.encoding
         if self._vocabulary:
-            fitted._words = moved_words(fitted, self._vocabulary)
+            steps = replace(steps, moved_words=moved_words(fitted, self._vocabulary))
+        if steps.panel.genes:
+            steps = replace(steps, shared=steps.shared.with_donors(fitted, [self.X, self.Xt]))
+        fitted.encoding_ = steps
         return estimator
 
 
@@ -177,7 +180,7 @@ def open_batch(
             by=columns.by,
         )
         labelled = bool(roles.label) or (target_label is True and opened.header is None)
-        wanted = Wanted(roles, labels=labelled, ids=True, complete=False)
+        wanted = Wanted(roles, labels=labelled, ids=True, complete=False, genes=steps.panel.genes)
         try:
             found = extract_like(opened, columns, wanted)
         except MissingNameError as error:

@@ -5,7 +5,9 @@ from functools import partial
 from typing import Any
 
 from dkalign.blocks.scratch import Scratch
-from dkalign.errors import InputError, option
+from dkalign.errors import InputError, option, warn
+from dkalign.estimators.matching.columns import Match
+from dkalign.estimators.matching.panel import Offer, Panel
 from dkalign.io.encoders.networks import SUGGESTED
 from dkalign.io.features.extracted import Extracted, Wanted
 from dkalign.io.features.extraction import extract_tables
@@ -82,7 +84,7 @@ def extract_like(opened: Input, columns: Columns, wanted: Wanted) -> Extracted:
     """Take the features `columns`. If they have no names, a table gives all of its numbers."""
     options = wanted.options
     if columns.features:
-        return extract(opened, replace(wanted, columns=columns))
+        return _as_released(opened, columns, extract(opened, replace(wanted, columns=columns)))
     if (header := opened.header) is not None:
         spent = tuple(
             name for name in (columns.by, columns.pairs) if name and not header.lacks(name)
@@ -93,6 +95,20 @@ def extract_like(opened: Input, columns: Columns, wanted: Wanted) -> Extracted:
         label = options.label or find_label(header, None, spent)
         options = replace(options, label=label, ignore=ignore)
     return extract(opened, replace(wanted, options=options))
+
+
+def _as_released(opened: Input, known: Columns, found: Extracted) -> Extracted:
+    """A model that does not know how its files were read is from before these had names."""
+    listing = None if isinstance(opened, Tables) else opened.listing
+    if known.read_as or listing is None or listing.format not in ("mat", "zarr"):
+        return found
+    ours, theirs = known.numeric, found.columns.numeric
+    if found.kind != "array" or len(ours) != len(theirs) or len(ours) != len(known.features):
+        return found
+    if not len(Match.between(ours, theirs, exact=False).lacking):
+        return found
+    warn(f"{found.name} names its columns otherwise than the model, so they go by position.")
+    return replace(found, columns=replace(found.columns, numeric=()))
 
 
 def _without(wanted: Wanted, *roles: str) -> Wanted:
@@ -124,15 +140,30 @@ def _columns(tables: Tables, wanted: Wanted) -> Columns:
         which = "holds no pictures, but the source does"
         which = which if wanted.columns.pictures else "holds pictures, but the source does not"
         raise InputError(f"{tables.name} {which}. Give data of the same kind.")
-    for name in wanted.columns.features:
-        header.require(name, f"It must have every feature of the source. {tables.layout_advice}")
+    remedy = f"It must have every feature of the source. {tables.layout_advice}"
+    known = _as_held(wanted.columns, header, wanted.genes, remedy)
+    for name in known.features:
+        header.require(name, remedy)
     for name in filter(None, (options.label, options.id)):
         header.require(name)
-    known = replace(wanted.columns, by=options.by or wanted.columns.by)
+    known = replace(known, by=options.by or known.by)
     id = options.id or find_id(header, known, tables.first.row_names)
     return replace(
         known, label=options.label, id=id, weight=None, by=options.by, pairs=options.pairs
     )
+
+
+def _as_held(known: Columns, header: Header, genes: bool, remedy: str) -> Columns:
+    """With the table's own names for the numbers, if its genes or its wavelengths differ."""
+    if not genes and (known.text or None not in map(header.find, known.numeric)):
+        return known
+    match = Match.between(known.numeric, header.names, genes)
+    if len(match.lacking) and not (genes or match.grids):
+        for at in match.lacking:
+            header.require(known.numeric[at], remedy)
+        return known
+    match = Panel(known.numeric, genes).match(Offer(header.names, header.place))
+    return replace(known, numeric=tuple(header.names[at] for at in match.used))
 
 
 def _with_word_choice(columns: Columns, wanted: Wanted, name: str) -> Columns:
@@ -204,7 +235,10 @@ def _from_arrays(arrays: Arrays, wanted: Wanted) -> Extracted:
     names = {r: member_names(data[r], r, name, arrays.name) for r, name in named.items()}
     labels, ids, weights = map(data.get, ("y", "id", "weight"))
     found = Extracted(arrays.name, "array", data["X"], labels, ids, weights, columns)
-    return replace(found, names=names, lacks=lacks)
+    about = files[0]["X"]
+    return replace(
+        found, names=names, lacks=lacks, genes=about.genes, annotations=about.annotations
+    )
 
 
 def _refuse_roles(name: str, options: ColumnOptions, *allowed: str) -> None:

@@ -8,15 +8,18 @@ import numpy as np
 
 from dkalign.blocks.scratch import Scratch
 from dkalign.errors import InputError, option, warn
+from dkalign.estimators.matching.panel import Offer
+from dkalign.estimators.matching.spelling import MANY
 from dkalign.io.encoders.weights import identify
 from dkalign.io.features import unlabelled
+from dkalign.io.features.arranging import shared
 from dkalign.io.features.extracted import Extracted, Wanted
 from dkalign.io.features.labels import flag_key, spelled_as, warn_of_gap_classes
 from dkalign.io.features.roles import find_label
 from dkalign.io.features.row_names import paired_rows
 from dkalign.io.features.subsets import subset
 from dkalign.io.formats.batches import Reading
-from dkalign.io.formats.column_names import NO_HEADER, listed, name_key, numbered
+from dkalign.io.formats.column_names import NO_HEADER, Header, listed, name_key, numbered
 from dkalign.io.formats.numbers import has_marked_number
 from dkalign.io.formats.opening import Input, Tables, open_input
 from dkalign.io.inputs import check_layer, extract, extract_like
@@ -137,8 +140,13 @@ def _from_two(
     )
     # Both inputs are parsed before either is encoded, so that a fault shows at once.
     wanted = Wanted(theirs, labels=bool(label), ids=options.labels is not None, encoded=False)
-    if not len(other := extract_like(second, known, wanted)):
+    if isinstance(second, Tables) and (header := second.header):
+        found = _shared_with_table(found, header, second.layout_advice, options)
+        wanted = replace(wanted, genes=bool(found.panel and found.panel.genes))
+    if not len(other := extract_like(second, found.columns, wanted)):
         raise InputError(f"{other.name} has no rows of data.")
+    if second.header is None and other.kind != "text":
+        found = shared(found, other.offer)
     if label and other.labels is None:
         raise InputError(f"{other.name} holds no labels. Leave out {option('target_label')}.")
     other.require(known.encoder if other.kind == found.kind else None)
@@ -156,18 +164,33 @@ def _from_two(
     return found, replace(other, labels=labels), pairs
 
 
+def _shared_with_table(
+    found: Extracted, header: Header, advice: str, options: ColumnOptions
+) -> Extracted:
+    """Before the table is read. A column that the user named as a feature must be in it."""
+    for name in (*options.numeric, *options.categorical):
+        header.require(name, "It must have every feature that was named.")
+    if "column 1" in found.columns.features and header.find("column 1") is None:
+        advice = NO_HEADER
+    ours = {*map(name_key, found.columns.features)}
+    roles = (options.target_label, options.by, options.pairs, found.columns.label, found.columns.id)
+    spent = {*map(name_key, filter(None, roles))} - ours
+    names = [name for name in header.names if name_key(name) not in spent]
+    return shared(found, Offer(names or header.names, header.place), advice)
+
+
 def _from_one(
     whole: Extracted, gaps: Array, options: DomainOptions, scratch: Scratch
 ) -> tuple[Extracted, Extracted, Array | None]:
     _require_names(options, whole)
     if whole.labels is None:
-        raise InputError(f"{whole.name} has no labels. Name them with {option('label')}.")
+        raise InputError(f"{whole.name} has no labels. {_naming_labels(whole)}")
     if not gaps.any():
         raise InputError(
             f"Every row of {whole.name} has a label, so none is left to be the target. Give the "
             f"target as a second input, or name the word for no label with {option('unlabelled')}."
         )
-    whole = whole.encoded()
+    whole = shared(whole, whole.offer).encoded()
     found = subset(whole, ~gaps, whole.name)
     found = found if options.regression else unlabelled.retyped(found, has_gaps=False)
     other = subset(replace(whole, labels=None), gaps, f"{whole.name} (rows without a label)")
@@ -177,6 +200,11 @@ def _from_one(
             warn(f"Left out {count:,} given label(s) whose rows have one in {whole.name}.")
         other = replace(other, labels=selected(answers, gaps))
     return found, other, _pairs(found, other)
+
+
+def _naming_labels(found: Extracted) -> str:
+    known = f" Its obs has {listed(found.annotations, MANY)}." * bool(found.annotations)
+    return f"Name them with {option('label')}.{known}"
 
 
 def _without_unlabelled(

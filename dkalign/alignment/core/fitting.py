@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from dkalign.alignment.core.model import Memory, Model, Schema, sides_of
+from dkalign.alignment.core.naming import column_name
 from dkalign.alignment.core.problem import (
     Alignment,
     Domain,
@@ -171,8 +172,9 @@ def _refuse_overflow(table: Table, columns: Moments, dtype: Any) -> None:
     too_large = ~(columns.scatter < np.finfo(dtype).max / _OVERFLOW_MARGIN)
     if too_large.any():
         raise InputError(
-            f"Column {too_large.argmax()} of the {table.name} holds values so large that their "
-            "squares overflow. Remove any that stand for missing data, or rescale the column."
+            f"In the {table.name}, {column_name(int(too_large.argmax()))} holds values so large "
+            "that their squares overflow. Remove any that stand for missing data, or rescale the "
+            "column."
         )
 
 

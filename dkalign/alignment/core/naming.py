@@ -17,6 +17,10 @@ def feature_names(names: Sequence[str] | None) -> Iterator[None]:
         _NAMES.reset(token)
 
 
-def column_name(column: int) -> str:
-    names = _NAMES.get()
-    return f"column {column}" if names is None else repr(names[column])
+def column_name(column: int, names: Sequence[str] | None = None) -> str:
+    """Its name, or else an ordinal, which no reader takes to be counted from 0."""
+    if names := names or _NAMES.get():
+        return repr(names[column])
+    number = column + 1
+    ending = {1: "st", 2: "nd", 3: "rd"}.get(0 if 10 < number % 100 < 14 else number % 10, "th")
+    return f"the {number:,}{ending} column"

@@ -48,6 +48,7 @@ class WordFeaturizer(Featurizer):
 
     columns: Columns
     idf: Array
+    moved_words: tuple[str, ...] = ()
 
     def encode(self, found: Extracted, source: bool | Array = False) -> RowData:
         counts = _counts(found, HASHED_COLUMNS)
@@ -86,6 +87,7 @@ class DocumentFeaturizer(Featurizer):
     beside: ScaledColumns | None = None
     words_weight: float = 1.0
     embedding_weight: float = 1.0
+    moved_words: tuple[str, ...] = ()
 
     def encode(self, found: Extracted, source: bool | Array = False) -> RowData:
         counts = _counts(found, len(self.weights))

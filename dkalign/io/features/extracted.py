@@ -7,6 +7,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
 from dkalign.errors import InputError
+from dkalign.estimators.matching.panel import Offer, Panel
 from dkalign.io.encoders.weights import Pretrained
 from dkalign.io.features.roles import Columns, is_index
 from dkalign.io.options import ColumnOptions
@@ -20,6 +21,7 @@ class Wanted:
     Labels that are not `complete` are a handful, which need not look like a set of classes.
     Unless `encoded`, the costly pass is left for `Extracted.encoded`. With `useful_terms`, a
     large corpus is counted only by the kinds of term that help to predict its labels.
+    If `columns` are `genes`, a table may lack some.
     """
 
     options: ColumnOptions
@@ -30,6 +32,7 @@ class Wanted:
     encoder: Pretrained | None = None
     encoded: bool = True
     useful_terms: bool = False
+    genes: bool = False
 
 
 @dataclass(frozen=True)
@@ -44,7 +47,8 @@ class Extracted:
     - "pictures": their embeddings.
 
     `unlabelled` names the first row that has no label. `names` holds the columns "by" and
-    "pairs", as text; for one that was wanted and is not there, `lacks` says so.
+    "pairs", as text; for one that was wanted and is not there, `lacks` says so. `annotations`
+    name the columns of an AnnData's obs. A source's `panel` has the features that it shares.
     """
 
     name: str
@@ -64,6 +68,14 @@ class Extracted:
     embed: Callable[[], RowData] | None = None
     names: dict[str, RowData] = field(default_factory=dict)
     lacks: dict[str, str] = field(default_factory=dict)
+    genes: bool = False
+    annotations: tuple[str, ...] = ()
+    panel: Panel | None = None
+
+    @property
+    def offer(self) -> Offer:
+        """The names of the columns of `values`."""
+        return Offer((*self.columns.numbers, *self.columns.categorical), self.name, self.genes)
 
     def encoded(self) -> Extracted:
         """With the embeddings that are still to be computed."""

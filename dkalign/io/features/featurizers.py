@@ -1,7 +1,7 @@
 """The fitted steps from an input's rows to a model's features. A model has one as `encoding_`."""
 
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cached_property, partial
 from operator import itemgetter
 from typing import Any
 
@@ -13,17 +13,18 @@ from dkalign.blocks.scratch import Scratch
 from dkalign.blocks.sources import as_rows
 from dkalign.errors import InputError, warn
 from dkalign.estimators.inputs import as_pandas, is_frame
+from dkalign.estimators.matching.panel import Panel
 from dkalign.io.features import dates
+from dkalign.io.features.arranging import as_array, as_table
 from dkalign.io.features.extracted import Extracted, Wanted
 from dkalign.io.features.labels import flag_key
 from dkalign.io.features.roles import Columns
 from dkalign.io.features.row_names import member_names
 from dkalign.io.formats.batches import Reading
 from dkalign.io.formats.column_names import Header, listed
-from dkalign.io.formats.numbers import spelled_number
 from dkalign.io.formats.opening import open_input
 from dkalign.io.inputs import extract_like
-from dkalign.io.options import ColumnOptions
+from dkalign.io.options import ColumnOptions, as_names
 from dkalign.io.storage.row_sources import RowData, mapped
 from dkalign.io.storage.workspace import is_small
 from dkalign.linalg.arrays import Array, Block, with_width
@@ -37,7 +38,17 @@ _HOLDS = {"array": "an array", "svmlight": "sparse rows", "table": "a table"}
 
 
 class Featurizer:
+    """`shared` is None for text and pictures, and in a released model."""
+
     columns: Columns
+    shared: Panel | None = None
+
+    @cached_property
+    def panel(self) -> Panel:
+        columns = self.columns
+        names = () if columns.text else (*columns.numbers, *columns.categorical)
+        by, layer = as_names(columns.by), columns.file_options("target").get("layer")
+        return replace(self.shared or Panel(names), by=by, layer=layer)
 
     def encode(self, found: Extracted, source: bool | Array = False) -> RowData:
         """The features of extracted rows, which are the target's unless `source`."""
@@ -57,7 +68,8 @@ class Featurizer:
         with Scratch() as scratch:
             opened = open_input(rows, "X", Reading(text=self.columns.text), scratch)
             columns = self.columns.of_domain("source" if np.all(source) else "target")
-            features = self.encode(extract_like(opened, columns, Wanted(ColumnOptions())), source)
+            wanted = Wanted(ColumnOptions(), genes=self.panel.genes)
+            features = self.encode(extract_like(opened, columns, wanted), source)
             return collect("features", features) if isinstance(features, Rows) else features
 
     def domain_names(self, rows: Any) -> Array | None:
@@ -77,6 +89,7 @@ class ArrayFeaturizer(Featurizer):
     columns: Columns
     width: int
     open_ended: bool = False
+    shared: Panel | None = None
 
     def encode(self, found: Extracted, source: bool | Array = False) -> RowData:
         if found.kind in ("text", "pictures") or found.columns.categorical or found.columns.date:
@@ -85,7 +98,7 @@ class ArrayFeaturizer(Featurizer):
             if found.width > self.width:
                 warn(f"{found.name}: indices above {self.width - 1} are new, and were left out.")
             return mapped(found.values, partial(with_width, self.width), tail=(self.width,))
-        return _as_array(found, self.columns.numeric, self.width)
+        return as_array(found, self.panel, self.width)
 
     def summary(self) -> dict[str, Any]:
         return {"kind": "array", "columns": self.width}
@@ -102,13 +115,14 @@ class TableFeaturizer(Featurizer):
     levels: tuple[tuple[str, ...], ...]
     source_means: Array
     target_means: Array
+    shared: Panel | None = None
 
     def encode(self, found: Extracted, source: bool | Array = False) -> RowData:
         if found.kind == "array" and not (self.levels or self.columns.date):
-            return _as_array(found, self.columns.numeric, len(self.columns.numeric))
+            return as_array(found, self.panel, len(self.columns.numeric))
         if found.kind != "table":
             raise mismatch(found, f"a table of {listed(self.columns.features)}")
-        found, count = _in_order(found, self.columns), len(self.columns.numbers)
+        found, count = as_table(found, self.columns, self.panel), len(self.columns.numbers)
         plain = len(self.columns.numeric)
         filled = [*found.totals[1][:plain], *found.totals[1][plain :: len(dates.PARTS)]]
         if (gaps := len(found) - np.array(filled)).any():
@@ -144,7 +158,7 @@ def fit_featurizer(source: Extracted, target: Extracted) -> Featurizer:
         return fit_table(source)
     open_ended = source.kind == target.kind == "svmlight"
     width = max(source.width, target.width) if open_ended else source.width
-    return ArrayFeaturizer(source.columns, width, open_ended)
+    return ArrayFeaturizer(source.columns, width, open_ended, source.panel)
 
 
 def fit_table(source: Extracted) -> TableFeaturizer:
@@ -154,15 +168,18 @@ def fit_table(source: Extracted) -> TableFeaturizer:
             warn(f"{source.name}: pooled all but the {MAX_LEVELS:,} commonest values of {name!r}.")
             common = np.argsort(np.negative(source.level_counts[at]), stable=True)[:MAX_LEVELS]
             levels[at] = itemgetter(*sorted(common))(levels[at])
-    return TableFeaturizer(source.columns, tuple(levels), means, means)
+    return TableFeaturizer(source.columns, tuple(levels), means, means, source.panel)
 
 
 def encoding_of(model: Any) -> Featurizer:
     """A model that was fitted on arrays reads tables by its feature names, if it has any."""
     if (featurizer := getattr(model, "encoding_", None)) is not None:
         return featurizer
-    names = getattr(model, "feature_names_in_", ())
-    return ArrayFeaturizer(Columns(numeric=tuple(map(str, names))), model.n_features_in_)
+    columns = Columns(numeric=tuple(map(str, getattr(model, "feature_names_in_", ()))))
+    if (panel := getattr(model, "panel_", None)) is not None:
+        by, layer = next(iter(panel.by), None), {"layer": panel.layer}
+        columns = replace(columns, numeric=panel.names, by=by, read_as={"target": layer})
+    return ArrayFeaturizer(columns, model.n_features_in_, shared=panel)
 
 
 def tamed_sample(source: Extracted) -> Array:
@@ -209,37 +226,6 @@ class _TableStep:
         return features
 
 
-def _in_order(found: Extracted, columns: Columns) -> Extracted:
-    """A converted store has its own order, and may hold a flag as a category."""
-    if (found.columns.numbers, found.columns.categorical) == (columns.numbers, columns.categorical):
-        return found
-    wanted = (*columns.numbers, *columns.categorical)
-    held = (*found.columns.numbers, *found.columns.categorical)
-    header, count = Header(held, found.name), len(found.columns.numbers)
-    positions, flags = list(map(header.require, wanted)), {}
-    for at, (name, position) in enumerate(zip(wanted, positions, strict=True)):
-        if (numeric := at < len(columns.numbers)) and position >= count:
-            flags[at] = [spelled_number(level, ".") for level in found.levels[position - count]]
-        if None in flags.get(at, ()) or (position < count and not numeric):
-            raise InputError(
-                f"{found.name} holds {name!r} as another type than the source does. Convert it "
-                f"again with `dkalign convert --{'numeric' if numeric else 'categorical'} "
-                f"{name!r}`."
-            )
-    values = mapped(found.values, partial(_picked, positions, flags), tail=(len(positions),))
-    totals = np.hstack([found.totals, np.full((2, len(found.levels)), len(found))])
-    numbers, codes = positions[: len(columns.numbers)], positions[len(columns.numbers) :]
-    levels = tuple(found.levels[position - count] for position in codes)
-    return replace(found, values=values, columns=columns, levels=levels, totals=totals[:, numbers])
-
-
-def _picked(positions: list[int], flags: dict[int, Any], block: Block) -> Block:
-    block = block[:, positions]
-    for at, numbers in flags.items():
-        block[:, at] = np.take(numbers, block[:, at].astype(int))
-    return block
-
-
 def _slots(found: Extracted, at: int, known: tuple[str, ...], first: int) -> Array:
     column_of = {level: column for column, level in enumerate(known, start=first)}
     column_of = {flag_key(level): column for level, column in column_of.items()} | column_of
@@ -252,19 +238,6 @@ def _slots(found: Extracted, at: int, known: tuple[str, ...], first: int) -> Arr
         new = listed(filter(None, unseen))
         warn(f"{found.name}: {name!r} has values that the source lacks: {new}.")
     return np.array(slots, int)
-
-
-def _as_array(found: Extracted, names: tuple[str, ...], width: int) -> RowData:
-    """Columns are matched by name if both sides have names, and otherwise by position."""
-    if names and found.columns.numeric not in ((), names):
-        positions = list(map(Header(found.columns.numeric, found.name).require, names))
-        return mapped(found.values, partial(_picked, positions, {}), tail=(width,))
-    if found.width != width:
-        raise InputError(
-            f"{found.name} has {found.width:,} feature columns, but the source has {width:,}. "
-            "Give the same features in the same order."
-        )
-    return found.values
 
 
 def mismatch(found: Extracted, wanted: str) -> InputError:

@@ -1,16 +1,13 @@
 """Match column names as people retype them."""
 
 import re
-import unicodedata
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from difflib import get_close_matches
-from functools import lru_cache
 
 from dkalign.errors import InputError, option
+from dkalign.estimators.matching.spelling import listed, name_key
 
-_SEPARATORS = re.compile(r"[\s_\ufeff\u200b]+|(?<=[^\W\d])-")
-_SHOWN = 8
 NO_HEADER = f"If its first line is data, pass {option('header', False)}."
 BY_POSITION = re.compile(r"column\d+")
 
@@ -19,21 +16,9 @@ class MissingNameError(InputError):
     name: str
 
 
-@lru_cache(2**17)
-def name_key(name: str) -> str:
-    """What is left of a name without letter case, spaces, underscores and hyphens."""
-    return _SEPARATORS.sub("", unicodedata.normalize("NFKC", name).casefold())
-
-
 def numbered(count: int) -> tuple[str, ...]:
     """The names of columns that have no header."""
     return tuple(f"column {number}" for number in range(1, count + 1))
-
-
-def listed(names: Iterable[str]) -> str:
-    shown = [repr(name[:40]) for name in names]
-    rest = f" and {len(shown) - _SHOWN} more" if len(shown) > _SHOWN else ""
-    return ", ".join(shown[:_SHOWN]) + rest or "none"
 
 
 class Header:

@@ -12,6 +12,7 @@ import json
 import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from dataclasses import replace
 from typing import Any
 
 import dkalign
@@ -29,7 +30,7 @@ from dkalign.io.storage.atomic import atomic_output, check_output, discard, flus
 from dkalign.io.storage.locations import Location, absolute, entries, filesystem, is_url
 from dkalign.linalg.arrays import Array
 
-_FITTED = ("state_", "encoding_", "_output", "_words")
+_FITTED = ("state_", "encoding_", "panel_", "_output")
 _GENERATION = "generation-"
 
 
@@ -162,6 +163,8 @@ def _read_generation(location: Location, generation: str, kernel: Any) -> Any:
     for name in _FITTED:
         if name in fitted:
             setattr(estimator, name, fitted[name])
+    if "_words" in fitted:  # Where format 1 kept them.
+        estimator.encoding_ = replace(estimator.encoding_, moved_words=fitted["_words"])
     return estimator.set_output(transform=fitted["_output"]) if "_output" in fitted else estimator
 
 

@@ -66,32 +66,6 @@ class _Selected:
 
 
 @dataclass(frozen=True)
-class SparseRows:
-    """CSR rows from three flat arrays. They are checked first."""
-
-    data: Any
-    indices: Any
-    indptr: Any
-    width: int
-    name: str
-
-    @property
-    def chunks(self) -> tuple[int, ...]:
-        return getattr(self.indptr, "chunks", (1,))
-
-    def __getitem__(self, rows: slice) -> Block:
-        ends = self.indptr[rows.start : rows.stop + 1]
-        entries, shape = slice(int(ends[0]), int(ends[-1])), (len(ends) - 1, self.width)
-        arrays = self.data[entries], self.indices[entries], ends - ends[0]
-        with refusing_damage(self.name, "a CSR matrix"):
-            block = sp.csr_array(arrays, shape=shape)
-            block.check_format(full_check=True)  # SciPy's products trust the indices.
-        block.sum_duplicates()
-        narrow = (block.indices.astype(np.int32), block.indptr.astype(np.int32))
-        return sp.csr_array((block.data, *narrow), shape=shape)
-
-
-@dataclass(frozen=True)
 class Converted:
     """`function` of another source's blocks."""
 

@@ -15,7 +15,7 @@ from sample_files import dense, held, in_pieces
 
 from dkalign import CORAL, AlignedClassifier, InputError, read_batch, read_domains
 from dkalign.blocks.rows import Rows
-from dkalign.io.storage.row_sources import SparseRows
+from dkalign.estimators.backed import SparseRows
 
 LAYOUTS = [np.asarray, sp.csr_matrix, sp.csc_matrix]
 NUMBERS = np.arange(300) % 4

@@ -6,7 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from dkalign.errors import InputError
+from dkalign.errors import InputError, option
+from dkalign.estimators.cells import gene_names
+from dkalign.estimators.matching.spelling import MANY, listed
 from dkalign.io.features.roles import find_label
 from dkalign.io.formats.arrays.hierarchies import Hierarchy
 from dkalign.io.formats.arrays.stored import Members, Stored, in_memory, missing_name
@@ -16,7 +18,6 @@ from dkalign.io.storage.row_sources import Converted
 from dkalign.linalg.arrays import Array
 
 _INDEX_NAMES = ("index", "obsnames")
-_SHOWN = 60  # An atlas has dozens of columns, and the one that is wanted is seldom among the first.
 
 
 def is_anndata(root: Any) -> bool:
@@ -41,13 +42,12 @@ def arrays(file: File, members: Members, is_zarr: bool = False) -> dict[str, Sto
         matrix, var = (root[key] for key in _layer_keys(root, members.get("layer"), file))
         obs = root["obs"]
         columns = tuple(map(str, obs.attrs["column-order"]))
-        genes = tuple(map(str, read(_index(store, var))))
+        genes = read(_index(store, var))
         rows = store.matrix(matrix)._replace(annotations=columns)
         if rows.shape[1:] != (len(genes),):
             raise ValueError(f"its matrix has shape {rows.shape}, but {len(genes):,} genes")
-        # anndata numbers the genes that were given no names.
-        named = genes != tuple(map(str, range(len(genes))))
-        found = {"X": rows._replace(names=genes) if named else rows}
+        names = gene_names(genes)
+        found = {"X": rows._replace(names=names, genes=bool(names))}
         for role, key in _obs_keys(columns, obs.attrs["_index"], members, file).items():
             if key == obs.attrs["_index"]:
                 _index(store, obs)
@@ -65,7 +65,7 @@ def _layer_keys(root: Any, layer: str | None, file: File) -> tuple[str, str]:
     if layer in layers:
         return layers[layer]
     lacks = "no matrix X" if layer is None else f"no layer {layer!r}"
-    remedy = f"Pass one of {_all(list(layers))} as --layer" if layers else "Add one"
+    remedy = f"Pass one of {listed(layers, MANY)} as {option('layer')}" if layers else "Add one"
     raise InputError(f"{file.name} has {lacks}. {remedy}.")
 
 
@@ -86,17 +86,12 @@ def _obs_keys(columns: tuple[str, ...], index: str, members: Members, file: File
             hint = "".join(
                 f" Did you mean {near!r}?" for near in get_close_matches(name, columns, 1)
             )
-            every = _all([*columns, "obs_names"])
+            every = listed([*columns, "obs_names"], MANY)
             raise missing_name(
                 name, f"{header.place} has no column {name!r}.{hint} It has {every}."
             )
     usual = {"id": index, "y": find_label(header, None, tuple(keys.values()))}
     return {role: key for role, key in usual.items() if key and role in members} | keys
-
-
-def _all(names: list[str]) -> str:
-    rest = f" and {len(names) - _SHOWN} more" if len(names) > _SHOWN else ""
-    return ", ".join(repr(name[:60]) for name in names[:_SHOWN]) + rest
 
 
 def _index(store: Hierarchy, table: Any) -> Any:

@@ -15,9 +15,10 @@ import zarr
 
 from dkalign.blocks.plan import Plan
 from dkalign.errors import InputError
+from dkalign.estimators.backed import SparseRows
 from dkalign.io.formats.arrays.stored import Stored
 from dkalign.io.formats.files import File, optional
-from dkalign.io.storage.row_sources import SparseRows, refusing_damage
+from dkalign.io.storage.row_sources import refusing_damage
 from dkalign.io.storage.workspace import is_small
 from dkalign.linalg.arrays import Array, spans
 

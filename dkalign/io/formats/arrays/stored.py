@@ -30,8 +30,9 @@ Members = Mapping[str, str | None]
 class Stored(NamedTuple):
     """A source of blocks, with what is known of it before any is read.
 
-    `names` are the columns' own, and may repeat. `annotations` name what else the file says of each
-    row. A `turned` source gives blocks of columns, until the input is opened.
+    `names` are the columns' own, and may repeat; they may be those of `genes`. `annotations` name
+    what else the file says of each row. A `turned` source gives blocks of columns, until the input
+    is opened.
     """
 
     source: Any
@@ -42,6 +43,7 @@ class Stored(NamedTuple):
     names: tuple[str, ...] = ()
     annotations: tuple[str, ...] = ()
     turned: bool = False
+    genes: bool = False
 
 
 def in_memory(block: Block) -> Stored:

@@ -73,7 +73,7 @@ def _expression(counts: Counts, file: File) -> Stored:
     matrix, kinds = counts.matrix, counts.features.get("feature_types", np.empty(0))
     wanted = np.array([name_key(kind) == name_key(_EXPRESSION) for kind in kinds], bool)
     if wanted.all():
-        return matrix._replace(names=tuple(counts.symbols))
+        return matrix._replace(names=tuple(counts.symbols), genes=True)
     others = listed(dict.fromkeys(kinds[~wanted]))
     if not wanted.any():
         raise InputError(
@@ -83,7 +83,8 @@ def _expression(counts: Counts, file: File) -> Stored:
     warn(f"{file.name}: left out {np.sum(~wanted):,} features of the type {others}.")
     pick, names = partial(_columns, np.flatnonzero(wanted)), tuple(counts.symbols[wanted])
     source = pick(matrix.source) if sp.issparse(matrix.source) else Converted(matrix.source, pick)
-    return matrix._replace(source=source, shape=(matrix.shape[0], len(names)), names=names)
+    shape = (matrix.shape[0], len(names))
+    return matrix._replace(source=source, shape=shape, names=names, genes=True)
 
 
 def _columns(positions: Array, block: Block) -> Block:

@@ -1,0 +1,1 @@
+"""Match features by name: one way for files, data frames and AnnData objects."""

@@ -1,0 +1,86 @@
+"""Bring an input's columns to those that a model takes, by their names."""
+
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from dkalign.errors import InputError
+from dkalign.estimators.matching.panel import Offer, Panel
+from dkalign.io.features.extracted import Extracted
+from dkalign.io.features.roles import Columns
+from dkalign.io.formats.numbers import spelled_number
+from dkalign.io.storage.row_sources import RowData, mapped
+from dkalign.linalg.arrays import Block
+
+
+def shared(source: Extracted, target: Offer, remedy: str = "") -> Extracted:
+    """The source with only the features that the target has too, and with their `panel`."""
+    columns = source.columns
+    if source.kind not in ("array", "table") or not columns.features:
+        return source
+    # Dates are read only when the user names them, so the target must have them.
+    offer = source.offer._replace(names=(*columns.numeric, *columns.categorical))
+    panel = Panel.shared(offer, target, remedy)
+    kept = {*panel.names}
+    columns = replace(
+        columns,
+        numeric=tuple(name for name in columns.numeric if name in kept),
+        categorical=tuple(name for name in columns.categorical if name in kept),
+    )
+    panel = replace(panel, names=(*columns.numbers, *columns.categorical))
+    if source.kind == "table":
+        return replace(as_table(source, columns, panel), panel=panel)
+    values = as_array(source, panel, source.width)
+    return replace(source, values=values, columns=columns, panel=panel)
+
+
+def as_array(found: Extracted, panel: Panel, width: int) -> RowData:
+    """Columns are matched by name if both sides have names, and otherwise by position."""
+    if panel.names and found.offer.names:
+        return panel.arranged(found.values, panel.match(found.offer), found.name)
+    if found.width != width:
+        raise InputError(
+            f"{found.name} has {found.width:,} feature columns, but the source has {width:,}. "
+            "Give the same features in the same order."
+        )
+    return found.values
+
+
+def as_table(found: Extracted, columns: Columns, panel: Panel) -> Extracted:
+    """A converted store has its own order, and may hold a flag as a category."""
+    if (found.columns.numbers, found.columns.categorical) == (columns.numbers, columns.categorical):
+        return found
+    match, count, flags = panel.match(found.offer), len(found.columns.numbers), {}
+    positions = np.full(len(panel.names), -1)
+    positions[match.present] = match.positions
+    for at, position in zip(match.present.tolist(), match.positions.tolist(), strict=True):
+        if (numeric := at < len(columns.numbers)) and position >= count:
+            levels = found.levels[position - count]
+            flags[position] = [spelled_number(level, ".") for level in levels]
+        if None in flags.get(position, ()) or (position < count and not numeric):
+            name, role = panel.names[at], "numeric" if numeric else "categorical"
+            raise InputError(
+                f"{found.name} holds {name!r} as another type than the source does. Convert it "
+                f"again with `dkalign convert --{role} {name!r}`."
+            )
+    values = mapped(found.values, partial(_with_flags, flags)) if flags else found.values
+    # Flags have no gaps, and nor has what is filled in, whose position is the last.
+    totals = np.hstack([found.totals, np.full((2, len(found.levels) + 1), len(found))])
+    numbers, codes = np.split(positions, [len(columns.numbers)])
+    return replace(
+        found,
+        values=panel.arranged(values, match, found.name),
+        columns=columns,
+        levels=tuple(found.levels[at - count] for at in codes),
+        level_counts=found.level_counts and tuple(found.level_counts[at - count] for at in codes),
+        totals=totals[:, numbers],
+    )
+
+
+def _with_flags(flags: dict[int, Any], block: Block) -> Block:
+    block = block.copy()
+    for at, numbers in flags.items():
+        block[:, at] = np.take(numbers, block[:, at].astype(int))
+    return block
