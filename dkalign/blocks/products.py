@@ -24,7 +24,7 @@ from dkalign.blocks.fused import Read, plan_read
 from dkalign.blocks.passes import Stage, add_merge_tree, run_stage
 from dkalign.blocks.plan import MAX_TASKS, Plan
 from dkalign.blocks.rows import Rows, Step
-from dkalign.errors import InputError
+from dkalign.errors import InputError, option
 from dkalign.linalg.arrays import Array, Block, spans
 from dkalign.linalg.kernels import Kernel
 from dkalign.linalg.tiles import TILE_SIDE, KernelTiles, Tile, both_products, side_for_products
@@ -39,7 +39,7 @@ _VECTOR_COLUMNS = 8  # BLAS takes longer over 30 columns than over 32.
 _KEPT_SHARE = 0.25  # Of the memory that all tasks together may use.
 _MAX_KEPT_BYTES = 2**30  # For each thread.
 _CHUNK = 2048
-_REMEDY = 'Use solver="landmarks"'
+_REMEDY = f"Use {option('solver', 'landmarks')}"
 
 
 @dataclass(frozen=True)

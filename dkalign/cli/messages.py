@@ -6,7 +6,7 @@ from typing import Any
 
 import click
 
-from dkalign.errors import option, printable, respelled
+from dkalign.errors import printable, respelled
 
 # The keywords whose flag has another name.
 _FLAG_NAMES = {
@@ -17,27 +17,6 @@ _FLAG_NAMES = {
     "random_state": "seed",
     "sample_weight": "weight",
     "yt": "target_label",
-}
-# Messages of the methods and estimators that do not use `option`. "^" is where a message starts.
-_PHRASES = {
-    'KOT(kernel="linear") or KWC(kernel="linear")': "KOT or KWC with " + option("kernel", "linear"),
-    'normalize="zscore"': option("normalize", "zscore"),
-    'normalize="l2", lower gamma,': option("normalize", "l2") + ",",
-    'solver="landmarks"': option("solver", "landmarks"),
-    'clusters="classes"': option("clusters", "classes"),
-    "GMCV(clusters=None)": "GMCV without clusters",
-    "or rotate=False": "or " + option("rotate", False),
-    "with aligner=None": "without alignment",
-    "^n_components=": "--components ",
-    "Lower n_landmarks": "Lower " + option("n_landmarks"),
-    "AlignedRegressor (--regression)": option("regression", True),
-    "pass yt, with None or NaN": f"pass {option('yt')}, with an empty cell",
-    "^yt ": "The target's label ",
-    "^Input yt ": "The target's label ",
-    "^y ": "The label ",
-    "^Input y ": "The label ",
-    "^Unknown label type: y ": "The label ",
-    "^sample_weight ": "The weight ",
 }
 _NAMES = "dkalign.names"
 
@@ -50,11 +29,8 @@ def shown(message: object) -> str:
 def in_flags(message: object, command: click.Command | None = None) -> str:
     """An error or a warning, with the flags of `command`, or of the one that is running."""
     context, text = click.get_current_context(), str(message)
-    for phrase, replacement in (context.meta.get(_NAMES, {}) | _PHRASES).items():
-        if not phrase.startswith("^"):
-            text = text.replace(phrase, replacement)
-        elif text.startswith(phrase[1:]):
-            text = text.replace(phrase[1:], replacement, 1)
+    for path, name in context.meta.get(_NAMES, {}).items():
+        text = text.replace(path, name)
     return shown(respelled(text, partial(_flag, command or context.command)))
 
 

@@ -15,12 +15,14 @@ from dkalign.alignment.core.tasks import Classification, Regression, Task
 from dkalign.blocks.passes import Reduction, run
 from dkalign.blocks.rows import Rows
 from dkalign.blocks.sources import as_rows, is_lazy
-from dkalign.errors import InputError, warn
+from dkalign.errors import InputError, option, warn
 from dkalign.estimators.cells import is_anndata
 from dkalign.linalg.arrays import Array
 
 MAX_CLASSES = 10_000
 Labels = Array | Rows
+# What is wrong with the values may be wrong in a file, whose reader knows no argument's name.
+_SUBJECTS = {"y": "The label", "yt": "The target's label"}
 
 
 def read_labels(value: Any, name: str, n_rows: int, rows_name: str) -> Labels:
@@ -74,7 +76,7 @@ def classification(labels: Labels, class_weight: Any, C: float | None) -> Classi
         classes = np.array(classes.tolist())
     if len(classes) < 2:
         raise InputError(
-            f"y holds 1 class only, {classes.tolist()[0]!r}. A classifier needs at least 2."
+            f"The label holds 1 class only, {classes.tolist()[0]!r}. A classifier needs at least 2."
         )
     return Classification(classes, counts, _class_weights(class_weight, classes, counts), C)
 
@@ -174,11 +176,11 @@ def _count_block(start: int, labels: Array) -> tuple[Array, Array]:
     classes, counts = _unique(labels, "y", return_counts=True)
     floats = np.array([c for c in classes if isinstance(c, float | np.floating)])
     if not np.isfinite(floats).all():
-        raise InputError("y holds infinity. Drop those rows, or give them a class.")
+        raise InputError("The label holds infinity. Drop those rows, or give them a class.")
     if np.any(floats % 1):
         raise InputError(
-            "Unknown label type: y holds continuous values, not classes. To predict numbers, use "
-            "AlignedRegressor (--regression)."
+            "Unknown label type: the label holds continuous values, not classes. To predict "
+            f"numbers, use AlignedRegressor, or read files with {option('regression', True)}."
         )
     return _limited(classes), counts
 
@@ -191,9 +193,9 @@ def _merge_counts(first: tuple[Array, Array], second: tuple[Array, Array]) -> tu
 def _limited(classes: Array) -> Array:
     if len(classes) > MAX_CLASSES:
         raise InputError(
-            f"y holds more than {MAX_CLASSES:,} classes, the limit. If these are numbers to "
-            "predict, use AlignedRegressor (--regression); if they are ids, pass the labels "
-            "instead."
+            f"The label holds more than {MAX_CLASSES:,} classes, the limit. If these are ids, pass "
+            "the labels instead. To predict numbers, use AlignedRegressor, or read files with "
+            f"{option('regression', True)}."
         )
     return classes
 
@@ -203,7 +205,8 @@ def _unique(labels: Array, name: str, **returned: bool) -> Any:
         return np.unique(labels, **returned)  # type: ignore[call-overload]
     except TypeError:
         raise InputError(
-            f"Unknown label type: {name} mixes types, such as text and numbers. Use one."
+            f"Unknown label type: {_SUBJECTS[name].lower()} mixes types, such as text and numbers. "
+            "Use one."
         ) from None
 
 
@@ -219,7 +222,7 @@ def _one_column(labels: Array, name: str) -> Array:
 def _refuse_missing(missing: Array, name: str, start: int) -> None:
     if name != "yt" and missing.any():
         raise InputError(
-            f"Input {name} contains NaN or None at source row {start + missing.argmax()}, counting "
+            f"The label contains NaN or None at source row {start + missing.argmax()}, counting "
             "from 0. A source needs labels, and a row needs all of its outputs or none."
         )
 
@@ -255,8 +258,8 @@ class _Codes:
         known = {label: code for code, label in enumerate(self.classes.tolist())}
         if unknown := [value for value in values.tolist() if value not in known]:
             raise InputError(
-                f"{self.name} holds {unknown[0]!r}, which is not among the source's classes "
-                f"{list(known)[:20]}. Mark rows that have no label with None or NaN."
+                f"{_SUBJECTS[self.name]} holds {unknown[0]!r}, which is not among the source's "
+                f"classes {list(known)[:20]}. Mark rows that have no label with None or NaN."
             )
         codes = np.full(len(labels), -1, np.int32)
         codes[~missing] = np.array([known[value] for value in values.tolist()], np.int32)[inverse]
@@ -277,12 +280,14 @@ class _Outputs:
         try:
             outputs[~missing] = labels[~missing]
         except (TypeError, ValueError) as error:
-            raise InputError(f"{self.name} must hold numbers for a regression: {error}.") from None
+            raise InputError(
+                f"{_SUBJECTS[self.name]} must hold numbers for a regression: {error}."
+            ) from None
         _refuse_missing(missing.sum(axis=1) > 0, self.name, start)
         unusable = np.isinf(outputs).any(axis=1) | (missing.any(axis=1) != missing.all(axis=1))
         if unusable.any():
             raise InputError(
-                f"Input {self.name} contains infinity, or only some of its outputs, at row "
+                f"{_SUBJECTS[self.name]} contains infinity, or only some of its outputs, at row "
                 f"{start + unusable.argmax()}, counting from 0. Give a row all outputs or none."
             )
         return outputs

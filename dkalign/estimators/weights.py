@@ -37,10 +37,10 @@ def _checked(block: Array, start: int) -> Array:
     try:
         weights = np.asarray(block, np.float64)
     except (TypeError, ValueError) as error:
-        raise InputError(f"sample_weight must hold numbers only: {error}.") from None
+        raise InputError(f"The weight must hold numbers only: {error}.") from None
     if (bad := ~(np.isfinite(weights) & (weights >= 0))).any():
         raise InputError(
-            f"sample_weight is {weights[bad][0]} at source row {start + bad.argmax()}, counting "
+            f"The weight is {weights[bad][0]} at source row {start + bad.argmax()}, counting "
             "from 0. Weights must be finite and not negative."
         )
     return weights

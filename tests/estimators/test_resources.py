@@ -113,7 +113,7 @@ def test_the_exact_solver_holds_no_kernel_matrix(tmp_path):
 def test_what_cannot_fit_is_refused_with_the_figure(client):
     X, _, Xt = shifted_domains(6000, 6000)
     with pytest.raises(
-        InputError, match=r"10,000 landmarks needs about [\d.]+ GiB.*Lower n_landmarks"
+        InputError, match=r"10,000 landmarks needs about [\d.]+ GiB.*Lower `n_landmarks=`"
     ):
         KOT(n_landmarks=10_000).fit(X, Xt=Xt)
 

@@ -18,7 +18,7 @@ from dkalign.alignment.euclidean.single import (
     onto_target,
     require_memory,
 )
-from dkalign.errors import InputError
+from dkalign.errors import InputError, option
 from dkalign.linalg.moments import Moments
 from dkalign.records import record
 
@@ -59,18 +59,19 @@ class ClusterMethod:
     def adapt(self, alignment: Alignment, update: Update) -> Alignment:
         raise InputError(
             "GMCV with clusters cannot adapt: new target rows would move the clusters of both "
-            "domains, and that needs the source again. Fit again, or use GMCV(clusters=None)."
+            "domains, and that needs the source again. Fit again, or use GMCV without clusters."
         )
 
     def _starting_count(self, problem: Problem) -> int:
         if self.clusters is not None:
             return min(self.clusters, max(map(len, problem.sources)))
+        by_class = option("clusters", "classes")
         if not isinstance(problem.task, Classification):
-            raise InputError('clusters="classes" is for classification. Pass a number of clusters.')
+            raise InputError(f"{by_class} is for classification. Pass a number of clusters.")
         if problem.target.labelled is None:
             raise InputError(
-                'clusters="classes" needs labels for some target rows: pass yt, with None or NaN '
-                "for the others. Without any, pass a number of clusters."
+                f"{by_class} needs labels for some target rows: pass {option('yt')}, in which "
+                "the others have none. Without any, pass a number of clusters."
             )
         return problem.task.n_strata
 

@@ -23,7 +23,7 @@ from dkalign.alignment.euclidean.partition import (
 from dkalign.alignment.euclidean.single import float64_tiles
 from dkalign.blocks.passes import run
 from dkalign.blocks.rows import Rows
-from dkalign.errors import warn
+from dkalign.errors import option, warn
 from dkalign.linalg.arrays import Array
 from dkalign.linalg.moments import Moments
 
@@ -104,7 +104,8 @@ def pair_clusters(
     if changed >= SETTLED:
         warn(
             f"The clusters had not settled after {MAX_ITERATIONS} iterations: {changed:.0%} of "
-            "the rows still changed. The last ones are used. Try fewer clusters or rotate=False."
+            "the rows still changed. The last ones are used. Try fewer clusters or "
+            f"{option('rotate', False)}."
         )
     columns = dict(zip(_HISTORY, map(np.array, zip(*history, strict=True)), strict=True))
     return Pairs(ours.tally, theirs.tally, ours.partition, theirs.partition, columns)

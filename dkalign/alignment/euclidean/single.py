@@ -15,7 +15,7 @@ from dkalign.alignment.core.projection import InputBasis, Projection, RowMap
 from dkalign.blocks.passes import Reduction, run
 from dkalign.blocks.plan import Plan
 from dkalign.blocks.rows import Rows
-from dkalign.errors import InputError
+from dkalign.errors import InputError, option
 from dkalign.linalg.arrays import Array, Block, spans
 from dkalign.linalg.moments import Moments, ScatterSum, moments_of
 from dkalign.linalg.roots import EPS, psd_power, transport_map
@@ -26,7 +26,7 @@ MAX_COLUMNS = 8192
 _TASK_MATRICES = 6  # A sum, the term being added, and partial sums that wait to be merged.
 _CLIENT_MATRICES = 12
 _TILE_BYTES = 2**19
-_TOO_WIDE = 'Use KOT(kernel="linear") or KWC(kernel="linear"), which form no covariance matrix'
+_TOO_WIDE = f"Use KOT or KWC with {option('kernel', 'linear')}, which form no covariance matrix"
 _ROUND_OFF = float(np.finfo(np.float32).eps) ** 2
 """The variance that rounding to float32 adds, as a share. Both precisions cut off there."""
 

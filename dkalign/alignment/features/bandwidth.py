@@ -6,7 +6,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from dkalign.alignment.core.problem import Problem
-from dkalign.errors import warn
+from dkalign.errors import option, warn
 from dkalign.linalg.arrays import Array, Block, squared_norms, stack
 from dkalign.linalg.draws import generator
 from dkalign.linalg.kernels import Kernel, l1_distances
@@ -87,6 +87,7 @@ def _warn_if_out_of_reach(kernel: Kernel, problem: Problem) -> None:
             warn(
                 f"The {kernel.name.upper()} kernel underflows between the {domain.name} and the "
                 f"target: at gamma={kernel.gamma:.3g} their rows are too far apart to be compared, "
-                'and predictions will be poor. Bring them together with normalize="zscore" or '
-                'normalize="l2", lower gamma, or use the linear kernel.'
+                "and predictions will be poor. Bring them together with "
+                f"{option('normalize', 'zscore')} or {option('normalize', 'l2')}, or use the "
+                f"linear kernel. Or lower {option('gamma')}."
             )

@@ -16,6 +16,7 @@ from dkalign.alignment.features.bandwidth import default_kernel
 from dkalign.alignment.features.space import FeatureSpace
 from dkalign.blocks.passes import take
 from dkalign.blocks.plan import Plan
+from dkalign.errors import option
 from dkalign.linalg.arrays import Array, stack
 from dkalign.linalg.draws import draw_indices
 from dkalign.linalg.kernels import Kernel
@@ -64,8 +65,9 @@ def task_bytes(n_landmarks: int, row_bytes: float) -> int:
 
 def require_memory(n_landmarks: int, row_bytes: float, n_domains: int) -> None:
     plan, what = Plan.current(), f"Summing over {n_landmarks:,} landmarks"
-    plan.require_task(task_bytes(n_landmarks, row_bytes), what, "Lower n_landmarks")
-    plan.require_client(n_domains * task_bytes(n_landmarks, row_bytes), what, "Lower n_landmarks")
+    remedy = f"Lower {option('n_landmarks')}"
+    plan.require_task(task_bytes(n_landmarks, row_bytes), what, remedy)
+    plan.require_client(n_domains * task_bytes(n_landmarks, row_bytes), what, remedy)
 
 
 def drawn_space(

@@ -20,6 +20,7 @@ from dkalign.blocks.passes import collect
 from dkalign.blocks.plan import Plan
 from dkalign.blocks.products import KernelMatrix
 from dkalign.blocks.rows import Rows
+from dkalign.errors import option
 from dkalign.linalg.arrays import Array
 from dkalign.linalg.draws import generator
 from dkalign.linalg.kernels import Kernel
@@ -98,7 +99,7 @@ def client_bytes(settings: Settings, rows: Sequence[Rows]) -> float:
 
 
 def require_memory(settings: Settings, rows: Sequence[Rows]) -> None:
-    needed, remedy = client_bytes(settings, rows), 'Use solver="landmarks"'
+    needed, remedy = client_bytes(settings, rows), f"Use {option('solver', 'landmarks')}"
     Plan.current().require_client(needed, "The exact solver", remedy)
     for each in rows:
         matrix = KernelMatrix(settings.kernel, each, each, each.dtype, symmetric=True)

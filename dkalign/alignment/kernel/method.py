@@ -18,7 +18,7 @@ from dkalign.alignment.kernel.settings import Settings
 from dkalign.alignment.kernel.wide import solve_wide
 from dkalign.blocks.plan import Plan
 from dkalign.blocks.rows import Rows
-from dkalign.errors import InputError, warn
+from dkalign.errors import InputError, option, warn
 from dkalign.linalg.krylov import block_width
 from dkalign.records import record
 
@@ -62,7 +62,7 @@ class KernelMethod:
             if update.target is None:
                 raise InputError(
                     "An exact aligner on its own cannot adapt, because it keeps no source rows. "
-                    'Fit it with solver="landmarks", or inside AlignedClassifier or '
+                    f"Fit it with {option('solver', 'landmarks')}, or inside AlignedClassifier or "
                     "AlignedRegressor, which keep a sample."
                 )
             warn(

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from dkalign.alignment.core.problem import Facts
-from dkalign.errors import InputError, warn
+from dkalign.errors import InputError, option, warn
 from dkalign.linalg.arrays import Block
 from dkalign.linalg.kernels import Kernel
 from dkalign.linalg.krylov import Eigenpairs
@@ -55,8 +55,8 @@ class Settings:
             )
         if count < (self.n_components or 0) and not quiet:
             warn(
-                f"n_components={self.n_components} is above the rank of the data in the kernel's "
-                f"feature space, so {count} components are kept."
+                f"{option('n_components', self.n_components)} is above the rank of the data in "
+                f"the kernel's feature space, so {count} components are kept."
             )
         if not all(pairs.converged for pairs in solved):
             self.warn_unconverged("eigensolver")

@@ -37,6 +37,6 @@ class Unadapted:
 
     def adapt(self, alignment: Alignment, update: Update) -> Alignment:
         raise InputError(
-            "A model with aligner=None cannot adapt: it has no alignment to refresh. Fit with an "
+            "A model without alignment cannot adapt: it has no map to refresh. Fit with an "
             "aligner, or predict without adapting."
         )
