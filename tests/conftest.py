@@ -62,3 +62,5 @@ def pytest_collection_modifyitems(items):
     for item in items:
         if "seaweed" in getattr(item, "fixturenames", ()):
             item.add_marker("s3")
+        if "cluster" in getattr(item, "fixturenames", ()):
+            item.add_marker("processes")

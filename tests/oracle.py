@@ -55,18 +55,18 @@ def _power(matrix, exponent):
 class Oracle:
     """The map between two covariance operators, applied in the feature space itself."""
 
-    def __init__(self, source, target, name, covariance, count, reg):
+    def __init__(self, source, target, name, covariance, count, reg=None, rho=None):
         self.means = source.mean(0), target.mean(0)
         S, T = (np.cov(rows, rowvar=False, bias=True) for rows in (source, target))
         self.target_values, U = _top(T, count)
         self.source_values, V = _top(S, count)
         identity = np.eye(len(S))
         if covariance == "cee":
-            self.rho = reg * min(self.source_values[-1], self.target_values[-1])
+            self.rho = rho or reg * min(self.source_values[-1], self.target_values[-1])
             S = (V * (self.source_values - self.rho)) @ V.T + self.rho * identity
             T = (U * (self.target_values - self.rho)) @ U.T
         else:
-            self.rho = reg * self.target_values[-1]
+            self.rho = rho or reg * self.target_values[-1]
             S, T = S + self.rho * identity, (U * self.target_values) @ U.T
         root = _power(T, 0.5)
         if name == "kot":

@@ -301,7 +301,9 @@ class AlignedModel(Transformer):
             warn_of_source_rows(model, data)
         if model.head is None:
             features = Response.features(model, data)
-            finish = foreign_finish(self.estimator_, response, features.width, data.float_dtype)
+            finish = foreign_finish(
+                self.estimator_, response, features.width, data.float_dtype, model.task
+            )
             return evaluate(model, features, data, codes, finish)
         scores = Response(model.scores, model.head.target.width, data.float_dtype)
         return evaluate(model, scores, data, codes, self._finish(response, data.float_dtype))

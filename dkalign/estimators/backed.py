@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 from dataclasses import dataclass
+from functools import partial
 from itertools import pairwise
 from typing import Any
 
@@ -72,7 +73,7 @@ def stored_rows(node: Any, name: str, rows: Array | None, columns: Array | None)
         parts = np.split(rows, range(size, len(rows), size))
         sources = [_Scattered(source, part, size) for part in parts]
         whole = Rows.of(sources, list(map(len, parts)), *layout)  # type: ignore[arg-type]
-    return whole if columns is None else whole.map(_Columns(columns), tail=(len(columns),))
+    return whole if columns is None else whole.map(partial(_columns, columns), tail=(len(columns),))
 
 
 def _reopened(node: Any) -> Any:
@@ -119,9 +120,5 @@ class _Scattered:
         return stack([self.source[run[0] : run[-1] + 1][run - run[0]] for run in runs])[order]
 
 
-@dataclass(frozen=True)
-class _Columns:
-    positions: Array
-
-    def __call__(self, block: Block) -> Block:
-        return block[:, self.positions]
+def _columns(positions: Array, block: Block) -> Block:
+    return block[:, positions]

@@ -10,6 +10,7 @@ from sklearn.base import clone
 
 from dkalign.alignment.core.problem import Alignment, Problem
 from dkalign.alignment.core.samples import Sample
+from dkalign.alignment.core.tasks import Classification, Task
 from dkalign.alignment.learners.heads import source_features
 from dkalign.alignment.learners.own import fit_estimator
 from dkalign.blocks.passes import collect
@@ -55,15 +56,27 @@ class ForeignTrainer:
         self.fitted = fit_estimator(self.fitted, problem.task, sample, weight)
 
 
-def foreign_finish(estimator: Any, response: str, width: int, dtype: Any) -> Finish:
-    example = getattr(estimator, response)(np.zeros((1, width), dtype))
-    labels = response == "predict" and hasattr(estimator, "classes_")
-    dtype = estimator.classes_.dtype if labels else dtype
-    empty = np.empty((0, *example.shape[1:]), dtype)
-    return Finish(partial(_respond, estimator, response, empty), empty.shape[1:], dtype)
+def foreign_finish(
+    estimator: Any, response: str, width: int, dtype: Any, task: Task | None
+) -> Finish:
+    example = np.zeros((1, width), dtype)
+    respond, seen = getattr(estimator, response), getattr(estimator, "classes_", None)
+    if seen is not None and response == "predict":
+        dtype = seen.dtype
+    elif seen is not None and isinstance(task, Classification) and len(seen) < len(task.classes):
+        absent = 0 if response == "predict_proba" else -np.inf
+        respond = partial(_for_all_classes, respond, np.isin(task.classes, seen), absent)
+    empty = np.empty((0, *respond(example).shape[1:]), dtype)
+    return Finish(partial(_respond, respond, empty), empty.shape[1:], dtype)
 
 
-def _respond(estimator: Any, response: str, empty: Array, features: Array) -> Array:
-    if not len(features):
-        return empty
-    return np.asarray(getattr(estimator, response)(features), empty.dtype)
+def _for_all_classes(respond: Any, seen: Array, absent: float, features: Array) -> Array:
+    """An estimator that takes no weights is shown no row of a class that weighs 0."""
+    found = respond(features)
+    scores = np.full((len(found), len(seen)), absent, float)
+    scores[:, seen] = np.c_[-found, found] if found.ndim == 1 else found
+    return scores
+
+
+def _respond(respond: Any, empty: Array, features: Array) -> Array:
+    return np.asarray(respond(features), empty.dtype) if len(features) else empty

@@ -165,7 +165,7 @@ def _from_two(
 
 
 def _shared_with_table(
-    found: Extracted, header: Header, advice: str, options: ColumnOptions
+    found: Extracted, header: Header, advice: str, options: DomainOptions
 ) -> Extracted:
     """Before the table is read. A column that the user named as a feature must be in it."""
     for name in (*options.numeric, *options.categorical):

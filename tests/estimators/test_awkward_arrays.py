@@ -117,9 +117,9 @@ def test_a_target_out_of_the_kernels_reach_warns(aligner, distance, dtype):
 def test_values_that_are_not_finite_are_located(value, word, wrap):
     broken = Xt.copy()
     broken[99, 3] = value
-    with pytest.raises(InputError, match=f"target holds {word}.* row 99, column 3"):
+    with pytest.raises(InputError, match=f"target holds {word}.* 4th column, at row 99,"):
         KOT().fit(X, Xt=wrap(broken))
-    with pytest.raises(InputError, match="row 99, column 3"):
+    with pytest.raises(InputError, match="4th column, at row 99,"):
         np.asarray(KOT().fit(X, Xt=Xt).transform(wrap(broken)))
 
 
@@ -132,8 +132,8 @@ def test_values_that_are_not_finite_are_located(value, word, wrap):
         ((X, np.zeros(120), Xt), "1 class"),
         ((X, y[:-1], Xt), "one label for each"),
         ((X, X[:, 0], Xt), "continuous"),
-        ((X, np.where(y == 2, np.nan, y), Xt), "NaN"),
-        ((X, y, Xt, [7] * 100), "not among the source's classes"),
+        ((X, np.full(120, np.nan), Xt), "label"),
+        ((X, y, Xt, [-1] * 100), "not among the source's classes"),
         ((X, y, Xt, [0]), "None or NaN"),
         ((X, y, None, y), "no target"),
         ((X[:, 0], y, Xt), "2D"),
@@ -207,6 +207,19 @@ def test_a_model_does_not_share_memory_with_the_callers_arrays(model):
     assert np.array_equal(model.predict_proba(Xt), expected)
 
 
+def test_source_rows_without_a_label_are_left_out():
+    with pytest.warns(AlignmentWarning, match="40"):
+        model = AlignedClassifier(KOT()).fit(X, np.where(np.arange(120) < 40, np.nan, y), Xt)
+    expected = AlignedClassifier(KOT()).fit(X[40:], y[40:], Xt)
+    np.testing.assert_allclose(model.predict_proba(Xt), expected.predict_proba(Xt), atol=1e-6)
+
+
+def test_a_target_label_may_name_a_new_class():
+    with pytest.warns(AlignmentWarning, match=r"classes that the source lacks: \[7\]"):
+        model = AlignedClassifier().fit(X, y, Xt, [7] * 10 + [None] * 90)
+    assert model.classes_.tolist() == [0, 1, 2, 7]
+
+
 def test_frame_columns_are_matched_by_name():
     source, target = (pd.DataFrame(rows, columns=list("abcde")) for rows in (X, Xt))
     model = AlignedClassifier(KOT()).fit(source, pd.Series(y), target[list("edcba")])
@@ -214,7 +227,7 @@ def test_frame_columns_are_matched_by_name():
     np.testing.assert_allclose(
         model.predict_proba(target[list("badce")]), scores(clone(model), X, Xt)
     )
-    with pytest.raises(InputError, match=r"lacks \['e'\] and adds \['z'\]"):
+    with pytest.raises(InputError, match="no column 'e', and adds 'z'"):
         model.predict(target.rename(columns={"e": "z"}))
 
 
@@ -258,7 +271,7 @@ def test_an_aligner_refuses_target_labels_that_it_cannot_use():
 def test_a_cell_whose_square_overflows_is_an_error(model, dtype, huge):
     target = Xt.astype(dtype)
     target[5, 1] = huge
-    with pytest.raises(InputError, match=r"Column 1 of the target .* overflow"):
+    with pytest.raises(InputError, match=r"target, the 2nd column .* overflow"):
         model.fit(X.astype(dtype), y, target)
 
 

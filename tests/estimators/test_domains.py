@@ -67,5 +67,5 @@ def test_each_source_is_aligned_on_its_own(make, solver):
 def test_the_two_styles_do_not_mix():
     with pytest.raises(InputError, match="not both"):
         KOT().fit(ROWS, Xt=Xt, sample_domain=IDS)
-    with pytest.raises(InputError, match="one integer for each"):
+    with pytest.raises(InputError, match="one name or number for each"):
         KOT().fit(ROWS, sample_domain=IDS[1:])

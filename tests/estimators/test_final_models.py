@@ -150,3 +150,18 @@ def test_an_estimator_is_told_when_the_features_cannot_fit(monkeypatch):
     monkeypatch.setattr(Plan, "current", lambda: Plan(1, 2**30, 10_000))
     with pytest.raises(InputError, match=r"SVC takes all 300 x 5 features.*kiB"):
         AlignedClassifier(KOT(kernel="linear"), estimator=SVC()).fit(X, y, Xt)
+
+
+@pytest.mark.parametrize("aligner", [KOT(6), "auto"], ids=str)
+def test_a_class_of_weight_zero_keeps_its_column(aligner):
+    from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
+
+    model = AlignedClassifier(aligner, estimator=LinearDiscriminantAnalysis())  # Takes no weights.
+    model.fit(X, y, Xt, sample_weight=1.0 * (y != 1))
+    probabilities, predicted = model.predict_proba(Xt), model.predict(Xt)
+    assert probabilities.shape == (len(Xt), 3) and set(predicted) == {0, 2}
+    np.testing.assert_allclose(probabilities.sum(axis=1), 1)
+    np.testing.assert_array_equal(probabilities.argmax(axis=1), predicted)
+    np.testing.assert_array_equal(model.decision_function(Xt).argmax(axis=1), predicted)
+    if aligner != "auto":
+        assert not probabilities[:, 1].any()

@@ -3,6 +3,7 @@
 import dask.dataframe as dd
 import numpy as np
 import pandas as pd
+from sklearn.base import clone
 
 from dkalign import CORAL, AlignedRegressor, load
 
@@ -25,4 +26,9 @@ def test_rows_labels_and_weights_of_a_merged_dask_frame_stay_together():
 
 def test_the_choice_of_output_is_saved(tmp_path):
     CORAL().set_output(transform="pandas").fit(TABLE, Xt=TABLE).save(tmp_path / "model")
+    assert list(load(tmp_path / "model").transform(TABLE).columns) == ["coral0", "coral1"]
+
+
+def test_a_clone_keeps_the_choice_of_output_and_saves_it(tmp_path):
+    clone(CORAL().set_output(transform="pandas")).fit(TABLE, Xt=TABLE).save(tmp_path / "model")
     assert list(load(tmp_path / "model").transform(TABLE).columns) == ["coral0", "coral1"]

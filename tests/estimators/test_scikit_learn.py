@@ -126,6 +126,7 @@ def test_models_pickle_and_clone():
     assert not hasattr(model.aligner, "state_")
 
 
+@pytest.mark.processes
 def test_skadas_pipelines_and_scorers():
     script = Path(__file__).with_name("with_skada.py")
     result = subprocess.run([sys.executable, script], capture_output=True, text=True, check=False)

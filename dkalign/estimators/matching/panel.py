@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Sequence
 from dataclasses import field, replace
+from difflib import get_close_matches
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -83,6 +84,7 @@ class Panel:
                 f"Fitting on the {len(panel.names):,} {noun} that are shared, of "
                 f"{len(source.names):,} in {source.place} and {len(target.names):,} in "
                 f"{target.place}{f', which lacks {listed(lacking)}' * bool(lacking)}."
+                f"{'' if genes or match.grids else _slip(lacking, target, match)}"
             )
         if not (genes or lacking or match.n_interpolated):
             return panel
@@ -169,6 +171,11 @@ def _opening(place: str) -> str:
 def _unmatched(offer: Offer, match: Match) -> list[str]:
     used = {*match.used.tolist()}
     return [name for at, name in enumerate(offer.names) if at not in used]
+
+
+def _slip(lacking: list[str], offer: Offer, match: Match) -> str:
+    near = get_close_matches(lacking[0], _unmatched(offer, match), 1)
+    return "".join(f" If {name!r} is {lacking[0]!r}, rename it." for name in near)
 
 
 def _several(offer: Offer, names: set[str]) -> InputError:

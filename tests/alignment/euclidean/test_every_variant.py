@@ -131,7 +131,7 @@ def test_unusable_domains_are_errors(aligner):
     damaged = Xt.copy()
     damaged[239, 3] = np.nan
     for target, message in [
-        (da.from_array(damaged, chunks=(50, 5)), r"target.*239.*3|239.*3.*target"),
+        (da.from_array(damaged, chunks=(50, 5)), r"target.*4th column, at row 239,"),
         (np.ones_like(Xt), "target is the same"),
         (Xt[:, :4], "4"),
         (Xt[:1], "target"),

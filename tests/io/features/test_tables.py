@@ -63,8 +63,12 @@ def test_target_columns_are_matched_by_name(read):
 def test_a_mistyped_or_missing_column_gets_near_matches(read):
     with pytest.raises(InputError, match=r"no column 'lable'\. Did you mean 'label'"):
         read(label="lable")
+    with pytest.warns(AlignmentWarning, match=r"target.csv, which lacks 'mass'. If 'mas' is"):
+        found = read(target=TARGET.rename(columns={"mass": "mas"}))[2]
+    without = read(SOURCE.drop(columns="mass"), TARGET.drop(columns="mass"))[2]
+    np.testing.assert_array_equal(found, without)
     with pytest.raises(InputError, match=r"target.csv has no column 'mass'. Did you mean 'mas'"):
-        read(target=TARGET.rename(columns={"mass": "mas"}))
+        read(target=TARGET.rename(columns={"mass": "mas"}), numeric=["mass"])
 
 
 def test_gaps_of_both_domains_take_the_sources_mean_whatever_one_wild_cell(read, either_way):

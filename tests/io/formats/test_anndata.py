@@ -56,7 +56,7 @@ def test_genes_that_are_only_numbered_have_no_names(path):
 
 @pytest.mark.parametrize("layout", LAYOUTS[1:])
 def test_a_large_file_stays_on_disk_and_sparse(path, layout, client):
-    write_cells(path, layout)
+    write_cells(path, layout, genes="abcdef")
     with in_pieces(), read_domains(path, path, label="kind") as domains:
         assert isinstance(domains.y, Rows) and domains.X.kind == "sparse"
         np.testing.assert_array_equal(dense(domains.X.cut(37)), COUNTS)

@@ -50,8 +50,9 @@ def test_only_gene_expression_is_read(write, tmp_path, either_way):
 
 def test_a_run_is_the_target_of_an_anndata(tmp_path):
     source, target = write_cells(tmp_path / "s.h5ad"), write_tenx_h5(tmp_path / "t.h5")
-    with in_pieces(), read_domains(source, target, label="kind") as domains:
-        assert isinstance(domains.Xt, Rows) and (dense(domains.Xt) == COUNTS).all()
+    repeated = pytest.warns(AlignmentWarning, match="several columns: 'CD4'")
+    with repeated, in_pieces(), read_domains(source, target, label="kind") as domains:
+        assert isinstance(domains.Xt, Rows) and (dense(domains.Xt) == COUNTS[:, [1, 2, 3, 5]]).all()
     assert list(read_members(target, pairs="barcode")[1]["pairs"]) == BARCODES
     with pytest.raises(InputError, match=r"no column 'kind'.*only barcodes"):
         read_members(target, y="kind")

@@ -88,7 +88,7 @@ def test_a_fingerprint_depends_on_the_contents_only(model, other, saved, tmp_pat
 
 def test_zarr_itself_reads_the_model(saved):
     group = zarr.open_group(saved, mode="r")
-    assert group.attrs["format_version"] == 1
+    assert group.attrs["format_version"] == 2
     assert group.attrs["classes"] == sorted(NAMES)
     assert group.attrs["parameters"]["aligner"]["parameters"]["n_components"] == 3
     assert np.isfinite(group[group.attrs["generation"]]["float64"][:]).any()
@@ -122,7 +122,7 @@ def test_a_damaged_root_is_an_error_and_may_be_replaced(model, saved):
 @pytest.mark.parametrize(
     ("changes", "message"),
     [
-        ({"format_version": 2, "generation": None}, "newer.*Upgrade"),
+        ({"format_version": 3, "generation": None}, "newer.*Upgrade"),
         ({"format_version": "one"}, "damaged"),
         ({"generation": "../elsewhere"}, "damaged"),
     ],
@@ -216,6 +216,7 @@ for moment in itertools.count():
 """
 
 
+@pytest.mark.processes
 def test_a_writer_killed_at_any_step_leaves_a_whole_model(model, other, saved, tmp_path):
     other.save(tmp_path / "new")
     subprocess.run([sys.executable, "-c", KILLED_WRITER, tmp_path / "new", saved], check=True)

@@ -145,6 +145,7 @@ except ValueError as error:
 """
 
 
+@pytest.mark.processes
 def test_the_next_write_clears_what_a_killed_one_left(tmp_path):
     assert subprocess.run([sys.executable, "-c", WRITER, tmp_path]).returncode == -signal.SIGKILL
     assert get(tmp_path / "out") == b"earlier"
@@ -154,6 +155,7 @@ def test_the_next_write_clears_what_a_killed_one_left(tmp_path):
     assert entries(tmp_path) == ["out"]
 
 
+@pytest.mark.processes
 def test_a_full_disk_is_a_message_and_loses_nothing(tmp_path):
     command = [*with_own_disk(tmp_path, "64k"), sys.executable, "-c", WRITER, tmp_path]
     message, names, contents = subprocess.check_output(command, text=True).splitlines()

@@ -33,6 +33,7 @@ def test_no_bucket_is_made_and_nothing_is_deleted_in_bulk(bucket, monkeypatch):
     assert entries(f"{bucket}/limited") == []
 
 
+@pytest.mark.processes
 def test_only_what_a_process_of_this_container_left_is_deleted(tmp_path, monkeypatch):
     ended = int(subprocess.check_output([sys.executable, "-c", "import os; print(os.getpid())"]))
     with monkeypatch.context() as patch:
