@@ -25,7 +25,7 @@ HARD_ROWS, HARD_FEATURES = (10**4, 10**5, 10**6), 8
 
 
 def grown_landmarks(model):
-    member = model.state_.alignment.statistics.teacher.members.get("growing")
+    member = model.state_.alignment.statistics.source.members.get("growing")
     return len(getattr(member.model, "second", member.model).weights) if member else 0
 
 

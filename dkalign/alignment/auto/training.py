@@ -18,17 +18,14 @@ from dkalign.alignment.core.problem import Facts, Problem
 from dkalign.alignment.core.projection import InputBasis, Projection, RowMap
 from dkalign.alignment.core.repeats import RowKeys
 from dkalign.alignment.core.samples import Sample
-from dkalign.alignment.learners.ensemble import (
-    continued,
-    weigh,
-)
+from dkalign.alignment.learners.ensemble import weigh
 from dkalign.alignment.learners.growing.ladder import growing
 from dkalign.alignment.learners.lesson import Coding, Learner, Lesson
 from dkalign.alignment.learners.linear import linear
 from dkalign.alignment.learners.logistic import logistic
 from dkalign.alignment.learners.own import own
 from dkalign.alignment.learners.rbf import rbf
-from dkalign.alignment.learners.trees import trees
+from dkalign.alignment.learners.trees import continued, trees
 from dkalign.blocks.forecast import expecting
 from dkalign.blocks.keeping import stored_if_room
 from dkalign.blocks.rows import Rows, kind_of
@@ -43,6 +40,7 @@ LEARNERS: dict[str, Learner] = {
     "growing": growing,
 }
 """Beside "rbf", which is always fitted."""
+_CHEAP = ("linear", "logistic")
 _EVENNESS = 0.5  # A table's learners fail differently, so their weights are drawn to equal ones.
 
 
@@ -73,11 +71,12 @@ def learn_source(problem: Problem, settings: Auto) -> tuple[SourceModel, Sample,
             settings.landmarks,
             columns=problem.sources[0].columns if unmoved else None,
         )
-        with expecting("moments", "repeated rows", *lesson.likely_passes):
+        with expecting(*lesson.likely_passes):
+            learners = _learners(settings, name, view)
+            # The cheap ones first, for a costly one sees all rows only if it may beat them.
+            lesson.learn({key: learners.pop(key) for key in _CHEAP if key in learners})
             lesson.learnt["rbf"], features, facts = rbf(lesson, target.mapped(view))
-            for learner, learn in _learners(settings, name, view).items():
-                if found := learn(lesson):
-                    lesson.learnt[learner] = found
+            lesson.learn(learners)
     if name == "axes":  # They hold the target's own variation too, and cost nothing more.
         width = sample.rows.shape[1]
         features = Projection(InputBasis(width), np.eye(width), np.zeros(width))

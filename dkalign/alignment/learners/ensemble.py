@@ -3,23 +3,21 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
 
-from dkalign.alignment.core.blends import Blend, Composed, blend
+from dkalign.alignment.core.blends import Blend, blend
 from dkalign.alignment.core.projection import InputBasis, Projection, RowMap
 from dkalign.alignment.core.samples import Sample
-from dkalign.alignment.features.placement import Placement
 from dkalign.alignment.learners.lesson import Coding, Learnt, Lesson
-from dkalign.alignment.learners.trees import Trees
 from dkalign.linalg.arrays import Array
 from dkalign.linalg.scores import calibration, probabilities
 from dkalign.records import record
 
 # A trace is not worth its cost in every prediction, which is far higher on sparse rows.
 _LEAST_WEIGHT = (0.03, 0.15)
+_LEAD = 1.05  # A hope is less sure than a measurement.
 _DISSENT_PRICE = 0.3
 _PRIOR_ROWS = 30  # Equal weights count for as much as this many held-out rows.
 
@@ -92,21 +90,6 @@ def reweighed(
     return weights / weights.sum(axis=0)
 
 
-def continued(learnt: Mapping[str, Learnt], rows: Array) -> dict[str, Learnt]:
-    """Trees are flat beyond the source's `rows`. These go on with the linear model's slope."""
-    line = next((each.model for each in learnt.values() if is_linear(each.model)), None)
-    if line is None:
-        return dict(learnt)
-    inside = Placement(np.zeros(rows.shape[1]), 1.0, rows.min(axis=0), rows.max(axis=0))
-    beyond = [(line, 1.0), (Composed(inside, line), -1.0)]
-    return {
-        name: replace(each, model=blend([(each.model, 1.0), *beyond]))
-        if isinstance(each.model, Trees)
-        else each
-        for name, each in learnt.items()
-    }
-
-
 def is_linear(model: RowMap) -> bool:
     return isinstance(model, Projection) and isinstance(model.basis, InputBasis)
 
@@ -128,6 +111,20 @@ def quality(coding: Coding, judged: Sample, held_out: Array) -> float:
     if coding.has_classes:
         return float(np.average(held_out.argmax(axis=1) == judged.y, weights=judged.weights))
     return float(1 - np.average(np.mean((y - held_out) ** 2, axis=1), weights=judged.weights))
+
+
+def held_out_error(lesson: Lesson, held_out: Array) -> float:
+    """As `weigh` measures it, so that unlike learners can be compared."""
+    factor, offset = common_scale(lesson, held_out)
+    scores = probabilities(held_out * factor + offset) if lesson.coding.has_classes else held_out
+    misses = np.square(scores - lesson.coding(lesson.judged.y)).sum(axis=1)
+    return float(lesson.coding.weights(lesson.judged) @ misses)
+
+
+def may_lead(lesson: Lesson, error: float, hoped: float) -> bool:
+    """Whether a learner with this `error` on the sample, and `hoped` on all rows, is worth them."""
+    rivals = (held_out_error(lesson, each.held_out) for each in lesson.learnt.values())
+    return min(error, hoped * _LEAD) < min(rivals, default=np.inf)
 
 
 def common_scale(lesson: Lesson, held_out: Array) -> tuple[float, Array]:

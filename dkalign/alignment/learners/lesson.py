@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial, reduce
@@ -14,13 +14,13 @@ import numpy as np
 
 from dkalign.alignment.core.projection import InputBasis, RowMap, picked
 from dkalign.alignment.core.repeats import RowKeys
-from dkalign.alignment.core.samples import Sample
+from dkalign.alignment.core.samples import Sample, quotas
 from dkalign.alignment.core.tasks import Classification, Task
 from dkalign.blocks.passes import Reduction, run
 from dkalign.blocks.rows import Rows
 from dkalign.blocks.sources import as_rows
 from dkalign.linalg.arrays import Array, Block
-from dkalign.linalg.draws import generator
+from dkalign.linalg.draws import generator, row_uniforms
 from dkalign.linalg.moments import Moments
 from dkalign.records import record
 
@@ -98,7 +98,7 @@ class Lesson:
     Each of `sources` is the index of its first row among them all, then its rows, its labels and
     perhaps its weights. Rows with the same `keys` are held out together. `budget` is the
     most landmarks that the user allows, and `learnt` gathers what the learners have found so far.
-    `columns` are their moments, if an earlier pass gave them.
+    `columns` are their moments, if an earlier pass gave them. A pass sees only what `draw` keeps.
     """
 
     coding: Coding
@@ -110,6 +110,7 @@ class Lesson:
     budget: int | None = None
     learnt: dict[str, Learnt] = field(default_factory=dict)
     columns: Moments | None = None
+    draw: Callable[[Sample], Sample] | None = None
 
     @classmethod
     def of_samples(
@@ -130,6 +131,11 @@ class Lesson:
         keys = keys or RowKeys.between(pooled.rows, pooled.rows)
         return cls(coding, sources, keys.merged(pooled), keys, is_table, seed)
 
+    def learn(self, learners: Mapping[str, Learner]) -> None:
+        for name, learner in learners.items():
+            if found := learner(self):
+                self.learnt[name] = found
+
     def sampled(self) -> Lesson:
         """The same lesson, with the same judged rows, in which the sample stands for all rows."""
         owners = np.searchsorted(
@@ -137,6 +143,23 @@ class Lesson:
         )
         parts = [self.sample[np.flatnonzero(owners == owner)] for owner in np.unique(owners)]
         return Lesson.of_samples(self.coding, parts, self.is_table, self.seed, self.keys)
+
+    def thinned(self, count: int, purpose: str, judged: bool = False) -> Lesson:
+        """Its passes see about `count` rows, which stand for all, and if asked the `judged` too."""
+        if len(self) <= count:
+            return self
+        task = self.coding.task
+        counts = np.array(task.counts if isinstance(task, Classification) else [len(self)])
+        chances = quotas(counts, count) / np.maximum(counts, 1)
+        certain = self.judged[: None if judged else 0]
+        shares = np.bincount(task.strata(certain.y), minlength=len(counts)) / np.maximum(counts, 1)
+        kept = chances + shares * (1 - chances)
+        return replace(self, draw=_Draw(task, chances, kept, certain.positions, self.seed, purpose))
+
+    @property
+    def is_large(self) -> bool:
+        """Whether a trial on the sample, with one fold, costs little beside a fit to all rows."""
+        return len(self) > 3 * len(self.sample) and not self.folds.max()
 
     @contextmanager
     def narrowed(self, basis: InputBasis) -> Iterator[Lesson]:
@@ -160,8 +183,8 @@ class Lesson:
     def likely_passes(self) -> list[str]:
         """Those that the learners will probably make, for showing progress."""
         if self.sample.rows.shape[1] > MOMENT_COLUMNS:
-            return ["columns", "picking columns", *["all columns"] * (WIDE_STEPS + 1)]
-        return ["linear model", *["trees"] * 2 * self.is_table]
+            return ["columns", "picking columns", *["all columns"] * (WIDE_STEPS + 1), "moments"]
+        return ["linear model", "repeated rows", "moments", *["trees"] * self.is_table]
 
     @cached_property
     def folds(self) -> Array:
@@ -204,7 +227,7 @@ class Lesson:
         self, function: Callable[[Sample], T], merge: Callable[[T, T], T]
     ) -> list[Reduction]:
         return [
-            Reduction(partial(_on_block, function, first), merge, *rows)
+            Reduction(partial(_on_block, function, self.draw, first), merge, *rows)
             for first, rows in self.sources
         ]
 
@@ -228,8 +251,32 @@ class Lesson:
         return scores
 
 
+@dataclass(frozen=True)
+class _Draw:
+    """Keeps a row by its class's chance, or if its position is among the `certain` ones.
+
+    In all, these `shares` of the classes are kept.
+    """
+
+    task: Task
+    chances: Array
+    shares: Array
+    certain: Array
+    seed: int
+    purpose: str
+
+    def __call__(self, block: Sample) -> Sample:
+        strata, first = self.task.strata(block.y), sum(block.positions[:1])
+        luck = row_uniforms(first, len(block), self.seed, self.purpose)
+        kept = np.flatnonzero(
+            (luck < self.chances[strata]) | np.isin(block.positions, self.certain)
+        )
+        return replace(block[kept], weights=block.weights[kept] / self.shares[strata[kept]])
+
+
 def _on_block(
     function: Callable[[Sample], T],
+    draw: Callable[[Sample], Sample] | None,
     first: int,
     start: int,
     rows: Block,
@@ -237,7 +284,8 @@ def _on_block(
     weights: Array | None = None,
 ) -> T:
     weights = np.ones(len(labels)) if weights is None else weights
-    return function(Sample(rows, weights, first + start + np.arange(len(labels)), labels))
+    block = Sample(rows, weights, first + start + np.arange(len(labels)), labels)
+    return function(draw(block) if draw else block)
 
 
 def _tally(coding: Coding, keys: RowKeys, wanted: Array, block: Sample) -> Array:

@@ -147,6 +147,10 @@ class RidgePath:
             scores.append(y - residual / np.maximum(1 - leverage, least)[:, None])
         return np.array(scores)
 
+    def freedom(self, penalty: Array | float) -> float:
+        """How many parameters the model has in effect, for the output that has most."""
+        return float(np.max(self.values @ self._gains(penalty)))
+
     def _gains(self, penalty: Array | float) -> Array:
         variance = self.values.sum() / self.joint.count or 1.0
         return 1 / (self.values[:, None] + penalty * variance)

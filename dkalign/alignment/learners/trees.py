@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import Any
@@ -10,13 +10,15 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 
+from dkalign.alignment.core.blends import Composed, blend
 from dkalign.alignment.core.repeats import RowKeys
-from dkalign.alignment.core.samples import Sample, quotas
-from dkalign.alignment.core.tasks import Classification
+from dkalign.alignment.core.samples import Sample
+from dkalign.alignment.features.placement import Placement
+from dkalign.alignment.learners.ensemble import held_out_error, is_linear, may_lead
 from dkalign.alignment.learners.lesson import FEWEST_ROWS, Coding, Learnt, Lesson
+from dkalign.blocks.engine import side_by_side
 from dkalign.blocks.passes import run_on_merged
 from dkalign.linalg.arrays import Array, Block
-from dkalign.linalg.draws import row_uniforms
 from dkalign.records import record
 
 # Rows x columns x outputs in the sample, which bounds both its memory and the time to train.
@@ -70,29 +72,52 @@ def trees(lesson: Lesson, effort: float = 1.0) -> Learnt | None:
     size = rows.shape[1] * coding.outputs
     if not lesson.is_table and size > _MAX_ALIKE_COLUMNS:
         return None
-    count = int(np.clip(_CELLS // size, *_ROWS))
-    counts = coding.task.counts if isinstance(coding.task, Classification) else [len(lesson)]
-    chances = quotas(np.array(counts), count) / np.maximum(counts, 1)
-    if len(lesson) <= count:
-        chances[:] = 1
-    draw = partial(_drawn, coding, chances, lesson.seed)
     rounds = int(effort * np.clip(_TREES // coding.outputs, *_ROUNDS))
     if len(lesson.sample) <= _FEW_ROWS:  # Their trees have a few leaves, and soon fit them.
         rounds = min(rounds, 40)
     fit = _Fit(coding, lesson.keys, rounds, {**_SETTINGS, "seed": lesson.seed % 2**31})
+    count = int(np.clip(_CELLS // size, *_ROWS))
+    if lesson.is_large and count > 3 * len(lesson.sample) and (tried := _if_enough(lesson, fit)):
+        return tried
     folds = lesson.fold_keys
     # A model that lacks only a few of the rows is as good as one of them all.
     whole = [] if len(lesson) > 20 * len(lesson.judged) else [np.empty(0, np.uint64)]
     jobs = [partial(fit, skipped) for skipped in [*folds, *whole]]
-    models = run_on_merged("trees", lesson.reductions(draw, _concatenated), jobs)
+    drawn = lesson.thinned(count, "trees").reductions(partial(_weighty, coding), _concatenated)
+    models = run_on_merged("trees", drawn, jobs)
     return Learnt(models[-1], lesson.held_out(models[: len(folds)]))
 
 
-def _drawn(coding: Coding, chances: Array, seed: int, block: Sample) -> list[Sample]:
-    chance = chances[coding.task.strata(block.y)]
-    luck = row_uniforms(block.positions[0] if len(block) else 0, len(block), seed, "trees")
-    kept = np.flatnonzero((luck < chance) & (coding.weights(block) > 0))
-    return [replace(block, weights=block.weights / chance)[kept]]
+def continued(learnt: Mapping[str, Learnt], rows: Array) -> dict[str, Learnt]:
+    """Trees are flat beyond the source's `rows`. These go on with the linear model's slope."""
+    line = next((each.model for each in learnt.values() if is_linear(each.model)), None)
+    if line is None:
+        return dict(learnt)
+    inside = Placement(np.zeros(rows.shape[1]), 1.0, rows.min(axis=0), rows.max(axis=0))
+    beyond = [(line, 1.0), (Composed(inside, line), -1.0)]
+    return {
+        name: replace(each, model=blend([(each.model, 1.0), *beyond]))
+        if isinstance(each.model, Trees)
+        else each
+        for name, each in learnt.items()
+    }
+
+
+def _if_enough(lesson: Lesson, fit: _Fit) -> Learnt | None:
+    """The sample's trees, unless more rows may put them ahead of the learners before them.
+
+    All further rows are taken to gain as much as the last three quarters of the sample did.
+    """
+    (sample,) = _weighty(lesson.coding, lesson.sample)
+    samples = [[sample.thinned(len(sample) // 4, lesson.seed, "trees")], [sample]]
+    models = side_by_side(partial(fit, lesson.fold_keys[0]), samples)
+    few, whole = (Learnt(model, lesson.held_out([model])) for model in models)
+    before, now = (held_out_error(lesson, each.held_out) for each in (few, whole))
+    return None if may_lead(lesson, now, 2 * now - before) else whole
+
+
+def _weighty(coding: Coding, block: Sample) -> list[Sample]:
+    return [block[np.flatnonzero(coding.weights(block) > 0)]]
 
 
 def _concatenated(first: list[Sample], second: list[Sample]) -> list[Sample]:

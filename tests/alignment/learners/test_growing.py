@@ -14,7 +14,7 @@ from dkalign.alignment.auto import Auto
 from dkalign.alignment.core.projection import KernelBasis
 from dkalign.alignment.core.samples import Sample
 from dkalign.alignment.core.tasks import Regression
-from dkalign.alignment.learners.growing import ladder
+from dkalign.alignment.learners.growing import cholesky, ladder
 from dkalign.alignment.learners.growing.cholesky import ShiftedFactor
 from dkalign.alignment.learners.growing.falkon import iterates
 from dkalign.alignment.learners.growing.ladder import growing
@@ -45,8 +45,10 @@ def n_landmarks(learnt):
     return len(getattr(learnt.model, "second", learnt.model).weights)
 
 
+@pytest.mark.parametrize("held", [0, 10_000], ids=["in a file", "in memory"])
 @pytest.mark.parametrize("count", [1, 7, 530, 2100])
-def test_the_factor_solves_the_shifted_kernel_matrix(count):
+def test_the_factor_solves_the_shifted_kernel_matrix(count, held, monkeypatch):
+    monkeypatch.setattr(cholesky, "_HELD_LANDMARKS", held)
     random = np.random.default_rng(0)
     anchors, right = random.normal(size=(count, 5)), random.normal(size=(count, 3))
     factor = ShiftedFactor.of(basis_of(anchors, 0.4, "float64"), 0.05)

@@ -8,14 +8,12 @@ from functools import partial
 import numpy as np
 import scipy.sparse as sp
 
-from dkalign.alignment.learners.ensemble import common_scale, is_linear
+from dkalign.alignment.learners.ensemble import held_out_error, is_linear
 from dkalign.alignment.learners.growing.cholesky import most_landmarks
 from dkalign.alignment.learners.growing.examples import MAX_AXES, Examples
 from dkalign.alignment.learners.growing.rung import ROWS_PER_LANDMARK, Rung
 from dkalign.alignment.learners.lesson import Learnt, Lesson
 from dkalign.blocks.plan import Plan
-from dkalign.linalg.arrays import Array
-from dkalign.linalg.scores import probabilities
 from dkalign.linalg.tiles import STRIP_ROWS
 
 _FEWEST_ROWS = 8192
@@ -41,7 +39,9 @@ def growing(lesson: Lesson) -> Learnt | None:
         return None
     y, weights = lesson.coding(lesson.judged.y), lesson.coding.weights(lesson.judged)
     variance = weights @ np.square(y - np.average(y, axis=0, weights=weights)).sum(axis=1)
-    errors = [(_error(lesson, e.held_out), is_linear(e.model)) for e in lesson.learnt.values()]
+    errors = [
+        (held_out_error(lesson, e.held_out), is_linear(e.model)) for e in lesson.learnt.values()
+    ]
     rival = min((error for error, _ in errors), default=variance)
     counts = _landmark_counts(lesson)
     if rival <= _NEGLIGIBLE * variance or len(counts) < 2:
@@ -49,14 +49,6 @@ def growing(lesson: Lesson) -> Learnt | None:
     # Where no learner beats a straight line, small models must nearly do so.
     is_straight = any(linear and error * (1 - _LEAD) <= rival for error, linear in errors)
     return _climbed(lesson, counts, rival * (1 - _LEAD), 1 if is_straight else _PATIENCE)
-
-
-def _error(lesson: Lesson, held_out: Array) -> float:
-    """As the ensemble measures it, so that unlike learners can be compared."""
-    factor, offset = common_scale(lesson, held_out)
-    scores = probabilities(held_out * factor + offset) if lesson.coding.has_classes else held_out
-    misses = np.square(scores - lesson.coding(lesson.judged.y)).sum(axis=1)
-    return float(lesson.coding.weights(lesson.judged) @ misses)
 
 
 def _landmark_counts(lesson: Lesson) -> list[int]:
@@ -90,7 +82,7 @@ def _climbed(lesson: Lesson, counts: list[int], wanted: float, patience: int) ->
             pool = examples.drawn(lesson, ROWS_PER_LANDMARK * counts[-1])
         larger = Rung.of(lesson, pool, judged, count)
         found = larger.trained(best.settings, best)
-        before, now = (_error(lesson, each.held_out) for each in (best, found))
+        before, now = (held_out_error(lesson, each.held_out) for each in (best, found))
         doublings = min(math.log2(len(lesson) / len(larger.rows)), patience)
         if now - doublings * max(before - now, 0) > wanted:
             return None
@@ -105,7 +97,7 @@ def _climbed(lesson: Lesson, counts: list[int], wanted: float, patience: int) ->
     if len(lesson) > 1.25 * (len(rung.rows) + len(judged)):
         penalty = rung.penalty(best.settings, len(rung.rows) / len(lesson))
         best = best.continued(partial(examples.summed, lesson), penalty)
-    if _error(lesson, best.held_out) > wanted:
+    if held_out_error(lesson, best.held_out) > wanted:
         return None
     model = best.model
     if len(judged) > _SPARED_SHARE * len(lesson):
