@@ -1,15 +1,12 @@
-"""Raw text to predictions: `dkalign fit` and `predict` against scikit-learn in memory.
+"""Raw text to predictions: `dkalign fit` and `predict` against single words and scikit-learn.
 
-    python examples/benchmarks/corpus.py [--documents 1000000] [--kernels auto] [--peer-share 0.1]
+    python examples/benchmarks/corpus.py [generated] [reviews] [--documents N]
 
 Half of the documents are the source and half the target. Each side starts from two CSV files and
 ends with a CSV of predictions; its time includes starting processes and importing. dkalign runs
-on two workers of 1.5 GB, on all of the documents and on a tenth of them: "auto" is the default,
-"words" the default with `--single-words`, and "linear" or "rbf" is KOT with 10 components.
-scikit-learn hashes the same words, pairs and character grams, weighs them by TF-IDF and trains a
-`LinearSVC`, with no adaptation. It needs about 35 GB for a million documents; `--peer-share` gives
-it only a share of them, and the comparison then takes its time to grow in proportion. dkalign
-needs about 13 GB of temporary files for a million.
+on two workers of 1.5 GB. "generated" is a million documents of random words, by default and with
+`--single-words`. "reviews" needs DKALIGN_DATA: it is 100,000 documents made of real sentences,
+against scikit-learn's TF-IDF of words and pairs with logistic regression, which does not adapt.
 """
 
 import argparse
@@ -24,8 +21,6 @@ from harness import measure, show, timed
 
 VOCABULARY = 200_000
 CLASSES = 4
-WORDS_AND_PAIRS = {"ngram_range": (1, 2), "n_features": 2**21}
-GRAMS = {"analyzer": "char_wb", "ngram_range": (3, 5), "n_features": 2**19}
 CLUSTER = ["--workers", "2", "--memory-limit", "1.5GB", "--quiet"]
 
 
@@ -84,81 +79,74 @@ def write_reviews(path, domain, count):
     return labels
 
 
-def with_dkalign(folder, kernel):
+def with_dkalign(folder, *options):
     def run(*arguments):
         command = [sys.executable, "-m", "dkalign", *arguments, *CLUSTER, "--overwrite"]
         subprocess.run(command, cwd=folder, check=True, stdout=subprocess.DEVNULL)
 
     figures = {}
-    method = ["--method", "kot", "--components", "10", "--kernel", kernel]
-    method = {"auto": [], "words": ["--single-words"]}.get(kernel, method)
     with timed(figures):
         with timed(figures, "fit_seconds"):
-            run("fit", "source.csv", "target.csv", "--text", "text", *method, "-o", "model.zarr")
+            run("fit", "source.csv", "target.csv", "--text", "text", *options, "-o", "model.zarr")
         run("predict", "model.zarr", "target.csv", "-o", "predictions.csv")
     return figures
+
+
+def with_single_words(folder):
+    return with_dkalign(folder, "--single-words")
 
 
 def with_scikit_learn(folder):
     figures = {}
     with timed(figures):
         import pandas as pd
-        from sklearn.feature_extraction.text import HashingVectorizer, TfidfTransformer
-        from sklearn.pipeline import make_pipeline, make_union
-        from sklearn.svm import LinearSVC
+        from sklearn.feature_extraction.text import TfidfVectorizer
+        from sklearn.linear_model import LogisticRegression
+        from sklearn.pipeline import make_pipeline
 
         source, target = (pd.read_csv(folder / f"{name}.csv") for name in ("source", "target"))
-        families = (
-            make_pipeline(
-                HashingVectorizer(**terms, alternate_sign=False, norm=None, dtype=np.float32),
-                TfidfTransformer(sublinear_tf=True),
-            )
-            for terms in (WORDS_AND_PAIRS, GRAMS)
-        )
-        model = make_pipeline(make_union(*families), LinearSVC())
+        terms = TfidfVectorizer(ngram_range=(1, 2), sublinear_tf=True)
+        model = make_pipeline(terms, LogisticRegression(C=10, max_iter=300))
         target["prediction"] = model.fit(source["text"], source["label"]).predict(target["text"])
         target[["id", "prediction"]].to_csv(folder / "predictions.csv", index=False)
     return figures
 
 
-def compare(documents, kernels, peer):
-    results = {}
+def compare(write, other, documents):
+    """The default's figures, then the `other` side's."""
+    results = []
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
-        write_corpus(folder / "source.csv", "source", documents // 2)
-        truth = write_corpus(folder / "target.csv", "target", documents // 2)
-        sides = {kernel: (with_dkalign, folder, kernel) for kernel in kernels}
-        sides |= {"scikit-learn": (with_scikit_learn, folder)} if peer else {}
-        for side, call in sides.items():
-            figures = measure(*call)
+        write(folder / "source.csv", "source", documents // 2)
+        truth = write(folder / "target.csv", "target", documents // 2)
+        for side in (with_dkalign, other):
+            figures = measure(side, folder)
             predicted = np.loadtxt(folder / "predictions.csv", delimiter=",", skiprows=1)[:, 1]
-            results[side] = {key: figures[key] for key in figures if key.endswith("seconds")}
-            results[side] |= {
-                "peak_mb": figures["peak_mb"],
-                "accuracy": np.mean(predicted == truth),
-            }
-            show(f"{documents:,} documents, {side}", results[side])
+            figures = {key: figures[key] for key in figures if key.endswith(("seconds", "peak_mb"))}
+            results.append(figures | {"accuracy": 100 * np.mean(predicted == truth)})
+            show(f"{documents:,} documents, {side.__name__.replace('_', ' ')}", results[-1])
     return results
 
 
-def main():
-    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("--documents", type=int, default=1_000_000)
-    parser.add_argument("--kernels", nargs="+", default=["auto"], help="auto, words, linear or rbf")
-    parser.add_argument("--peer-share", type=float, default=1.0)
-    arguments = parser.parse_args()
-    tenth = compare(arguments.documents // 10, arguments.kernels, peer=False)
-    full = compare(arguments.documents, arguments.kernels, peer=False)
-    share = arguments.peer_share
-    peer = compare(round(arguments.documents * share), [], peer=True)["scikit-learn"]
-    for kernel in arguments.kernels:
-        ratios = {
-            "time_against_a_tenth": full[kernel]["seconds"] / tenth[kernel]["seconds"],
-            "memory_against_a_tenth": full[kernel]["peak_mb"] / tenth[kernel]["peak_mb"],
-            "time_against_scikit_learn": full[kernel]["seconds"] / (peer["seconds"] / share),
-        }
-        show(kernel, ratios)
+def compare_generated(documents=1_000_000):
+    ours, words = compare(write_corpus, with_single_words, documents)
+    return {
+        "times_single_words": ours["seconds"] / words["seconds"],
+        "points_ahead": f"{ours['accuracy'] - words['accuracy']:.2f}",
+    }
 
+
+def compare_reviews(documents=100_000):
+    ours, peer = compare(write_reviews, with_scikit_learn, documents)
+    return {"speed_up": peer["seconds"] / ours["seconds"]}
+
+
+PARTS = {"generated": compare_generated, "reviews": compare_reviews}
 
 if __name__ == "__main__":
-    main()
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("parts", nargs="*", default=list(PARTS))
+    parser.add_argument("--documents", type=int, nargs=1, default=[])
+    arguments = parser.parse_args()
+    for part in arguments.parts:
+        show(part, PARTS[part](*arguments.documents))

@@ -68,14 +68,11 @@ def compare_fits():
     show("KOT", ours)
     show("KernelPCA", peer)
     error = np.abs(ours["eigenvalues"] / peer["eigenvalues"] - 1).max()
-    show(
-        "fit",
-        {
-            "speed_up": peer["seconds"] / ours["seconds"],
-            "memory_share": ours["peak_mb"] / peer["peak_mb"],
-            "eigenvalue_error": float(error),
-        },
-    )
+    return {
+        "speed_up": peer["seconds"] / ours["seconds"],
+        "memory_share": ours["peak_mb"] / peer["peak_mb"],
+        "eigenvalue_error": float(error),
+    }
 
 
 def sgemm():
@@ -192,4 +189,5 @@ PARTS = {
 
 if __name__ == "__main__":
     for part in sys.argv[1:] or PARTS:
-        PARTS[part]()
+        if ratios := PARTS[part]():
+            show(part, ratios)

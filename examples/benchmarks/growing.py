@@ -46,14 +46,13 @@ def classify_digits(side):
 
 
 def run_mnist():
-    show("auto", ours := measure(classify_digits, "auto"))
-    return ours
+    return measure(classify_digits, "auto")
 
 
 def compare_svm():
-    ours = run_mnist()
+    show("auto", ours := run_mnist())
     show("SVC", peer := measure(classify_digits, "SVC"))
-    show("mnist", {"speed_up": peer["seconds"] / ours["seconds"]})
+    return {"speed_up": peer["seconds"] / ours["seconds"]}
 
 
 def fit_on_workers(folder):
@@ -70,16 +69,18 @@ def fit_on_workers(folder):
     return {**figures, "landmarks": grown_landmarks(model), "accuracy": model.score(Xt, truth)}
 
 
-def compare_rows():
-    for rows in HARD_ROWS:
+def compare_rows(sizes=HARD_ROWS):
+    for rows in sizes:
         with tempfile.TemporaryDirectory() as name:
             path = Path(name, "source")
             write_domain(path, rows, HARD_FEATURES, "source", task=rippled_classes)
-            show(f"{rows:,} rows, 2 workers of 2 GB", measure(fit_on_workers, path))
+            show(f"{rows:,} rows, 2 workers of 2 GB", last := measure(fit_on_workers, path))
+    return {key: last[key] for key in ("landmarks", "client_mb")}
 
 
 PARTS = {"mnist": run_mnist, "svm": compare_svm, "hard": compare_rows}
 
 if __name__ == "__main__":
     for part in sys.argv[1:] or ("svm", "hard"):
-        PARTS[part]()
+        if ratios := PARTS[part]():
+            show(part, ratios)

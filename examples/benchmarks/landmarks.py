@@ -1,6 +1,7 @@
 """The landmark solver against the exact one and skada, and at ten million rows.
 
     python examples/benchmarks/landmarks.py [accuracy] [peers] [fastest] [auto] [scale] [workers]
+                                            [serial]
 
 "accuracy" needs DKALIGN_DATA, and "scale" 4 GB of temporary disk. In-process times are the best
 of two or three, without imports.
@@ -107,13 +108,10 @@ def compare_peers(peers=("subspace alignment", "linear OT", "CORAL")):
         show(side, figures)
     ours = runs.pop("KOT")
     peer = min(runs.values(), key=lambda figures: figures["seconds"])
-    show(
-        "peers",
-        {
-            "speed_up": peer["seconds"] / ours["seconds"],
-            "memory_share": ours["peak_mb"] / peer["peak_mb"],
-        },
-    )
+    return {
+        "speed_up": peer["seconds"] / ours["seconds"],
+        "memory_share": ours["peak_mb"] / peer["peak_mb"],
+    }
 
 
 def fit_default_or_kot(side):
@@ -186,6 +184,45 @@ def compare_workers():
     show("workers", {"speed_up": one["seconds"] / two["seconds"]})
 
 
+def serial_fit(folder, method):
+    """The serial part is the time in which no pass is running on the workers."""
+    import zarr
+
+    from dkalign import KOT, AlignedClassifier
+    from dkalign.blocks.engine import active_client
+    from dkalign.blocks.passes import Observer, observed_by
+
+    passes = []
+
+    class Stopwatch(Observer):
+        def around(self, stage, compute):
+            with timed(each := {}):
+                results = compute()
+            passes.append(each["seconds"] if active_client() else 0)
+            return results
+
+    figures, (source, target) = {}, (zarr.open_group(folder / each, mode="r") for each in DOMAINS)
+    model = AlignedClassifier(KOT() if method == "kot" else method)
+    with local_cluster():
+        model.fit(source["X"][:200], source["y"][:200], target["X"][:200])  # Imports.
+        with observed_by(Stopwatch()), timed(figures):
+            model.fit(source["X"], source["y"], target["X"])
+    return {**figures, "serial_seconds": figures["seconds"] - sum(passes)}
+
+
+def compare_serial(rows=2_000_000):
+    shares = {}
+    with tempfile.TemporaryDirectory() as name:
+        for domain in DOMAINS:
+            write_domain(Path(name, domain), rows, 64, domain)
+        for method in ("kot", "auto"):
+            show(
+                f"{rows:,} rows a domain, {method}", run := measure(serial_fit, Path(name), method)
+            )
+            shares[f"serial_share_of_{method}"] = run["serial_seconds"] / run["seconds"]
+    return shares
+
+
 PARTS = {
     "accuracy": compare_accuracy,
     "peers": compare_peers,
@@ -193,8 +230,10 @@ PARTS = {
     "auto": compare_auto,
     "scale": compare_scale,
     "workers": compare_workers,
+    "serial": compare_serial,
 }
 
 if __name__ == "__main__":
     for part in sys.argv[1:] or PARTS:
-        PARTS[part]()
+        if ratios := PARTS[part]():
+            show(part, ratios)
