@@ -24,6 +24,7 @@ _ACTIVITIES = {
     "counting entries": "sizing the output",
     "covariance": "finding the main directions",
     "domain ids": "reading which domain each row is of",
+    "domains": "going through the domains",
     "drift": "measuring drift",
     "encoding": "running the encoder",
     "features": "computing features",

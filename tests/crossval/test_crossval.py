@@ -22,6 +22,7 @@ from dkalign import (
     crossval,
 )
 from dkalign.blocks.passes import Observer, observed_by
+from dkalign.blocks.progress import Tracker
 from dkalign.jobs.crossval import cohort, folds
 from dkalign.jobs.crossval.result import CrossValidation
 
@@ -295,3 +296,18 @@ def test_on_a_cluster(lazy, request):
 def test_a_workers_refusal_names_its_fold():
     with pytest.raises(InputError, match="With 'no' left out: y holds 1 class only"):
         crossval(AlignedClassifier(), X, Y, Y)
+
+
+def test_progress_counts_on_the_folds_to_come():
+    class Shares(Observer):
+        def around(self, stage, compute):
+            tracker.begin(stage)
+            if stage.name.startswith("starting fold"):
+                shares.append([])
+            shares[-1].append(tracker.position().share_done)
+            return compute()
+
+    tracker, shares = Tracker(), [[]]
+    with observed_by(Shares()):
+        crossval(AlignedClassifier(), X, Y, WHO)
+    assert [fold[-1] for fold in shares[1:]] == pytest.approx([1 / 3, 2 / 3, 1], abs=0.1)

@@ -25,6 +25,7 @@ from dkalign.jobs.warned import collecting_warnings
 from dkalign.linalg.arrays import Array
 
 _UNADAPTED = {"score": "unadapted", "error": "unadapted_error"}
+_PASSES_OF_A_FOLD = 14  # Roughly, with its unadapted model. It only serves to tell the time left.
 _SERIAL_BYTES = 2**24  # A fit of no more than this gains little from further workers.
 
 
@@ -60,9 +61,11 @@ def outcomes(model: Any, cohort: Cohort, folds: Sequence[Fold]) -> list[Outcome]
     busy = cohort.size <= _SERIAL_BYTES or plan.threads <= 2 * len(folds)
     if active_client() and not cohort.is_lazy and cohort.fits_one_task(plan) and busy:
         found |= enumerate(_one_to_a_worker(model, cohort, folds))
-    titles = [fold.title for at, fold in enumerate(folds) if not found.get(at)]
-    with expecting(*titles, or_more=True):
-        return [found.get(at) or _outcome(model, cohort, fold) for at, fold in enumerate(folds)]
+    waiting = [at for at in range(len(folds)) if not found.get(at)]
+    for done, at in enumerate(waiting, 1):
+        with expecting(*["of a later fold"] * _PASSES_OF_A_FOLD * (len(waiting) - done)):
+            found[at] = _outcome(model, cohort, folds[at])
+    return [outcome for _, outcome in sorted(found.items()) if outcome]
 
 
 def about(cohort: Cohort, left_out: Array, message: object) -> str:
