@@ -9,6 +9,7 @@ from dataclasses import replace
 from functools import cache
 
 import numpy as np
+import pandas as pd
 from real_data import Task, data_folder
 from sklearn.cross_decomposition import PLSRegression
 from sklearn.linear_model import LogisticRegression
@@ -31,6 +32,15 @@ def domains(data_set):
             order = np.random.default_rng(0).permutation(len(file["y"]))
             found[path.stem] = {k: v if k == "columns" else v[order] for k, v in file.items()}
     return found
+
+
+def table(data_set, by, label):
+    """All domains in one frame, with their names and their labels in these two columns."""
+    frames = [
+        pd.DataFrame(each["X"], columns=each["columns"]).assign(**{by: name, label: each["y"]})
+        for name, each in domains(data_set).items()
+    ]
+    return pd.concat(frames, ignore_index=True)
 
 
 def tasks(data_set):
