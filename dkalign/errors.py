@@ -49,7 +49,12 @@ class AlignmentWarning(UserWarning):
     Examples
     --------
     >>> import warnings
-    >>> warnings.simplefilter("error", AlignmentWarning)  # doctest: +SKIP
+    >>> import pandas as pd
+    >>> source = pd.DataFrame({"size": [1.0, 2.0, 3.0], "label": ["low", "high", None]})
+    >>> with warnings.catch_warnings(record=True, action="always") as given:
+    ...     with read_domains(source, source[["size"]]):
+    ...         print(given[0].message)
+    source: left out 1 of 3 rows, which have no label. The first is row 3 of the data.
     """
 
 

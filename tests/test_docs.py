@@ -1,4 +1,4 @@
-"""The manual's code and the numbered examples run, and its links lead somewhere."""
+"""The code of the manual and of the docstrings runs, and the manual's links lead somewhere."""
 
 import doctest
 import os
@@ -31,6 +31,7 @@ def run(command, folder):
     return result.stdout
 
 
+@pytest.mark.processes
 @pytest.mark.parametrize("page", [p for p in PAGES if blocks(p, "python")], ids=lambda p: p.name)
 def test_python_blocks_run(page, tmp_path):
     (tmp_path / "page.py").write_text("\n".join(blocks(page, "python")))
@@ -38,6 +39,7 @@ def test_python_blocks_run(page, tmp_path):
     assert page != README or float(printed) > 0.9
 
 
+@pytest.mark.processes
 def test_the_readmes_two_commands_turn_text_into_predictions(tmp_path):
     random = np.random.default_rng(0)
     words = {"good": ["great", "superb", "love"], "bad": ["poor", "awful", "hate"]}
@@ -62,23 +64,17 @@ def test_ci_runs_the_readmes_test_command():
     assert command in (ROOT / ".ci" / "run").read_text()
 
 
-@pytest.mark.parametrize("example", sorted(ROOT.glob("examples/[0-9]*.py")), ids=lambda p: p.name)
-def test_examples_run(example, tmp_path):
-    assert run([sys.executable, example], tmp_path).strip()
-
-
 @pytest.mark.parametrize("page", PAGES, ids=lambda p: p.name)
 def test_links_lead_somewhere(page):
     targets = re.findall(r"\]\((?!https?:|#)([^)#]+)", page.read_text())
     assert [target for target in targets if not (page.parent / target).exists()] == []
 
 
-WITHOUT_EXAMPLES = {"AlignedClassifier", "AlignedRegressor"}
-
-
-@pytest.mark.parametrize("name", sorted({*dkalign.__all__} - WITHOUT_EXAMPLES))
-def test_every_public_name_has_an_example_that_runs(name, tmp_path, monkeypatch):
+@pytest.mark.filterwarnings("ignore::dkalign.AlignmentWarning")
+@pytest.mark.parametrize("name", dkalign.__all__)
+def test_every_public_name_has_an_example_that_prints_what_it_says(name, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     names = {each: getattr(dkalign, each) for each in dkalign.__all__}
     test = doctest.DocTestParser().get_doctest(names[name].__doc__, names, name, None, None)
-    assert test.examples and not doctest.DocTestRunner().run(test).failed
+    assert any(example.want for example in test.examples)
+    assert doctest.DocTestRunner().run(test) == (0, len(test.examples))  # None fails or is skipped.

@@ -118,8 +118,12 @@ def read_domains(source: Any, target: Any = None, **options: Any) -> Iterator[Do
 
     Examples
     --------
-    >>> with read_domains("books.csv", "kitchen.csv", text="review") as domains:  # doctest: +SKIP
+    >>> import pandas as pd
+    >>> books = pd.DataFrame({"review": ["great plot", "poor plot"] * 9, "label": ["+", "-"] * 9})
+    >>> with read_domains(books, ["great pan", "poor pan"] * 9, text="review") as domains:
     ...     model = domains.fit(AlignedClassifier())
+    >>> model.predict(["a great kettle"]).tolist()
+    ['+']
     """
     given = DomainOptions(**options)
     with Scratch(given.scratch) as space:
@@ -151,8 +155,14 @@ def read_batch(
 
     Examples
     --------
-    >>> with read_batch("new.csv", model) as batch:  # doctest: +SKIP
-    ...     predictions = np.asarray(model.predict(batch.X))
+    >>> import pandas as pd
+    >>> source = pd.DataFrame({"size": [1, 2, 8, 9] * 9, "label": list("SSLL") * 9})
+    >>> with read_domains(source, source[["size"]]) as domains:
+    ...     model = domains.fit(AlignedClassifier())
+    >>> pd.DataFrame({"size": [1, 9]}).to_csv("new.csv", index=False)
+    >>> with read_batch("new.csv", model) as batch:
+    ...     model.predict(batch.X).tolist()
+    ['S', 'L']
     """
     return open_batch(data, model, InputOptions(**options), target_label or None, lenient=True)
 

@@ -73,7 +73,11 @@ def load(path: Location, *, kernel: Callable[..., Any] | None = None) -> Any:
 
     Examples
     --------
-    >>> load("model.zarr").predict(["a great kettle"])  # doctest: +SKIP
+    >>> import numpy as np
+    >>> X, Xt = np.random.default_rng(0).normal(size=(2, 200, 3))
+    >>> AlignedClassifier().fit(X, X[:, 0] > 0, Xt).save("model.zarr")
+    >>> load("model.zarr").predict([[2.0, 0, 0], [-2.0, 0, 0]])
+    array([ True, False])
     """
     while True:
         generation = _current_generation(path)

@@ -78,11 +78,13 @@ def stream(
 
     Examples
     --------
-    >>> def batches():  # doctest: +SKIP
-    ...     for message in consumer:
-    ...         yield message.offset, pd.read_json(io.BytesIO(message.value), lines=True)
-    ...         consumer.commit()
-    >>> dkalign.stream("model.zarr", batches(), "out", adapt=True)  # doctest: +SKIP
+    >>> import numpy as np
+    >>> X, Xt = np.random.default_rng(0).normal(size=(2, 200, 3))
+    >>> model = AlignedClassifier().fit(X, X[:, 0] > 0, Xt)
+    >>> batches = [("monday", Xt[:120]), ("tuesday", Xt[120:]), ("tuesday", Xt[120:])]
+    >>> _ = stream(model, batches, "out", callback=lambda done: print(done["file"], done["rows"]))
+    monday 120
+    tuesday 80
     """
     output, deliveries = resolved(out), _deliveries("batch", batches)
     folders: dict[Kind, str] = {}
