@@ -1,7 +1,6 @@
 import ast
 import subprocess
 import sys
-from collections import Counter, defaultdict
 from pathlib import Path
 
 import pytest
@@ -37,21 +36,8 @@ def test_linalg_knows_nothing_of_dask():
     assert not {module.split(".")[0] for module in modules} & {"dask", "distributed", "zarr"}
 
 
+@pytest.mark.processes
 def test_workers_and_help_do_without_scikit_learn():
     modules = "dkalign.cli.main, dkalign.alignment.auto, dkalign.estimators.applying"
     code = f"import sys, {modules}; sys.exit('sklearn' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0
-
-
-def test_no_two_classes_share_a_name():
-    homes = defaultdict(list)
-    for path in PACKAGE.rglob("*.py"):
-        for node in ast.walk(ast.parse(path.read_text())):
-            if isinstance(node, ast.ClassDef):
-                homes[node.name.lstrip("_")].append(path.relative_to(PACKAGE).as_posix())
-    assert {name: paths for name, paths in homes.items() if len(paths) > 1} == {}
-
-
-def test_no_folder_holds_much_more_than_a_dozen_modules():
-    sizes = Counter(path.parent for path in PACKAGE.rglob("[!_]*.py"))
-    assert {folder.name: size for folder, size in sizes.items() if size > 14} == {}

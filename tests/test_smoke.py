@@ -72,6 +72,7 @@ def test_text_is_converted_and_fitted(files):
     assert accuracy(pd.read_csv("out.csv")) == 1
 
 
+@pytest.mark.processes
 def test_a_cluster_runs_a_submitted_job_and_a_task(files, tmp_path):
     with Processes(tmp_path / "cluster", workers=1) as cluster:
         wait(submit(cluster, "fit", "source.csv.gz", "target.parquet", "-o", "model.zarr"))

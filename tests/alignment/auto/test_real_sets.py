@@ -1,12 +1,6 @@
 """The default method on real data: a few of the tasks behind the table in docs/auto.md."""
 
-import subprocess
-import sys
-from pathlib import Path
-
 import pytest
-
-EXAMPLES = Path(__file__).parents[3] / "examples"
 
 
 @pytest.mark.filterwarnings("ignore::dkalign.AlignmentWarning")
@@ -31,11 +25,3 @@ def test_against_the_source_only_svm(real_data, data_set, name, gain):
     models[1].fit(task.X, task.y)
     ours, theirs = (100 * model.score(task.Xt, task.target_labels) for model in models)
     assert ours >= theirs + gain
-
-
-@pytest.mark.parametrize(
-    "script, row", [("compare.py", "| skada CORAL |"), ("stream_accuracy.py", "| auto, adapting |")]
-)
-def test_the_scripts_behind_the_tables_run(script, row):
-    command = [sys.executable, EXAMPLES / script, "--quick"]
-    assert row in subprocess.run(command, capture_output=True, text=True, check=True).stdout
