@@ -13,6 +13,7 @@ import argparse
 import contextlib
 import tempfile
 import time
+import warnings
 
 import numpy as np
 import scipy.sparse as sp
@@ -24,12 +25,12 @@ TYPES, BATCHES, PART = 12, 16, 2000
 def cell_parts(count, genes, filled, side):
     """Counts, types and batches, a few cells at a time. `side` is 0 for the reference, or 1.
 
-    A type raises a few genes. A batch changes every gene and the depth, and has its own shares of
+    A type changes a tenth of the genes. A batch changes every gene and the depth, and has its own shares of
     the types. About the share `filled` of the counts are above 0.
     """
     fixed, random = np.random.default_rng(0), np.random.default_rng(side + 1)
     level = fixed.normal(0, 1.2, genes)
-    markers = fixed.normal(0, 1, (TYPES, genes)) * (fixed.random((TYPES, genes)) < 200 / genes)
+    markers = fixed.normal(0, 1, (TYPES, genes)) * (fixed.random((TYPES, genes)) < 0.1)
     effects = fixed.normal(0, 0.3, (BATCHES, genes)) + fixed.normal(0, 0.4, (2, genes))[side]
     depths, shares = fixed.lognormal(0, 0.3, BATCHES), fixed.dirichlet([3] * TYPES, BATCHES)
     for start in range(0, count, PART):
@@ -96,7 +97,9 @@ def write_cells(path, count, side, genes=20_000):
     import pandas as pd
 
     found = []
-    with h5py.File(path, "w") as root, pd.option_context("future.infer_string", False):
+    with warnings.catch_warnings(action="ignore"):
+        pd.options.future.infer_string = False  # anndata 0.12 cannot write the strings of pandas 3.
+    with h5py.File(path, "w") as root:
         root.attrs.update({"encoding-type": "anndata", "encoding-version": "0.1.0"})
         for counts, *about in cell_parts(count, genes, 0.05, side):
             if found:
@@ -121,7 +124,8 @@ def annotate(folder):
         "predict model.zarr query.h5ad -o annotated.h5ad",
     ):
         words = f"{arguments} {workers}".split()
-        with contextlib.chdir(folder), timed(figures, f"{words[0]}_seconds"):
+        silent = contextlib.redirect_stdout(None)
+        with contextlib.chdir(folder), silent, timed(figures, f"{words[0]}_seconds"):
             cli(words, standalone_mode=False)
     return figures
 
