@@ -139,7 +139,9 @@ def memory(count):
             truth = write_cells(f"{folder}/query.h5ad", size // 2, 1)
             figures = measure(annotate, folder)
             predicted = anndata.read_h5ad(f"{folder}/annotated.h5ad", backed="r").obs.prediction
-            show(f"{size:,} cells", {**figures, "accuracy": np.mean(predicted.astype(int) == truth)})
+            show(
+                f"{size:,} cells", {**figures, "accuracy": np.mean(predicted.astype(int) == truth)}
+            )
 
 
 def speed(count):

@@ -5,6 +5,7 @@ import csv
 import gzip
 import io
 import lzma
+import warnings
 import zipfile
 
 import fsspec
@@ -185,6 +186,15 @@ def test_a_mark_that_could_mean_either_is_refused_until_named(tmp_path):
         parsed_frame(path)
     assert parsed_frame(path, decimal=",").x[1] == 1234
     assert parsed_frame(path, decimal=".").x[1] == 1.234
+
+
+def test_a_column_of_points_among_decimal_commas_is_pointed_out(tmp_path):
+    path = written(tmp_path, "t.csv", "x;fat;n;label\n0,05;8.423;1.200;a\n0,14;9.728;850;b\n")
+    with pytest.warns(AlignmentWarning, match="'8.423' in 'fat' counts as 8423") as caught:
+        assert parsed_frame(path).fat.tolist() == [8423, 9728]
+    assert len(caught) == 1
+    with warnings.catch_warnings(action="error"):
+        assert parsed_frame(path, decimal=",").n.tolist() == [1200, 850]
 
 
 @pytest.mark.parametrize(("encoding", "word"), [("cp1250", "dąb"), ("cp1254", "meşe")])

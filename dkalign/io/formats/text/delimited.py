@@ -25,6 +25,8 @@ from dkalign.io.formats.text.quotes import Quotes
 from dkalign.io.storage.workspace import Workspace
 
 _WIDE = 2_000
+_FIRST_ROWS = 200
+_ONE_POINT = re.compile(r"-?[1-9]\d{0,2}\.\d{3}")
 _BLANK_LINE = re.compile(rb"\n\r?\n\S")
 # The second kind of word may well be a category, so it needs an empty cell beside it.
 _SUMMARY = re.compile(
@@ -88,7 +90,22 @@ def _read(
         request.notes.add(f"there is no header, so it was read as with {option('header', False)}")
     skip = 0 if known else dialect.header_lines
     table = read_records(data, dialect, skip, ends, lines.place, request.notes)
+    if dialect.decimal == "," and ends[0] and (not reading.decimal or "decimal" in reading.assumed):
+        request.notes.update(_doubts_of_points(table))
     yield Cells(table, name, dialect.decimal)
+
+
+def _doubts_of_points(table: pa.Table) -> Iterator[str]:
+    """Among decimal commas, a column of nothing but 8.423 and the like may be from elsewhere."""
+    for name, cells in zip(table.column_names, table.slice(0, _FIRST_ROWS).columns, strict=True):
+        filled = filter(None, (cell.as_py() for cell in cells))
+        if _ONE_POINT.fullmatch(first := next(filled, "")) and all(
+            map(_ONE_POINT.fullmatch, filled)
+        ):
+            yield (
+                f"{first!r} in {name!r} counts as {first.replace('.', '')}, because other cells "
+                f"have decimal commas; correct the column, or confirm with {option('decimal', ',')}"
+            )
 
 
 def read_records(
