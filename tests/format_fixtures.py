@@ -12,9 +12,11 @@ import tempfile
 from dataclasses import fields
 from pathlib import Path
 
+import anndata
 import numpy as np
 import pandas as pd
 import scipy.sparse as sp
+from cell_files import plain_strings
 
 from dkalign import CORAL, GMCV, KOT, KWC, AlignedClassifier, AlignedRegressor, load
 from dkalign.io.models.codec import record_class, record_modules
@@ -39,11 +41,15 @@ ESTIMATORS = {
     "auto-learners": AlignedClassifier(),
     "auto-learners-regressor": AlignedRegressor(),
     "regressor": AlignedRegressor(KOT(**LANDMARKS)),
+    "auto-people": AlignedClassifier(),
+    "kot-people": AlignedClassifier(KOT(**LANDMARKS), normalize="zscore"),
+    "coral-people": AlignedClassifier(CORAL()),
 }
 FILE_JOBS = {
     "text": {"text": ("note",), "ignore": ("size", "colour"), "method": "kot", "kernel": "linear"},
     "terms": {"text": ("note",), "numeric": ("size",), "categorical": ("colour",)},
     "table": {"ignore": ("note",), "method": "coral"},
+    "cells": {"label": "kind"},
 }
 
 
@@ -56,10 +62,12 @@ def outputs(folder):
         (folder / "out.csv").unlink()
         return {name: np.array(column.tolist()) for name, column in table.items()}
     model, rows = load(folder / "model.zarr"), np.load(folder / "rows.npy")
+    summary = model.summary()
+    domains = (*summary.get("source_ids", ["source"]), *summary.get("target_ids", ["target"]))
     return {
         f"{method}-{domain}": getattr(model, method)(rows, domain=domain)
         for method in ("transform", "predict", "predict_proba")
-        for domain in ("source", "target")
+        for domain in domains
         if hasattr(model, method)
     }
 
@@ -89,7 +97,24 @@ def _table(X, y):
     )
 
 
+def _fit_cells(folder):
+    """Raw counts. The rows lack some genes, which the model must fill in."""
+    random, y = np.random.default_rng(0), np.arange(128) % 3
+    rates, genes = random.lognormal(0, 1.3, (3, 120)), [f"G{at}" for at in range(120)]
+    counts = pd.DataFrame(random.poisson(rates[y]), columns=genes)
+    counts.iloc[120:, 20:].to_csv(folder / "rows.csv", index=False)
+    with tempfile.TemporaryDirectory() as inputs, plain_strings():
+        paths = [f"{inputs}/{name}.h5ad" for name in ("source", "target")]
+        for path, rows in zip(paths, (slice(60), slice(60, 120)), strict=True):
+            obs, var = pd.DataFrame({"kind": y[rows]}), pd.DataFrame(index=genes)
+            anndata.AnnData(sp.csr_matrix(counts[rows]), obs, var).write_h5ad(path)
+        FitJob(*paths, str(folder / "model.zarr"), **FILE_JOBS["cells"]).run()
+
+
 def _fit(name, folder):
+    if name == "cells":
+        _fit_cells(folder)
+        return
     (X, y), (Xt, yt) = _domain(0, 0), _domain(1, 0.5)
     if name in FILE_JOBS:
         _table(X, y).to_csv(folder / "source.csv", index=False)
@@ -102,7 +127,14 @@ def _fit(name, folder):
     labels = X[:, 0] + y if name.endswith("regressor") else y
     if name == "kot-sparse":
         X, Xt = sp.csr_array(X * (X > 0)), sp.csr_array(Xt * (Xt > 0))
-    ESTIMATORS[name].fit(X, labels, Xt).save(folder / "model.zarr")
+    names, second = {}, np.arange(45) % 2
+    if name.endswith("people"):
+        X, Xt = X + 2 * second[:, None], Xt - 3 * second[:, None]
+        names = {
+            "sample_domain": np.take(["ann", "bo"], second),
+            "target_domain": np.take(["cy", "di"], second),
+        }
+    ESTIMATORS[name].fit(X, labels, Xt, **names).save(folder / "model.zarr")
 
 
 def main():

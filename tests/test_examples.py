@@ -87,6 +87,18 @@ def test_a_new_person_gains_from_a_map_of_their_own(printed, real_data):
     assert own >= 88 and own > borrowed + 10
 
 
+@pytest.mark.processes
+def test_cells_are_labelled_and_drawn(printed, real_data):
+    pytest.importorskip("scanpy")
+    assert numbers("query: #%", printed("08_cells.py"))[0] > 90
+    assert Path("umap.png").read_bytes().startswith(b"\x89PNG")
+
+
+def test_standards_move_a_calibration(printed, real_data):
+    alone, paired = numbers(r"RMSE, \w+: #", printed("09_spectra.py"))
+    assert paired < min(0.25, alone)
+
+
 def test_the_comparisons_table_puts_the_default_above_its_peers(printed):
     rows = table_rows(printed("compare.py", "--quick"))
     ours, plain, coral = (float(rows[name][-1]) for name in ("auto", "RBF SVM", "skada CORAL"))

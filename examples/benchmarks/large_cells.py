@@ -25,8 +25,8 @@ TYPES, BATCHES, PART = 12, 16, 2000
 def cell_parts(count, genes, filled, side):
     """Counts, types and batches, a few cells at a time. `side` is 0 for the reference, or 1.
 
-    A type changes a tenth of the genes. A batch changes every gene and the depth, and has its own shares of
-    the types. About the share `filled` of the counts are above 0.
+    A type changes a tenth of the genes. A batch changes every gene and the depth, and has its own
+    shares of the types. Up to the share `filled` of the counts are above 0.
     """
     fixed, random = np.random.default_rng(0), np.random.default_rng(side + 1)
     level = fixed.normal(0, 1.2, genes)

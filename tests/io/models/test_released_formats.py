@@ -36,7 +36,6 @@ def test_a_released_model_gives_what_it_gave(archive, tmp_path):
 def test_tags_and_fields_are_frozen():
     current = record_fields()
     frozen = json.loads((HERE / f"format-{FORMAT_VERSION}/records.json").read_text())
-    del frozen["chained-map"]  # Declared, but no release could write one.
     for tag, names in frozen.items():
         assert set(names) <= set(current.get(tag, ())), f"{tag} lost a field or was renamed"
         for field in fields(RECORDS[tag]):
