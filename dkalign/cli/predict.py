@@ -57,6 +57,9 @@ def predict(
 @contextmanager
 def _lasting_imports() -> Iterator[None]:
     """Modules are never garbage, and searching them for it takes a fifth of a short run."""
+    if "numpy" in sys.modules:  # Another program called us. Its objects must still be collected.
+        yield
+        return
     gc.disable()
     try:
         yield

@@ -2,6 +2,7 @@
 
 import csv
 import errno
+import gc
 import json
 import re
 import signal
@@ -284,6 +285,12 @@ def test_a_full_disk_exits_1_and_names_the_output(model, monkeypatch):
     monkeypatch.setattr(predictions, "chain", fail)
     message = command("predict", model, "target.csv", "-o", "out.parquet", code=1).stderr
     assert "disk is full" in message and "/out.parquet was not" in message and ".tmp" not in message
+
+
+def test_a_caller_of_predict_still_has_its_garbage_collected(model):
+    """A failed h5py.File that is never collected crashes the interpreter as it exits."""
+    command("predict", model, "target.csv", "-o", "out.csv")
+    assert gc.get_freeze_count() == 0
 
 
 @pytest.mark.processes
