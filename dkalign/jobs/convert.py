@@ -9,7 +9,7 @@ from dkalign.io.formats.discovery import check_store_name
 from dkalign.io.options import ColumnOptions
 from dkalign.io.storage.atomic import atomic_output, check_output
 from dkalign.io.storage.locations import absolute
-from dkalign.jobs.fit import suggesting_encoder
+from dkalign.jobs.fit import suggesting_encoder, with_label
 from dkalign.jobs.job import Job
 
 
@@ -35,7 +35,7 @@ class ConvertJob(Job, ColumnOptions):
         self.check()
         with Scratch(self.scratch, beside=absolute(self.output)) as space:
             with suggesting_encoder("convert", self.input, "-o", self.output):
-                found = read_alone(self.input, self, space)
+                found = with_label(read_alone(self.input, self, space), self.label)
             with atomic_output(self.output, "store", overwrite=self.overwrite) as url:
                 write_converted(found, url)
         labelled = "unlabelled" if found.labels is None or found.classes == () else "labelled"

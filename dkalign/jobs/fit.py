@@ -71,7 +71,7 @@ class FitJob(Job, DomainOptions):
                     f"{self.source} has no labels. Name their column or array, or a .npy file of "
                     "them, with --label."
                 )
-            domains = replace(domains, encoding=self._with_label(domains.encoding))
+            domains = replace(domains, encoding=with_label(domains.encoding, self.label))
             with scratch_folder(self.scratch), self._keeping_the_default():
                 model = domains.fit(self._estimator(domains.encoding.summary()["kind"]))
         model.save(self.output, overwrite=self.overwrite)
@@ -84,12 +84,6 @@ class FitJob(Job, DomainOptions):
             f"Saved {self.output}.\n{closing_lines(model, self.output, self.target or self.source)}"
         )
         return {"output": self.output, **rows, "message": message}
-
-    def _with_label(self, encoding: Any) -> Any:
-        """The name of an array's labels too, by which later commands know its labelled rows."""
-        if encoding.columns.label or not self.label or is_label_file(self.label):
-            return encoding
-        return replace(encoding, columns=replace(encoding.columns, label=self.label))
 
     @contextmanager
     def _keeping_the_default(self) -> Iterator[None]:
@@ -138,6 +132,13 @@ class FitJob(Job, DomainOptions):
         if self.landmarks is not None:
             parameters.setdefault("solver", "landmarks")
         return method or "auto", parameters
+
+
+def with_label(read: Any, label: str | None) -> Any:
+    """Its `columns` get the name of an array's labels too, by which later commands find them."""
+    if read.columns.label or not label or is_label_file(label):
+        return read
+    return replace(read, columns=replace(read.columns, label=label))
 
 
 @contextmanager
