@@ -78,6 +78,8 @@ def read_sides(source: Any, target: Any, options: DomainOptions, scratch: Scratc
     columns = replace(found.columns, read_as=read_as, by=by)
     if not by and found.kind == "table":
         _hint_at_domains(found, other, own)
+    elif not by:
+        _hint_at_batches(found, other, own)
     return Sides(replace(found, columns=columns), other, pairs, tuple(inputs))
 
 
@@ -276,6 +278,19 @@ def _hint_at_domains(source: Extracted, target: Extracted, options: ColumnOption
             warn(
                 f"{source.name}: {name!r} seems to name each row's person, batch or instrument"
                 f"{why}. If so, pass {option('by', name)}; if it is a feature, pass it to {role}."
+            )
+            return
+
+
+def _hint_at_batches(source: Extracted, target: Extracted, options: ColumnOptions) -> None:
+    """AnnData's obs holds no features, so only a column's name can tell."""
+    meant = {name_key(name) for _, name in options.roles}
+    for name in source.annotations:
+        key = name_key(name)
+        if name in target.annotations and key not in meant and _DOMAIN_NAME.fullmatch(key):
+            warn(
+                f"{source.name}: {name!r} seems to name each cell's donor or batch. To give each "
+                f"its own map, pass {option('by', name)}."
             )
             return
 

@@ -124,3 +124,20 @@ def test_suggest_passes_over_the_labelled_cells_of_one_file():
     command("fit", "all.h5ad", "--label", "kind", "--method", "coral", "-o", "m.zarr")
     command("suggest", "m.zarr", "all.h5ad", "-n", 100, "-o", "ask.csv")
     assert sorted(pd.read_csv("ask.csv").row) == list(range(2, 161, 2))
+
+
+def test_converted_cells_remember_their_label(folder):
+    command(
+        "convert", folder / "reference.h5ad", "--label", "kind", "--by", "batch", "-o", "r.zarr"
+    )
+    for flags in ([], ["--label", "kind"]):
+        command("fit", "r.zarr", folder / "query.h5ad", *flags, "-o", "m.zarr", "--overwrite")
+        said = command("evaluate", "m.zarr", folder / "query.h5ad").stdout
+        assert "Scores on 120 labelled rows" in said
+
+
+@pytest.mark.parametrize("flags", [[], ["--by", "batch"]])
+def test_a_batch_in_obs_gets_a_hint(folder, flags):
+    files = (folder / "reference.h5ad", folder / "query.h5ad")
+    said = command("fit", *files, "--label", "kind", "--method", "none", *flags, "-o", "m.zarr")
+    assert ("its own map, pass --by batch." in said.stderr) == (not flags)
