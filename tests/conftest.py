@@ -62,5 +62,7 @@ def pytest_collection_modifyitems(items):
     for item in items:
         if "seaweed" in getattr(item, "fixturenames", ()):
             item.add_marker("s3")
+        if item.get_closest_marker("s3"):
+            item.add_marker("processes")
         if "cluster" in getattr(item, "fixturenames", ()):
             item.add_marker("processes")

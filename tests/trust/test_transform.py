@@ -52,5 +52,4 @@ def test_a_logistic_regression_gains_five_points(real_data, data_set, name):
     source, target = (zarr.open(path, mode="r") for path in ("s.zarr", "t.zarr"))
     raw = LogisticRegression().fit(task.X, task.y).score(task.Xt, task.target_labels)
     own = LogisticRegression().fit(source["X"][:], source["y"][:])
-    print(raw, own.score(target["X"][:], task.target_labels))
     assert own.score(target["X"][:], task.target_labels) >= raw + 0.05
