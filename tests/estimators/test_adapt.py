@@ -146,9 +146,9 @@ def test_single_rows_with_a_short_half_life_stay_usable():
     "model, reason",
     [
         (AlignedClassifier(keep_rows=0), "keep_rows=0"),
-        (AlignedClassifier(None), "aligner=None"),
+        (AlignedClassifier(None), "without alignment"),
         (AlignedClassifier(KOT(), estimator=SVC()), "own estimator"),
-        (KOT(solver="exact"), 'solver="landmarks"'),
+        (KOT(solver="exact"), "solver='landmarks'"),
     ],
 )
 def test_what_cannot_adapt_says_why(model, reason):

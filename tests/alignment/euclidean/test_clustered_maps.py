@@ -154,7 +154,7 @@ def test_what_clusters_cannot_do_is_explained():
     X, y, Xt, yt = swapped_classes()
     with pytest.raises(InputError, match="needs the source again"):
         AlignedClassifier(GMCV(4)).fit(X, y, Xt).adapt(Xt)
-    with pytest.raises(InputError, match="pass yt"):
+    with pytest.raises(InputError, match="pass `yt=`"):
         GMCV("classes").fit(X, y, Xt)
     with pytest.raises(InputError, match="for classification"):
         AlignedRegressor(GMCV("classes")).fit(X, X[:, 0], Xt, Xt[:, 0])

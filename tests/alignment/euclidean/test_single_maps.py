@@ -145,7 +145,7 @@ def test_a_classifier_follows_a_drifting_target(aligner, normalize):
 @both
 def test_very_wide_rows_are_sent_to_the_linear_kernel(aligner):
     X = sp.random_array((30, 2**20), density=1e-5, rng=0, format="csr")
-    with pytest.raises(InputError, match='kernel="linear"'):
+    with pytest.raises(InputError, match="kernel='linear'"):
         aligner().fit(X, Xt=2 * X)
 
 

@@ -103,8 +103,8 @@ def _doubts_of_points(table: pa.Table) -> Iterator[str]:
             map(_ONE_POINT.fullmatch, filled)
         ):
             yield (
-                f"{first!r} in {name!r} counts as {first.replace('.', '')}, because other cells "
-                f"have decimal commas; correct the column, or confirm with {option('decimal', ',')}"
+                f"{first!r} in {name!r} counts as {first.replace('.', '')}, as the decimal mark "
+                f"seems to be a comma; correct the column, or confirm with {option('decimal', ',')}"
             )
 
 
