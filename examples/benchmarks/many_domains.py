@@ -5,7 +5,8 @@
     python examples/benchmarks/many_domains.py crossval [--repeats 3]
 
 The people are the eight of `emg_myo`, in the folder that `DKALIGN_DATA` names. Nothing is set but
-the columns' roles, and a target's labels only score.
+the columns' roles, and a target's labels only score. To score with a selector that never saw
+these people, set `DKALIGN_COEFFICIENTS` to the file that `python -m coefficients` writes for them.
 """
 
 import argparse

@@ -254,7 +254,10 @@ def test_a_column_that_looks_like_a_person_gets_a_hint(model):
 
 
 @pytest.mark.processes
-@pytest.mark.parametrize("flags", ["--seed=0", "--method=kot --regression"])
+@pytest.mark.parametrize(
+    "flags",
+    ["--seed=0", "--regression", "--method=kot", "--method=kwc --regression", "--method=gmcv"],
+)
 def test_a_submitted_fit_of_converted_data_is_the_local_one(tmp_path, cluster, monkeypatch, flags):
     monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path / "state"))
     fitted(tmp_path, *flags.split())
@@ -265,4 +268,7 @@ def test_a_submitted_fit_of_converted_data_is_the_local_one(tmp_path, cluster, m
     assert "eve      target" in command("wait", job.stdout.strip(), "--timeout", 120).stdout
     with in_pieces(4096):
         command("predict", "far.zarr", "in.csv", "--adapt", "-o", "far.csv", *there)
-    pd.testing.assert_frame_equal(pd.read_csv("far.csv"), here, atol=1e-3)
+    job = command("submit", "predict", "far.zarr", "in.csv", "--adapt", "-o", "left.csv", *there)
+    assert "Adapted to 'fay'" in command("wait", job.stdout.strip(), "--timeout", 120).stdout
+    for name in ("far.csv", "left.csv"):
+        pd.testing.assert_frame_equal(pd.read_csv(name), here, atol=1e-3)
