@@ -246,11 +246,11 @@ def spoilt(values, row, value):
         ({"sample_domain": "p0"}, "All rows are of one domain, 'p0'"),
         ({"sample_domain": np.arange(180)}, "ids of rows"),
         ({"sample_domain": None}, "needs sample_domain"),
-        ({"sample_domain": Y}, "With 'no' left out: y holds 1 class only"),
+        ({"sample_domain": Y}, "With 'no' left out: The label holds 1 class only"),
         ({"y": np.where(WHO == "p0", Y, None)}, "Only 1 of the 3 domains has labels"),
         ({"y": Y[1:]}, "one label for each"),
-        ({"X": spoilt(X, 170, np.nan)}, "^The input X holds NaN at row 170"),
-        ({"model": AlignedRegressor(), "y": spoilt(X[:, 0], 170, np.inf)}, "^Input y .* row 170"),
+        ({"X": spoilt(X, 170, np.nan)}, "^The input X holds NaN .* row 170"),
+        ({"model": AlignedRegressor(), "y": spoilt(X[:, 0], 170, np.inf)}, "^The label .* row 170"),
         ({"model": AlignedRegressor(), "y": spoilt(X[:, 0], 170, "high")}, "must hold numbers"),
         ({"model": CORAL()}, "takes an AlignedClassifier"),
         ({"model": AlignedClassifier(KOT(kernel="precomputed"))}, "precomputed"),
@@ -294,7 +294,7 @@ def test_on_a_cluster(lazy, request):
 @pytest.mark.processes
 @pytest.mark.usefixtures("client")
 def test_a_workers_refusal_names_its_fold():
-    with pytest.raises(InputError, match="With 'no' left out: y holds 1 class only"):
+    with pytest.raises(InputError, match="With 'no' left out: The label holds 1 class only"):
         crossval(AlignedClassifier(), X, Y, Y)
 
 

@@ -131,7 +131,6 @@ def test_the_estimate_is_each_persons_own(default, tmp_path):
     assert mixed["expected_accuracy"] == pytest.approx(0.75 * dee + 0.25 * eve)
 
 
-@pytest.mark.xfail(strict=True, reason="`Novelty.part` marks no row yet")
 @pytest.mark.parametrize("adapt", [False, True])
 def test_a_part_that_is_like_no_class_is_told_once_with_its_size(default, tmp_path, adapt):
     strange = person("eve", 240, 1, gestures=4)
