@@ -10,7 +10,7 @@ import pytest
 
 from dkalign.io.encoders import encoding
 
-TEXT_ENCODER, PICTURE_ENCODER = "sentence-transformers/all-MiniLM-L6-v2", "facebook/dinov2-small"
+TEXT_ENCODER, PICTURE_ENCODER = "sentence-transformers/all-MiniLM-L6-v2", "microsoft/resnet-50"
 needs_encoders = pytest.mark.skipif(
     find_spec("sentence_transformers") is None, reason="needs pip install '.[encoders]'"
 )

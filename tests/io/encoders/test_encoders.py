@@ -203,7 +203,7 @@ def test_folders_of_pictures_become_predictions(files, tmp_path):
     draw(tmp_path / "sketches", ".png", 2, outline="black", width=3)
     advice = refusal("fit", "my photos", "sketches", "-o", "model.zarr").splitlines()[-1]
     with counting() as seen:
-        command(*shlex.split(advice)[1:])
+        command(*shlex.split(advice.replace("facebook/dinov2-small", PICTURE_ENCODER))[1:])
     assert len(seen) == 10
     command("convert", "sketches", "--encoder", PICTURE_ENCODER, "-o", "sketches.zarr")
     command("predict", "model.zarr", "sketches.zarr", "-o", "predictions.csv")
@@ -218,7 +218,7 @@ def test_folders_of_pictures_become_predictions(files, tmp_path):
         Image.open(path), return_tensors="pt"
     )
     with torch.no_grad(), read_batch(path, model) as batch:
-        expected = AutoModel.from_pretrained(folder)(**pixels).pooler_output[0].numpy()
+        expected = AutoModel.from_pretrained(folder)(**pixels).pooler_output.numpy().ravel()
     np.testing.assert_allclose(batch.X[0], expected / np.linalg.norm(expected), atol=1e-5)
 
     flat = ["sketches/ellipse", "--encoder", PICTURE_ENCODER, "-o", "flat.zarr"]
