@@ -1,20 +1,22 @@
-"""The default method beside plain models, skada and its own parts, on real shifts.
+"""The default method beside its peers and its own parts, on real shifts: docs/accuracy.md.
 
-    DKALIGN_DATA=... python examples/compare.py --cache scores.jsonl
-    python examples/compare.py --cache scores.jsonl --rows constants --sets heart surf
+    DKALIGN_DATA=... python examples/compare.py --left-out FOLDER --cache scores.jsonl
+    python examples/compare.py --rows ablations --sets heart surf
     python examples/compare.py --quick
 
-No method sees a target label. Each score is appended to the cache, so a stopped run resumes.
+FOLDER is that of `python -m coefficients`, so each set is scored with coefficients that never saw
+it. No method sees a target label. Each score is appended to the cache, so a stopped run resumes.
 """
 
 import argparse
 import json
-import tempfile
+import os
 import warnings
 from collections import defaultdict
-from dataclasses import fields
+from dataclasses import replace
 from pathlib import Path
 
+import lab_data
 import numpy as np
 import pandas as pd
 import peers
@@ -22,32 +24,75 @@ import real_data
 from scipy import ndimage
 from sklearn.datasets import load_digits
 from sklearn.metrics import r2_score, roc_auc_score
-from studies import Fit
 
-from dkalign import read_domains
-from dkalign.alignment.auto import Tuning
-from dkalign.jobs.fit import FitJob
-from dkalign.jobs.predict import PredictJob
+from dkalign import AlignedClassifier, AlignedRegressor, read_domains
+from dkalign.alignment.auto import Auto
+from dkalign.alignment.auto.candidates import CANDIDATES
+from dkalign.alignment.auto.training import LEARNERS
 
-LEARNERS = ("rbf", "linear", "logistic", "trees", "random trees", "growing")
-ALIGNING = ("scaling", "transport", "subspace", "kot", "kwc")
-STEPS = ("self-training", "words")
-ABLATIONS = {
-    f"without {name}": (name,) for name in (*LEARNERS, "unadapted", "shares", *ALIGNING, *STEPS)
+LAB = (*lab_data.SENSORS, *lab_data.CELLS)
+PREPARATIONS = {
+    "unit rows": real_data.with_unit_rows,
+    "z-scored": real_data.with_zscores,
+    "idle columns": real_data.with_idle_columns,
 }
-ABLATIONS["learners alone"] = ("shares", *ALIGNING, *STEPS)
-# Sizes and the constants of streams, labels and the estimate are not judged by these tasks.
-CONSTANTS = (
-    *("evenness", "dissent", "linear_outside", "temperature", "home_start", "table_start"),
-    *("shares_start", "displaced_start", "kernel_map_handicap", "rounds", "student_penalty"),
-    *("neighbours", "linear_share", "word_rounds", "word_penalty", "word_memory"),
-)
-ROWS = ("auto", "ablations", "plain", "skada", "constants")
+_DENSE = ("surf", "decaf6", "coil20", "digits", "gas", "uci", "emg_myo", "bearings")
+FAMILIES = {
+    "lab": LAB,
+    "skewed": tuple(f"{name}, skewed" for name in LAB),
+    "spectra": lab_data.SPECTRA,
+    "tables": real_data.TABLES,
+    "academic": tuple(real_data.DATA_SETS),
+    "raw": ("reviews, text", "sentences, text", "languages, text", "pacs"),
+    "unprepared": ("surf, raw", "gas, raw", "digits, raw"),
+    **{way: tuple(f"{name}, {way}" for name in _DENSE) for way in PREPARATIONS},
+}
+PARTS = ("rbf", *LEARNERS, "axes", *CANDIDATES, "self-training", "words")
+ABLATIONS = {f"without {name}": (name,) for name in PARTS}
+ABLATIONS["learners alone"] = (*list(CANDIDATES)[1:], "self-training", "words")
+ROWS = ("auto", "plain", "skada", "ablations")
 
 
-def score(data_set, task, model, rows):
+def tasks_of(name):
+    data_set, _, way = name.partition(", ")
+    if name == "blurred digits":  # Bundled with scikit-learn, for a run without the data sets.
+        images, y = load_digits().images[:600], load_digits().target[:600]
+        X, Xt = images[:300], ndimage.gaussian_filter(images[300:], (0, 1, 1))
+        return [real_data.Task("blur", X.reshape(-1, 64), y[:300], Xt.reshape(-1, 64), y[300:])]
+    if way == "skewed":
+        return [lab_data.skewed(task, seed) for seed, task in enumerate(tasks_of(data_set))]
+    if way == "raw":
+        return real_data.raw_tasks(data_set)
+    if way in PREPARATIONS:
+        return map(PREPARATIONS[way], list(tasks_of(data_set))[:4])
+    if way == "text" or name in real_data.TABLES:
+        return real_data.natural_tasks(data_set)
+    if name in real_data.DATA_SETS:
+        return real_data.tasks(name, 12 if name == "newsgroups" else None)
+    return real_data.picture_tasks() if name == "pacs" else lab_data.tasks(name)
+
+
+def leave_out(folder, name):
+    if folder:
+        os.environ["DKALIGN_COEFFICIENTS"] = str(folder / f"{name.partition(', ')[0]}.toml")
+
+
+def featurised(task):
+    """A data frame's rows as `dkalign fit` would read them."""
+    if not isinstance(task.X, pd.DataFrame):
+        return task
+    with read_domains(task.X.assign(label=task.y), task.Xt, regression=task.is_regression) as read:
+        return replace(task, X=real_data.in_memory(read.X), Xt=real_data.in_memory(read.Xt))
+
+
+def fitted(task, without=(), **more):
+    model = (AlignedRegressor if task.is_regression else AlignedClassifier)(Auto(without=without))
+    return model.fit(task.X, task.y, task.Xt, **more)
+
+
+def score(name, task, model, rows):
     """Accuracy or R² in percent; AUC for landmine, where 95% of the rows are of one class."""
-    if data_set == "landmine":
+    if name == "landmine":
         return 100 * roc_auc_score(task.target_labels, model.decision_function(rows))
     return percent(task, model.predict(rows))
 
@@ -58,117 +103,83 @@ def percent(task, predicted):
     return 100 * np.mean(predicted == task.target_labels)
 
 
-def by_commands(task):
-    """`dkalign fit` and `dkalign predict` on CSV files, with nothing set."""
-    with tempfile.TemporaryDirectory() as folder:
-        source, target, model, out = (
-            f"{folder}/{n}" for n in ("s.csv", "t.csv", "m.zarr", "p.csv")
-        )
-        task.X.assign(label=task.y).to_csv(source, index=False)
-        task.Xt.to_csv(target, index=False)
-        FitJob(source, target, model, regression=task.is_regression).run()
-        PredictJob(model, target, out).run()
-        return percent(task, pd.read_csv(out).prediction.to_numpy())
-
-
-def fitted(task):
-    if not isinstance(task.X, pd.DataFrame):
-        return Fit(task.X, task.y, task.Xt)
-    with read_domains(task.X.assign(label=task.y), task.Xt, regression=task.is_regression) as read:
-        return Fit(read.X, read.y, read.Xt, task.is_regression)
-
-
-def parts_in(model):
-    """The learners, candidates and steps that had a say. Leaving another out changes nothing."""
-    verdict = model.verdict_
-    weights = {
-        **verdict["learners"],
-        **verdict["weights"],
-        "self-training": verdict["self_training"],
-    }
-    return {name for name, weight in weights.items() if weight} | {"words"} & {
-        *verdict["statement"].replace(".", " ").split()
-    }
-
-
-def scores(data_set, task, group):
-    """(row, score) for each row of the `group`."""
-    if group in ("plain", "skada"):
-        for name, fit in (peers.TABLES if data_set in real_data.TABLES else peers.ACADEMIC).items():
-            if name.startswith("skada") == (group == "skada"):
-                yield name, score(data_set, task, *fit(task))
-        return
-    if group == "auto" and data_set in real_data.TABLES:
-        yield "dkalign fit", by_commands(task)
-        return
-    fit = fitted(task)
-    yield "auto", (own := score(data_set, task, fit.model, fit.Xt))
-    for name, without in ABLATIONS.items() if group == "ablations" else ():
-        changed = parts_in(fit.model) & {*without}
+def self_knowledge(task, model):
+    """How true the model's words about itself were."""
+    verdict, truth, predicted = model.verdict_, task.target_labels, model.predict(task.Xt)
+    low, high = verdict["expected_range"]
+    if task.is_regression:
+        lower, upper = model.predict_interval(task.Xt, 0.9).T
+        yield "range holds", 100.0 * (low <= np.abs(predicted - truth).mean() <= high)
+        yield "90% intervals cover", 100 * np.mean((lower <= truth) & (truth <= upper))
         yield (
-            name,
-            score(data_set, task, fit.with_tuning(without=without), fit.Xt) if changed else own,
+            "their width, in % of the labels' deviation",
+            100 * np.mean(upper - lower) / truth.std(),
         )
-    for field in fields(Tuning) if group == "constants" else ():
-        for value in (field.default / 2, field.default * 2) if field.name in CONSTANTS else ():
-            model = fit.with_tuning(**{field.name: type(field.default)(value)})
-            yield f"{field.name} = {value:g}", score(data_set, task, model, fit.Xt)
+        return
+    accuracy = np.mean(predicted == truth)
+    yield "estimate is off by", 100 * abs(verdict["expected_accuracy"] - accuracy)
+    yield "range holds", 100.0 * (low <= accuracy <= high)
+    yield "range's width", 100 * (high - low)
+    if np.isin(truth, task.y).mean() > 0.98:
+        yield "false warnings of novelty", 100.0 * (verdict["novel_share"] > 0)
 
 
-def tasks_of(data_set):
-    if data_set == "blurred digits":  # Bundled with scikit-learn, for a run without the data sets.
-        images, y = load_digits().images[:600], load_digits().target[:600]
-        X, Xt = images[:300], ndimage.gaussian_filter(images[300:], (0, 1, 1))
-        return [real_data.Task("blur", X.reshape(-1, 64), y[:300], Xt.reshape(-1, 64), y[300:])]
-    if data_set in real_data.TABLES:
-        return real_data.natural_tasks(data_set)
-    if data_set == "all newsgroups":
-        return real_data.tasks("newsgroups")
-    return real_data.tasks(data_set, 12 if data_set == "newsgroups" else None)
+def scores(name, task, group):
+    """(row, score) for each row of the `group`."""
+    data_set = name.partition(", ")[0]
+    if group == "auto":
+        model = fitted(task := featurised(task))
+        yield "auto", score(name, task, model, task.Xt)
+        yield from self_knowledge(task, model)
+    elif group == "ablations":
+        task = featurised(task)
+        for row, without in ABLATIONS.items():
+            yield row, score(name, task, fitted(task, without), task.Xt)
+    elif data_set in (*LAB, *lab_data.SPECTRA):
+        for row, predicted in lab_data.peers(data_set, task).items() if group == "plain" else ():
+            yield row, percent(task, predicted)
+    elif not name.endswith(", text"):
+        for row, fit in (peers.TABLES if name in real_data.TABLES else peers.ACADEMIC).items():
+            if row.startswith("skada") == (group == "skada"):
+                yield row, score(name, task, *fit(task))
 
 
 def print_table(sets, known):
     """Markdown. A row's mean is over the sets, each counting once."""
-    table = defaultdict(lambda: defaultdict(dict))
-    for (data_set, task, _), found in known.items():
-        for row, value in found.items():
-            table[row][data_set][task] = value
+    table = defaultdict(lambda: defaultdict(list))
+    for (name, _, _), found in known.items():
+        for row, value in found.items() if name in sets else ():
+            table[row][name].append(value)
     print("\n| |", " | ".join(sets), "| mean |\n|---|" + "--:|" * (len(sets) + 1))
     for row, found in table.items():
-        if all(data_set in found for data_set in sets):
-            means = [np.mean([*found[data_set].values()]) for data_set in sets]
-            print(f"| {row} |", " | ".join(f"{m:.1f}" for m in [*means, np.mean(means)]), "|")
+        means = {name: np.mean(values) for name, values in found.items()}
+        cells = [f"{means[name]:.1f}" if name in means else "" for name in sets]
+        print(f"| {row} |", " | ".join(cells), f"| {np.mean([*means.values()]):.1f} |")
 
 
 def main():
-    everything = [*real_data.TABLES, *real_data.DATA_SETS]
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--quick", action="store_true", help="one small bundled task")
     parser.add_argument("--cache", type=Path, help="a JSON Lines file of scores, to resume from")
-    parser.add_argument(
-        "--sets", nargs="+", choices=[*everything, "all newsgroups"], default=everything
-    )
+    parser.add_argument("--left-out", type=Path, metavar="FOLDER")
+    parser.add_argument("--sets", nargs="+", default=FAMILIES, help=f"or of {', '.join(FAMILIES)}")
     parser.add_argument("--rows", nargs="*", choices=ROWS, default=ROWS[:-1])
     args = parser.parse_args()
     warnings.simplefilter("ignore")
 
     lines = args.cache.read_text().splitlines() if args.cache and args.cache.exists() else []
     known = {tuple(key): found for *key, found in map(json.loads, lines)}
-    sets = ["blurred digits"] if args.quick else args.sets
-    for data_set in sets:
-        # The ablations' fit gives the row "auto" too.
-        repeats = "ablations" in args.rows and data_set not in real_data.TABLES
-        groups = [group for group in args.rows if not (group == "auto" and repeats)]
-        for task in tasks_of(data_set) if groups else ():
-            for key in ((data_set, task.name, group) for group in groups):
-                if key not in known:
-                    known[key] = dict(scores(data_set, task, key[-1]))
-                    if args.cache:
-                        with args.cache.open("a") as file:
-                            print(json.dumps([*key, known[key]]), file=file)
-    for tables in (True, False):
-        if chosen := [name for name in sets if (name in real_data.TABLES) == tables]:
-            print_table(chosen, known)
+    for family in ["blurred digits"] if args.quick else args.sets:
+        for name in (sets := FAMILIES.get(family, [family])):
+            leave_out(args.left_out, name)
+            for task in tasks_of(name) if args.rows else ():
+                for key in ((name, task.name, group) for group in args.rows):
+                    if key not in known:
+                        known[key] = dict(scores(name, task, key[-1]))
+                        if args.cache:
+                            with args.cache.open("a") as file:
+                                print(json.dumps([*key, known[key]]), file=file)
+        print_table(sets, known)
 
 
 if __name__ == "__main__":

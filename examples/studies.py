@@ -1,45 +1,125 @@
-"""Fit the default method once, then decide again with other constants or with target labels."""
+"""What target labels, hidden classes and transfer standards do to the default, on real shifts.
 
-import copy
-from dataclasses import dataclass, field, replace
+    DKALIGN_DATA=... python examples/studies.py --left-out FOLDER [labels novelty intervals spectra]
 
+FOLDER is that of `python -m coefficients`.
+"""
+
+import argparse
+import warnings
+from dataclasses import replace
+from pathlib import Path
+
+import lab_data
 import numpy as np
+import pandas as pd
+from compare import LAB, featurised, fitted, leave_out, tasks_of
+from real_data import Task
+from sklearn.metrics import roc_auc_score
+from sklearn.metrics import root_mean_squared_error as rmse
 
-from dkalign import AlignedClassifier, AlignedRegressor
-from dkalign.alignment.auto import Auto, Tuning
-from dkalign.alignment.core.samples import Sample
-
-
-@dataclass(frozen=True, eq=False)
-class Remembering(Auto):
-    """The default method, keeping what it learnt before it decided."""
-
-    studies: list = field(default_factory=list)
-
-    def study(self, problem):
-        self.studies.append(super().study(problem))
-        return self.studies[-1]
+_FEWEST_HIDDEN = 10
+_PAIRS = 10
 
 
-class Fit:
-    """`model` is the default's for these rows, which are in memory."""
+def with_labels(task, rows):
+    known = np.full(len(task.target_labels), None if task.y.dtype.kind in "OU" else np.nan)
+    known[rows] = task.target_labels[rows]
+    return fitted(task, yt=known)
 
-    def __init__(self, X, y, Xt, regression=False):
-        method, self.Xt = Remembering(), Xt
-        self.model = (AlignedRegressor if regression else AlignedClassifier)(method).fit(X, y, Xt)
-        (self.study,) = method.studies
 
-    def with_tuning(self, **changes):
-        return self._concluded(Tuning(**changes), None)
+def labels(name):
+    """Points gained on the rows that were not labelled."""
+    for task in map(featurised, tasks_of(name)):
+        model, truth = fitted(task), task.target_labels
+        right, count = model.predict(task.Xt) == truth, min(50, len(truth) // 2)
+        drawn = np.random.default_rng(0).permutation(len(truth))[:count]
+        found = {}
+        for way, rows in {
+            "50 suggested": model.suggest(task.Xt, count),
+            "50 random": drawn,
+        }.items():
+            gains = 1.0 * (with_labels(task, rows).predict(task.Xt) == truth) - right
+            found[way] = 100 * np.delete(gains, rows).mean()
+        yield found
 
-    def with_labels(self, positions, labels):
-        """As a fit with these of the target's rows labelled."""
-        order = np.argsort(positions)
-        codes = np.searchsorted(self.model.classes_, labels[order])
-        labelled = Sample(self.Xt[positions[order]], np.ones(len(order)), positions[order], codes)
-        return self._concluded(Tuning(), labelled)
 
-    def _concluded(self, tuning, labelled):
-        alignment, model = self.study.concluded(tuning, labelled), copy.copy(self.model)
-        model.state_ = replace(model.state_, alignment=alignment, head=alignment.head)
-        return model
+def novelty(name):
+    """Each class is hidden from the source in turn."""
+    for task in tasks_of(name):
+        for hidden in np.unique(task.y):
+            if np.sum(task.target_labels == hidden) >= _FEWEST_HIDDEN:
+                kept = task.y != hidden
+                model = fitted(replace(task, X=task.X[kept], y=task.y[kept]))
+                new = ~np.isin(task.target_labels, model.classes_)
+                found = roc_auc_score(new, model.novelty(task.Xt))
+                yield {"AUC": found, "warned": float(model.verdict_["novel_share"] > 0)}
+
+
+def intervals(name):
+    """At 90%, on the rows that were not labelled. Widths are in the labels' own unit."""
+    for task in map(featurised, tasks_of(name)):
+        truth, found = task.target_labels, {}
+        rows = np.random.default_rng(0).permutation(len(truth))[:20]
+        for way, model in {"no labels": fitted(task), "20 labels": with_labels(task, rows)}.items():
+            lower, upper = model.predict_interval(task.Xt, 0.9).T
+            found[f"{way}: cover"] = (
+                100 * np.delete((lower <= truth) & (truth <= upper), rows).mean()
+            )
+            found[f"{way}: width"] = np.mean(upper - lower)
+        yield found
+
+
+def spectra(name):
+    """RMSE. Corn is trained on its calibration samples; a cassava year on all the others."""
+    domains = list(lab_data.domains(name).values())
+    if name == "nir_cassava":
+        for at in range(2, len(domains)):
+            others = domains[:at] + domains[at + 1 :]
+            X, y = (np.concatenate([each[key] for each in others]) for key in "Xy")
+            yield _errors(name, Task("", X, y, domains[at]["X"], domains[at]["y"], True))
+        return
+    for source, target in ((a, b) for a in domains for b in domains if a is not b):
+        test, X, y = source["test"], source["X"][~source["test"]], source["y"][~source["test"]]
+        task = Task("", X, y, target["X"][test], target["y"][test], True)
+        found, home = _errors(name, task), lab_data.pls(X, y).predict(source["X"][test]).ravel()
+        richest = task.target_labels >= np.median(task.target_labels)
+        for way, rows in {"": slice(None), "richest, ": richest}.items():
+            Xt, truth = task.Xt[rows], task.target_labels[rows]
+            both = replace(task, Xt=np.r_[target["X"][~test][:_PAIRS], Xt])
+            model = fitted(both, pairs=np.c_[:_PAIRS, :_PAIRS])
+            found[f"{way}ten pairs"] = rmse(truth, model.predict(Xt))
+            found[f"{way}PLS, same instrument"] = rmse(truth, home[rows])
+        yield found
+
+
+def _errors(name, task):
+    found = {"default": fitted(task).predict(task.Xt), **lab_data.peers(name, task)}
+    return {key: rmse(task.target_labels, each) for key, each in found.items()}
+
+
+STUDIES = {
+    "labels": (labels, ("income", "heart", "electricity", "reviews, text", "emg_myo")),
+    "novelty": (novelty, LAB),
+    "intervals": (intervals, ("bikes", "housing", *lab_data.SPECTRA)),
+    "spectra": (spectra, lab_data.SPECTRA),
+}
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("studies", nargs="*", default=list(STUDIES), help=", ".join(STUDIES))
+    parser.add_argument("--left-out", type=Path, metavar="FOLDER")
+    parser.add_argument("--sets", nargs="+", help="instead of the study's own")
+    args = parser.parse_args()
+    warnings.simplefilter("ignore")
+    for study, sets in map(STUDIES.get, args.studies):
+        means = {}
+        for name in args.sets or sets:
+            leave_out(args.left_out, name)
+            means[name] = pd.DataFrame(study(name)).mean()
+        print(f"\n{study.__doc__}\n{pd.DataFrame(means).round(3).to_string()}", flush=True)
+
+
+if __name__ == "__main__":
+    main()
