@@ -20,6 +20,7 @@ from dkalign.alignment.auto.decision import (
 from dkalign.alignment.auto.frames import Columns, rescaling
 from dkalign.alignment.auto.self_training import strength_of
 from dkalign.alignment.auto.shift import kept_reference
+from dkalign.alignment.auto.subspace import subspace
 from dkalign.alignment.auto.targets import Study, fitted_domain
 from dkalign.alignment.auto.vocabulary import with_own_words
 from dkalign.alignment.core.repeats import RowKeys
@@ -83,6 +84,7 @@ def candidate_records(data_set, fits):
             found[0] = found[0] | signals.of_candidate(name, candidate) | {"unrefined": 1.0}
             for scores, own in zip(options.values(), found, strict=True):
                 if has_words(shift):
+                    scores = scores if strength_of(shift) else subspace(shift, scores)
                     scores = with_own_words(shift, source.model.model, scores, None)[1]
                 worth = _worth(data_set, task, source.coding, scores)
                 rows.append(own | _known(data_set, task, key, worth) | {"frame": name})
@@ -98,6 +100,7 @@ def decision_records(data_set, fits):
         known = _known(data_set, task, key, _worth(data_set, task, coding, scores))
         if task.is_regression:
             known["misses"] = np.abs(scores[:, 0] * coding.unit + coding.centre - truth)
+            known["usual miss"] = np.quantile(source.model.held_out["misses"] * coding.unit, 0.9)
         else:
             known["accuracy"] = np.mean(coding.task.predictions(scores) == truth)
             known["new share"] = 1 - np.isin(truth, coding.task.classes).mean()

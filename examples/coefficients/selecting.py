@@ -27,7 +27,7 @@ def frame_choices(records):
     refined = classes[classes.frame == classes.task.map(chosen)].reset_index(drop=True)
     return {
         "frame": frame,
-        "frame of outputs": Choices(_outputs(records), terms.FRAME_OF_OUTPUTS, 0.2),
+        "frame of outputs": Choices(_outputs(records), terms.FRAME_OF_OUTPUTS, 0.4),
         "refinement": Choices(refined, terms.REFINEMENT, 0.1),
     }
 

@@ -156,6 +156,10 @@ def _at_home(task, random):
             yield (other := _other_person(task, size, random))
         yield _skewed(other, random, "person, skewed")
     yield misread("noise", 1, random.normal(0, 0.7, task.Xt.shape))
+    if not task.is_regression:
+        own = np.random.default_rng(width)
+        mild = misread("", own.uniform(1, 1.3), own.normal(0, 0.4, width))
+        yield _one_class(mild, own, "artefact, one class")
 
 
 def _other_person(task, size, random):
@@ -257,3 +261,8 @@ def _generated():
     yield Task("", X[:300], y[:300], X[300:], y[300:], True)
     X, y = datasets.make_friedman1(1400, 6, noise=0.5, random_state=0)
     yield Task("", X[:900], y[:900], X[900:] + random.normal(0, 0.3, 6), y[900:], True)
+    for moved, size in [(1, 1.5), (1, 3), (3, 2), (6, 1), (6, 2)]:  # The same law holds out there.
+        X = random.normal(size=(700, 6))
+        X[400:, :moved] += size
+        y = X @ random.normal(size=6) + np.sin(X[:, -1]) / 3 + random.normal(0, 0.2, 700)
+        yield Task("", X[:400], y[:400], X[400:], y[400:], True)

@@ -2,17 +2,27 @@
 
 VIEW = ("skill", "distance")
 FRAME = (
-    *("scaling", "sources' gain", "moves * graded", "shares * graded", "shares * clean"),
-    *("centring * sparse", "centring * sparse * margin lost"),
+    *("sources' gain", "moves * graded", "moves * unmoved cut"),
+    *("centring", "centring * margin lost"),
     *("nearest agree", "cut * clean", "neighbours agree * clean", "class gap"),
     *("entropy * far", "entropy * unmoved cut"),
-    *("move * explained * explained", "pattern * explained"),
-    *("shares moved * only shares", "neighbours agree * only shares"),
+    *("move * explained * explained", "neighbours agree * only shares"),
 )
-FRAME_OF_OUTPUTS = ("moves", "scaling", "moves * odd", "level * very odd")
+FRAME_OF_OUTPUTS = ("moves", "moves * odd", "move")
 REFINEMENT = (
-    *("self-trained", "self-trained * frame's margin lost", "self-trained * few rows"),
-    *("support", "nearest agree", "log cut", "neighbours agree * unmoved cut"),
-    *("entropy * clean", "entropy * sparse", "class gap * only shares"),
+    *("self-trained", "self-trained * frame's margin lost"),
+    *("support", "nearest agree", "log cut", "log cut * many rows"),
+    *("neighbours agree * unmoved cut", "class gap * only shares"),
     *("pattern * few rows", "cut * few rows"),
 )
+ACCURACY = (
+    *("confidence odds", "learners_confidence odds", "source_score odds"),
+    *("neighbours lost * classes apart", "cut * source_score odds"),
+    *("shares_moved * self_trained", "log cut * self_trained"),
+)
+LEAST_ACCURACY = ("1", "chance", "candidates differ", "mismatch * clean", "several sources")
+MOST_ACCURACY = ("1", "chance", "candidates differ * dense", "mismatch * clean", "outside * clean")
+ERROR = ("away", "risk")
+LEAST_ERROR = ("chance", "risk", "away")
+MOST_ERROR = ("chance", "risk", "away")
+INTERVAL = ("risk", "away")

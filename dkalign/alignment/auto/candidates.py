@@ -7,19 +7,14 @@ To add one, write its function and name it in `CANDIDATES`. Then give it a term 
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 
-from dkalign.alignment.auto import frames
 from dkalign.alignment.auto.shift import Framed, Shift
-from dkalign.alignment.features.placement import NARROW_COLUMNS
 from dkalign.linalg.arrays import Array
-from dkalign.linalg.moments import moments_of
-from dkalign.linalg.roots import transport_map
 
-_SHRINKAGE = 0.1
 _OTHER_UNITS = 3
 _EXPLAINED = 0.5
 
@@ -53,14 +48,12 @@ def shares(shift: Shift) -> Candidate | None:
     return Candidate(sentence, shift.unmoved, (odds - odds.mean()) / source.sharpness)
 
 
-def centring(shift: Shift) -> Candidate:
+def centring(shift: Shift) -> Candidate | None:
     """Each column has an offset. Sparse rows must stay so, and their scores are centred instead."""
-    sentence, source = "Moved the target's mean onto the source's", shift.source
-    if shift.is_sparse:
-        offset = source.model.held_out["mean"] - shift.unmoved.scores.mean(axis=0)
-        return Candidate(sentence, shift.unmoved, offset)
-    placement = frames.centring(source.columns, shift.columns, shift.fence)
-    return Candidate(sentence, Framed(shift, placement))
+    if not shift.is_sparse:  # There scaling does as well.
+        return None
+    offset = shift.source.model.held_out["mean"] - shift.unmoved.scores.mean(axis=0)
+    return Candidate("Moved the target's mean onto the source's", shift.unmoved, offset)
 
 
 def scaling(shift: Shift) -> Candidate | None:
@@ -70,31 +63,10 @@ def scaling(shift: Shift) -> Candidate | None:
     return Candidate("Scaled the target's columns on their own", shift.rescaled)
 
 
-def transport(shift: Shift) -> Candidate | None:
-    """The columns are mixed too, which GMCV's map undoes after scaling."""
-    scaled = shift.rescaled
-    if (
-        shift.is_sparse
-        or shift.rows.shape[1] > NARROW_COLUMNS
-        or not shift.source.coding.has_classes
-    ):
-        return None
-    here, there = (moments_of(np.asarray(e, float)) for e in (scaled.rows, shift.source.whole.rows))
-    matrix = transport_map(_shrunk(here.covariance), _shrunk(there.covariance))
-    placement = replace(scaled.placement, matrix=matrix, offset=there.mean - here.mean @ matrix)
-    return Candidate("Gave the target the source's mean and covariance", Framed(shift, placement))
-
-
 CANDIDATES: dict[str, Callable[[Shift], Candidate | None]] = {
     "unadapted": unadapted,
     "shares": shares,
     "centring": centring,
     "scaling": scaling,
-    "transport": transport,
 }
 UNMOVED = ("unadapted", "shares")
-
-
-def _shrunk(covariance: Array) -> Array:
-    floor = _SHRINKAGE * covariance.diagonal().mean() or 1.0
-    return covariance + floor * np.eye(len(covariance))

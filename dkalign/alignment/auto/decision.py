@@ -25,6 +25,7 @@ from dkalign.linalg.scores import confidence, hard_labels, sharpness_for
 
 _CONTINUITY = 0.15  # In agreement between neighbours.
 _DRIFTING_STRENGTH = 0.5
+_SAME_CLASSES = 0.99
 
 
 @dataclass(frozen=True)
@@ -84,12 +85,13 @@ def decide(shift: Shift, given: Given) -> Decision:
         )[1]
         exact = blend([(exact, 1 - share), (relearnt[0], share)])
         first, steps["relearnt"] = (1 - share) * first + share * relearnt[1], float(share)
+    trains, checked = can_align(shift) and not len(correction.new_classes(shift)), {}
     scores = plain = first
-    checked = {}
+    if trains and has_words(shift) and not strength_of(shift) and "words" not in given.without:
+        scores = plain = subspace(shift, first)
     if shift.known is not None:
-        scores, held_out = correction.corrected(shift, first)
+        scores, held_out = correction.corrected(shift, scores)
         plain, checked = scores, correction.checked(shift, held_out)
-    trains = can_align(shift) and not len(correction.new_classes(shift))
     if trains and strength_of(shift) and "self-training" not in given.without:
         scores, taken = _refined(shift, frame, plain, given)
         steps |= taken
@@ -113,6 +115,8 @@ def _weighed_frames(shift: Shift, given: Given) -> tuple[dict[str, Candidate], A
     names = [name for name in CANDIDATES if name not in given.without and can_align(shift)]
     if given.shift:
         names = [name for name in names if (name in UNMOVED) == (given.shift == "population")]
+    elif "unadapted" in names and signals.is_alike(shift):
+        names = ["unadapted"]
     found = {name: each for name in names if (each := CANDIDATES[name](shift))}
     candidates, weights = found or {"unadapted": unadapted(shift)}, np.ones(1)
     if len(candidates) > 1:
@@ -121,6 +125,8 @@ def _weighed_frames(shift: Shift, given: Given) -> tuple[dict[str, Candidate], A
         weights = selector.weights(
             model, (target | signals.of_candidate(*e) for e in found.items())
         )
+        if "scaling" in found and _only_nearer(found["scaling"], shift):
+            weights = np.array([float(name == "scaling") for name in found])
     if given.pairs is not None:
         candidates |= paired_candidates(shift, *given.pairs)
         weights = selector.pruned(reweighed_by_pairs(candidates, weights, *given.pairs))
@@ -128,6 +134,14 @@ def _weighed_frames(shift: Shift, given: Given) -> tuple[dict[str, Candidate], A
         scores = np.array([each.scores for each in candidates.values()])
         weights = selector.pruned(correction.reweighed(shift, scores, weights))
     return candidates, weights
+
+
+def _only_nearer(moved: Candidate, shift: Shift) -> bool:
+    """A move that changes no class costs nothing, and features and novelty are better for it."""
+    if not shift.source.coding.has_classes:
+        return False
+    same = np.mean(moved.scores.argmax(axis=1) == shift.unmoved.scores.argmax(axis=1))
+    return bool(same > _SAME_CLASSES and 2 * moved.framed.mixture.left < shift.unmoved.mixture.left)
 
 
 def _mean_frame(shift: Shift, candidates: Sequence[Candidate], weights: Array) -> Candidate:
@@ -180,7 +194,7 @@ def _refined(
         # Where several labellings are clean, drift keeps to the same one.
         (followed,) = self_trained(shift, given.previous, [SELF_TRAINING["like shares"]], anchor=0)
         new, old = (shift.graph.agreement(hard_labels(each)) for each in (scores, followed))
-        differs = np.mean(given.previous.argmax(axis=1) != scores.argmax(axis=1)) > 0.02
+        differs = np.mean(followed.argmax(axis=1) != scores.argmax(axis=1)) > 0.02
         if differs and old > new - _CONTINUITY:
             scores, steps = followed, {"previous": 1.0}
     if shift.known is not None and scores is not plain:

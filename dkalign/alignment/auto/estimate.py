@@ -9,15 +9,23 @@ from __future__ import annotations
 from typing import Any
 
 import numpy as np
+from scipy.special import expit, logit
 
 from dkalign.alignment.auto import signals
-from dkalign.alignment.auto.shift import Framed
+from dkalign.alignment.auto.selector import predicted
+from dkalign.alignment.auto.shift import Framed, ramp
 from dkalign.linalg.arrays import Array
 from dkalign.linalg.scores import confidence, hard_labels, probabilities
 
 Signs = dict[str, float]
-_PRIOR_LABELS = 15
-_FAR = 2.0  # Of `Framed.distance`.
+_PRIOR_LABELS, _PRIOR_ERRORS = 15, 3  # The fitted models count for so many labels.
+_FALSELY_NOVEL = 0.5
+_FAR_DISTANCE, _FAR_SHARE = 0.7, 0.7
+_UNKNOWN_DISTANCE = (2, 3)
+_CAUTION = (
+    "Even after any alignment, most of the target's rows lie far from the source's, so the "
+    "estimate says little. Label the rows that `suggest` lists, and fit again with those."
+)
 _SURE_WIDTH, _SURE_FACTOR = (0.13, 0.23), (1.4, 1.8)
 
 
@@ -38,14 +46,12 @@ def signs_of(framed: Framed, scores: Array, sharpness: float) -> Signs:
     signs |= signals.of_target(shift)
     if not shift.source.coding.has_classes:
         unit = shift.source.coding.unit
-        error, spread = float(np.mean(home["error"] * unit)), framed.spread
-        signs |= {"error": error, "spread": spread * float(unit.mean())}
-        signs["level"] = signals.level(shift, scores)
-        return signs | {"dissent": float(np.log1p(spread / (np.mean(home["error"]) + 1e-9)))}
-    predicted, classes = scores.argmax(axis=1), scores.shape[1]
+        spread = framed.spread * float(unit.mean())
+        return signs | {"error": float(np.mean(home["error"] * unit)), "spread": spread}
+    chosen, classes = scores.argmax(axis=1), scores.shape[1]
     rows = np.arange(len(scores))
-    theirs = np.array([probabilities(each)[rows, predicted] for each in framed.member_scores])
-    agreeing = np.mean(framed.member_scores.argmax(axis=2) == predicted)
+    theirs = np.array([probabilities(each)[rows, chosen] for each in framed.member_scores])
+    agreeing = np.mean(framed.member_scores.argmax(axis=2) == chosen)
     signs |= signals.of_scores(framed, scores) | {
         "classes": classes,
         "purity": home["purity"],
@@ -59,14 +65,81 @@ def signs_of(framed: Framed, scores: Array, sharpness: float) -> Signs:
     return signs
 
 
-def expectation(signs: Signs) -> dict[str, Any]:
+def derived(signs: Signs) -> Signs:
+    """With log-odds, which the fitted models add up, and losses, which are 0 without a shift."""
     if "error" in signs:
-        return {
-            "expected_error": signs["error"],
-            "expected_range": [signs["error"] / 2, signs["error"] * 2],
-            "sureness": "low",
-        }
-    return {"expected_accuracy": signs["confidence"], "expected_range": [0, 1], "sureness": "low"}
+        # What the error would grow by, were the candidates' differences all mistakes.
+        differences = max(1 - signs["consensus"] - signs["chance"] ** 2, 0)
+        risk = np.log1p(differences / max(1 - signs["source_score"], 1e-4)) / 2
+        return signs | {"away": ramp(signs["outside"], 0.1, 1), "risk": float(risk)}
+    shares = ("confidence", "learners_confidence", "source_score")
+    at_home = 1 - (1 - signs["purity"]) * (1 - 1 / signs["classes"])
+    return signs | {
+        **{f"{e} odds": float(logit(np.clip(signs[e], 0.02, 0.995))) for e in shares},
+        "dense": 1 - signs["sparse"],
+        "neighbours lost": max(at_home - signs["nearest agree"], 0),
+        "candidates differ": 1 - signs["consensus"],
+        "classes apart": max(signs["class gap"], 0),
+    }
+
+
+def expectation(signs: Signs) -> dict[str, Any]:
+    """The expected accuracy or mean absolute error, its range, a word for that, and any caution."""
+    signs = derived(signs)
+    name = "error" if "error" in signs else "accuracy"
+    low, expected, high = _errors(signs) if name == "error" else _accuracies(signs)
+    found: dict[str, Any] = {f"expected_{name}": expected, "expected_range": [low, high]}
+    is_far = signs["distance"] > _FAR_DISTANCE and signs["outside"] > _FAR_SHARE
+    found["sureness"] = sureness(found)
+    return found | {"caution": _CAUTION if is_far and found["sureness"] == "low" else None}
+
+
+def interval_error(verdict: dict[str, Any]) -> float | None:
+    """The mean absolute error by which to scale a regression's held-out errors into intervals."""
+    if "chance" not in (signs := verdict.get("signs", {})):  # As in a model of format 1.
+        return verdict.get("expected_error")
+    signs = derived(signs)
+    logs = predicted("error", signs) + predicted("interval", signs)
+    return _with_labelled_error(signs, signs["error"] * np.exp(logs), 1)
+
+
+def _accuracies(signs: Signs) -> list[float]:
+    middle = predicted("accuracy", signs)
+    below, above = (predicted(f"{end} accuracy", signs) for end in ("least", "most"))
+    ends = expit(middle + np.array([min(below, 0), 0, max(above, 0)])) * (1 - signs["novel"])
+    ends[0] += _unknown(signs) * min(1 / signs["classes"] - ends[0], 0)
+    # No sample of a few rows can be foretold more closely than by its binomial deviation.
+    noise = np.sqrt(max(ends[1] * (1 - ends[1]), 1 / signs["rows"]) / signs["rows"])
+    reach = np.maximum(np.abs(ends - ends[1]), 2 * noise)
+    reach[2] += _FALSELY_NOVEL * signs["novel"]
+    if "labelled accuracy" in signs:
+        count, seen = signs["labels"], signs["labelled accuracy"]
+        share = count / (count + _PRIOR_LABELS)
+        ends[1] += share * (seen - ends[1])
+        own = 2 * np.sqrt(max(seen * (1 - seen), 2 / count) / count)
+        reach = np.hypot((1 - share) * reach, share * own)
+    return np.clip(ends[1] + reach * [-1, 0, 1], 0, 1).tolist()
+
+
+def _errors(signs: Signs) -> list[float]:
+    below, above = (predicted(f"{end} error", signs) for end in ("least", "most"))
+    logs = predicted("error", signs) + np.array([min(below, 0), 0, max(above, 0)])
+    errors = signs["error"] * np.exp(logs + np.array([0, 0, _unknown(signs)]))
+    return [_with_labelled_error(signs, *e) for e in zip(errors, (-2, 0, 2), strict=True)]
+
+
+def _unknown(signs: Signs) -> float:
+    """Up to 1, for a target farther out than nearly all that the models were fitted on."""
+    return ramp(signs["distance"], *_UNKNOWN_DISTANCE) * signs["outside"]
+
+
+def _with_labelled_error(signs: Signs, error: float, deviations: float) -> float:
+    """Drawn towards the labelled rows' error, plus so many of that one's standard `deviations`."""
+    if not (signs.get("labelled error") and error):
+        return float(error)
+    count = signs["labels"]
+    seen = signs["labelled error"] * np.exp(deviations / np.sqrt(count))
+    return float(error * (seen / error) ** (count / (count + _PRIOR_ERRORS)))
 
 
 def sureness(verdict: dict[str, Any]) -> str:
@@ -77,7 +150,3 @@ def sureness(verdict: dict[str, Any]) -> str:
         else (np.sqrt(high / (low or 1)), _SURE_FACTOR)
     )
     return "high" if width <= limits[0] else "medium" if width <= limits[1] else "low"
-
-
-def interval_error(verdict: dict[str, Any]) -> float | None:
-    return verdict.get("expected_error")

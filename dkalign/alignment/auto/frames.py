@@ -31,9 +31,9 @@ class Columns:
 
     @classmethod
     def of(cls, rows: Block, weights: Array | None = None) -> Columns:
-        """Dense rows have their outer hundredths pulled in, so that no wild cell counts."""
+        """With the outer hundredths pulled in, so that no wild cell counts."""
         if sp.issparse(rows):
-            found = column_moments(rows)
+            found = column_moments(Placement.for_wide(rows)(rows))
             return cls(found.mean, found.covariance)
         ordered, tail = np.sort(rows.T, axis=1), int(_TAIL * len(rows)) + 1
         distinct = np.count_nonzero(ordered[:, 1:] != ordered[:, :-1], axis=1) + 1
@@ -110,16 +110,7 @@ def mixed(placements: Sequence[Placement], weights: Array) -> Placement:
             first, factor=float(weights @ np.array([each.factor for each in placements]))
         )
     shift, factor = _mean_of([(each.shift, each.factor) for each in placements], weights)
-    result = replace(first, shift=shift, factor=factor, matrix=None, offset=None)
-    for each, weight in zip(placements, weights, strict=True):
-        if each.matrix is not None and each.offset is not None:
-            identity = np.eye(len(shift))
-            matrix = (identity if result.matrix is None else result.matrix) + weight * (
-                each.matrix - identity
-            )
-            offset = (0 if result.offset is None else result.offset) + weight * each.offset
-            result = replace(result, matrix=matrix, offset=offset)
-    return result
+    return replace(first, shift=shift, factor=factor)
 
 
 def _mean_of(moves: Sequence[tuple], weights: Sequence[float] | Array) -> tuple[Array, Array]:

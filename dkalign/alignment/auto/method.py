@@ -109,7 +109,8 @@ class Auto:
                 outside = _outside(fit.rows, state.source.view(latest.rows))
                 moving = outside > _DRIFT or update.kept_shares[code] < 1
                 if moving or update.has_labels or len(study.sample) > _GROWTH * fit.count:
-                    work[code] = study, fit if moving and outside < _JUMP else None
+                    follows = moving or fit.verdict["chosen"] == "previous"
+                    work[code] = study, fit if follows and outside < _JUMP else None
         found = side_by_side(lambda each: fitted_domain(source, *each), list(work.values()))
         state = replace(state, fits=fits | dict(zip(work, found, strict=True)))
         if len(others := np.setdiff1d(update.domains, list(state.fits))):
@@ -137,7 +138,7 @@ class Auto:
         """With maps for the `others`, and for the pooled target of which this is a `sample`."""
         model = state.source
         if model.fence.shift is None:  # Sparse rows are not moved.
-            verdict = moved_by_moments(source, list(state.fits.values()), 0, 0)
+            verdict = moved_by_moments(source, list(state.fits.values()), 0)
             return state if TARGET in state.fits else with_pooled(state, model.fence, verdict)
         pool, origin, sums = (
             Columns.of(model.view(sample.rows), sample.weights),

@@ -12,7 +12,7 @@ from dkalign.linalg.arrays import Array
 
 _ROUNDS = 8
 _MOST_STRENGTH = 0.9
-_LEAST_PURITY, _TABLE_PURITY = 0.1, 0.65
+_LEAST_PURITY, _SPARSE_PURITY, _TABLE_PURITY = 0.1, 0.45, 0.65
 _ANCHOR = 0.2
 _SPREAD_STEPS = 12
 _BALANCE_STEPS = 20
@@ -31,12 +31,15 @@ SELF_TRAINING = {"same shares": Way(1.0, 0.7), "like shares": Way(0.7, 0.55)}
 def strength_of(shift: Shift) -> float:
     """Neighbours are trusted as far as they share a class in the source.
 
-    In a table whose classes overlap, a wrong model agrees with its neighbours as well as any.
+    In a table whose classes overlap, a wrong model agrees with its neighbours as well as any. Among
+    documents, neighbours share a topic more than a sentiment.
     """
     model = shift.source.model
     purity = model.held_out.get("purity", 0.0)
-    enough = purity > (_TABLE_PURITY if model.is_table else _LEAST_PURITY)
-    return float(min(purity, _MOST_STRENGTH)) * enough
+    least = (
+        _TABLE_PURITY if model.is_table else _SPARSE_PURITY if shift.is_sparse else _LEAST_PURITY
+    )
+    return float(min(purity, _MOST_STRENGTH)) * (purity > least)
 
 
 def self_trained(

@@ -9,12 +9,13 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from dkalign.alignment.auto.frames import Columns, rescaling
+from dkalign.alignment.auto.frames import Columns, centring, rescaling
 from dkalign.alignment.auto.source import SourceModel
 from dkalign.alignment.auto.student import Student
 from dkalign.alignment.core.blends import Composed
 from dkalign.alignment.core.repeats import RowKeys
 from dkalign.alignment.core.samples import Sample
+from dkalign.alignment.domains.moments import FEWEST_ROWS
 from dkalign.alignment.features.mixtures import ClassEmbedding, Mixture
 from dkalign.alignment.features.neighbours import DistancesTo, Graph, smallest
 from dkalign.alignment.features.novelty import REFERENCE_ROWS, Novelty
@@ -27,6 +28,7 @@ NEAREST = 5
 _REFERENCE_ROWS = 768
 _MEASURED_ROWS = 384
 _LINEAR_OUTSIDE = 0.25
+_SEPARATE, _SOME_NEAR = 0.6, 0.1
 
 
 def ramp(value: float, start: float, end: float) -> float:
@@ -45,7 +47,8 @@ class Reference:
         self.unit = float(distances.mean()) or 1.0
         self.columns = Columns.of(whole.rows, whole.weights)
         self.labels = self.coding(self.sample.y)
-        self.priors = np.average(self.coding(whole.y), axis=0, weights=self.coding.weights(whole))
+        # Without the classes' weights, which a correction for other shares would undo.
+        self.priors = np.average(self.coding(whole.y), axis=0, weights=whole.weights)
         self.sharpness = float(model.held_out["sharpness"])
         # Each class's mean is these weights of the rows; a regression has one class.
         members = self.labels if self.coding.has_classes else np.ones((len(self.labels), 1))
@@ -123,6 +126,19 @@ class Framed:
         return float(np.mean(self.nearest[0][:, 0] > limit))
 
     @cached_property
+    def novel(self) -> Array:
+        """The rows that are like no class, if they are too many to be chance."""
+        shift, source = self.shift, self.shift.source
+        # Where the known classes overlap, a far cluster is of other people, not of another class.
+        if source.model.held_out.get("purity", 0.0) < _SEPARATE or len(shift) < 2 * FEWEST_ROWS:
+            return np.zeros(len(shift), bool)
+        framings = {id(each.placement): each.rows for each in (self, shift.unmoved)}
+        far, classes = source.novelty.part(*framings.values()), self.scores.argmax(axis=1)
+        # Far rows that are all there is of some class may well be that class, shifted.
+        is_near = np.bincount(classes, ~far) > _SOME_NEAR * np.bincount(classes)
+        return np.asarray(far & is_near[classes]) & (np.sum(far & is_near[classes]) >= NEAREST)
+
+    @cached_property
     def member_scores(self) -> Array:
         model = self.shift.source.model
         return np.array([member.calibrated(self.rows) for member in model.members.values()])
@@ -166,6 +182,7 @@ class Shift:
     source: Reference
     rows: Block
     known: Array | None = None
+    is_drifting: bool = False
 
     def __len__(self) -> int:
         return int(self.rows.shape[0])
@@ -193,13 +210,22 @@ class Shift:
 
     @cached_property
     def rescaled(self) -> Framed:
-        """The target's own geometry is studied here, where no fence presses its rows together."""
         return Framed(self, rescaling(self.source.columns, self.columns, self.fence))
 
     @cached_property
+    def geometry(self) -> Framed:
+        """Where the target's own neighbours are found, and no fence presses its rows together.
+
+        Drift may turn the classes into a quiet column, which rescaling would turn down again.
+        """
+        if self.is_drifting and not self.is_sparse:
+            return Framed(self, centring(self.source.columns, self.columns, self.fence))
+        return self.rescaled
+
+    @cached_property
     def graph(self) -> Graph:
-        return Graph.of(self.rescaled.rows)
+        return Graph.of(self.geometry.rows)
 
     @cached_property
     def student(self) -> Student:
-        return Student(self.rescaled.rows, self.rescaled.placement, self.source.seed)
+        return Student(self.geometry.rows, self.geometry.placement, self.source.seed)

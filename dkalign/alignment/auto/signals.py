@@ -9,7 +9,9 @@ from dkalign.alignment.auto.shift import Framed, Shift, ramp
 from dkalign.linalg.arrays import Array, squared_norms
 from dkalign.linalg.scores import hard_labels, margins, probabilities
 
-_ONE_CLASS = 0.1  # Labels with less entropy have no agreement to show.
+_ONE_CLASS = (0.15, 0.4)  # Of the source's impurity. A few stray labels have no agreement to show.
+_CHANCE_GAP, _CHANCE_MARGIN = 4, 0.05
+_LONG_MOVE = 1.3
 _METRIC_ROWS = 256
 _METRIC_RIDGE = 1e-6
 
@@ -37,6 +39,18 @@ def of_target(shift: Shift) -> dict[str, float]:
     }
 
 
+def is_alike(shift: Shift) -> bool:
+    """Whether the target differs by no more than chance, so that a move would only add noise.
+
+    This is not asked of a regression, whose error may be far smaller than such a difference.
+    """
+    return (
+        shift.source.coding.has_classes
+        and shift.unmoved.mixture.gap < _CHANCE_GAP
+        and margin_lost(shift.unmoved) < _CHANCE_MARGIN
+    )
+
+
 def of_candidate(name: str, candidate: Candidate) -> dict[str, float]:
     framed, shift = candidate.framed, candidate.framed.shift
     rows, home = shift.measured, shift.source.model.held_out
@@ -45,18 +59,12 @@ def of_candidate(name: str, candidate: Candidate) -> dict[str, float]:
         name: 1.0,
         "moves": float(name not in UNMOVED),
         "move": float(np.sqrt(np.log1p(2 * change / shift.source.unit))),
-        "mismatch": float(np.log1p(framed.mixture.left / 3)),
-        "sources' gain": home["gains"].get({"transport": "scaling"}.get(name, name), 0.0),
+        "sources' gain": home["gains"].get(name, 0.0),
     }
     if shift.source.coding.has_classes:
         return signals | of_scores(framed, candidate.scores)
-    return signals | {"level": level(shift, candidate.scores)}
-
-
-def level(shift: Shift, outputs: Array) -> float:
-    """How far the mean output lies from the source's, in deviations."""
-    gaps = outputs.mean(axis=0) - shift.source.model.held_out["mean"]
-    return min(float(np.abs(gaps).mean()), 3.0)
+    # Up to a point, the longer a move the likelier it is real. Beyond that, length says no more.
+    return signals | {"move": min(signals["move"], _LONG_MOVE)}
 
 
 def of_scores(framed: Framed, scores: Array) -> dict[str, float]:
@@ -89,10 +97,9 @@ def margin_lost(framed: Framed) -> float:
 
 def cut(shift: Shift, labels: Array) -> float:
     """How much less often neighbours get the same class than in the source, by Cohen's kappa."""
-    if _entropy(labels.mean(axis=0)) < _ONE_CLASS:
-        return 0.0
+    own, usual = (1 - e @ e for e in (labels.mean(axis=0), shift.source.priors))
     lost = shift.source.model.held_out["agreement"] - shift.graph.agreement(labels)
-    return float(np.clip(lost, 0, 0.5))
+    return float(np.clip(lost, 0, 0.5)) * ramp(own / (usual or 1), *_ONE_CLASS)
 
 
 def _entropy(shares: Array) -> float:
@@ -147,5 +154,4 @@ def _odd_direction(shift: Shift) -> dict[str, float]:
     gap = length(((shift.columns.mean - shift.source.columns.mean) * measured)[None])
     scaled = shift.rescaled.rows[shift.measured]
     own = length(scaled - scaled.mean(axis=0))
-    odd = float(np.clip(np.log10(gap / own), -1, 2))
-    return {"odd": odd, "very odd": max(odd, 0.0)}
+    return {"odd": float(np.clip(np.log10(gap / own), -1, 2))}

@@ -117,7 +117,7 @@ def held_out_figures(
             np.array([e.calibrated(some) for e in model.members.values()]), coding.has_classes
         ),
         "spread": float(np.sqrt(mean.var(axis=0).sum())) or 1.0,
-        "mean": np.average(mean, axis=0, weights=coding.weights(judged)),
+        "mean": np.average(mean, axis=0, weights=weights),
         "gains": evidence.gains,
         "domains": evidence.scores,
         "sharpness": 1.0,

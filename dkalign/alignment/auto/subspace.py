@@ -10,17 +10,16 @@ from dkalign.linalg.arrays import Array
 _DIRECTIONS = 160
 _SOURCE_ROWS = 2048
 _PENALTY = 1e-3  # So few directions need little.
-_PURITY = (0.45, 0.7)
+_PURITY, _LEAST_SHARE = (0.45, 0.7), 0.3
 
 
 def subspace(shift: Shift, scores: Array) -> Array:
     """The classes lie along the target's leading kernel directions, once both domains are centred.
 
     Ridge models of the source in k, 2k, 4k … of them are averaged, for k classes. They replace the
-    `scores` as far as neighbours share a class in the source: topics do, and sentiments do not.
+    `scores` in part, and wholly if neighbours share a class in the source, as topics do.
     """
-    if not (share := ramp(shift.source.model.held_out["purity"], *_PURITY)):
-        return scores
+    share = max(ramp(shift.source.model.held_out["purity"], *_PURITY), _LEAST_SHARE)
     source, student = shift.source, shift.student
     sample = source.whole.thinned(_SOURCE_ROWS, source.seed, "subspace")
     directions, roots = (

@@ -19,6 +19,7 @@ from dkalign.alignment.core.samples import Sample
 from dkalign.alignment.domains.moments import enough_rows
 from dkalign.alignment.domains.roster import TARGET
 from dkalign.alignment.features.embedding import class_offsets
+from dkalign.alignment.features.neighbours import share_outside
 from dkalign.alignment.features.placement import Placement
 from dkalign.linalg.arrays import Array, stack
 from dkalign.linalg.draws import draw_indices
@@ -51,12 +52,13 @@ def fitted_domain(source: Reference, study: Study, previous: DomainFit | None = 
     """A domain that is drifting on from its `previous` fit may keep to that one's labelling."""
     shift, given = study.shift(source)
     if previous is not None:
+        shift = replace(shift, is_drifting=True)
         given = replace(given, previous=previous.model(given.raw))
     decision = decide(shift, given)
     novel = _novel_rows(shift, decision)
-    if novel.any() and can_align(
-        rest := Shift(source, shift.rows[np.flatnonzero(~novel)], shift.known)
-    ):
+    if novel.any() and previous is not None:  # Rows that drifted there bit by bit are not novel.
+        novel = novel & (share_outside(previous.rows, shift.rows[np.flatnonzero(novel)]) > 0.5)
+    if novel.any() and can_align(rest := replace(shift, rows=shift.rows[np.flatnonzero(~novel)])):
         kept = np.flatnonzero(~novel)
         earlier = None if given.previous is None else given.previous[kept]
         given = replace(given, raw=given.raw[kept], previous=earlier, whole=None)
@@ -77,13 +79,10 @@ def fitted_domain(source: Reference, study: Study, previous: DomainFit | None = 
 
 
 def _novel_rows(shift: Shift, decision: Decision) -> Array:
-    """Those that are like no class, if they are too many to be chance. A labelled row is known."""
-    none = np.zeros(len(shift), bool)
-    if not shift.source.coding.has_classes or not can_align(shift):
-        return none
-    novel = shift.source.novelty.part(decision.frame.framed.rows)
-    if shift.known is not None:
-        novel &= shift.source.priors[decision.scores.argmax(axis=1)] > 0
+    """A labelled row is not novel, and nor is one of a class that labels have added."""
+    novel = decision.frame.framed.novel
+    if shift.known is not None and novel.any():
+        novel = novel & (shift.source.priors[decision.scores.argmax(axis=1)] > 0)
         novel[-len(shift.known) :] = False
     return novel
 
@@ -96,13 +95,13 @@ def with_moves(
     pool: Moments,
     shift: str | None,
 ) -> DefaultFit:
-    """The domains with these `codes` are centred and scaled as far as the studied ones were."""
+    """The domains with these `codes` are scaled as far as the studied ones were."""
     studied = [fit for fit in state.fits.values() if fit.verdict.get("signs", {}).get("aligned")]
-    centred, scaled = _usual_move(studied, state, shift)
+    scaled = _usual_scaling(studied, state, shift)
     if sums is not None:
         some = sums.only(codes)
         own = Columns(*some.shrunk(pool, enough_rows(some)))
-        moves = moves_of(some.codes, source.columns, own, centred, scaled).over(state.moves)
+        moves = moves_of(some.codes, source.columns, own, 0, scaled).over(state.moves)
         state = replace(state, moves=moves, sums=sums)
     if TARGET in state.fits:
         return state
@@ -110,11 +109,11 @@ def with_moves(
         np.array([TARGET]),
         source.columns,
         Columns(pool.mean[None], pool.covariance[None]),
-        centred,
+        0,
         scaled,
     )
     placement = replace(state.source.fence, shift=pooled.shift[0], factor=pooled.factor[0])
-    return with_pooled(state, placement, moved_by_moments(source, studied, centred, scaled))
+    return with_pooled(state, placement, moved_by_moments(source, studied, scaled))
 
 
 def with_pooled(state: DefaultFit, placement: Placement, verdict: dict[str, Any]) -> DefaultFit:
@@ -122,15 +121,8 @@ def with_pooled(state: DefaultFit, placement: Placement, verdict: dict[str, Any]
     return replace(state, fits=state.fits | {TARGET: DomainFit(placement, model, verdict)})
 
 
-def _usual_move(
-    studied: Sequence[DomainFit], state: DefaultFit, shift: str | None
-) -> tuple[float, float]:
-    """The weights of centring and of scaling. With no target to go by, the sources' own move."""
+def _usual_scaling(studied: Sequence[DomainFit], state: DefaultFit, shift: str | None) -> float:
+    """Its weight. With no target to go by, the sources' own moves decide."""
     if not studied:
-        return 0.0, float(shift == "instrument" or state.source.moves is not None)
-    weights = [fit.verdict["weights"] for fit in studied]
-    centred, scaled = (
-        float(np.mean([sum(each.get(name, 0) for name in names) for each in weights]))
-        for names in (["centring"], ["scaling", "transport"])
-    )
-    return centred, scaled
+        return float(shift == "instrument" or state.source.moves is not None)
+    return float(np.mean([fit.verdict["weights"].get("scaling", 0) for fit in studied]))

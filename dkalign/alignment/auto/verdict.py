@@ -80,11 +80,9 @@ def at_home(source: Reference) -> Verdict:
     return verdict_on(decide(shift, plain), shift, 0)
 
 
-def moved_by_moments(
-    source: Reference, studied: Sequence[DomainFit], centred: float, scaled: float
-) -> Verdict:
+def moved_by_moments(source: Reference, studied: Sequence[DomainFit], scaled: float) -> Verdict:
     """For the pooled target, and the targets that were too many or too small to study."""
-    weights = {"unadapted": max(1 - centred - scaled, 0), "centring": centred, "scaling": scaled}
+    weights = {"unadapted": 1 - scaled, "scaling": scaled}
     chosen = max(weights, key=weights.__getitem__)
     verdicts = [fit.verdict for fit in studied] or [at_home(source)]
     verdict = _pooled(verdicts, np.ones(len(verdicts)))

@@ -15,6 +15,7 @@ from dkalign.alignment.auto.probe import PROBE_ROWS, Probe
 from dkalign.alignment.core.blends import Composed
 from dkalign.alignment.core.samples import Sample
 from dkalign.alignment.domains.maps import Map
+from dkalign.alignment.domains.moments import FEWEST_ROWS
 from dkalign.alignment.features.axes import principal_axes
 from dkalign.alignment.features.bandwidth import are_weighted_terms
 from dkalign.alignment.features.counts import LogCounts, are_counts, are_logs
@@ -100,7 +101,9 @@ def plain(inputs: Inputs) -> View | None:
 
 
 def scaled(inputs: Inputs) -> View | None:
-    if (profile := inputs.profile) is None:
+    """Not for many columns in so few rows that their deviations are noise."""
+    profile = inputs.profile
+    if profile is None or (not profile.is_narrow and len(inputs.source) < FEWEST_ROWS):
         return None
     placement = profile.scaled()
     placement = replace(placement, factor=placement.factor / _loudness(inputs, placement))
@@ -178,7 +181,7 @@ def _best(inputs: Inputs, names: list[str]) -> tuple[str, View]:
 
 def offered_views(inputs: Inputs, names: list[str]) -> dict[str, View]:
     found = {name: view for name in names if (view := VIEWS[name](inputs))}
-    return found or offered_views(inputs, ["plain" if inputs.profile is None else "scaled"])
+    return found or offered_views(inputs, ["plain" if plain(inputs) else "scaled"])
 
 
 def view_signals(inputs: Inputs, name: str, view: View) -> dict[str, float]:

@@ -10,7 +10,7 @@ from scipy.special import gammaln
 from dkalign.alignment.core.naming import column_name
 from dkalign.alignment.core.samples import Sample
 from dkalign.alignment.features.placement import FENCE, Placement, Profile
-from dkalign.errors import warn
+from dkalign.errors import option, warn
 from dkalign.linalg.arrays import Array
 
 _SHRINKAGE = 0.1
@@ -45,7 +45,7 @@ class Strays:
         return replace(placement, factor=placement.factor * ~self.ignored, low=low, high=high)
 
     def announce(self) -> None:
-        advice = 'If only the units differ, convert them or pass shift="instrument"'
+        advice = f"If only the units differ, convert them or pass {option('shift', 'instrument')}"
         _name(self.ignored, f"ignores {{}}. {advice}")
         _name(self.real, "extrapolates along {} as far as this target goes, and no further")
 

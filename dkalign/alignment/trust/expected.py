@@ -12,6 +12,7 @@ from dkalign.alignment.domains.roster import TARGET
 from dkalign.linalg.arrays import Block
 
 _BATCH_ROWS = 256
+_UNDECIDED = {"consensus": 1.0}  # A model of format 1 has fewer signs of its decision.
 
 
 def estimate_for(model: Model, rows: Block, code: int = TARGET) -> dict[str, Any] | None:
@@ -24,5 +25,11 @@ def estimate_for(model: Model, rows: Block, code: int = TARGET) -> dict[str, Any
     source = kept_reference(state.source, kept, model.seed)
     rows = model.normalise(rows[:: rows.shape[0] // _BATCH_ROWS + 1], code)
     framed = Framed(Shift(source, state.source.view(rows)), fit.placement)
-    signs = fit.verdict.get("signs", {}) | signs_of(framed, fit.model(rows), source.sharpness)
-    return {key: value for key, value in expectation(signs).items() if key.startswith("expected")}
+    signs = (
+        _UNDECIDED
+        | fit.verdict.get("signs", {})
+        | signs_of(framed, fit.model(rows), source.sharpness)
+    )
+    signs["novel"] = float(framed.novel.mean())
+    found = {key: value for key, value in expectation(signs).items() if key.startswith("expected")}
+    return found | ({"novel_share": signs["novel"]} if source.coding.has_classes else {})

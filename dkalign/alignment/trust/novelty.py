@@ -13,23 +13,26 @@ from dkalign.alignment.core.repeats import RowKeys
 from dkalign.alignment.core.samples import Sample
 from dkalign.alignment.domains.maps import Router
 from dkalign.alignment.domains.moments import FEWEST_ROWS
-from dkalign.alignment.features.novelty import REFERENCE_ROWS, Novelty
+from dkalign.alignment.features.novelty import DOMAIN_ROWS, REFERENCE_ROWS, Among, Novelty
 from dkalign.errors import InputError
 from dkalign.linalg.arrays import Array, Block
-
-_DOMAIN_ROWS = 512
 
 
 @dataclass(frozen=True)
 class RowNovelty:
-    """A function of normalised rows and their codes. Each domain has its `allowances` for shift."""
+    """A function of normalised rows and their codes, each of which has a place in `domains`."""
 
     frame: Router
     novelty: Novelty
-    allowances: Array
+    domains: list[Among]
+    places: Array
 
     def __call__(self, block: Block, codes: Array | int) -> Array:
-        excess = self.novelty.excess(self.frame(block, codes)) - self.allowances[codes]
+        rows, excess = self.frame(block, codes), np.zeros(block.shape[0])
+        places = np.broadcast_to(self.places[codes], len(excess))
+        for place in np.unique(places).tolist():
+            own = np.flatnonzero(places == place)
+            excess[own] = self.domains[place].excess(rows[own])
         return self.novelty.scores(excess)[:, None]
 
 
@@ -71,11 +74,14 @@ def _from_kept_rows(model: Model) -> RowNovelty:
         )
     ):
         source = source.joined(framed(memory.labelled_target[new[:REFERENCE_ROWS]]))
-    novelty, found = Novelty(source.rows), {}
-    for code in np.unique(memory.target.codes).tolist():
-        rows = memory.target.of_domain(code).evened(_DOMAIN_ROWS, model.seed, "novelty")
-        if len(rows) >= FEWEST_ROWS:
-            found[code] = novelty.allowance(novelty.excess(framed(rows).rows))
-    allowances = np.where(model.roster.is_source, 0, np.median([*found.values()] or [0.0]))
-    allowances[list(found)] = list(found.values())
-    return RowNovelty(frame, novelty, allowances)
+    novelty, target = Novelty(source.rows), memory.target
+    # The sources' rows, the pooled target's, and each larger target's.
+    samples, places = [source], np.zeros(len(model.roster.is_source), int)
+    if len(target) >= FEWEST_ROWS:
+        samples.append(framed(target.evened(DOMAIN_ROWS, model.seed, "novelty")))
+        places[~model.roster.is_source] = 1
+    codes, counts = np.unique(target.codes, return_counts=True)
+    for code in codes[counts >= FEWEST_ROWS].tolist() if len(codes) > 1 else ():
+        places[code] = len(samples)
+        samples.append(framed(target.of_domain(code).evened(DOMAIN_ROWS, model.seed, "novelty")))
+    return RowNovelty(frame, novelty, [Among(novelty, each.rows) for each in samples], places)

@@ -17,10 +17,8 @@ from dkalign.alignment.auto.verdict import novelty_warning
 from dkalign.alignment.core.drift import NoReferenceError, measure_drift
 from dkalign.alignment.core.model import Model
 from dkalign.alignment.core.samples import Sample
-from dkalign.alignment.domains.moments import FEWEST_ROWS
 from dkalign.alignment.domains.roster import TARGET
 from dkalign.alignment.trust.expected import estimate_for
-from dkalign.alignment.trust.novelty import novelty_of
 from dkalign.blocks.engine import locally
 from dkalign.blocks.passes import take
 from dkalign.blocks.rows import Rows
@@ -31,7 +29,6 @@ from dkalign.estimators.names import Names
 from dkalign.io.datasets import Batch
 from dkalign.jobs.routing import POOLED, code_of
 from dkalign.jobs.stream.log import Entry
-from dkalign.jobs.stream.scores import has_classes
 from dkalign.jobs.warned import collecting_warnings
 from dkalign.linalg.arrays import Array, Block
 from dkalign.linalg.draws import draw_indices
@@ -141,10 +138,6 @@ def _expected(model: Any, rows: Any, code: int) -> Entry:
     positions = draw_indices(rows.shape[0], _ESTIMATE_ROWS, state.seed, "estimate")
     sample = _checked(model, taken(rows, positions))
     found = estimate_for(state, sample, code) or {}
-    if found and has_classes(model) and len(positions) >= FEWEST_ROWS:
-        measure = novelty_of(state)
-        framed = measure.frame(state.normalise(sample, code), code)
-        found["novel_share"] = measure.novelty.part(framed).mean()
     return {key: np.asarray(v, float).tolist() for key, v in found.items() if np.isfinite(v).all()}
 
 

@@ -3,8 +3,8 @@
 import numpy as np
 import pytest
 
-from dkalign import AlignedClassifier, AlignedRegressor
-from dkalign.alignment.auto.estimate import estimate_for
+from dkalign import KOT, AlignedClassifier, AlignedRegressor, AlignmentWarning
+from dkalign.alignment.trust.expected import estimate_for
 
 pytestmark = pytest.mark.filterwarnings("ignore::dkalign.AlignmentWarning")
 
@@ -41,3 +41,26 @@ def test_a_regression_expects_its_noise_and_more_outside_the_source():
     assert near["expected_error"] == pytest.approx(np.sqrt(2 / np.pi), rel=0.15)
     assert far["expected_error"] > 1.3 * near["expected_error"]
     assert (near["sureness"], far["sureness"]) == ("high", "low")
+
+
+def test_a_target_far_from_the_source_gets_a_wide_range_and_advice():
+    random, (X, y) = np.random.default_rng(0), blobs(0, 5)
+    Xt = random.normal(size=(8, 4))[random.integers(8, size=600)] * 9 + random.normal(size=(600, 4))
+    with pytest.warns(AlignmentWarning, match="far from the source.*`suggest`"):
+        verdict = AlignedClassifier().fit(X / [1, 1, 20, 20], y, Xt @ Xt[:4]).verdict_
+    assert verdict["sureness"] == "low" and np.ptp(verdict["expected_range"]) > 0.25
+
+
+@pytest.mark.parametrize("aligner", ["auto", KOT(3, kernel="linear")], ids=repr)
+def test_intervals_cover_and_follow_target_labels(aligner):
+    random = np.random.default_rng(0)
+    (X, Xt), noise = random.normal(size=(2, 800, 3)), random.normal(size=(2, 800))
+    y, truth = 3 * X[:, 0] + noise[0], 3 * Xt[:, 0] + noise[1]
+    lower, upper = AlignedRegressor(aligner).fit(X, y, Xt).predict_interval(Xt, 0.9).T
+    assert np.mean(upper - lower) == pytest.approx(2 * 1.645, rel=0.2)
+    assert 0.86 < np.mean((lower < truth) & (truth < upper)) < 0.96
+
+    truth += 3 * noise[1]  # Nothing in the rows shows this.
+    model = AlignedRegressor(aligner).fit(X, y, Xt, np.where(np.arange(800) < 40, truth, np.nan))
+    lower, upper = model.predict_interval(Xt, 0.9).T
+    assert 0.8 < np.mean((lower < truth) & (truth < upper)) < 0.98

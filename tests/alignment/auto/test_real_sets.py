@@ -1,4 +1,4 @@
-"""The default method on real data: a few of the tasks behind the table in docs/auto.md."""
+"""The default method on real data: a few of the tasks behind the table in docs/accuracy.md."""
 
 import pytest
 

@@ -4,13 +4,13 @@ import dask.array as da
 import numpy as np
 import pytest
 import scipy.sparse as sp
-from dkalign.alignment.auto.refining.vocabulary import _inverse
 from sklearn.linear_model import Ridge
 from sklearn.preprocessing import normalize
 from sklearn.svm import LinearSVC
 
 from dkalign import AlignedClassifier, AlignedRegressor, load
-from dkalign.alignment.auto import Auto, Tuning
+from dkalign.alignment.auto import Auto
+from dkalign.alignment.auto.vocabulary import _inverse_root
 
 pytestmark = pytest.mark.filterwarnings("ignore::dkalign.AlignmentWarning")
 WORDS = 3000
@@ -25,8 +25,8 @@ def documents(seed, count, words=slice(None), length=15):
     return sp.csr_array(normalize(counts)), y
 
 
-def small(**tuning):
-    return AlignedClassifier(Auto(tuned=Tuning(**tuning), landmarks=128))
+def small(without=()):
+    return AlignedClassifier(Auto(landmarks=128, without=without))
 
 
 @pytest.fixture(scope="module")
@@ -58,10 +58,11 @@ def test_chunks_saving_and_adapting(corpus, model, tmp_path):
 
 
 @pytest.mark.parametrize("fit_rows", [4096, 300], ids=["from the sample", "from every row"])
-def test_words_that_the_source_never_used_are_learnt(fit_rows):
+def test_words_that_the_source_never_used_are_learnt(fit_rows, monkeypatch):
+    monkeypatch.setattr("dkalign.alignment.auto.method.FIT_ROWS", fit_rows)
     source, shared, own = documents(0, 900, slice(1100)), slice(900, 1500), slice(1100, 1500)
-    model = small(fit_rows=fit_rows).fit(*source, documents(1, 1500, shared, 25)[0])
-    without = small(fit_rows=fit_rows, without=("words", "self-training"))
+    model = small().fit(*source, documents(1, 1500, shared, 25)[0])
+    without = small(without=("words", "self-training"))
     without.fit(*source, documents(1, 1500, shared, 25)[0])
     unseen = documents(2, 600, own)
     assert "its own words" in model.verdict_["statement"]
@@ -78,7 +79,8 @@ def test_a_target_of_one_class_is_not_split_by_its_words(corpus):
 def test_the_dual_inverse_leaves_each_row_out():
     random = np.random.default_rng(0)
     rows, y = random.normal(size=(30, 50)) / 5, random.normal(size=30)
-    inverse = _inverse((rows @ rows.T).astype(np.float32))
+    root = _inverse_root((rows @ rows.T).astype(np.float32), np.ones(30))
+    inverse = root @ root.T
     found, centred = y - inverse @ y / inverse.diagonal(), rows - rows.mean(axis=0)
     for row in range(3):
         others = np.arange(30) != row

@@ -1,0 +1,74 @@
+"""Rows of a class that the source never saw."""
+
+import numpy as np
+import pytest
+from sklearn.metrics import roc_auc_score
+from sklearn.metrics.pairwise import euclidean_distances
+
+from dkalign import KOT, AlignedClassifier, AlignmentWarning
+from dkalign.alignment.features.novelty import Among, Novelty
+
+
+def blobs(seed, classes, count=600):
+    random = np.random.default_rng(seed)
+    y = random.integers(classes, size=count)
+    return random.normal(size=(count, 8)) + 9 * np.eye(8)[y], y
+
+
+(X, y), (Xt, truth) = blobs(0, 3), blobs(1, 4)
+
+
+@pytest.fixture(scope="module")
+def model():
+    with pytest.warns(AlignmentWarning, match=r"About 2\d% of the target's rows are like no class"):
+        return AlignedClassifier().fit(X, y, 1.5 * Xt + 4)
+
+
+def test_the_excess_matches_a_dense_oracle():
+    source, target = X[:200], Xt[:150]
+
+    def nearest(rows, among):
+        distances = euclidean_distances(rows, among, squared=True)
+        floor = 1e-3 * euclidean_distances(among, squared=True).mean()
+        which = np.argsort(distances, axis=1)[:, rows is among :][:, :10]
+        return np.log(np.take_along_axis(distances, which, 1).mean(axis=1) + floor), which
+
+    (across, theirs), (own, ours) = nearest(target, source), nearest(target, target)
+    alone = across - (own + nearest(source, source)[0][theirs].mean(axis=1)) / 2
+    shared = (alone + alone[ours].mean(axis=1)) / 2
+    found = Among(Novelty(source), target).excess(target)
+    np.testing.assert_allclose(found, shared - np.quantile(shared, 0.25), atol=2e-3)
+
+
+def test_a_new_class_is_found_and_counts_against_the_estimate(model):
+    rows, labels = blobs(2, 4)
+    novelty, verdict = model.novelty(1.5 * rows + 4), model.verdict_
+    assert np.mean(novelty[labels == 3] > 0.95) > 0.95 and np.mean(novelty[labels < 3] > 0.95) < 0.1
+    assert verdict["novel_share"] == pytest.approx(np.mean(truth == 3), abs=0.03)
+    assert verdict["expected_accuracy"] == pytest.approx(np.mean(truth < 3), abs=0.08)
+    assert model.score(1.5 * rows[labels < 3] + 4, labels[labels < 3]) > 0.99
+
+
+def test_a_rows_novelty_does_not_depend_on_its_batch(model):
+    rows = 1.5 * blobs(2, 4, 20)[0] + 4
+    alone = [model.novelty(row[None])[0] for row in rows]
+    np.testing.assert_allclose(alone, model.novelty(rows), atol=1e-4)
+
+
+def test_a_label_names_the_new_class(model):
+    asked, rows = model.suggest(1.5 * Xt + 4, 12), 1.5 * Xt + 4
+    assert np.sum(truth[asked] == 3) >= 2
+    yt = np.where(np.isin(np.arange(600), asked), truth, np.nan)
+    assert AlignedClassifier().fit(X, y, rows, yt).score(rows, truth) > 0.97
+
+
+@pytest.mark.filterwarnings("error")
+def test_rows_like_the_sources_rarely_pass():
+    model = AlignedClassifier().fit(X, y, blobs(1, 3)[0])
+    assert np.mean(model.novelty(blobs(2, 3, 2000)[0]) > 0.95) < 0.06
+    assert model.verdict_["novel_share"] == 0
+
+
+def test_another_aligner_has_novelty_too():
+    model = AlignedClassifier(KOT(8, kernel="linear")).fit(X, y, blobs(1, 3)[0])
+    assert roc_auc_score(truth == 3, model.novelty(Xt)) > 0.9
