@@ -60,7 +60,8 @@ def tasks_of(name):
         X, Xt = images[:300], ndimage.gaussian_filter(images[300:], (0, 1, 1))
         return [real_data.Task("blur", X.reshape(-1, 64), y[:300], Xt.reshape(-1, 64), y[300:])]
     if way == "skewed":
-        return [lab_data.skewed(task, seed) for seed, task in enumerate(tasks_of(data_set))]
+        draws = enumerate(3 * list(tasks_of(data_set)))
+        return [replace(lab_data.skewed(task, at), name=f"{task.name} {at}") for at, task in draws]
     if way == "raw":
         return real_data.raw_tasks(data_set)
     if way in PREPARATIONS:

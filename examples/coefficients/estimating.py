@@ -9,7 +9,7 @@ from coefficients import terms
 from coefficients.choosing import design, task_weights
 from dkalign.alignment.auto.estimate import derived
 
-_TAIL = 0.05
+_TAIL = 0.07
 _REAL = ("given", "several sources")
 _PENALTY = 1e-4
 

@@ -6,6 +6,7 @@ calibration holds. The signs say how far it does not, and a fitted model says wh
 
 from __future__ import annotations
 
+import math
 from typing import Any
 
 import numpy as np
@@ -118,7 +119,8 @@ def _accuracies(signs: Signs) -> list[float]:
         ends[1] += share * (seen - ends[1])
         own = 2 * np.sqrt(max(seen * (1 - seen), 2 / count) / count)
         reach = np.hypot((1 - share) * reach, share * own)
-    return np.clip(ends[1] + reach * [-1, 0, 1], 0, 1).tolist()
+    low, expected, high = np.clip(ends[1] + reach * [-1, 0, 1], 0, 1).tolist()
+    return [math.floor(100 * low) / 100, expected, math.ceil(100 * high) / 100]
 
 
 def _errors(signs: Signs) -> list[float]:

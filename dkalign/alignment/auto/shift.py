@@ -28,7 +28,7 @@ NEAREST = 5
 _REFERENCE_ROWS = 768
 _MEASURED_ROWS = 384
 _LINEAR_OUTSIDE = 0.25
-_SEPARATE, _SOME_NEAR = 0.6, 0.1
+_SEPARATE, _SOME_NEAR, _MOSTLY = 0.6, 0.1, 0.75
 
 
 def ramp(value: float, start: float, end: float) -> float:
@@ -134,9 +134,10 @@ class Framed:
             return np.zeros(len(shift), bool)
         framings = {id(each.placement): each.rows for each in (self, shift.unmoved)}
         far, classes = source.novelty.part(*framings.values()), self.scores.argmax(axis=1)
-        # Far rows that are all there is of some class may well be that class, shifted.
-        is_near = np.bincount(classes, ~far) > _SOME_NEAR * np.bincount(classes)
-        return np.asarray(far & is_near[classes]) & (np.sum(far & is_near[classes]) >= NEAREST)
+        # Far rows that are all there is of some class may well be that class, shifted. If many
+        # are, the others are probably shifted too.
+        novel = far & (np.bincount(classes, ~far) > _SOME_NEAR * np.bincount(classes))[classes]
+        return np.asarray(novel & (novel.sum() > _MOSTLY * far.sum()))
 
     @cached_property
     def member_scores(self) -> Array:
