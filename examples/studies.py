@@ -89,6 +89,7 @@ def spectra(name):
             both = replace(task, Xt=np.r_[target["X"][~test][:_PAIRS], Xt])
             model = fitted(both, pairs=np.c_[:_PAIRS, :_PAIRS])
             found[f"{way}ten pairs"] = rmse(truth, model.predict(Xt))
+            found[f"{way}the same rows, unpaired"] = rmse(truth, fitted(both).predict(Xt))
             found[f"{way}PLS, same instrument"] = rmse(truth, home[rows])
         yield found
 
