@@ -27,7 +27,7 @@ from dkalign.alignment.core.repeats import RowKeys
 from dkalign.alignment.core.samples import Sample
 from dkalign.alignment.core.tasks import Classification, Regression
 from dkalign.alignment.features.counts import LogCounts, are_counts
-from dkalign.alignment.learners.lesson import Coding
+from dkalign.alignment.learners.dataset import Coding
 
 warnings.simplefilter("ignore")
 

@@ -46,7 +46,7 @@ def trials(data_set):
     sources = list({(t.X.shape, t.y.tobytes()): t for t in given}.values())
     for task in sources[: 20 if data_set == "generated" else 3]:
         if len(task.y) >= 70:
-            yield Trial(data_set, [*_at_home(task, random)])
+            yield Trial(data_set, [*_unshifted(task, random)])
         if not sp.issparse(task.X) and len(task.y) >= 200:
             yield from (Trial(data_set, [t]) for t in _divided(task, random))
     if len(sources) > 2 and len({t.X.shape[1] for t in sources}) == 1 and data_set in _SEVERAL:
@@ -125,7 +125,7 @@ def _as_given(task, at, random, kind="given"):
         yield _one_class(task, random, "one class")
 
 
-def _at_home(task, random):
+def _unshifted(task, random):
     """The source's other half as the target, as it is and as another instrument would read it."""
     half, X = len(task.y) // 2, lab_data.logs(task.X)
     task = Task("no shift", X[:half], task.y[:half], X[half:], task.y[half:], task.is_regression)

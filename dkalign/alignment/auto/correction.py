@@ -14,8 +14,8 @@ from dkalign.alignment.core.repeats import RowKeys
 from dkalign.alignment.core.samples import Sample
 from dkalign.alignment.features.neighbours import DistancesTo
 from dkalign.alignment.features.placement import Placement
+from dkalign.alignment.learners.dataset import Dataset
 from dkalign.alignment.learners.ensemble import common_scale
-from dkalign.alignment.learners.lesson import Lesson
 from dkalign.alignment.learners.logistic import fit_logistic
 from dkalign.alignment.learners.trees import trees
 from dkalign.blocks.engine import locally
@@ -124,10 +124,10 @@ def relearnt(shift: Shift, raw: Block) -> tuple[RowMap, Array] | None:
     rows = dense(raw)
     sample = Sample(rows[-count:], np.ones(count), np.arange(count), labels)
     with locally():
-        lesson = Lesson.of_samples(coding, [sample], True, 0, RowKeys(False))
-        if (learnt := trees(lesson, effort=0.4)) is None:
+        dataset = Dataset.of_samples(coding, [sample], True, 0, RowKeys(False))
+        if (learnt := trees(dataset, effort=0.4)) is None:
             return None
-    factor, offset = common_scale(lesson, learnt.held_out)
+    factor, offset = common_scale(dataset, learnt.held_out)
     scores = np.r_[learnt.model(rows[:-count]), learnt.held_out] * factor + offset
     return Composed(dense, blend([(learnt.model, factor)], offset)), scores
 
@@ -159,9 +159,9 @@ def with_new_classes(shift: Shift, scores: Array, rows: Block) -> Array:
 
 def _leeway(shift: Shift) -> float:
     """How far labels may move the model at first: more, the larger the shift looks."""
-    scores, home = shift.unmoved.scores, shift.source.model.held_out
+    scores, held_out = shift.unmoved.scores, shift.source.model.held_out
     if shift.source.coding.has_classes:
-        moved = np.abs(hard_labels(scores).mean(axis=0) - home["shares"]).sum() / 2
+        moved = np.abs(hard_labels(scores).mean(axis=0) - held_out["shares"]).sum() / 2
     else:
         moved = np.abs(scores.mean(axis=0)).mean() / 2
     return 0.05 + ramp(moved + shift.unmoved.outside / 3, 0.12, 0.45)

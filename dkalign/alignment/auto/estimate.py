@@ -32,13 +32,13 @@ _SURE_WIDTH, _SURE_FACTOR = (0.13, 0.23), (1.4, 1.8)
 
 def signs_of(framed: Framed, scores: Array, sharpness: float) -> Signs:
     """Of a model that gives these `scores` to rows in this frame."""
-    shift, home = framed.shift, framed.shift.source.model.held_out
+    shift, held_out = framed.shift, framed.shift.source.model.held_out
     signs = {
         "rows": len(shift),
-        "source_rows": min(home["rows"], 2048),
-        "source_score": home["score"],
-        "between sources": home["domains"],
-        "several sources": float(bool(home["gains"])),
+        "source_rows": min(held_out["rows"], 2048),
+        "source_score": held_out["score"],
+        "between sources": held_out["domains"],
+        "several sources": float(bool(held_out["gains"])),
         "outside": framed.outside,
         "distance": max(framed.distance, 0.0),
         "mismatch": float(np.log1p(framed.mixture.left / 3)),
@@ -48,20 +48,22 @@ def signs_of(framed: Framed, scores: Array, sharpness: float) -> Signs:
     if not shift.source.coding.has_classes:
         unit = shift.source.coding.unit
         spread = framed.spread * float(unit.mean())
-        return signs | {"error": float(np.mean(home["error"] * unit)), "spread": spread}
+        return signs | {"error": float(np.mean(held_out["error"] * unit)), "spread": spread}
     chosen, classes = scores.argmax(axis=1), scores.shape[1]
     rows = np.arange(len(scores))
     theirs = np.array([probabilities(each)[rows, chosen] for each in framed.member_scores])
     agreeing = np.mean(framed.member_scores.argmax(axis=2) == chosen)
     signs |= signals.of_scores(framed, scores) | {
         "classes": classes,
-        "purity": home["purity"],
-        "source_confidence": home["confidence"],
+        "purity": held_out["purity"],
+        "source_confidence": held_out["confidence"],
         "confidence": confidence(scores, sharpness),
         "learners_confidence": float(theirs.mean()),
         "least_confidence": float(theirs.min(axis=0).mean()),
         "agreement": max(float(agreeing * classes - 1) / (classes - 1), 0.0),
-        "shares_moved": float(np.abs(hard_labels(scores).mean(axis=0) - home["shares"]).sum() / 2),
+        "shares_moved": float(
+            np.abs(hard_labels(scores).mean(axis=0) - held_out["shares"]).sum() / 2
+        ),
     }
     return signs
 
@@ -74,11 +76,11 @@ def derived(signs: Signs) -> Signs:
         risk = np.log1p(differences / max(1 - signs["source_score"], 1e-4)) / 2
         return signs | {"away": ramp(signs["outside"], 0.1, 1), "risk": float(risk)}
     shares = ("confidence", "learners_confidence", "source_score")
-    at_home = 1 - (1 - signs["purity"]) * (1 - 1 / signs["classes"])
+    usual = 1 - (1 - signs["purity"]) * (1 - 1 / signs["classes"])
     return signs | {
         **{f"{e} odds": float(logit(np.clip(signs[e], 0.02, 0.995))) for e in shares},
         "dense": 1 - signs["sparse"],
-        "neighbours lost": max(at_home - signs["nearest agree"], 0),
+        "neighbours lost": max(usual - signs["nearest agree"], 0),
         "candidates differ": 1 - signs["consensus"],
         "classes apart": max(signs["class gap"], 0),
     }

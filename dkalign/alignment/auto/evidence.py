@@ -13,7 +13,7 @@ from dkalign.alignment.core.samples import Sample
 from dkalign.alignment.domains.maps import Moves
 from dkalign.alignment.domains.moments import domain_sums, enough_rows
 from dkalign.alignment.features.placement import Placement
-from dkalign.alignment.learners.lesson import Coding
+from dkalign.alignment.learners.dataset import Coding
 from dkalign.blocks.rows import Rows
 from dkalign.linalg.arrays import Array
 from dkalign.linalg.groups import GroupSums

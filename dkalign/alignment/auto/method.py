@@ -16,7 +16,7 @@ from dkalign.alignment.auto.frames import Columns
 from dkalign.alignment.auto.shift import Reference, kept_reference
 from dkalign.alignment.auto.targets import Study, fitted_domain, with_moves, with_pooled
 from dkalign.alignment.auto.training import learn_source
-from dkalign.alignment.auto.verdict import announce, at_home, moved_by_moments
+from dkalign.alignment.auto.verdict import announce, moved_by_moments, without_target
 from dkalign.alignment.core.problem import Alignment, Problem, Standards, Update
 from dkalign.alignment.core.repeats import RowKeys
 from dkalign.alignment.core.samples import Sample
@@ -60,7 +60,9 @@ class Auto:
         source, target = Reference(model, sample, problem.seed), problem.target
         facts = {"method": "auto", "solver": "landmarks", **facts}
         if not problem.has_target:
-            return with_pooled(DefaultFit(model, {}), model.fence, at_home(source)).alignment(facts)
+            return with_pooled(
+                DefaultFit(model, {}), model.fence, without_target(source)
+            ).alignment(facts)
         assert target.by_domain is not None
         codes, counts = np.unique(target.by_domain.codes, return_counts=True)
         if target.codes is not None:

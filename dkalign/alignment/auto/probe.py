@@ -9,7 +9,7 @@ from scipy.linalg import lapack
 
 from dkalign.alignment.core.samples import Sample
 from dkalign.alignment.features.neighbours import DistancesTo
-from dkalign.alignment.learners.lesson import Coding
+from dkalign.alignment.learners.dataset import Coding
 from dkalign.linalg.arrays import Array, Block
 
 PROBE_ROWS = 768

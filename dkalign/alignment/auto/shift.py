@@ -148,12 +148,12 @@ class Framed:
     def weights(self) -> Array:
         """The learners'. A table's may go astray here, and only linear ones extrapolate."""
         model = self.shift.source.model
-        home, away = (
+        on_source, on_target = (
             model.held_out["dissent"],
             dissent(self.member_scores, model.coding.has_classes),
         )
-        usual = home.mean(axis=0)
-        excess = np.maximum(away - home, 0) / np.where(usual, usual, 1)
+        usual = on_source.mean(axis=0)
+        excess = np.maximum(on_target - on_source, 0) / np.where(usual, usual, 1)
         outside = self.outside * model.is_table
         error = min((m.error for m in model.members.values() if is_linear(m.model)), default=np.inf)
         suffices = ramp(error, 1.1, 1.02) * ramp(outside, 0.05, 0.35)

@@ -53,13 +53,13 @@ def is_alike(shift: Shift) -> bool:
 
 def of_candidate(name: str, candidate: Candidate) -> dict[str, float]:
     framed, shift = candidate.framed, candidate.framed.shift
-    rows, home = shift.measured, shift.source.model.held_out
+    rows, held_out = shift.measured, shift.source.model.held_out
     change = squared_norms(framed.rows[rows] - shift.unmoved.rows[rows]).mean()
     signals = {
         name: 1.0,
         "moves": float(name not in UNMOVED),
         "move": float(np.sqrt(np.log1p(2 * change / shift.source.unit))),
-        "sources' gain": home["gains"].get(name, 0.0),
+        "sources' gain": held_out["gains"].get(name, 0.0),
     }
     if shift.source.coding.has_classes:
         return signals | of_scores(framed, candidate.scores)
@@ -90,7 +90,7 @@ def of_scores(framed: Framed, scores: Array) -> dict[str, float]:
 
 
 def margin_lost(framed: Framed) -> float:
-    """From 0, where the learners separate the best two classes as widely as at home, to 1."""
+    """From 0, where the learners separate the best two classes as on the source, to 1."""
     kept = margins(framed.scores).mean() / (framed.shift.source.model.held_out["margin"] or 1)
     return float(np.clip(-np.log(kept + 1e-3), 0, 1))
 
@@ -117,14 +117,14 @@ def _class_pattern(shift: Shift, labels: Array) -> dict[str, float]:
         ours.T @ shift.unmoved.own_distances @ ours,
         ours.T @ shift.unmoved.distances @ theirs,
     )
-    home = source.class_distances
+    usual = source.class_distances
 
     def product(distances: Array, weights: Array) -> float:
         return float(weights @ distances @ weights - weights @ distances.diagonal()) / 2
 
-    between = product(home, source.priors) or 1.0
-    sizes = [max(product(each, shares), 0) + between / 10 for each in (own, home)]
-    gap = max(shares @ (cross - own / 2 - home / 2).diagonal(), 0)
+    between = product(usual, source.priors) or 1.0
+    sizes = [max(product(each, shares), 0) + between / 10 for each in (own, usual)]
+    gap = max(shares @ (cross - own / 2 - usual / 2).diagonal(), 0)
     return {
         "pattern": (product(cross, shares) + between / 10)
         / float(np.sqrt(sizes[0] * sizes[1]) or 1),

@@ -16,6 +16,7 @@ from dkalign.alignment.domains.maps import Map, Moves
 from dkalign.alignment.features.embedding import class_offsets
 from dkalign.alignment.features.neighbours import Graph
 from dkalign.alignment.features.placement import Placement
+from dkalign.alignment.learners.dataset import Coding
 from dkalign.alignment.learners.ensemble import (
     Member,
     averaged,
@@ -23,7 +24,6 @@ from dkalign.alignment.learners.ensemble import (
     quality,
     reweighed,
 )
-from dkalign.alignment.learners.lesson import Coding
 from dkalign.linalg.arrays import Array
 from dkalign.linalg.scores import (
     confidence,

@@ -18,9 +18,9 @@ from dkalign.alignment.core.problem import Facts, Problem
 from dkalign.alignment.core.projection import InputBasis, Projection, RowMap
 from dkalign.alignment.core.repeats import RowKeys
 from dkalign.alignment.core.samples import Sample
+from dkalign.alignment.learners.dataset import Coding, Dataset, Learner
 from dkalign.alignment.learners.ensemble import weigh
-from dkalign.alignment.learners.growing.ladder import growing
-from dkalign.alignment.learners.lesson import Coding, Learner, Lesson
+from dkalign.alignment.learners.growing.doubling import growing
 from dkalign.alignment.learners.linear import linear
 from dkalign.alignment.learners.logistic import logistic
 from dkalign.alignment.learners.own import own
@@ -61,7 +61,7 @@ def learn_source(problem: Problem, settings: Auto) -> tuple[SourceModel, Sample,
         rows, sample, evidence = framed
         # Wide sparse rows are not moved, so the survey's moments still hold.
         unmoved = view.placement.shift is None and not view.steps
-        lesson = Lesson(
+        dataset = Dataset(
             coding,
             ((0, [rows, *problem.sources[0].labels_and_weights]),),
             keys.merged(sample),
@@ -71,17 +71,17 @@ def learn_source(problem: Problem, settings: Auto) -> tuple[SourceModel, Sample,
             settings.landmarks,
             columns=problem.sources[0].columns if unmoved else None,
         )
-        with expecting(*lesson.likely_passes):
+        with expecting(*dataset.likely_passes):
             learners = _learners(settings, name, view)
             # The cheap ones first, for a costly one sees all rows only if it may beat them.
-            lesson.learn({key: learners.pop(key) for key in _CHEAP if key in learners})
-            lesson.learnt["rbf"], features, facts = rbf(lesson, target.mapped(view))
-            lesson.learn(learners)
+            dataset.learn({key: learners.pop(key) for key in _CHEAP if key in learners})
+            dataset.learnt["rbf"], features, facts = rbf(dataset, target.mapped(view))
+            dataset.learn(learners)
     if name == "axes":  # They hold the target's own variation too, and cost nothing more.
         width = sample.rows.shape[1]
         features = Projection(InputBasis(width), np.eye(width), np.zeros(width))
-    model = _averaged(lesson, view, features, evidence, settings.without)
-    return model, lesson.sample, facts | {"view": view.sentence}
+    model = _averaged(dataset, view, features, evidence, settings.without)
+    return model, dataset.sample, facts | {"view": view.sentence}
 
 
 @contextmanager
@@ -117,16 +117,18 @@ def _learners(settings: Auto, name: str, view: View) -> dict[str, Learner]:
 
 
 def _averaged(
-    lesson: Lesson, view: View, features: RowMap, evidence: Evidence, without: tuple[str, ...]
+    dataset: Dataset, view: View, features: RowMap, evidence: Evidence, without: tuple[str, ...]
 ) -> SourceModel:
-    coding, fence = lesson.coding, view.placement.fence()
-    learnt = {name: e for name, e in lesson.learnt.items() if name not in without} or lesson.learnt
+    coding, fence = dataset.coding, view.placement.fence()
+    learnt = {
+        name: e for name, e in dataset.learnt.items() if name not in without
+    } or dataset.learnt
     if not coding.has_classes and fence.shift is not None:
-        learnt = continued(learnt, lesson.sample.rows)
-    members, scores = weigh(lesson, learnt, _EVENNESS * view.is_table)
+        learnt = continued(learnt, dataset.sample.rows)
+    members, scores = weigh(dataset, learnt, _EVENNESS * view.is_table)
     model = SourceModel(
         coding, view.unclipped, fence, members, features, view.is_table, {}, evidence.moves
     )
-    figures = held_out_figures(model, lesson.judged, scores, evidence)
-    figures["rows"] = float(coding.weights(lesson.sample).sum() / lesson.row_weight)
+    figures = held_out_figures(model, dataset.judged, scores, evidence)
+    figures["rows"] = float(coding.weights(dataset.sample).sum() / dataset.row_weight)
     return replace(model, held_out=figures)

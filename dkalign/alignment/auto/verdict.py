@@ -73,7 +73,7 @@ def verdict_on(decision: Decision, shift: Shift, novel: float) -> Verdict:
     }
 
 
-def at_home(source: Reference) -> Verdict:
+def without_target(source: Reference) -> Verdict:
     """Where no target says anything, all that is known is how the model does on the source."""
     shift = Shift(source, source.sample.rows)
     plain = Given(source.sample.rows, "population", without=("shares", "self-training", "words"))
@@ -84,7 +84,7 @@ def moved_by_moments(source: Reference, studied: Sequence[DomainFit], scaled: fl
     """For the pooled target, and the targets that were too many or too small to study."""
     weights = {"unadapted": 1 - scaled, "scaling": scaled}
     chosen = max(weights, key=weights.__getitem__)
-    verdicts = [fit.verdict for fit in studied] or [at_home(source)]
+    verdicts = [fit.verdict for fit in studied] or [without_target(source)]
     verdict = _pooled(verdicts, np.ones(len(verdicts)))
     done = (
         "Kept the source's model" if chosen == "unadapted" else "Moved each target by its moments"

@@ -22,7 +22,7 @@ from dkalign.alignment.features.counts import LogCounts, are_counts, are_logs
 from dkalign.alignment.features.neighbours import smallest
 from dkalign.alignment.features.placement import Placement, Profile
 from dkalign.alignment.features.strays import Strays
-from dkalign.alignment.learners.lesson import Coding
+from dkalign.alignment.learners.dataset import Coding
 from dkalign.linalg.arrays import Array, Block
 
 _TARGET_ROWS = 256

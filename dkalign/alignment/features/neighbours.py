@@ -12,7 +12,6 @@ from dkalign.linalg.kernels import Kernel
 from dkalign.linalg.tiles import KernelTiles, own_products
 
 _SCALE_NEIGHBOURS = 10
-_SPREAD_STEPS = 15
 _STRIP_ROWS = 128
 _COMPARED_ROWS = 512
 _EPS = float(np.finfo(np.float32).eps)
@@ -46,23 +45,6 @@ class Graph:
         # With less than one row's worth of variation there is nothing to agree on.
         variation = max(np.sum(centred**2), np.mean(np.sum(values**2, axis=1)) / 2)
         return float(np.sum(centred * (self.walk @ centred)) / variation) if variation else 0.0
-
-    def spread(self, scores: Array, strength: float) -> Array:
-        """Label spreading (Zhou et al. 2004), with the scores' mean and size restored.
-
-        Left shrunk, they would drift to the commonest class.
-        """
-        spread = scores
-        for _ in range(_SPREAD_STEPS):
-            spread = strength * (self.walk @ spread) + (1 - strength) * scores
-        return scores.mean(axis=0) + resized(spread, scores)
-
-
-def resized(values: Array, like: Array) -> Array:
-    """`values`, centred, with as much variance in all as `like`."""
-    centred = values - values.mean(axis=0)
-    size = np.linalg.norm(centred)
-    return centred * (np.linalg.norm(like - like.mean(axis=0)) / size) if size else centred
 
 
 def squared_distances(rows: Block) -> Array:

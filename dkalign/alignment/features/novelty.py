@@ -65,7 +65,7 @@ class Novelty:
 
     def scores(self, excess: Array) -> Array:
         """From 0 to 1."""
-        typical, median, rare = self._at_home
+        typical, median, rare = self._on_source
         return expit(logit(RARE) * (excess + typical - median) / max(rare - median, 0.05))
 
     def part(self, *framings: Block) -> Array:
@@ -80,12 +80,12 @@ class Novelty:
         return np.asarray(among[best].excess(framings[best]) > cuts[best])
 
     @cached_property
-    def _at_home(self) -> Array:
+    def _on_source(self) -> Array:
         """Quantiles for one half of the source, against the other."""
         if self._rows.shape[0] < 4:
             return np.array([0.0, 0.0, 1.0])
-        home = Among(Novelty(self._rows[::2]), self._rows[1::2])
-        return np.quantile(home.kept_excess + home.typical, [_TYPICAL, 0.5, 0.975])
+        halves = Among(Novelty(self._rows[::2]), self._rows[1::2])
+        return np.quantile(halves.kept_excess + halves.typical, [_TYPICAL, 0.5, 0.975])
 
 
 class Among:

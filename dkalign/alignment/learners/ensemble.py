@@ -10,7 +10,7 @@ import numpy as np
 from dkalign.alignment.core.blends import Blend, blend
 from dkalign.alignment.core.projection import InputBasis, Projection, RowMap
 from dkalign.alignment.core.samples import Sample
-from dkalign.alignment.learners.lesson import Coding, Learnt, Lesson
+from dkalign.alignment.learners.dataset import Coding, Dataset, Learnt
 from dkalign.linalg.arrays import Array
 from dkalign.linalg.scores import calibration, probabilities
 from dkalign.records import record
@@ -42,16 +42,16 @@ class Member:
 
 
 def weigh(
-    lesson: Lesson, learnt: Mapping[str, Learnt], evenness: float
+    dataset: Dataset, learnt: Mapping[str, Learnt], evenness: float
 ) -> tuple[dict[str, Member], Array]:
     """The members, and each one's held-out scores.
 
     The weights minimise the held-out squared error, drawn towards equal ones by `evenness`:
     learners that are about as good on the source differ in how they fail elsewhere.
     """
-    coding, judged = lesson.coding, lesson.judged
+    coding, judged = dataset.coding, dataset.judged
     y, weights = coding(judged.y), coding.weights(judged)
-    scales = [common_scale(lesson, each.held_out) for each in learnt.values()]
+    scales = [common_scale(dataset, each.held_out) for each in learnt.values()]
     scores = np.array(
         [each.held_out * a + b for each, (a, b) in zip(learnt.values(), scales, strict=True)]
     )
@@ -75,7 +75,7 @@ def weigh(
 def reweighed(
     members: Mapping[str, Member], excess: Array, linear_share: float, sparse: bool
 ) -> Array:
-    """Weights for a target, on which each learner's `dissent` is so much more than at home.
+    """Weights for a target, on which each learner's `dissent` is so much more than on the source.
 
     Then `linear_share` goes to the linear ones, which carry a trend on past the source's rows.
     """
@@ -113,25 +113,25 @@ def quality(coding: Coding, judged: Sample, held_out: Array) -> float:
     return float(1 - np.average(np.mean((y - held_out) ** 2, axis=1), weights=judged.weights))
 
 
-def held_out_error(lesson: Lesson, held_out: Array) -> float:
+def held_out_error(dataset: Dataset, held_out: Array) -> float:
     """As `weigh` measures it, so that unlike learners can be compared."""
-    factor, offset = common_scale(lesson, held_out)
-    scores = probabilities(held_out * factor + offset) if lesson.coding.has_classes else held_out
-    misses = np.square(scores - lesson.coding(lesson.judged.y)).sum(axis=1)
-    return float(lesson.coding.weights(lesson.judged) @ misses)
+    factor, offset = common_scale(dataset, held_out)
+    scores = probabilities(held_out * factor + offset) if dataset.coding.has_classes else held_out
+    misses = np.square(scores - dataset.coding(dataset.judged.y)).sum(axis=1)
+    return float(dataset.coding.weights(dataset.judged) @ misses)
 
 
-def may_lead(lesson: Lesson, error: float, hoped: float) -> bool:
+def may_lead(dataset: Dataset, error: float, hoped: float) -> bool:
     """Whether a learner with this `error` on the sample, and `hoped` on all rows, is worth them."""
-    rivals = (held_out_error(lesson, each.held_out) for each in lesson.learnt.values())
+    rivals = (held_out_error(dataset, each.held_out) for each in dataset.learnt.values())
     return min(error, hoped * _LEAD) < min(rivals, default=np.inf)
 
 
-def common_scale(lesson: Lesson, held_out: Array) -> tuple[float, Array]:
-    coding, judged = lesson.coding, lesson.judged
+def common_scale(dataset: Dataset, held_out: Array) -> tuple[float, Array]:
+    coding, judged = dataset.coding, dataset.judged
     if not coding.has_classes:
         return 1.0, np.zeros(coding.width)
-    if not lesson.can_judge:
+    if not dataset.can_judge:
         factor = 1 / (held_out.std() or 1.0)
         return factor, np.full(coding.width, -factor * held_out.mean())
     return calibration(held_out, coding(judged.y), coding.weights(judged))

@@ -8,7 +8,7 @@ import numpy as np
 
 from dkalign.alignment.core.projection import InputBasis, Projection
 from dkalign.alignment.core.samples import Sample
-from dkalign.alignment.learners.lesson import FEWEST_ROWS, Coding, Learnt, Lesson
+from dkalign.alignment.learners.dataset import FEWEST_ROWS, Coding, Dataset, Learnt
 from dkalign.linalg.arrays import Array
 from dkalign.linalg.scores import log_loss, probabilities
 
@@ -47,22 +47,22 @@ def fit_logistic(
     return root @ found.x.reshape(first.shape)
 
 
-def logistic(lesson: Lesson) -> Learnt | None:
+def logistic(dataset: Dataset) -> Learnt | None:
     """For a table's classes, from the sample. Unlike least squares, it lets no class be masked."""
-    coding, judged, size = lesson.coding, lesson.judged, lesson.sample.rows.shape[1]
-    if not (lesson.is_table and coding.has_classes) or len(lesson.sample) < FEWEST_ROWS:
+    coding, judged, size = dataset.coding, dataset.judged, dataset.sample.rows.shape[1]
+    if not (dataset.is_table and coding.has_classes) or len(dataset.sample) < FEWEST_ROWS:
         return None
     if size * coding.width > _MAX_COEFFICIENTS:
         return None
     best: tuple[float, float, Array] | None = None
     for penalty in _PENALTIES:
-        scores = lesson.cross_fitted(partial(_fitted, coding, penalty))
+        scores = dataset.cross_fitted(partial(_fitted, coding, penalty))
         loss = float(coding.weights(judged) @ log_loss(probabilities(scores), coding(judged.y)))
         if best is not None and loss > best[0] * 0.995:
             break
         best = loss, penalty, scores
     assert best is not None
-    return Learnt(_fitted(coding, best[1], lesson.sample), best[2])
+    return Learnt(_fitted(coding, best[1], dataset.sample), best[2])
 
 
 def _fitted(coding: Coding, penalty: float, sample: Sample) -> Projection:

@@ -11,7 +11,7 @@ import numpy as np
 from dkalign.alignment.core.samples import Sample
 from dkalign.alignment.core.tasks import Classification
 from dkalign.alignment.features.placement import Placement
-from dkalign.alignment.learners.lesson import Coding, Learnt, Lesson
+from dkalign.alignment.learners.dataset import Coding, Dataset, Learnt
 from dkalign.errors import InputError
 from dkalign.linalg.arrays import Array, Block
 
@@ -54,15 +54,15 @@ def is_trained(estimator: Any) -> bool:
     return isinstance(estimator, FrozenEstimator)
 
 
-def own(estimator: Any, units: Placement | None, lesson: Lesson) -> Learnt:
+def own(estimator: Any, units: Placement | None, dataset: Dataset) -> Learnt:
     """Trained here, on the sample. One that is trained already gets rows in the user's `units`."""
     if is_trained(estimator):
-        model = OwnModel(estimator, lesson.coding, units)
-        return Learnt(model, model(lesson.judged.rows))
-    fit = partial(_fitted, estimator, lesson.coding)
-    model = fit(lesson.sample)
+        model = OwnModel(estimator, dataset.coding, units)
+        return Learnt(model, model(dataset.judged.rows))
+    fit = partial(_fitted, estimator, dataset.coding)
+    model = fit(dataset.sample)
     try:
-        return Learnt(model, lesson.cross_fitted(fit))
+        return Learnt(model, dataset.cross_fitted(fit))
     except ValueError as error:
         raise InputError(
             f"{type(estimator).__name__} cannot be fitted on three quarters of the source, which "

@@ -11,20 +11,20 @@ from dkalign.alignment.core.samples import Sample
 from dkalign.alignment.features.landmarks import Landmarks
 from dkalign.alignment.features.space import FeatureSpace
 from dkalign.alignment.kernel.settings import DEFAULT_COMPONENTS, DEFAULT_LANDMARKS
+from dkalign.alignment.learners.dataset import MOMENT_COLUMNS, Dataset, Learnt
 from dkalign.alignment.learners.ensemble import held_out_error, may_lead
-from dkalign.alignment.learners.lesson import MOMENT_COLUMNS, Learnt, Lesson
 from dkalign.alignment.learners.ridge import RidgePath, learn_ridge, sums_of
 from dkalign.linalg.krylov import RANK_CUTOFF
 
 _ROWS_PER_PARAMETER = 100  # All further rows would lower the squared error by a hundredth.
 
 
-def rbf(lesson: Lesson, target: Sample) -> tuple[Learnt, Projection, Facts]:
+def rbf(dataset: Dataset, target: Sample) -> tuple[Learnt, Projection, Facts]:
     """Also gives the source's leading directions in the kernel's space, and facts of the fit."""
-    count = min(DEFAULT_LANDMARKS, lesson.budget or DEFAULT_LANDMARKS)
-    landmarks = Landmarks.drawn(lesson.sample, target, count, lesson.seed)
+    count = min(DEFAULT_LANDMARKS, dataset.budget or DEFAULT_LANDMARKS)
+    landmarks = Landmarks.drawn(dataset.sample, target, count, dataset.seed)
     space = landmarks.space
-    learnt, path = _on_enough_rows(lesson, space)
+    learnt, path = _on_enough_rows(dataset, space)
     assert learnt.penalty is not None
     rank = max(int(np.sum(path.values > RANK_CUTOFF * path.values[0])), 1)
     vectors, width = path.vectors[:, : min(DEFAULT_COMPONENTS, rank)], space.width
@@ -42,23 +42,23 @@ def rbf(lesson: Lesson, target: Sample) -> tuple[Learnt, Projection, Facts]:
     return learnt, space.projection(vectors, path.joint.mean[:width]), facts
 
 
-def _on_enough_rows(lesson: Lesson, space: FeatureSpace) -> tuple[Learnt, RidgePath]:
-    rows, count = lesson.sample.rows, len(lesson.sample)
-    if sp.issparse(rows) and rows.shape[1] > MOMENT_COLUMNS and len(lesson) > 2 * count:
+def _on_enough_rows(dataset: Dataset, space: FeatureSpace) -> tuple[Learnt, RidgePath]:
+    rows, count = dataset.sample.rows, len(dataset.sample)
+    if sp.issparse(rows) and rows.shape[1] > MOMENT_COLUMNS and len(dataset) > 2 * count:
         # Landmarks span so little of a vocabulary that more rows would teach them nothing.
-        return _fitted(lesson.sampled(), space)
-    if not lesson.is_large:
-        return _fitted(lesson, space)
-    learnt, path = _fitted(lesson.sampled(), space)
+        return _fitted(dataset.sampled(), space)
+    if not dataset.is_large:
+        return _fitted(dataset, space)
+    learnt, path = _fitted(dataset.sampled(), space)
     assert learnt.penalty is not None
     # Each parameter adds about one row's share to the squared error.
-    parameters, error = path.freedom(learnt.penalty), held_out_error(lesson, learnt.held_out)
+    parameters, error = path.freedom(learnt.penalty), held_out_error(dataset, learnt.held_out)
     wanted = int(_ROWS_PER_PARAMETER * parameters)
-    if wanted < 2 * count or not may_lead(lesson, error, error * (1 - parameters / count)):
+    if wanted < 2 * count or not may_lead(dataset, error, error * (1 - parameters / count)):
         return learnt, path
-    return _fitted(lesson.thinned(wanted, "rbf", judged=True), space)
+    return _fitted(dataset.thinned(wanted, "rbf", judged=True), space)
 
 
-def _fitted(lesson: Lesson, space: FeatureSpace) -> tuple[Learnt, RidgePath]:
-    path = RidgePath.pooled(sums_of(space, lesson, "moments"), space.width)
-    return learn_ridge(lesson, space, path), path
+def _fitted(dataset: Dataset, space: FeatureSpace) -> tuple[Learnt, RidgePath]:
+    path = RidgePath.pooled(sums_of(space, dataset, "moments"), space.width)
+    return learn_ridge(dataset, space, path), path

@@ -13,7 +13,7 @@ from dkalign.alignment.core.projection import Projection
 from dkalign.alignment.core.samples import Sample
 from dkalign.alignment.core.tasks import Classification
 from dkalign.alignment.features.space import FeatureSpace
-from dkalign.alignment.learners.lesson import Coding, Learnt, Lesson
+from dkalign.alignment.learners.dataset import Coding, Dataset, Learnt
 from dkalign.linalg.arrays import Array
 from dkalign.linalg.moments import Moments, ScatterSum
 from dkalign.linalg.roots import eigenpairs
@@ -96,14 +96,14 @@ class Sums:
         return replace(self.joint, mean=self.joint.mean - self.mean)
 
 
-def sums_of(space: FeatureSpace, lesson: Lesson, name: str) -> list[Sums]:
+def sums_of(space: FeatureSpace, dataset: Dataset, name: str) -> list[Sums]:
     """For each source, from every row, across the workers."""
     late = space.whitening is not None and space.scatters_first
-    late = late and len(lesson) > _LATE_WHITENING_ROWS * len(lesson.sources)
-    found = lesson.summed(name, partial(Sums.of, space, lesson.coding, not late), Sums.merge)
+    late = late and len(dataset) > _LATE_WHITENING_ROWS * len(dataset.sources)
+    found = dataset.summed(name, partial(Sums.of, space, dataset.coding, not late), Sums.merge)
     if not late:
         return found
-    matrix = block_diag(space.whitening, np.eye(lesson.coding.width))
+    matrix = block_diag(space.whitening, np.eye(dataset.coding.width))
     return [Sums(each.joint.mapped(matrix), each.count, each.total @ matrix) for each in found]
 
 
@@ -156,12 +156,12 @@ class RidgePath:
         return 1 / (self.values[:, None] + penalty * variance)
 
 
-def learn_ridge(lesson: Lesson, space: FeatureSpace, path: RidgePath) -> Learnt:
+def learn_ridge(dataset: Dataset, space: FeatureSpace, path: RidgePath) -> Learnt:
     """At the penalty with the least leave-one-out error: one for classes, one for each output."""
-    coding, judged, (totals, means) = lesson.coding, lesson.judged, lesson.repeats
+    coding, judged, (totals, means) = dataset.coding, dataset.judged, dataset.repeats
     # None so small that the scatter's round-off shows.
     round_off = path.joint.count * float(np.finfo(space.dtype).eps)
-    penalties = sorted({max(each, round_off) for each in _penalties(lesson)})
+    penalties = sorted({max(each, round_off) for each in _penalties(dataset)})
     scores = path.held_out(space.coordinates(judged.rows), means, totals, penalties)
     errors = coding.weights(judged) @ np.square(scores - coding(judged.y))
     if coding.has_classes:
@@ -181,13 +181,13 @@ def given_penalty(coding: Coding) -> float | None:
     return task.alpha
 
 
-def _penalties(lesson: Lesson) -> Sequence[float]:
-    if (given := given_penalty(lesson.coding)) is not None:
+def _penalties(dataset: Dataset) -> Sequence[float]:
+    if (given := given_penalty(dataset.coding)) is not None:
         return [given]
-    if not lesson.can_judge:
-        return [CLASS_PENALTIES[2] * lesson.row_weight]
-    choices = CLASS_PENALTIES if lesson.coding.has_classes else OUTPUT_PENALTIES
-    return [penalty * lesson.row_weight for penalty in choices]
+    if not dataset.can_judge:
+        return [CLASS_PENALTIES[2] * dataset.row_weight]
+    choices = CLASS_PENALTIES if dataset.coding.has_classes else OUTPUT_PENALTIES
+    return [penalty * dataset.row_weight for penalty in choices]
 
 
 @dataclass(frozen=True)

@@ -14,8 +14,8 @@ from dkalign.alignment.core.blends import Composed, blend
 from dkalign.alignment.core.repeats import RowKeys
 from dkalign.alignment.core.samples import Sample
 from dkalign.alignment.features.placement import Placement
+from dkalign.alignment.learners.dataset import FEWEST_ROWS, Coding, Dataset, Learnt
 from dkalign.alignment.learners.ensemble import held_out_error, is_linear, may_lead
-from dkalign.alignment.learners.lesson import FEWEST_ROWS, Coding, Learnt, Lesson
 from dkalign.blocks.engine import side_by_side
 from dkalign.blocks.passes import run_on_merged
 from dkalign.linalg.arrays import Array, Block
@@ -65,27 +65,27 @@ class Trees:
         return scores if len(self.texts) == self.width else scores - scores.mean(1, keepdims=True)
 
 
-def trees(lesson: Lesson, effort: float = 1.0) -> Learnt | None:
-    coding, rows = lesson.coding, lesson.sample.rows
-    if sp.issparse(rows) or len(lesson.sample) < FEWEST_ROWS or coding.outputs > _MAX_OUTPUTS:
+def trees(dataset: Dataset, effort: float = 1.0) -> Learnt | None:
+    coding, rows = dataset.coding, dataset.sample.rows
+    if sp.issparse(rows) or len(dataset.sample) < FEWEST_ROWS or coding.outputs > _MAX_OUTPUTS:
         return None
     size = rows.shape[1] * coding.outputs
-    if not lesson.is_table and size > _MAX_ALIKE_COLUMNS:
+    if not dataset.is_table and size > _MAX_ALIKE_COLUMNS:
         return None
     rounds = int(effort * np.clip(_TREES // coding.outputs, *_ROUNDS))
-    if len(lesson.sample) <= _FEW_ROWS:  # Their trees have a few leaves, and soon fit them.
+    if len(dataset.sample) <= _FEW_ROWS:  # Their trees have a few leaves, and soon fit them.
         rounds = min(rounds, 40)
-    fit = _Fit(coding, lesson.keys, rounds, {**_SETTINGS, "seed": lesson.seed % 2**31})
+    fit = _Fit(coding, dataset.keys, rounds, {**_SETTINGS, "seed": dataset.seed % 2**31})
     count = int(np.clip(_CELLS // size, *_ROWS))
-    if lesson.is_large and count > 3 * len(lesson.sample) and (tried := _if_enough(lesson, fit)):
+    if dataset.is_large and count > 3 * len(dataset.sample) and (tried := _if_enough(dataset, fit)):
         return tried
-    folds = lesson.fold_keys
+    folds = dataset.fold_keys
     # A model that lacks only a few of the rows is as good as one of them all.
-    whole = [] if len(lesson) > 20 * len(lesson.judged) else [np.empty(0, np.uint64)]
+    whole = [] if len(dataset) > 20 * len(dataset.judged) else [np.empty(0, np.uint64)]
     jobs = [partial(fit, skipped) for skipped in [*folds, *whole]]
-    drawn = lesson.thinned(count, "trees").reductions(partial(_weighty, coding), _concatenated)
+    drawn = dataset.thinned(count, "trees").reductions(partial(_weighty, coding), _concatenated)
     models = run_on_merged("trees", drawn, jobs)
-    return Learnt(models[-1], lesson.held_out(models[: len(folds)]))
+    return Learnt(models[-1], dataset.held_out(models[: len(folds)]))
 
 
 def continued(learnt: Mapping[str, Learnt], rows: Array) -> dict[str, Learnt]:
@@ -103,17 +103,17 @@ def continued(learnt: Mapping[str, Learnt], rows: Array) -> dict[str, Learnt]:
     }
 
 
-def _if_enough(lesson: Lesson, fit: _Fit) -> Learnt | None:
+def _if_enough(dataset: Dataset, fit: _Fit) -> Learnt | None:
     """The sample's trees, unless more rows may put them ahead of the learners before them.
 
     All further rows are taken to gain as much as the last three quarters of the sample did.
     """
-    (sample,) = _weighty(lesson.coding, lesson.sample)
-    samples = [[sample.thinned(len(sample) // 4, lesson.seed, "trees")], [sample]]
-    models = side_by_side(partial(fit, lesson.fold_keys[0]), samples)
-    few, whole = (Learnt(model, lesson.held_out([model])) for model in models)
-    before, now = (held_out_error(lesson, each.held_out) for each in (few, whole))
-    return None if may_lead(lesson, now, 2 * now - before) else whole
+    (sample,) = _weighty(dataset.coding, dataset.sample)
+    samples = [[sample.thinned(len(sample) // 4, dataset.seed, "trees")], [sample]]
+    models = side_by_side(partial(fit, dataset.fold_keys[0]), samples)
+    few, whole = (Learnt(model, dataset.held_out([model])) for model in models)
+    before, now = (held_out_error(dataset, each.held_out) for each in (few, whole))
+    return None if may_lead(dataset, now, 2 * now - before) else whole
 
 
 def _weighty(coding: Coding, block: Sample) -> list[Sample]:

@@ -12,7 +12,7 @@ from scipy.sparse.linalg import LinearOperator, cg
 from dkalign.alignment.core.projection import InputBasis, Projection
 from dkalign.alignment.core.repeats import RowKeys
 from dkalign.alignment.core.samples import Sample
-from dkalign.alignment.learners.lesson import FEWEST_ROWS, WIDE_STEPS, Coding, Learnt, Lesson
+from dkalign.alignment.learners.dataset import FEWEST_ROWS, WIDE_STEPS, Coding, Dataset, Learnt
 from dkalign.alignment.learners.ridge import given_penalty
 from dkalign.linalg.arrays import Array, spans, thin_product
 from dkalign.linalg.moments import Moments, column_moments
@@ -20,21 +20,21 @@ from dkalign.linalg.moments import Moments, column_moments
 MAX_WEIGHTS = 2**20  # Of one model. Each pass ships them to every worker, and back.
 
 
-def learn_wide_ridge(lesson: Lesson, steps: int = WIDE_STEPS, tol: float = 0.01) -> Learnt | None:
+def learn_wide_ridge(dataset: Dataset, steps: int = WIDE_STEPS, tol: float = 0.01) -> Learnt | None:
     """One model of all rows and one without each fold, which share every pass."""
-    if len(lesson.sample) < FEWEST_ROWS:
+    if len(dataset.sample) < FEWEST_ROWS:
         return None
-    coding, dtype = lesson.coding, lesson.sample.rows.dtype
-    survey = partial(_surveyed, lesson.keys, lesson.fold_keys, lesson.columns is None)
-    moments, folds = reduce(_merged, lesson.summed("columns", survey, _merged))
-    moments = lesson.columns or moments
+    coding, dtype = dataset.coding, dataset.sample.rows.dtype
+    survey = partial(_surveyed, dataset.keys, dataset.fold_keys, dataset.columns is None)
+    moments, folds = reduce(_merged, dataset.summed("columns", survey, _merged))
+    moments = dataset.columns or moments
     count = min(int(np.count_nonzero(moments.scatter)), MAX_WEIGHTS // coding.width)
     columns = np.sort(np.argsort(-moments.scatter, kind="stable")[:count])
     basis = InputBasis(len(moments.mean), columns=columns)
     design = _Design(moments.mean[columns], coding, folds)
-    penalty = given_penalty(coding) or lesson.row_weight
+    penalty = given_penalty(coding) or dataset.row_weight
     penalties = np.r_[np.full(count, penalty * moments.covariance[columns].sum()), 0][:, None]
-    weight = coding.weights(lesson.sample).sum()
+    weight = coding.weights(dataset.sample).sum()
     diagonal = weight * np.r_[moments.covariance[columns], 1][:, None]
 
     def summed(weights: Array | None) -> Array:
@@ -42,11 +42,11 @@ def learn_wide_ridge(lesson: Lesson, steps: int = WIDE_STEPS, tol: float = 0.01)
         parts = reduce(_added, narrow.summed("all columns", sums, _added))
         return np.r_[parts[0] - np.outer(design.mean, parts[1]), [parts[1]]]
 
-    with lesson.narrowed(basis) as narrow:
+    with dataset.narrowed(basis) as narrow:
         solution = solve_by_passes(summed, summed(None), penalties, diagonal, steps, tol)
     parts = np.hsplit(solution, 1 + len(folds))
     whole, *twins = (design.model(basis, part, dtype) for part in parts)
-    return Learnt(whole, lesson.held_out(twins))
+    return Learnt(whole, dataset.held_out(twins))
 
 
 def solve_by_passes(

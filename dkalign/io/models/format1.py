@@ -24,8 +24,8 @@ from dkalign.alignment.core.samples import Sample
 from dkalign.alignment.domains.maps import Moves, OwnMaps
 from dkalign.alignment.domains.roster import TARGET, Roster
 from dkalign.alignment.features.placement import NARROW_COLUMNS, Placement
+from dkalign.alignment.learners.dataset import Coding
 from dkalign.alignment.learners.ensemble import Member
-from dkalign.alignment.learners.lesson import Coding
 from dkalign.linalg.arrays import Array
 
 _INSIDES = (

@@ -13,7 +13,7 @@ from dkalign.alignment.core.repeats import RowKeys
 from dkalign.alignment.core.samples import Sample
 from dkalign.alignment.core.tasks import Classification
 from dkalign.alignment.learners import trees
-from dkalign.alignment.learners.lesson import Coding, Lesson
+from dkalign.alignment.learners.dataset import Coding, Dataset
 from dkalign.alignment.learners.linear import linear
 from dkalign.alignment.learners.logistic import fit_logistic
 from dkalign.alignment.learners.ridge import Smoother
@@ -26,18 +26,18 @@ CODES = np.argmax(Z[:, :3] + RANDOM.normal(size=(80, 3)), axis=1)
 Y, WEIGHTS = np.eye(3)[CODES], RANDOM.uniform(0.5, 2, 80)
 
 
-def lesson_of(rows, codes, weights, C=None):
+def dataset_of(rows, codes, weights, C=None):
     counts = np.bincount(codes)
     task = Classification(np.arange(len(counts)), counts, np.ones(len(counts)), C)
     sample = Sample(rows, weights, np.arange(len(codes)), codes)
-    return Lesson.of_samples(Coding.of(task, sample), [sample], True, 0, RowKeys(True))
+    return Dataset.of_samples(Coding.of(task, sample), [sample], True, 0, RowKeys(True))
 
 
 def test_ridge_holds_a_row_out_with_all_of_its_copies():
     chosen = np.r_[np.arange(80), 0, 0, 1]
     rows, codes, weights = Z[chosen], CODES[chosen], WEIGHTS[chosen]
     codes[-1] = (codes[-1] + 1) % 3
-    learnt = linear(lesson_of(rows, codes, weights, C=1))
+    learnt = linear(dataset_of(rows, codes, weights, C=1))
     oracle = Ridge(0.5 * np.cov(rows.T, aweights=weights, bias=True).trace())
     outputs = np.eye(3)[codes]
     np.testing.assert_allclose(learnt.model(Z), oracle.fit(rows, outputs, weights).predict(Z))
@@ -50,13 +50,13 @@ def test_ridge_holds_a_row_out_with_all_of_its_copies():
 @pytest.mark.parametrize("codes", [CODES, CODES % 2], ids=["three classes", "two"])
 def test_wide_ridge_and_its_folds_are_ridge_regression(codes):
     dense = RANDOM.random((80, 1500)) * (RANDOM.random((80, 1500)) < 0.02)
-    lesson = lesson_of(sp.csr_array(dense), codes, WEIGHTS, C=1)
-    learnt, outputs = learn_wide_ridge(lesson, 300, 1e-12), np.eye(codes.max() + 1)[codes]
+    dataset = dataset_of(sp.csr_array(dense), codes, WEIGHTS, C=1)
+    learnt, outputs = learn_wide_ridge(dataset, 300, 1e-12), np.eye(codes.max() + 1)[codes]
     oracle = Ridge(0.5 * dense.var(axis=0).sum())
     expected = oracle.fit(dense, outputs, WEIGHTS).predict(dense)
     np.testing.assert_allclose(learnt.model(sp.csr_array(dense)), expected, atol=1e-8)
     for fold in range(4):
-        seen = lesson.folds != fold
+        seen = dataset.folds != fold
         expected = oracle.fit(dense[seen], outputs[seen], WEIGHTS[seen]).predict(dense[~seen])
         np.testing.assert_allclose(learnt.held_out[~seen], expected, atol=1e-8)
 
@@ -88,7 +88,7 @@ def test_calibration_recovers_the_log_odds():
 def test_trees_give_lightgbms_scores_after_pickling_without_it():
     import lightgbm
 
-    model = pickle.loads(pickle.dumps(trees.trees(lesson_of(Z, CODES % 2, WEIGHTS)).model))
+    model = pickle.loads(pickle.dumps(trees.trees(dataset_of(Z, CODES % 2, WEIGHTS)).model))
     booster = lightgbm.Booster(model_str=model.texts[0].tobytes().decode())
     np.testing.assert_allclose(probabilities(model(Z))[:, 1], booster.predict(Z))
 

@@ -14,12 +14,12 @@ from dkalign.alignment.auto import Auto
 from dkalign.alignment.core.projection import KernelBasis
 from dkalign.alignment.core.samples import Sample
 from dkalign.alignment.core.tasks import Regression
-from dkalign.alignment.learners.growing import cholesky, ladder
+from dkalign.alignment.learners.dataset import Coding, Dataset, Learnt
+from dkalign.alignment.learners.growing import cholesky, doubling
 from dkalign.alignment.learners.growing.cholesky import ShiftedFactor
+from dkalign.alignment.learners.growing.doubling import growing
 from dkalign.alignment.learners.growing.falkon import iterates
-from dkalign.alignment.learners.growing.ladder import growing
 from dkalign.alignment.learners.growing.training import summed_over
-from dkalign.alignment.learners.lesson import Coding, Learnt, Lesson
 from dkalign.alignment.learners.linear import linear
 from dkalign.blocks.plan import Plan
 from dkalign.linalg.kernels import Kernel
@@ -34,11 +34,11 @@ def ripples(count, seed=0, columns=3):
     return X, np.sin(7 * X[:, :3]).prod(axis=1)
 
 
-def lesson_of(X, y, weights=None, **changes):
+def dataset_of(X, y, weights=None, **changes):
     weights = np.ones(len(y)) if weights is None else weights
     sample = Sample(X, weights, np.arange(len(y)), y[:, None])
     coding = Coding(Regression(1, False, None), np.zeros(1), np.ones(1))
-    return replace(Lesson.of_samples(coding, [sample], False, 0), **changes)
+    return replace(Dataset.of_samples(coding, [sample], False, 0), **changes)
 
 
 def n_landmarks(learnt):
@@ -88,11 +88,11 @@ def test_more_landmarks_leave_less_error_and_held_out_scores_tell_it():
     new, truth = ripples(2000, seed=1)
     errors = []
     for budget in (800, 1600):
-        lesson = lesson_of(X, y, budget=budget)
-        learnt = growing(lesson)
+        dataset = dataset_of(X, y, budget=budget)
+        learnt = growing(dataset)
         assert n_landmarks(learnt) == budget
         errors.append(np.mean((learnt.model(new)[:, 0] - truth) ** 2))
-        assert errors[-1] < 1.2 * np.mean((learnt.held_out - lesson.judged.y) ** 2)
+        assert errors[-1] < 1.2 * np.mean((learnt.held_out - dataset.judged.y) ** 2)
     assert errors[1] < errors[0] / 2 < 0.05 * truth.var()
 
 
@@ -103,7 +103,7 @@ def test_wide_rows_are_projected_and_threads_change_nothing():
     scores = []
     for threads in (1, 3):
         with dask.config.set(num_workers=threads):
-            model = growing(lesson_of(X, y, budget=800)).model
+            model = growing(dataset_of(X, y, budget=800)).model
         assert model.second.basis.anchors.shape[1] < 80
         scores.append(model(X[:500])[:, 0])
     assert scores[0] == pytest.approx(scores[1], abs=5e-3)
@@ -113,35 +113,35 @@ def test_wide_rows_are_projected_and_threads_change_nothing():
 def test_rows_without_weight_teach_nothing():
     X, y = ripples(12_000)
     weights = (np.arange(len(y)) % 3 > 0) * 1e4
-    learnt = growing(lesson_of(X, np.where(weights, y, -y), weights, budget=800))
+    learnt = growing(dataset_of(X, np.where(weights, y, -y), weights, budget=800))
     assert np.mean((learnt.model(X[:900])[:, 0] - y[:900]) ** 2) < 0.1 * y.var()
 
 
 def test_repeated_noise_does_not_pass_for_knowledge():
     X, _ = ripples(4000, columns=6)
     y = np.random.default_rng(1).normal(size=4000)
-    assert growing(lesson_of(np.tile(X, (3, 1)), np.tile(y, 3))) is None
+    assert growing(dataset_of(np.tile(X, (3, 1)), np.tile(y, 3))) is None
 
 
 def test_it_stands_aside_without_a_pass_over_the_rows(monkeypatch):
     X, y = ripples(9000)
     noise = np.random.default_rng(1).normal(size=9000)
-    straight, solved = lesson_of(X, X[:, 0] + noise), lesson_of(X, y)
+    straight, solved = dataset_of(X, X[:, 0] + noise), dataset_of(X, y)
     straight.learnt["linear"] = linear(straight)
     solved.learnt["other"] = Learnt(None, solved.judged.y + 0.01)
-    monkeypatch.delattr(Lesson, "summed")
-    small, sparse = lesson_of(X[:5000], y[:5000]), lesson_of(sp.csr_array(X), y)
-    for each in (straight, solved, small, sparse, lesson_of(1e50 * X, y), lesson_of(0 * X, y)):
+    monkeypatch.delattr(Dataset, "summed")
+    small, sparse = dataset_of(X[:5000], y[:5000]), dataset_of(sp.csr_array(X), y)
+    for each in (straight, solved, small, sparse, dataset_of(1e50 * X, y), dataset_of(0 * X, y)):
         assert growing(each) is None
 
 
 def test_landmarks_follow_the_rows_and_the_memory(monkeypatch):
-    lesson = lesson_of(*ripples(100))
+    dataset = dataset_of(*ripples(100))
 
     def most(rows, client_bytes=2**36, task_bytes=2**30):
-        monkeypatch.setattr(Lesson, "__len__", lambda _: rows)
+        monkeypatch.setattr(Dataset, "__len__", lambda _: rows)
         monkeypatch.setattr(Plan, "current", lambda: Plan(2, task_bytes, client_bytes))
-        return ladder._landmark_counts(lesson)[-1]
+        return doubling._landmark_counts(dataset)[-1]
 
     assert most(10**4) < most(10**5) < 20_000 < most(10**6) < most(10**7)
     assert 2 * most(10**7, client_bytes=2**28) ** 2 < 2**27

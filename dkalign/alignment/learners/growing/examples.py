@@ -13,8 +13,8 @@ from dkalign.alignment.core.blends import Composed
 from dkalign.alignment.core.projection import InputBasis, Projection, RowMap
 from dkalign.alignment.core.repeats import RowKeys
 from dkalign.alignment.core.samples import Sample
+from dkalign.alignment.learners.dataset import Coding, Dataset
 from dkalign.alignment.learners.growing.training import PASS_NAME
-from dkalign.alignment.learners.lesson import Coding, Lesson
 from dkalign.linalg.arrays import Array
 from dkalign.linalg.draws import generator, row_uniforms
 from dkalign.linalg.krylov import block_width, top_eigenpairs
@@ -29,7 +29,7 @@ _UNFELT = 1e-4  # Axes with this share of the variance between them change no ke
 
 @dataclass(frozen=True)
 class Examples:
-    """Turns blocks of the lesson into examples, leaving out those with the `skipped` keys.
+    """Turns blocks of the dataset into examples, leaving out those with the `skipped` keys.
 
     An example's position is its key, so that copies can still be told after `axes`.
     """
@@ -41,14 +41,14 @@ class Examples:
     label_mean: Array
 
     @classmethod
-    def of(cls, lesson: Lesson) -> Examples:
+    def of(cls, dataset: Dataset) -> Examples:
         """Without the judged rows and their copies."""
-        coding, sample = lesson.coding, lesson.sample
+        coding, sample = dataset.coding, dataset.sample
         axes = (
-            _principal_axes(sample, lesson.seed) if sample.rows.shape[1] > PLAIN_COLUMNS else None
+            _principal_axes(sample, dataset.seed) if sample.rows.shape[1] > PLAIN_COLUMNS else None
         )
         mean = np.average(coding(sample.y), axis=0, weights=coding.weights(sample))
-        return cls(coding, lesson.keys, np.concatenate(lesson.fold_keys), axes, mean)
+        return cls(coding, dataset.keys, np.concatenate(dataset.fold_keys), axes, mean)
 
     @property
     def unskipped(self) -> Examples:
@@ -64,19 +64,19 @@ class Examples:
         labels = (self.coding(block.y) - self.label_mean).astype(np.float32)
         return Sample(rows if self.axes is None else rows @ self.axes, weights, keys, labels)[kept]
 
-    def drawn(self, lesson: Lesson, count: int) -> Sample:
+    def drawn(self, dataset: Dataset, count: int) -> Sample:
         """About `count` of all rows, by weight, with copies merged."""
-        total = self.coding.weights(lesson.sample).sum()
-        least = total / count if count < len(lesson) else 0.0
-        parts = lesson.summed("growing sample", partial(self._drawn, least, lesson.seed), add)
+        total = self.coding.weights(dataset.sample).sum()
+        least = total / count if count < len(dataset) else 0.0
+        parts = dataset.summed("growing sample", partial(self._drawn, least, dataset.seed), add)
         return RowKeys(copies=False).merged(Sample.pooled(reduce(add, parts)))
 
-    def summed(self, lesson: Lesson, function: Callable[[Sample], Array]) -> Array:
+    def summed(self, dataset: Dataset, function: Callable[[Sample], Array]) -> Array:
         """One pass over all rows."""
-        return reduce(add, lesson.summed(PASS_NAME, partial(self._applied, function), add))
+        return reduce(add, dataset.summed(PASS_NAME, partial(self._applied, function), add))
 
     def model(self, fitted: Projection) -> RowMap:
-        """From a model of the examples to one of the lesson's rows and coded labels."""
+        """From a model of the examples to one of the dataset's rows and coded labels."""
         fitted = replace(fitted, offset=self.label_mean)
         if self.axes is None:
             return fitted

@@ -10,6 +10,7 @@ import numpy as np
 
 from dkalign.alignment.core.samples import Sample
 from dkalign.alignment.features.bandwidth import rbf_kernel
+from dkalign.alignment.learners.dataset import Dataset
 from dkalign.alignment.learners.growing.examples import PLAIN_COLUMNS
 from dkalign.alignment.learners.growing.falkon import Summed
 from dkalign.alignment.learners.growing.training import (
@@ -18,7 +19,6 @@ from dkalign.alignment.learners.growing.training import (
     Trained,
     summed_over,
 )
-from dkalign.alignment.learners.lesson import Lesson
 from dkalign.alignment.learners.ridge import given_penalty
 from dkalign.linalg.arrays import Array
 
@@ -33,30 +33,32 @@ Move = Callable[[RidgeSettings], RidgeSettings]
 
 
 @dataclass(frozen=True)
-class Rung:
-    """Some `rows` that stand for all of the lesson's, and `landmarks` among those."""
+class ModelSize:
+    """Some `rows` that stand for all of the dataset's, and `landmarks` among those."""
 
-    lesson: Lesson
+    dataset: Dataset
     rows: Sample
     landmarks: Array
     judged: Sample
 
     @classmethod
-    def of(cls, lesson: Lesson, pool: Sample, judged: Sample, count: int) -> Rung:
-        rows = pool.thinned(ROWS_PER_LANDMARK * count, lesson.seed, "growing rows")
-        return cls(lesson, rows, rows.thinned(count, lesson.seed, "growing landmarks").rows, judged)
+    def of(cls, dataset: Dataset, pool: Sample, judged: Sample, count: int) -> ModelSize:
+        rows = pool.thinned(ROWS_PER_LANDMARK * count, dataset.seed, "growing rows")
+        return cls(
+            dataset, rows, rows.thinned(count, dataset.seed, "growing landmarks").rows, judged
+        )
 
     def trained(self, settings: RidgeSettings, guide: Trained | None) -> Trained:
         """Starting from what the `guide` predicts."""
         trainer = RidgeTrainer.of(settings, self.landmarks, self.judged)
-        shape = len(self.landmarks), self.lesson.coding.width
+        shape = len(self.landmarks), self.dataset.coding.width
         start = np.zeros(shape) if guide is None else guide(self.landmarks)
         return trainer.trained(self._summed, self.penalty(trainer.settings), start)
 
     def first(self) -> Trained:
         """With nothing known of the settings."""
         columns = min(PLAIN_COLUMNS, self.landmarks.shape[1])
-        gamma = rbf_kernel(self.landmarks[:, :columns], self.lesson.seed).gamma or 1.0
+        gamma = rbf_kernel(self.landmarks[:, :columns], self.dataset.seed).gamma or 1.0
         tried = (RidgeSettings(each * gamma, columns, _FIRST_SHIFT) for each in _FIRST_GAMMAS)
         best = min((self.trained(each, None) for each in tried), key=lambda each: each.error)
         return self._moved(self.tuned(best), _stiffer)
@@ -69,7 +71,7 @@ class Rung:
     def penalty(self, settings: RidgeSettings, share: float = 1.0) -> float:
         """The user's, or the one that suits the shift if the rows are `share` of those fitted."""
         matching = 2 * settings.shift * self.rows.weights.sum() / len(self.landmarks)
-        return given_penalty(self.lesson.coding) or float(matching * share)
+        return given_penalty(self.dataset.coding) or float(matching * share)
 
     @cached_property
     def _summed(self) -> Summed:

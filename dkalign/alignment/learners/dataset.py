@@ -86,13 +86,13 @@ class Learnt:
 
 
 class Learner(Protocol):
-    """Fits weighted rows and scores rows. Gives None for a lesson that does not suit it."""
+    """Fits weighted rows and scores rows. Gives None for a dataset that does not suit it."""
 
-    def __call__(self, lesson: Lesson) -> Learnt | None: ...
+    def __call__(self, dataset: Dataset) -> Learnt | None: ...
 
 
 @dataclass(frozen=True)
-class Lesson:
+class Dataset:
     """The sources: all rows lazily, and a bounded `sample` in which repeats are merged.
 
     Each of `sources` is the index of its first row among them all, then its rows, its labels and
@@ -120,7 +120,7 @@ class Lesson:
         is_table: bool,
         seed: int,
         keys: RowKeys | None = None,
-    ) -> Lesson:
+    ) -> Dataset:
         firsts = accumulate(map(len, samples), initial=0)
         sources = tuple(
             (first, [as_rows(part) for part in (each.rows, each.y, each.weights)])
@@ -136,15 +136,15 @@ class Lesson:
             if found := learner(self):
                 self.learnt[name] = found
 
-    def sampled(self) -> Lesson:
-        """The same lesson, with the same judged rows, in which the sample stands for all rows."""
+    def sampled(self) -> Dataset:
+        """The same dataset, with the same judged rows, in which the sample stands for all rows."""
         owners = np.searchsorted(
             [first for first, _ in self.sources], self.sample.positions, "right"
         )
         parts = [self.sample[np.flatnonzero(owners == owner)] for owner in np.unique(owners)]
-        return Lesson.of_samples(self.coding, parts, self.is_table, self.seed, self.keys)
+        return Dataset.of_samples(self.coding, parts, self.is_table, self.seed, self.keys)
 
-    def thinned(self, count: int, purpose: str, judged: bool = False) -> Lesson:
+    def thinned(self, count: int, purpose: str, judged: bool = False) -> Dataset:
         """Its passes see about `count` rows, which stand for all, and if asked the `judged` too."""
         if len(self) <= count:
             return self
@@ -162,7 +162,7 @@ class Lesson:
         return len(self) > 3 * len(self.sample) and not self.folds.max()
 
     @contextmanager
-    def narrowed(self, basis: InputBasis) -> Iterator[Lesson]:
+    def narrowed(self, basis: InputBasis) -> Iterator[Dataset]:
         """For many passes over some of the columns. The sample keeps them all."""
         with ExitStack() as stack:
             sources = tuple(
