@@ -1,4 +1,4 @@
-"""Accuracy on drifting streams, and how often the drift flag is raised: docs/streaming.md's tables.
+"""Accuracy on drifting streams, and how often the drift flag is raised: docs/accuracy.md's tables.
 
     python examples/stream_accuracy.py [accuracy] [labels] [flags] [--quick]
 

@@ -52,7 +52,7 @@ _SHARED_PARAMETERS = """
 """
 _SHARED_ATTRIBUTES = """
     verdict_ : dict
-        With "auto": what it chose and why, and how well it expects to do. See docs/auto.md.
+        With "auto": what it chose and why, and how well it expects to do. See docs/default.md.
     aligner_ : KOT, KWC, CORAL, GMCV or None
         The fitted aligner, which takes raw rows. None for "auto" and None.
     estimator_ : scikit-learn estimator
