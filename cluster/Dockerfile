@@ -1,4 +1,4 @@
-# From the repository's root:  docker build -f cluster/Dockerfile -t REGISTRY/dkalign:0.1.0 .
+# From the repository's root:  docker build -f cluster/Dockerfile -t REGISTRY/dkalign:0.2.0 .
 # Python's minor version and Dask's release must be those of the machine that submits jobs.
 ARG PYTHON=3.11
 FROM python:${PYTHON}-slim

@@ -16,7 +16,7 @@ spec:
     spec:
       containers:
         - name: scheduler
-          image: REGISTRY/dkalign:0.1.0
+          image: REGISTRY/dkalign:0.2.0
           args: [dask, scheduler]
           ports:
             - {name: tcp-comm, containerPort: 8786, protocol: TCP}
@@ -38,7 +38,7 @@ spec:
     spec:
       containers:
         - name: worker
-          image: REGISTRY/dkalign:0.1.0
+          image: REGISTRY/dkalign:0.2.0
           # The operator sets DASK_WORKER_NAME and DASK_SCHEDULER_ADDRESS.
           args: [dask, worker, --name, $(DASK_WORKER_NAME), --nthreads, "1", --memory-limit, 3GiB]
           envFrom:

@@ -108,7 +108,7 @@ class ArrayFeaturizer(Featurizer):
 class TableFeaturizer(Featurizer):
     """Numbers, with gaps filled; then the source's `levels`, one-hot.
 
-    A fit gives both domains the same means. A model of version 0.1 has each domain's own.
+    A fit gives both domains the same means. The earliest of format 1 have each domain's own.
     """
 
     columns: Columns
