@@ -136,7 +136,7 @@ def _dense_shifts(source: Array, target: Array) -> Array:
 def _in_deviations(means: Sequence[Array], variances: Sequence[Array]) -> Array:
     """In deviations of both domains together, so at most 2."""
     shift = np.abs(means[1] - means[0])
-    spread = np.sqrt((variances[0] + variances[1]) / 2 + shift**2 / 4)
+    spread = np.sqrt(np.maximum(variances[0] + variances[1], 0) / 2 + shift**2 / 4)
     return np.divide(shift, spread, out=np.zeros_like(spread), where=spread > 0)
 
 

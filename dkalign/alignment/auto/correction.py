@@ -28,7 +28,7 @@ _FOLDS = 4
 _BLOCK_SIZES = (1.0, 0.5, 1.5)
 _DIRECTIONS = (60, 160)
 # In log-likelihood: the cost of moving all weight to another candidate, and of tripling the prior.
-_INERTIA, _WIDENING_PRICE = 12.0, 6.0
+_INERTIA, _WIDENING_PRICE = 12.0, 4.0
 _RELEARNING_ROWS = 100
 _TYPICAL_MARGIN = 0.6
 _NEW_CLASS_ODDS = 4.0
@@ -79,16 +79,10 @@ def corrected(shift: Shift, scores: Array) -> tuple[Array, Array]:
     )
     features *= _leeway(shift)
     errors = _Errors(features[-len(known) :], scores[-len(known) :], known, shift.source.model)
-    best, chosen, held_out = np.inf, 1, errors.scores
-    for widening in _WIDENINGS:
-        found = errors.held_out(widening)
-        if (
-            loss := _loss(found, known, shift.source.coding.has_classes)[0]
-        ) > best - _WIDENING_PRICE:
-            if widening > _WIDENINGS[1]:
-                break
-            continue
-        best, chosen, held_out = loss, widening, found
+    trials = [errors.held_out(widening) for widening in _WIDENINGS]
+    losses = [_loss(each, known, shift.source.coding.has_classes)[0] for each in trials]
+    best = int(np.argmin(losses + _WIDENING_PRICE * np.arange(len(losses))))
+    chosen, held_out = _WIDENINGS[best], trials[best]
     return scores + features @ errors.fitted(np.ones(len(known), bool), chosen), held_out
 
 

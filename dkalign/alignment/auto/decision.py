@@ -96,8 +96,11 @@ def decide(shift: Shift, given: Given) -> Decision:
         scores, taken = _refined(shift, frame, plain, given)
         steps |= taken
     scores = correction.with_new_classes(shift, scores, frame.framed.rows)
-    model = exact
-    if scores is not first:  # Only what was added to the learners' scores rests on the sample.
+    model: RowMap = exact
+    if "previous" in steps:  # The learners have been left behind, and would only add their noise.
+        student, scores = shift.student.imitating(scores)
+        model = Composed(shift.source.model.view, student)
+    elif scores is not first:  # Only what was added to the learners' scores rests on the sample.
         added, found = shift.student.imitating(scores - first)
         model = blend([(exact, 1.0), (Composed(shift.source.model.view, added), 1.0)])
         scores = first + found
