@@ -40,20 +40,15 @@ def test_python_blocks_run(page, tmp_path):
 
 
 @pytest.mark.processes
-def test_the_readmes_two_commands_turn_text_into_predictions(tmp_path):
+def test_the_readmes_two_commands_turn_two_files_into_predictions(tmp_path):
     random = np.random.default_rng(0)
-    words = {"good": ["great", "superb", "love"], "bad": ["poor", "awful", "hate"]}
-    labels = random.choice(list(words), 200)
-    for name, nouns in (
-        ("books", ["plot", "novel", "author"]),
-        ("kitchen", ["pan", "knife", "lid"]),
-    ):
-        reviews = [
-            " ".join([*random.choice(words[label], 4), *random.choice(nouns, 3)])
-            for label in labels
-        ]
-        table = {"review": reviews, "sentiment": labels} if name == "books" else {"review": reviews}
-        pd.DataFrame(table).to_csv(tmp_path / f"{name}.csv", index=False)
+    labels = random.choice(["oak", "ash"], 200)
+    lab, field = random.normal(size=(2, 200, 3)) + 4 * (labels == "oak")[:, None]
+    columns = ["length", "width", "weight"]
+    pd.DataFrame(lab, columns=columns).assign(species=labels).to_csv(
+        tmp_path / "lab.csv", index=False
+    )
+    pd.DataFrame(2 * field + 9, columns=columns).to_csv(tmp_path / "field.csv", index=False)
     (commands,) = (block for block in blocks(README, "sh") if block.startswith("dkalign fit"))
     run(["sh", "-ec", commands], tmp_path)
     assert np.mean(pd.read_csv(tmp_path / "predictions.csv")["prediction"] == labels) > 0.95
@@ -68,6 +63,9 @@ def test_ci_runs_the_readmes_test_command():
 def test_links_lead_somewhere(page):
     targets = re.findall(r"\]\((?!https?:|#)([^)#]+)", page.read_text())
     assert [target for target in targets if not (page.parent / target).exists()] == []
+    for target, anchor in re.findall(r"\]\(([\w/.-]*)#([^)]+)\)", page.read_text()):
+        titles = re.findall(r"^#+ (.*)", (page.parent / (target or page.name)).read_text(), re.M)
+        assert anchor in [re.sub(r"[^\w -]", "", e.lower()).replace(" ", "-") for e in titles]
 
 
 @pytest.mark.filterwarnings("ignore::dkalign.AlignmentWarning")
