@@ -210,7 +210,7 @@ def test_transform_takes_each_rows_domain_or_the_one_that_is_named(model, way):
 
 def test_the_fit_and_inspect_show_the_domains_side_by_side(tmp_path):
     said, verdict = fitted(tmp_path), dkalign.load("m.zarr").verdict_["domains"]
-    assert "What was done: scaled each column. " in said
+    assert "What was done: put all columns on one scale. " in said
     for text in (said, command("inspect", "m.zarr").stdout):
         lines = {line.split()[0]: line.split()[1:] for line in text.splitlines() if line}
         assert all(lines[name] == ["source", "90"] for name in SOURCES)

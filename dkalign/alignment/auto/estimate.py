@@ -111,8 +111,9 @@ def _accuracies(signs: Signs) -> list[float]:
     below, above = (predicted(f"{end} accuracy", signs) for end in ("least", "most"))
     ends = expit(middle + np.array([min(below, 0), 0, max(above, 0)])) * (1 - signs["novel"])
     ends[0] += _unknown(signs) * min(1 / signs["classes"] - ends[0], 0)
-    # No sample of a few rows can be foretold more closely than by its binomial deviation.
-    noise = np.sqrt(max(ends[1] * (1 - ends[1]), 1 / signs["rows"]) / signs["rows"])
+    # From a few rows, or of a few, nothing is foretold more closely than by a binomial deviation.
+    rows = max(min(signs["rows"], signs["source_rows"]), 1)
+    noise = np.sqrt(max(ends[1] * (1 - ends[1]), 1 / rows) / rows)
     reach = np.maximum(np.abs(ends - ends[1]), 2 * noise)
     reach[2] += _FALSELY_NOVEL * signs["novel"]
     if "labelled accuracy" in signs:
@@ -149,7 +150,7 @@ def _with_labelled_error(signs: Signs, error: float, deviations: float) -> float
 def sureness(verdict: dict[str, Any]) -> str:
     low, high = verdict["expected_range"]
     width, limits = (
-        (high - low, _SURE_WIDTH)
+        (round(high - low, 6), _SURE_WIDTH)
         if "expected_accuracy" in verdict
         else (np.sqrt(high / (low or 1)), _SURE_FACTOR)
     )

@@ -76,6 +76,9 @@ class Auto:
             if target.codes is None:
                 given = replace(given, whole=target)
             studies[code] = _study(source, sample, target.labelled, code, given)
+        if not studies:  # Each is too small, but together they show whether to move them.
+            sample = target.sample.evened(FIT_ROWS, problem.seed, "auto")
+            studies[TARGET] = _study(source, sample, None, TARGET, self._given(None))
         found = side_by_side(partial(fitted_domain, source), list(studies.values()))
         state = DefaultFit(model, dict(zip(studies, found, strict=True)))
         if target.codes is not None:

@@ -107,7 +107,7 @@ def scaled(inputs: Inputs) -> View | None:
         return None
     placement = profile.scaled()
     placement = replace(placement, factor=placement.factor / _loudness(inputs, placement))
-    return View("Scaled each column", inputs.tamed(placement), is_table=profile.is_table)
+    return View("Put all columns on one scale", inputs.tamed(placement), is_table=profile.is_table)
 
 
 def _loudness(inputs: Inputs, placement: Placement) -> Array:

@@ -59,14 +59,14 @@ def _from_kept_rows(model: Model) -> RowNovelty:
             "Novelty is measured against kept source rows, and this model keeps none. Fit it "
             "again with keep_rows above 0, and no precomputed kernel."
         )
-    frame = frame_of(model)
+    frame, distinct = frame_of(model), RowKeys(copies=True).distinct
 
     def framed(sample: Sample) -> Sample:
         return frame.sample(model.normalise.sample(sample))
 
     source = Sample.pooled(memory.sources)
     source = framed(source.stratified(model.task.strata(source.y), REFERENCE_ROWS, model.seed))
-    source = RowKeys(copies=True).distinct(source)
+    source = distinct(source)
     # The target's labels may have added classes, which are then no longer new.
     if memory.labelled_target and len(
         new := np.flatnonzero(
@@ -78,10 +78,12 @@ def _from_kept_rows(model: Model) -> RowNovelty:
     # The sources' rows, the pooled target's, and each larger target's.
     samples, places = [source], np.zeros(len(model.roster.is_source), int)
     if len(target) >= FEWEST_ROWS:
-        samples.append(framed(target.evened(DOMAIN_ROWS, model.seed, "novelty")))
+        samples.append(framed(distinct(target).evened(DOMAIN_ROWS, model.seed, "novelty")))
         places[~model.roster.is_source] = 1
     codes, counts = np.unique(target.codes, return_counts=True)
     for code in codes[counts >= FEWEST_ROWS].tolist() if len(codes) > 1 else ():
         places[code] = len(samples)
-        samples.append(framed(target.of_domain(code).evened(DOMAIN_ROWS, model.seed, "novelty")))
+        samples.append(
+            framed(distinct(target.of_domain(code)).evened(DOMAIN_ROWS, model.seed, "novelty"))
+        )
     return RowNovelty(frame, novelty, [Among(novelty, each.rows) for each in samples], places)

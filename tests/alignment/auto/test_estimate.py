@@ -64,3 +64,19 @@ def test_intervals_cover_and_follow_target_labels(aligner):
     model = AlignedRegressor(aligner).fit(X, y, Xt, np.where(np.arange(800) < 40, truth, np.nan))
     lower, upper = model.predict_interval(Xt, 0.9).T
     assert 0.8 < np.mean((lower < truth) & (truth < upper)) < 0.98
+
+
+def test_two_source_rows_promise_nothing():
+    verdict = AlignedClassifier().fit(np.eye(4)[:2], [0, 1], blobs(1, 1)[0]).verdict_
+    assert verdict["sureness"] == "low" and verdict["expected_range"][0] <= 0.5
+
+
+def test_targets_too_small_to_study_are_moved_as_their_pool_suggests():
+    (Xt, truth), people = blobs(1, 5), np.arange(600) // 15
+    Xt[:, 0] += 12
+    model = AlignedClassifier().fit(*blobs(0, 5), Xt, target_domain=people)
+    accuracy, (low, high) = (
+        model.score(Xt, truth, sample_domain=people),
+        model.verdict_["expected_range"],
+    )
+    assert accuracy > 0.95 and low <= accuracy <= high

@@ -72,3 +72,10 @@ def test_rows_like_the_sources_rarely_pass():
 def test_another_aligner_has_novelty_too():
     model = AlignedClassifier(KOT(8, kernel="linear")).fit(X, y, blobs(1, 3)[0])
     assert roc_auc_score(truth == 3, model.novelty(Xt)) > 0.9
+
+
+def test_copies_change_no_rows_novelty():
+    rows, ids = np.repeat(Xt[:150], 12, axis=0), np.repeat(truth[:150], 12)
+    with pytest.warns(AlignmentWarning, match="like no class"):
+        rare = AlignedClassifier().fit(X, y, rows).novelty(rows) > 0.95
+    assert rare[ids == 3].all() and rare[ids < 3].mean() < 0.12
