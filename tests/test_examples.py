@@ -7,6 +7,7 @@ import sys
 from pathlib import Path
 
 import pytest
+import sklearn
 
 EXAMPLES = Path(__file__).parents[1] / "examples"
 
@@ -22,7 +23,8 @@ def printed(request, tmp_path, monkeypatch, capsys):
         monkeypatch.setattr(sys, "argv", [str(EXAMPLES / script), *arguments])
         if request.node.get_closest_marker("processes"):
             return subprocess.check_output([sys.executable, *sys.argv], text=True)
-        runpy.run_path(sys.argv[0], run_name="__main__")
+        with sklearn.config_context():  # Importing skada turns metadata routing on for good.
+            runpy.run_path(sys.argv[0], run_name="__main__")
         return capsys.readouterr().out
 
     return run
