@@ -1,11 +1,32 @@
+import gc
 import os
 from pathlib import Path
 
+import dask
 import pytest
 from hypothesis import settings
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=20, database=None)
 settings.load_profile("seeded")
+
+# Under Dask's own settings an idle worker takes 7% of a core, and several outlive most tests.
+QUIET_DASK = {
+    "distributed.worker.profile.enabled": False,
+    "distributed.admin.system-monitor.gil.enabled": False,
+    "distributed.admin.system-monitor.interval": "5s",
+    "distributed.admin.tick.interval": "500ms",
+    "distributed.worker.memory.monitor-interval": "500ms",
+}
+
+
+@pytest.fixture(scope="session", autouse=True)
+def quiet_dask():
+    with dask.config.set(QUIET_DASK):
+        yield
+
+
+def pytest_collection_finish():
+    gc.freeze()  # What the imports made is never garbage, and searching it is slow.
 
 
 @pytest.fixture(scope="session")

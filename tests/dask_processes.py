@@ -61,6 +61,7 @@ class Processes:
             "OPENBLAS_NUM_THREADS": "1",
             "DASK_TEMPORARY_DIRECTORY": str(self.folder),
             "DASK_DISTRIBUTED__WORKER__PROFILE__ENABLED": "False",
+            "DASK_DISTRIBUTED__ADMIN__TICK__INTERVAL": "500ms",
             **(environment or {}),
         }
         self._protocol, self._initial_workers = protocol, workers

@@ -32,11 +32,17 @@ def run(command, folder):
 
 
 @pytest.mark.processes
-@pytest.mark.parametrize("page", [p for p in PAGES if blocks(p, "python")], ids=lambda p: p.name)
-def test_python_blocks_run(page, tmp_path):
-    (tmp_path / "page.py").write_text("\n".join(blocks(page, "python")))
-    printed = run([sys.executable, "page.py"], tmp_path)
-    assert page != README or float(printed) > 0.9
+def test_python_blocks_run(tmp_path):
+    """Each page has a folder and names of its own. One process spares the imports."""
+    names = [page.stem for page in PAGES if blocks(page, "python")]
+    for page in PAGES:
+        (tmp_path / page.stem).mkdir()
+        (tmp_path / page.stem / f"{page.stem}.py").write_text("\n".join(blocks(page, "python")))
+    each = "os.chdir(name); runpy.run_path(name + '.py', run_name='__main__'); os.chdir('..')"
+    printed = run(
+        [sys.executable, "-c", f"import os, runpy\nfor name in {names}: {each}"], tmp_path
+    )
+    assert names[0] == "README" and float(printed.splitlines()[0]) > 0.9
 
 
 @pytest.mark.processes

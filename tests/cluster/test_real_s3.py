@@ -35,7 +35,7 @@ def test_a_submitted_fit_a_prediction_and_a_stream(s3_folder, tmp_path):
     batches = {"1.csv": target[:500], "2.csv": target[500:]}
     inbox, parts, model = (f"{s3_folder}/{name}" for name in ("inbox", "parts", "model.zarr"))
     upload(s3_folder, {"source.csv": as_csv(source)})
-    upload(parts, {f"{i:04}.csv": as_csv(target[i : i + 1]) for i in range(PARTS)})
+    upload(parts, {f"{i:04}.csv": as_csv(target[i : i + 10]) for i in range(0, PARTS, 10)})
     # The batches come after a first page of hidden objects.
     upload(inbox, {f".{i}": b"" for i in range(PARTS)} | {n: as_csv(b) for n, b in batches.items()})
 

@@ -9,7 +9,6 @@ import zarr
 from cluster_jobs import assert_same_model, run, submit, wait, write_domains
 from dask_processes import Processes, eventually, kill
 from distributed import Client, Security
-from s3_server import s3_bucket
 
 from dkalign.io.storage.locations import entries
 
@@ -75,16 +74,13 @@ class _Anonymous(Security):
         return {"ssl_context": self.context}
 
 
-def test_a_job_reads_resumes_and_writes_on_s3(gates, fit, local_model, tmp_path):
-    with (
-        s3_bucket() as bucket,
-        Processes(tmp_path / "cluster", workers=1, environment=gates.environment) as processes,
-    ):
+def test_a_job_reads_resumes_and_writes_on_s3(s3_folder, gates, fit, local_model, tmp_path):
+    with Processes(tmp_path / "cluster", workers=1, environment=gates.environment) as processes:
         nowhere = [*fit, "-o", "s3://no-such-bucket/model.zarr"]
         assert run(*nowhere, code=2).stderr.startswith("Error: Cannot use s3://no-such-bucket")
 
-        model, target = f"{bucket}/model.zarr", f"{bucket}/target.zarr"
-        job = submit(processes, "fit", *write_domains(bucket), "-o", model)
+        model, target = f"{s3_folder}/model.zarr", f"{s3_folder}/target.zarr"
+        job = submit(processes, "fit", *write_domains(s3_folder), "-o", model)
         gates.let_go(eventually(gates.held))
         eventually(gates.held)
         kill(processes.workers[0])
@@ -93,11 +89,21 @@ def test_a_job_reads_resumes_and_writes_on_s3(gates, fit, local_model, tmp_path)
         assert wait(job)["result"]["resumed_passes"] > 0
         assert_same_model(model, local_model)
 
-        wait(submit(processes, "predict", model, target, "-o", f"{bucket}/out.parquet"))
-        run("predict", model, target, "-o", f"{bucket}/out.zarr", "--scheduler", processes.address)
+        wait(submit(processes, "predict", model, target, "-o", f"{s3_folder}/out.parquet"))
+        run(
+            "predict",
+            model,
+            target,
+            "-o",
+            f"{s3_folder}/out.zarr",
+            "--scheduler",
+            processes.address,
+        )
         run("predict", local_model, target, "-o", tmp_path / "out.csv")
         expected = pd.read_csv(tmp_path / "out.csv").prediction
-        np.testing.assert_array_equal(pd.read_parquet(f"{bucket}/out.parquet").prediction, expected)
-        stored = zarr.open_group(f"{bucket}/out.zarr", mode="r")["prediction"][:]
+        np.testing.assert_array_equal(
+            pd.read_parquet(f"{s3_folder}/out.parquet").prediction, expected
+        )
+        stored = zarr.open_group(f"{s3_folder}/out.zarr", mode="r")["prediction"][:]
         np.testing.assert_array_equal(stored, expected)
-        assert not [name for name in entries(bucket) if name.startswith(".")]
+        assert not [name for name in entries(s3_folder) if name.startswith(".")]
