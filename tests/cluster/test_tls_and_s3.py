@@ -10,7 +10,7 @@ from cluster_jobs import assert_same_model, run, submit, wait, write_domains
 from dask_processes import Processes, eventually, kill
 from distributed import Client, Security
 
-from dkalign.io.storage.locations import entries
+from dkalign.io.storage.locations import filesystem
 
 pytestmark = pytest.mark.processes
 
@@ -106,4 +106,5 @@ def test_a_job_reads_resumes_and_writes_on_s3(s3_folder, gates, fit, local_model
         )
         stored = zarr.open_group(f"{s3_folder}/out.zarr", mode="r")["prediction"][:]
         np.testing.assert_array_equal(stored, expected)
-        assert not [name for name in entries(s3_folder) if name.startswith(".")]
+        system, path = filesystem(s3_folder)  # Objects only: SeaweedFS also lists emptied folders.
+        assert not [name for name in system.find(path) if name.startswith(f"{path}/.")]
