@@ -6,7 +6,8 @@ Half of the documents are the source and half the target. Each side starts from 
 ends with a CSV of predictions; its time includes starting processes and importing. dkalign runs
 on two workers of 1.5 GB. "generated" is a million documents of random words, by default and with
 `--single-words`. "reviews" needs DKALIGN_DATA: it is 100,000 documents made of real sentences,
-against scikit-learn's TF-IDF of words and pairs with logistic regression, which does not adapt.
+with and without the workers, against scikit-learn's TF-IDF of words and pairs with logistic
+regression, which does not adapt.
 """
 
 import argparse
@@ -21,7 +22,7 @@ from harness import measure, show, timed
 
 VOCABULARY = 200_000
 CLASSES = 4
-CLUSTER = ["--workers", "2", "--memory-limit", "1.5GB", "--quiet"]
+CLUSTER = ["--workers", "2", "--memory-limit", "1.5GB"]
 
 
 def word_weights(domain, label):
@@ -79,9 +80,9 @@ def write_reviews(path, domain, count):
     return labels
 
 
-def with_dkalign(folder, *options):
+def with_workers(folder, *options, cluster=CLUSTER):
     def run(*arguments):
-        command = [sys.executable, "-m", "dkalign", *arguments, *CLUSTER, "--overwrite"]
+        command = [sys.executable, "-m", "dkalign", *arguments, *cluster, "--quiet", "--overwrite"]
         subprocess.run(command, cwd=folder, check=True, stdout=subprocess.DEVNULL)
 
     figures = {}
@@ -93,7 +94,11 @@ def with_dkalign(folder, *options):
 
 
 def with_single_words(folder):
-    return with_dkalign(folder, "--single-words")
+    return with_workers(folder, "--single-words")
+
+
+def without_workers(folder):
+    return with_workers(folder, cluster=[])
 
 
 def with_scikit_learn(folder):
@@ -112,14 +117,13 @@ def with_scikit_learn(folder):
     return figures
 
 
-def compare(write, other, documents):
-    """The default's figures, then the `other` side's."""
+def compare(write, sides, documents):
     results = []
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         write(folder / "source.csv", "source", documents // 2)
         truth = write(folder / "target.csv", "target", documents // 2)
-        for side in (with_dkalign, other):
+        for side in sides:
             figures = measure(side, folder)
             predicted = np.loadtxt(folder / "predictions.csv", delimiter=",", skiprows=1)[:, 1]
             figures = {key: figures[key] for key in figures if key.endswith(("seconds", "peak_mb"))}
@@ -129,7 +133,7 @@ def compare(write, other, documents):
 
 
 def compare_generated(documents=1_000_000):
-    ours, words = compare(write_corpus, with_single_words, documents)
+    ours, words = compare(write_corpus, [with_workers, with_single_words], documents)
     return {
         "times_single_words": ours["seconds"] / words["seconds"],
         "points_ahead": f"{ours['accuracy'] - words['accuracy']:.2f}",
@@ -137,8 +141,9 @@ def compare_generated(documents=1_000_000):
 
 
 def compare_reviews(documents=100_000):
-    ours, peer = compare(write_reviews, with_scikit_learn, documents)
-    return {"speed_up": peer["seconds"] / ours["seconds"]}
+    sides = [without_workers, with_workers, with_scikit_learn]
+    alone, workers, peer = (each["seconds"] for each in compare(write_reviews, sides, documents))
+    return {"speed_up": peer / alone, "speed_up_on_workers": peer / workers}
 
 
 PARTS = {"generated": compare_generated, "reviews": compare_reviews}
