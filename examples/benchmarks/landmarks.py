@@ -1,14 +1,15 @@
 """The landmark solver against the exact one and skada, and at ten million rows.
 
     python examples/benchmarks/landmarks.py [accuracy] [peers] [fastest] [auto] [scale] [workers]
-                                            [serial]
+                                            [serial] [many]
 
-"accuracy" needs DKALIGN_DATA, and "scale" 4 GB of temporary disk. In-process times are the best
-of two or three, without imports.
+"accuracy" needs DKALIGN_DATA, and "scale" 4 GB of temporary disk, and "many" 16 GB of memory. In-process
+times are the best of two or three, without imports.
 """
 
 import sys
 import tempfile
+import time
 from functools import partial
 from pathlib import Path
 
@@ -223,6 +224,37 @@ def compare_serial(rows=2_000_000):
     return shares
 
 
+def central_work(folder, workers):
+    """CPU seconds of a fit that no worker can take over. The cores need not keep up with them."""
+    import zarr
+
+    from dkalign import KOT, AlignedClassifier
+
+    source, target = (zarr.open_group(folder / each, mode="r") for each in DOMAINS)
+    with local_cluster(workers) as client:
+
+        def spent():
+            return {
+                "client_cpu": time.thread_time(),
+                "scheduler_cpu": client.run_on_scheduler(time.thread_time),
+                "workers_cpu": sum(client.run(time.process_time).values()),
+                "moved_mb": sum(client.run(_received).values()) / 1e6,
+                **client.run_on_scheduler(_traffic),
+            }
+
+        before = spent()
+        AlignedClassifier(KOT()).fit(source["X"], source["y"], target["X"])
+        return {key: value - before[key] for key, value in spent().items()}
+
+
+def compare_many(rows=2_000_000):
+    with tempfile.TemporaryDirectory() as name:
+        for domain in DOMAINS:
+            write_domain(Path(name, domain), rows, 64, domain)
+        for workers in (2, 16, 64):
+            show(f"{workers} workers", measure(central_work, Path(name), workers))
+
+
 PARTS = {
     "accuracy": compare_accuracy,
     "peers": compare_peers,
@@ -231,6 +263,7 @@ PARTS = {
     "scale": compare_scale,
     "workers": compare_workers,
     "serial": compare_serial,
+    "many": compare_many,
 }
 
 if __name__ == "__main__":
