@@ -3,8 +3,8 @@
     python examples/benchmarks/landmarks.py [accuracy] [peers] [fastest] [auto] [scale] [workers]
                                             [serial] [many]
 
-"accuracy" needs DKALIGN_DATA, and "scale" 4 GB of temporary disk, and "many" 16 GB of memory. In-process
-times are the best of two or three, without imports.
+"accuracy" needs DKALIGN_DATA, "scale" 4 GB of temporary disk, and "many" 16 GB of memory.
+In-process times are the best of two or three, without imports.
 """
 
 import sys
