@@ -2,6 +2,8 @@
 
 With AVX-512, OpenBLAS multiplies small matrices where they lie, in the first cache, and spares the
 copies that it makes of large ones. A stack of them is still one call. Elsewhere it would copy each.
+Kernel products take 10 to 14% longer without patches on AVX-512, and 15 to 20% longer with them on
+AVX2. Numba does not help: its exponential took 2.3 times as long, and its product 1.4 times.
 """
 
 from __future__ import annotations

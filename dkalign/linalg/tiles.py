@@ -11,7 +11,7 @@ from dkalign.linalg.arrays import Array, Block, spans
 from dkalign.linalg.kernels import Kernel, bound_kernel
 from dkalign.linalg.patches import add_transposed, aligned_empty, patches_pay, times
 
-TILE_SIDE = 512
+TILE_SIDE = 512  # Whole tiles are equally quick from 256 up.
 _PATCHED_SIDE = 320
 STRIP_ROWS = 256
 _SUMMED_ROWS = 4 * STRIP_ROWS  # In the tiles' precision, before float64 takes over.

@@ -8,6 +8,7 @@ import re
 import signal
 import subprocess
 import sys
+import weakref
 from contextlib import nullcontext
 from pathlib import Path
 
@@ -289,8 +290,12 @@ def test_a_full_disk_exits_1_and_names_the_output(model, monkeypatch):
 
 def test_a_caller_of_predict_still_has_its_garbage_collected(model):
     """A failed h5py.File that is never collected crashes the interpreter as it exits."""
+    cycle = CliRunner()
+    cycle.itself, watched = cycle, weakref.ref(cycle)
     command("predict", model, "target.csv", "-o", "out.csv")
-    assert gc.get_freeze_count() == 0
+    del cycle
+    gc.collect()
+    assert watched() is None
 
 
 @pytest.mark.processes
