@@ -18,7 +18,7 @@ REFINEMENT = (
 ACCURACY = (
     *("confidence odds", "learners_confidence odds", "source_score odds"),
     *("neighbours lost * classes apart", "cut * source_score odds"),
-    *("shares_moved * self_trained", "log cut * self_trained"),
+    *("shares_moved * self_trained", "log cut * self_trained * neighbours count"),
 )
 LEAST_ACCURACY = ("1", "chance", "candidates differ", "mismatch * clean", "several sources")
 MOST_ACCURACY = ("1", "chance", "candidates differ * dense", "mismatch * clean", "outside * clean")

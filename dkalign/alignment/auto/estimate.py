@@ -77,7 +77,10 @@ def derived(signs: Signs) -> Signs:
         return signs | {"away": ramp(signs["outside"], 0.1, 1), "risk": float(risk)}
     shares = ("confidence", "learners_confidence", "source_score")
     usual = 1 - (1 - signs["purity"]) * (1 - 1 / signs["classes"])
+    skill = (signs["source_score"] * signs["classes"] - 1) / (signs["classes"] - 1)
     return signs | {
+        # Neighbours may agree only because they are one person's, which helps no held-out row.
+        "neighbours count": float(np.clip(skill / (signs["purity"] or 1), 0, 1)),
         **{f"{e} odds": float(logit(np.clip(signs[e], 0.02, 0.995))) for e in shares},
         "dense": 1 - signs["sparse"],
         "neighbours lost": max(usual - signs["nearest agree"], 0),

@@ -66,6 +66,18 @@ def test_intervals_cover_and_follow_target_labels(aligner):
     assert 0.8 < np.mean((lower < truth) & (truth < upper)) < 0.98
 
 
+@pytest.mark.parametrize("seed", range(4))
+def test_a_persons_many_rows_do_not_flatter_it(seed):
+    """Any classes at all cut cleanly between such clumps."""
+    people, ill = blobs(seed, 0.5, 120)
+    person = np.repeat(np.arange(120), 15)
+    X, y = np.random.default_rng(seed).normal(people[person], 0.05), ill[person]
+    known = person < 60
+    model = AlignedClassifier().fit(X[known], y[known], X[~known], sample_domain=person[known])
+    accuracy = model.score(X[~known], y[~known])
+    assert model.verdict_["expected_accuracy"] == pytest.approx(accuracy, abs=0.15)
+
+
 def test_two_source_rows_promise_nothing():
     verdict = AlignedClassifier().fit(np.eye(4)[:2], [0, 1], blobs(1, 1)[0]).verdict_
     assert verdict["sureness"] == "low" and verdict["expected_range"][0] <= 0.5
