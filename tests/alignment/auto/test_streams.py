@@ -55,13 +55,20 @@ def test_gradual_drift_is_followed_from_the_previous_model():
 
 
 def test_suggested_labels_teach_the_boundary_and_are_not_relearnt_from():
-    (X, y), (Xt, truth) = overlapping(0, 600), overlapping(1, 1500)
-    Xt = Xt + np.array([1.2, 0, 0, 0])  # The labels are those of the rows before they moved.
-    model = AlignedClassifier().fit(X, y, Xt)
-    before, asked, yt = model.predict(Xt) == truth, model.suggest(Xt, 120), np.full(1500, np.nan)
-    assert len(set(asked)) == 120
-    yt[asked] = truth[asked]
-    after = model.fit(X, y * 1.0, Xt, yt).predict(Xt) == truth
-    assert "relearnt" not in model.verdict_["weights"]
-    assert np.delete(after, asked).mean() > np.delete(before, asked).mean() + 0.03
+    gains = []
+    for seed in range(0, 8, 2):  # One draw's gain depends much on the rows that are asked for.
+        (X, y), (Xt, truth) = overlapping(seed, 600), overlapping(seed + 1, 1500)
+        Xt = Xt + np.array([1.2, 0, 0, 0])  # The rows move, and keep their labels.
+        model = AlignedClassifier().fit(X, y, Xt)
+        before, asked, yt = (
+            model.predict(Xt) == truth,
+            model.suggest(Xt, 120),
+            np.full(1500, np.nan),
+        )
+        assert len(set(asked)) == 120
+        yt[asked] = truth[asked]
+        after = model.fit(X, y * 1.0, Xt, yt).predict(Xt) == truth
+        assert "relearnt" not in model.verdict_["weights"]
+        gains.append(np.delete(after, asked).mean() - np.delete(before, asked).mean())
+    assert min(gains) > 0 and np.mean(gains) > 0.03
     assert not set(model.suggest(Xt, 50)) & set(asked)
