@@ -33,6 +33,7 @@ from dkalign.records import record
 
 FIT_ROWS = 4096
 _ADAPT_ROWS = 1280  # Of a domain that has a fit already, since a stream decides again and again.
+_END_ROWS = 256
 _MOST_FITS = 256
 _GROWTH = 1.1
 # Shares of a batch that lie outside the rows known before: drift, and a jump.
@@ -114,7 +115,9 @@ class Auto:
                 outside = _outside(fit.rows, state.source.view(latest.rows))
                 moving = outside > _DRIFT or update.kept_shares[code] < 1
                 if moving or update.has_labels or len(study.sample) > _GROWTH * fit.count:
-                    follows = moving or fit.verdict["chosen"] == "previous"
+                    follows = moving or (
+                        fit.verdict["chosen"] == "previous" and _has_drifted(source, sample)
+                    )
                     work[code] = study, fit if follows and outside < _JUMP else None
         found = side_by_side(lambda each: fitted_domain(source, *each), list(work.values()))
         state = replace(state, fits=fits | dict(zip(work, found, strict=True)))
@@ -195,6 +198,12 @@ def _outside(known: Block, batch: Block) -> float:
         if min(known.shape[0], batch.shape[0]) >= 2 * FEWEST_ROWS
         else 0.0
     )
+
+
+def _has_drifted(source: Reference, sample: Sample) -> bool:
+    """From its oldest rows to its newest. Chance in one batch must not fix a labelling for good."""
+    count, rows = min(len(sample) // 2, _END_ROWS), source.model.view(sample.rows)
+    return _outside(rows[:count], rows[-count:]) > _DRIFT
 
 
 def own_estimator(alignment: Alignment) -> Any:

@@ -1,11 +1,13 @@
 """The default method follows a stream only on evidence."""
 
 import copy
+from dataclasses import replace
 
 import numpy as np
 import pytest
 
 from dkalign import AlignedClassifier
+from dkalign.alignment.core.blends import blend
 
 pytestmark = pytest.mark.filterwarnings("ignore::dkalign.AlignmentWarning")
 
@@ -52,6 +54,22 @@ def test_gradual_drift_is_followed_from_the_previous_model():
     for rows, _ in batches:
         model.adapt(rows)
     assert model.verdict_["chosen"] == "previous" and model.score(*batches[-1]) > 0.95
+    for seed in (1, 2, 3):  # The drift has stopped.
+        model.adapt(rotating(moons, 15, seed)[-1][0])
+    assert model.score(*batches[-1]) > 0.95
+
+
+def test_a_domain_that_has_not_drifted_lets_go_of_a_wrong_labelling():
+    """As when one small batch looked like drift by chance."""
+    from stream_accuracy import moons, rotating
+
+    source, (rows, truth), (batch, _) = (rotating(moons, 15, seed)[0] for seed in range(3))
+    model = AlignedClassifier().fit(*source, rows)
+    fits = model.state_.alignment.statistics.fits
+    for code, fit in fits.items():
+        verdict = fit.verdict | {"chosen": "previous"}
+        fits[code] = replace(fit, model=blend([(fit.model, -1.0)]), verdict=verdict)
+    assert model.adapt(batch).score(rows, truth) > 0.95
 
 
 def test_suggested_labels_teach_the_boundary_and_are_not_relearnt_from():
