@@ -3,7 +3,7 @@
     python examples/benchmarks/landmarks.py [accuracy] [peers] [fastest] [auto] [scale] [workers]
                                             [serial] [many]
 
-"accuracy" needs DKALIGN_DATA, "scale" 4 GB of temporary disk, and "many" 16 GB of memory.
+"accuracy" needs DKALIGN_DATA, "scale" 4 GB of temporary disk, and "many" 4 GB of memory.
 In-process times are the best of two or three, without imports.
 """
 
@@ -251,7 +251,7 @@ def compare_many(rows=2_000_000):
     with tempfile.TemporaryDirectory() as name:
         for domain in DOMAINS:
             write_domain(Path(name, domain), rows, 64, domain)
-        for workers in (2, 16, 64):
+        for workers in (2, 16):
             show(f"{workers} workers", measure(central_work, Path(name), workers))
 
 
