@@ -5,7 +5,7 @@ import pytest
 from sklearn.metrics import roc_auc_score
 from sklearn.metrics.pairwise import euclidean_distances
 
-from dkalign import KOT, AlignedClassifier, AlignmentWarning
+from dkalign import KOT, AlignedClassifier, AlignmentWarning, load
 from dkalign.alignment.features.novelty import Among, Novelty
 
 
@@ -60,6 +60,19 @@ def test_a_label_names_the_new_class(model):
     assert np.sum(truth[asked] == 3) >= 2
     yt = np.where(np.isin(np.arange(600), asked), truth, np.nan)
     assert AlignedClassifier().fit(X, y, rows, yt).score(rows, truth) > 0.97
+
+
+@pytest.mark.filterwarnings("ignore::dkalign.AlignmentWarning")
+@pytest.mark.parametrize("aligner", ["auto", KOT(8, kernel="linear")], ids=["auto", "kot"])
+def test_adapting_learns_a_new_class_that_sorts_before_the_others(aligner, tmp_path):
+    names = np.array(["b", "c", "d", "a"], dtype=object)
+    model = AlignedClassifier(aligner).fit(X, names[y], blobs(3, 3)[0])
+    model.adapt(Xt, np.where(np.arange(600) < 60, names[truth], None))
+    rows, labels = blobs(2, 4)
+    assert list(model.classes_) == ["a", "b", "c", "d"]
+    assert model.score(rows, names[labels]) > 0.95
+    model.save(tmp_path / "model.zarr")
+    np.testing.assert_array_equal(load(tmp_path / "model.zarr").predict(rows), model.predict(rows))
 
 
 @pytest.mark.filterwarnings("error")
