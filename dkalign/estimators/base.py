@@ -15,21 +15,15 @@ from dkalign.alignment.core.adapting import adapt_model
 from dkalign.alignment.core.fitting import Recipe
 from dkalign.alignment.core.model import Model, Schema
 from dkalign.alignment.core.naming import feature_names
-from dkalign.alignment.core.problem import DomainWise, Method
-from dkalign.alignment.core.tasks import Classification, Task
+from dkalign.alignment.core.problem import Method
+from dkalign.alignment.core.tasks import Task
 from dkalign.alignment.core.widening import widened
-from dkalign.alignment.domains.moments import FEWEST_ROWS, mixed_labels
-from dkalign.alignment.euclidean.clustered import ClusterMethod
-from dkalign.alignment.kernel.method import KernelMethod
-from dkalign.alignment.kernel.unadapted import Unadapted
 from dkalign.blocks.engine import locally
 from dkalign.blocks.rows import Rows
-from dkalign.blocks.sources import as_rows
 from dkalign.errors import InputError
 from dkalign.estimators.annotations import annotations_of, column_or, has_column, without_columns
 from dkalign.estimators.applying import Codes, Response, evaluate
 from dkalign.estimators.domains import (
-    SEPARATE_SOURCES,
     Side,
     SplitDomains,
     computed_once,
@@ -43,7 +37,7 @@ from dkalign.estimators.inputs import (
     is_frame,
     read_like,
 )
-from dkalign.estimators.labels import classification, encoded, read_labels, with_new_classes
+from dkalign.estimators.labels import classification, read_labels, with_new_classes
 from dkalign.estimators.matching.panel import Panel
 from dkalign.estimators.misuse import warn_of_masked_labels
 from dkalign.estimators.names import read_names, row_codes
@@ -232,8 +226,7 @@ class DomainEstimator(BaseEstimator):
         self, domains: SplitDomains, schema: Schema, recipe: Recipe, task: Task | None
     ) -> Self:
         with feature_names(schema.names):
-            separate = _solves_separately(recipe.method, domains.source, task)
-            self.state_ = fitted_model(domains, schema, recipe, task, separate)
+            self.state_ = fitted_model(domains, schema, recipe, task)
         self.__dict__.pop("encoding_", None)
         self.panel_ = domains.panel.with_donors(self, [data.values for data in domains.data])
         return self
@@ -376,29 +369,9 @@ class Aligner(Transformer):
         return False
 
 
-_MIXED_ENOUGH = 0.5
 _WHO_USES_LABELS = (
     "Pass it to AlignedClassifier or AlignedRegressor, whose final model learns from it."
 )
-
-
-def _solves_separately(method: Method, source: Side, task: Task | None) -> bool:
-    """Clusters and a precomputed kernel have no grouped form.
-
-    Tiny sources need the pool's help. So do those of few classes, whose own moments would move
-    their classes onto the others.
-    """
-    if (names := source.names) is None or isinstance(method, DomainWise | Unadapted):
-        return False
-    kernel = method.settings.kernel.name if isinstance(method, KernelMethod) else None
-    if isinstance(method, ClusterMethod) or kernel == "precomputed":
-        return True
-    if (count := len(names.distinct)) > SEPARATE_SOURCES or names.counts.min() < FEWEST_ROWS:
-        return False
-    if count == 1 or source.labels is None or not isinstance(task, Classification):
-        return True
-    labels = encoded(source.labels, task, "y")
-    return bool(mixed_labels(labels, as_rows(names.positions), task, count).min() >= _MIXED_ENOUGH)
 
 
 def _listed(X: Any) -> Any:

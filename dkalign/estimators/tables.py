@@ -9,24 +9,28 @@ import numpy as np
 
 from dkalign.alignment.core.fitting import Recipe, fit_model
 from dkalign.alignment.core.model import Model, Schema
-from dkalign.alignment.core.problem import Standards
+from dkalign.alignment.core.problem import DomainWise, Method, Standards
 from dkalign.alignment.core.samples import Sample
 from dkalign.alignment.core.survey import Table
-from dkalign.alignment.core.tasks import Task
+from dkalign.alignment.core.tasks import Classification, Task
+from dkalign.alignment.domains.moments import FEWEST_ROWS, mixed_labels
 from dkalign.alignment.domains.roster import SOURCE, TARGET, Roster
+from dkalign.alignment.euclidean.clustered import ClusterMethod
+from dkalign.alignment.kernel.method import KernelMethod
+from dkalign.alignment.kernel.unadapted import Unadapted
 from dkalign.blocks.sources import as_rows
-from dkalign.estimators.domains import Side, SplitDomains
+from dkalign.estimators.domains import SEPARATE_SOURCES, Side, SplitDomains
 from dkalign.estimators.inputs import BlockCheck, checked_rows
 from dkalign.estimators.labels import encoded
 from dkalign.estimators.names import enrolled_targets
 from dkalign.estimators.weights import weighted
 from dkalign.linalg.arrays import Array
 
+_MIXED_ENOUGH = 0.5
 
-def fitted_model(
-    domains: SplitDomains, schema: Schema, recipe: Recipe, task: Task | None, separate: bool
-) -> Model:
-    """With `separate`, the method is given each source by itself."""
+
+def fitted_model(domains: SplitDomains, schema: Schema, recipe: Recipe, task: Task | None) -> Model:
+    separate = _solves_separately(recipe.method, domains.source, task)
     roster, codes = _enrolled(Roster.empty(), domains.source, source=True)
     parts = domains.source.separated() if separate else [domains.source]
     sources = [
@@ -59,6 +63,25 @@ def table_of(side: Side, codes: Array, schema: Schema, task: Task | None, name: 
     if side.names and len(codes) > 1:
         table = replace(table, codes=as_rows(side.names.spread(codes)))
     return weighted(table, side.weights)
+
+
+def _solves_separately(method: Method, source: Side, task: Task | None) -> bool:
+    """Clusters and a precomputed kernel have no grouped form.
+
+    Tiny sources need the pool's help. So do those of few classes, whose own moments would move
+    their classes onto the others.
+    """
+    if (names := source.names) is None or isinstance(method, DomainWise | Unadapted):
+        return False
+    kernel = method.settings.kernel.name if isinstance(method, KernelMethod) else None
+    if isinstance(method, ClusterMethod) or kernel == "precomputed":
+        return True
+    if (count := len(names.distinct)) > SEPARATE_SOURCES or names.counts.min() < FEWEST_ROWS:
+        return False
+    if count == 1 or source.labels is None or not isinstance(task, Classification):
+        return True
+    labels = encoded(source.labels, task, "y")
+    return bool(mixed_labels(labels, as_rows(names.positions), task, count).min() >= _MIXED_ENOUGH)
 
 
 def _enrolled(roster: Roster, side: Side, source: bool) -> tuple[Roster, Array]:
