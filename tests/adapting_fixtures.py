@@ -1,6 +1,7 @@
-"""Models in the last form of format 1, with what they predicted before and after `adapt`.
+"""Models in the last form of each format, with what they predicted before and after `adapt`.
 
-Run this file with commit 47a8c2a first on PYTHONPATH to write those that are missing.
+Run this file with a release first on PYTHONPATH to write those of its format that are missing:
+47a8c2a for format 1, and a04f48c for format 2.
 """
 
 import shutil
@@ -12,7 +13,7 @@ import scipy.sparse as sp
 
 from dkalign import CORAL, GMCV, KOT, KWC, AlignedClassifier, AlignedRegressor, load
 
-HOME = Path(__file__).parent / "io" / "models" / "format-1" / "adapting"
+MODELS = Path(__file__).parent / "io" / "models"
 DEFAULTS = (
     *("unadapted", "scaled", "self-trained", "words", "labelled", "streamed"),
     *("sources", "zscore", "regression", "scaled-regression", "no-rows"),
@@ -26,6 +27,7 @@ ALIGNERS = {
     "gmcv-classes": GMCV(clusters="classes"),
 }
 KINDS = (*DEFAULTS, *ALIGNERS)
+SINCE_FORMAT_2 = ("people", "crowd", "new-class", "no-target")
 
 
 def domain(kind, seed, count=90):
@@ -45,7 +47,8 @@ def domain(kind, seed, count=90):
 def responses(model, rows):
     """Along the target's path, then along each source's."""
     respond = getattr(model, "predict_proba", model.predict)
-    ids = ["target", *model.summary().get("source_ids", ["source"])]
+    summary = model.summary()
+    ids = ["target", *summary.get("source_ids", ["source"]), *summary.get("target_ids", [])[-3:]]
     return np.array([np.c_[respond(rows, domain=d), model.transform(rows, domain=d)] for d in ids])
 
 
@@ -61,14 +64,30 @@ def _fitted(kind):
     if kind.endswith("sources"):
         ids = np.r_[np.where(np.arange(90) < 45, 2, 7), np.full(90, -1)]
         return model.fit(np.r_[X, Xt], np.r_[y, yt], sample_domain=ids)
+    if kind in ("people", "crowd"):  # Of the crowd, most are too small for a decision of their own.
+        own, theirs = np.arange(90) // 30, np.arange(90) // (45 if kind == "people" else 10)
+        own, theirs = (
+            own.astype(str),
+            np.char.add("t", np.maximum(theirs, 2 * (kind == "crowd")).astype(str)),
+        )
+        X = X + np.random.default_rng(0).normal(0, 6, (3, 4))[own.astype(int)]
+        return model.fit(X, y, Xt, sample_domain=np.char.add("s", own), target_domain=theirs)
+    if kind == "new-class":
+        return model.fit(X[y < 2], y[y < 2], Xt[yt < 2]).adapt(Xt, yt)
+    if kind == "no-target":
+        return model.fit(X, y)
     few = np.where(np.arange(90) < 15, yt, np.nan)
     model.fit(X, y, Xt, few if kind in ("labelled", "gmcv-classes") else None)
     return model.adapt(domain(kind, 5)[0] + 1, half_life=60) if kind == "streamed" else model
 
 
 if __name__ == "__main__":
-    HOME.mkdir(exist_ok=True)
-    for kind in (kind for kind in KINDS if not (HOME / f"{kind}.zip").exists()):
+    from dkalign.io.models.saving import FORMAT_VERSION
+
+    home = MODELS / f"format-{FORMAT_VERSION}" / "adapting"
+    home.mkdir(exist_ok=True)
+    kinds = KINDS + SINCE_FORMAT_2 * (FORMAT_VERSION > 1)
+    for kind in (kind for kind in kinds if not (home / f"{kind}.zip").exists()):
         with tempfile.TemporaryDirectory() as folder:
             _fitted(kind).save(f"{folder}/model.zarr")
             model, rows = load(f"{folder}/model.zarr"), domain(kind, 2)[0]
@@ -76,5 +95,5 @@ if __name__ == "__main__":
             if kind not in ("no-rows", "gmcv-classes"):
                 expected["after"] = model.adapt(domain(kind, 3)[0]).predict(rows)
             np.savez(f"{folder}/expected.npz", **expected)
-            shutil.make_archive(HOME / kind, "zip", folder)
+            shutil.make_archive(home / kind, "zip", folder)
             print(kind, model.summary().get("verdict", {}).get("statement", ""))

@@ -1,19 +1,22 @@
-"""Models of format 1 predict as they did, and adapt. If this fails, leave the fixtures alone."""
+"""Released models predict as they did, and adapt. If this fails, leave the fixtures alone."""
 
 import shutil
 
 import numpy as np
 import pytest
-from adapting_fixtures import ALIGNERS, HOME, KINDS, domain, responses
+from adapting_fixtures import ALIGNERS, MODELS, domain, responses
 
 from dkalign import load
 
 pytestmark = pytest.mark.filterwarnings("ignore::dkalign.AlignmentWarning")
 
 
-@pytest.mark.parametrize("kind", KINDS)
-def test_it_predicts_the_same_and_adapts(kind, tmp_path):
-    shutil.unpack_archive(HOME / f"{kind}.zip", tmp_path)
+@pytest.mark.parametrize(
+    "archive", sorted(MODELS.glob("*/adapting/*.zip")), ids=lambda p: f"{p.parts[-3]}-{p.stem}"
+)
+def test_it_predicts_the_same_and_adapts(archive, tmp_path):
+    shutil.unpack_archive(archive, tmp_path)
+    kind = archive.stem
     load(tmp_path / "model.zarr").save(tmp_path / "again.zarr")
     (rows, truth), expected = domain(kind, 2), np.load(tmp_path / "expected.npz")
     for name in ("again.zarr", "model.zarr"):
