@@ -75,6 +75,11 @@ def option(keyword: str, value: Any = ...) -> str:
     return f"`{keyword}={'' if value is ... else repr(value)}`"
 
 
+def install_advice(extra: str) -> str:
+    """The sentence that tells how to get an extra. No package index has dkalign under its name."""
+    return f"In your clone of dkalign, run: pip install '.[{extra}]'"
+
+
 def respelled(message: str, spell: Callable[[str, Any], str | None]) -> str:
     """`message` with `spell(keyword, value)` for each `option`.
 

@@ -1,4 +1,4 @@
-"""The plots of `dkalign report`, as matplotlib figures. They need `pip install 'dkalign[plot]'`.
+"""The plots of `dkalign report`, as matplotlib figures. They need the extra `plot`.
 
 `model` is any fitted estimator. The plots use the rows that it keeps, or a sample of the source `X`
 and the target `Xt` if these are given, as they must be for a model that keeps none.

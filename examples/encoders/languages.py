@@ -1,6 +1,6 @@
 """Learn from English reviews, and judge Spanish ones, which share no word with them.
 
-pip install 'dkalign[encoders]'
+pip install '.[encoders]'
 python examples/encoders/languages.py
 """
 

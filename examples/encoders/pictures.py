@@ -1,6 +1,6 @@
 """Learn from coloured shapes, and name pencil sketches of them: folders in, predictions out.
 
-    pip install 'dkalign[encoders]'
+    pip install '.[encoders]'
     python examples/encoders/pictures.py
 
 With folders of your own, the two commands at the end of `main` are all that it takes.

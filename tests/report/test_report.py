@@ -259,5 +259,5 @@ def test_refusals(tmp_path, monkeypatch):
     path.write_text("mine")
     assert "--overwrite" in command(model, path, code=2)
     monkeypatch.setitem(sys.modules, "matplotlib.figure", None)
-    assert "dkalign[plot]" in command(model, path, "--overwrite", code=2)
+    assert "'.[plot]'" in command(model, path, "--overwrite", code=2)
     assert path.read_text() == "mine"

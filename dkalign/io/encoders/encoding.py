@@ -20,7 +20,7 @@ from dkalign.errors import InputError, reaching
 from dkalign.io.encoders.networks import embed
 from dkalign.io.encoders.weights import Pretrained, locate
 from dkalign.io.formats.files import File
-from dkalign.io.storage.atomic import atomic_output
+from dkalign.io.storage.atomic import write_file
 from dkalign.io.storage.locations import absolute, filesystem
 from dkalign.io.storage.row_sources import RowData, joined
 from dkalign.linalg.arrays import Array
@@ -98,9 +98,7 @@ class _LotEncoder:
         with reaching(url):
             finished = system.exists(path)
         if not finished:
-            data = embed(self.encoder, items).astype(_FLOAT).tobytes()
-            with atomic_output(url, "file", overwrite=True) as staged, reaching(url):
-                system.pipe_file(filesystem(staged)[1], data)
+            write_file(url, embed(self.encoder, items).astype(_FLOAT).tobytes(), overwrite=True)
         with reaching(url):
             kept = KeptArray(url, (len(lot), system.size(path) // 4 // len(lot)), _FLOAT)
         return [kept if self.scratch else kept[0 : len(lot)]]

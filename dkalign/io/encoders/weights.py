@@ -9,7 +9,7 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
-from dkalign.errors import InputError
+from dkalign.errors import InputError, install_advice
 from dkalign.records import record
 
 FOLDER_VARIABLE = "DKALIGN_ENCODER_FOLDER"
@@ -73,7 +73,7 @@ def locate(encoder: Pretrained) -> Path:
 
 def check_installed() -> None:
     if missing := [package for package in _PACKAGES if find_spec(package) is None]:
-        raise InputError(f"An encoder needs {missing[0]}. Run: pip install 'dkalign[encoders]'")
+        raise InputError(f"An encoder needs {missing[0]}. {install_advice('encoders')}")
 
 
 def _cached(encoder: Pretrained) -> Path | None:

@@ -12,7 +12,7 @@ from typing import IO, Any, Literal
 
 from fsspec.compression import compr
 
-from dkalign.errors import InputError, reaching
+from dkalign.errors import InputError, install_advice, reaching
 from dkalign.io.storage.locations import filesystem, is_url
 from dkalign.io.storage.row_sources import refusing_damage
 
@@ -67,4 +67,4 @@ def optional(module: str, extra: str, file: File) -> Any:
     try:
         return import_module(module)
     except ModuleNotFoundError:
-        raise InputError(f"To read {file.name}, run: pip install 'dkalign[{extra}]'") from None
+        raise InputError(f"{file.name} needs {module}. {install_advice(extra)}") from None

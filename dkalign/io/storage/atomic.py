@@ -86,6 +86,13 @@ def atomic_output(location: Location, kind: Kind, *, overwrite: bool = False) ->
                 _copy_objects(staged, final)
 
 
+def write_file(location: Location, contents: bytes, *, overwrite: bool = False) -> None:
+    """Whole or not at all, and durable on return."""
+    with atomic_output(location, "file", overwrite=overwrite) as staged, reaching(location):
+        system, path = filesystem(staged)
+        system.pipe_file(path, contents)
+
+
 @contextmanager
 def staging(location: Location) -> Iterator[str]:
     """Yield an unused hidden path beside `location`, and delete it afterwards.

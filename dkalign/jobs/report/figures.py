@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from dkalign.alignment.core.tasks import Classification
-from dkalign.errors import InputError
+from dkalign.errors import InputError, install_advice
 from dkalign.jobs.report.evidence import Evidence, NothingToPlotError
 from dkalign.jobs.stream.log import Entry, is_done_batch
 from dkalign.linalg.arrays import Array
@@ -33,9 +33,7 @@ def new_figure(managed: bool = False) -> Any:
     try:
         from matplotlib.figure import Figure
     except ImportError as error:
-        raise InputError(
-            "Plots need matplotlib. Install it with: pip install 'dkalign[plot]'"
-        ) from error
+        raise InputError(f"Plots need matplotlib. {install_advice('plot')}") from error
     if not managed:
         return Figure(layout="constrained")
     from matplotlib import pyplot

@@ -5,10 +5,10 @@ from __future__ import annotations
 import os
 from typing import Any
 
-from dkalign.errors import InputError, reaching, warn
+from dkalign.errors import InputError, warn
 from dkalign.io.models.saving import load
-from dkalign.io.storage.atomic import atomic_output, check_output
-from dkalign.io.storage.locations import Location, absolute, filesystem
+from dkalign.io.storage.atomic import check_output, write_file
+from dkalign.io.storage.locations import Location, absolute
 from dkalign.jobs.report import figures
 from dkalign.jobs.report.evidence import Evidence
 from dkalign.jobs.report.page import render, render_left_out, svg
@@ -26,17 +26,17 @@ def write_report(
         entries = stream.entries() if stream else None
         model = _model_of(stream) if stream else load(model)
     page = render(name, None if model is None else Evidence(model, X, Xt), entries)
-    _write(output, page.encode(), overwrite)
+    write_file(output, page.encode(), overwrite=overwrite)
 
 
 def write_left_out(result: Any, source: str, output: str, overwrite: bool) -> None:
     """The plot of a cross-validation: by itself as SVG, or in a page with its table."""
     if output.lower().endswith(".svg"):
         figures.left_out(figure := figures.new_figure(), result)
-        _write(output, svg(figure), overwrite)
+        write_file(output, svg(figure), overwrite=overwrite)
     else:
         page = render_left_out(os.path.basename(absolute(source)), result)
-        _write(output, page.encode(), overwrite)
+        write_file(output, page.encode(), overwrite=overwrite)
 
 
 def check_page(output: Location, suffixes: tuple[str, ...], overwrite: bool) -> None:
@@ -51,12 +51,6 @@ def stream_entries(folder: Location) -> list[Entry]:
     if (stream := OutputFolder.holding(folder)) is None:
         raise InputError(f"{folder} holds no stream. Give the OUTDIR of `dkalign stream`.")
     return stream.entries()
-
-
-def _write(output: Location, data: bytes, overwrite: bool) -> None:
-    with atomic_output(output, "file", overwrite=overwrite) as staged, reaching(output):
-        system, path = filesystem(staged)
-        system.pipe_file(path, data)
 
 
 def _model_of(stream: OutputFolder) -> Any:

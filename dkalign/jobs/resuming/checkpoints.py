@@ -21,7 +21,7 @@ from dkalign.blocks.passes import Observer, Stage, observed_by
 from dkalign.errors import InputError, StorageError, reaching
 from dkalign.io.models.bundles import read_bundle, write_bundle
 from dkalign.io.models.codec import Decoder, Encoder, UnstorableError
-from dkalign.io.storage.atomic import atomic_output, discard
+from dkalign.io.storage.atomic import atomic_output, discard, write_file
 from dkalign.io.storage.locations import (
     Location,
     absolute,
@@ -111,9 +111,8 @@ class FinishedPasses(Observer):
         document = encoder.document(results)
         with reaching(self.folder):
             if _IDENTITY not in self._stored:
-                with atomic_output(f"{self.folder}/{_IDENTITY}", "file", overwrite=True) as staged:
-                    system, path = filesystem(staged)
-                    system.pipe_file(path, json.dumps(self._identity, indent=2).encode())
+                identity = json.dumps(self._identity, indent=2).encode()
+                write_file(f"{self.folder}/{_IDENTITY}", identity, overwrite=True)
                 self._stored.add(_IDENTITY)
             with atomic_output(f"{self.folder}/{name}", "store", overwrite=True) as staged:
                 write_bundle(staged, document, encoder.arrays)

@@ -182,7 +182,7 @@ def test_what_is_missing_is_named(files, monkeypatch):
     message = refusal("convert", "s.csv", "--encoder", "not/cached", "-o", "o")
     assert "hf download not/cached --local-dir" in message and "folder as --encoder" in message
     monkeypatch.setattr(weights, "find_spec", lambda _: None)
-    assert "dkalign[encoders]" in refusal("convert", "s.csv", "--encoder", TEXT_ENCODER, "-o", "o")
+    assert "'.[encoders]'" in refusal("convert", "s.csv", "--encoder", TEXT_ENCODER, "-o", "o")
 
 
 def draw(folder, suffix, count, **style):

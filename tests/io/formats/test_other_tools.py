@@ -93,7 +93,7 @@ def test_numbers_that_name_a_frames_columns_are_names():
 def test_a_missing_reader_gives_the_install_command(tmp_path, monkeypatch):
     SOURCE.to_excel(tmp_path / "s.xlsx")
     monkeypatch.setitem(sys.modules, "python_calamine", None)
-    with pytest.raises(InputError, match=r"pip install 'dkalign\[excel\]'"):
+    with pytest.raises(InputError, match=r"pip install '\.\[excel\]'"):
         parsed_frame(tmp_path / "s.xlsx")
 
 
