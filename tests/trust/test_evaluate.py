@@ -78,8 +78,8 @@ def test_sums_do_not_depend_on_the_blocks(monkeypatch):
     ]
     merged, whole = parts[0] + parts[1] + parts[2], sums.quantity_sums(0, own, plain, labels)
     assert merged.sample["position"].tolist() == whole.sample["position"].tolist()
-    assert len(merged.sample["position"]) == 600 // 13
-    assert merged.labelled["label"].covariance == pytest.approx(labels.var())
+    assert len(merged.sample["position"]) == 600 // 5
+    assert merged.labelled.scatter["label"].item() == pytest.approx(500 * labels.var())
 
 
 @pytest.mark.parametrize("outputs", [(), (2,)])

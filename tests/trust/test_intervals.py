@@ -110,32 +110,27 @@ def two_models(both, only_ours, only_theirs, neither):
     return class_scores(class_sums(task.classes, 0, *chances, labels.astype(object)), task)
 
 
-@pytest.mark.parametrize(
-    "right, wrong, low, high",
-    [(24, 6, 0.6221, 0.9073), (30, 0, 0.8621, 1), (0, 30, 0, 0.1379), (1, 0, 0.1706, 1)],
-)
-def test_accuracy_has_the_interval_of_two_more_rows_each_way(right, wrong, low, high):
-    """p = (right + 2) / (n + 4), and p ± 1.96 √(p (1 - p) / (n + 4))."""
+@pytest.mark.parametrize("right, wrong", [(24, 6), (30, 0), (0, 30), (1, 0)])
+def test_accuracy_has_clopper_and_pearsons_interval(right, wrong):
+    exact = stats.binomtest(right, right + wrong)
     found = two_models(right, 0, 0, wrong)["accuracy"].model
-    assert found == pytest.approx((right / (right + wrong), low, high), abs=1e-4)
+    assert found == pytest.approx((exact.statistic, *exact.proportion_ci()))
 
 
-def test_a_difference_of_accuracies_has_the_paired_interval():
-    ours, theirs = (9 + 1) / 42, (5 + 1) / 42  # One more row that only each model gets right.
-    reach = 1.96 * np.sqrt((ours + theirs - (ours - theirs) ** 2) / 42)
-    expected = (4 / 40, ours - theirs - reach, ours - theirs + reach)
-    assert two_models(20, 9, 5, 6)["accuracy"].difference == pytest.approx(expected, abs=1e-4)
+def test_the_ends_are_the_bayesian_bootstraps_with_one_extreme_row_more():
+    def bound(values, extreme, share):
+        weights = RANDOM(0).dirichlet(np.ones(len(values) + 1), 20_000)
+        return np.quantile(weights @ np.append(values, extreme), share)
 
+    gains = np.repeat([0, 1, -1], [26, 9, 5])
+    expected = (4 / 40, bound(gains, -1, 0.025), bound(gains, 1, 0.975))
+    assert two_models(20, 9, 5, 6)["accuracy"].difference == pytest.approx(expected, abs=0.005)
 
-def test_five_errors_by_hand():
-    """The imagined errors are 3 ∓ 1.5 · 2, and Student's 97.5% point for 4 degrees is 2.776."""
     errors = np.arange(1.0, 6)
     found = quantity_scores(quantity_sums(0, errors, -errors, np.zeros(5)))
-    reach = 2.776 * np.sqrt(17.5) / 6  # Both 0 ... 5 and 1 ... 6 have a scatter of 17.5.
-    assert found["bias"].model == pytest.approx((3, 2.5 - reach, 3.5 + reach), rel=1e-3)
-    assert found["bias"].unadapted == pytest.approx((-3, -3.5 - reach, reach - 2.5), rel=1e-3)
-    skewed = (3, 2.5 * np.exp(-reach / 2.5), 3.5 * np.exp(reach / 3.5))
-    assert found["mae"].model == pytest.approx(skewed, rel=1e-3)
+    low, high = bound(errors, 3 - 1.7 * 2, 0.025), bound(errors, 3 + 1.7 * 2, 0.975)
+    assert found["mae"].model == found["bias"].model == pytest.approx((3, low, high), abs=0.15)
+    assert found["bias"].unadapted == pytest.approx((-3, -high, -low), abs=0.15)
     assert found["rmse"].model.value == pytest.approx(np.sqrt(11))
     assert found["r2"] is None
 

@@ -1,59 +1,71 @@
-"""Scores for each domain or other group of rows, from a few sums a group."""
+"""Scores for each domain or other group of rows."""
 
 from __future__ import annotations
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from dkalign.estimators.labels import is_missing
+from dkalign.jobs.trust.scoring.tally import Tally, columns, plain
 from dkalign.linalg.arrays import Array
-from dkalign.linalg.groups import GroupSums
 
 INTERVAL_LEVEL = 0.9
+
+_OF_INTERVALS = ("interval_coverage", "interval_width")
+
+
+class GroupTallies(NamedTuple):
+    """Of every row, and of the labelled ones."""
+
+    every: Tally
+    labelled: Tally
+
+    def __add__(self, later: Any) -> GroupTallies:  # type: ignore[override]
+        return GroupTallies(self.every + later.every, self.labelled + later.labelled)
 
 
 def group_sums(
     classes: Array | None,
     _start: int,
     own: Array,
-    plain: Array,
+    unadapted: Array,
     labels: Array,
     groups: Array,
     ends: Array | None = None,
-) -> GroupSums:
-    """Whether a row has a label; each model's score on it; and its interval's hit and width."""
-    count = len(labels)
-    if classes is None:
-        truth = labels.reshape(count, -1).astype(np.float64)
-        given = np.isnan(truth).sum(axis=1) == 0
-        scores = [np.abs(each.reshape(count, -1) - truth).mean(axis=1) for each in (own, plain)]
-        if ends is not None:
-            lower, upper = np.moveaxis(ends.reshape(count, 2, -1), 1, 0)
-            scores += [((lower <= truth) & (truth <= upper)).mean(1), (upper - lower).mean(1)]
-    else:
-        given, names = ~is_missing(labels), classes.astype(object)
-        scores = [names[each.argmax(axis=1)] == labels for each in (own, plain)]
-    values = np.where(given[:, None], np.column_stack([given, *scores]), 0.0)
-    return GroupSums.of(np.zeros(values.shape[1]), False, values, groups)
+) -> GroupTallies:
+    """`ends` are those of a regression's prediction intervals."""
+    given = columns(is_missing(labels)).sum(axis=1) == 0
+    every = Tally.of({"given": given}, groups)
+    both = np.stack([columns(own[given]), columns(unadapted[given])], axis=-1)
+    labels, places = labels[given], (groups[given], len(every.count))
+    if classes is not None:
+        return GroupTallies(every, Tally.of_classes(labels, classes[both.argmax(axis=1)], *places))
+    truth, more = columns(labels), {}
+    if ends is not None:
+        lower, upper = columns(ends[given, 0]), columns(ends[given, 1])
+        terms = ((lower <= truth) & (truth <= upper)).mean(axis=1), (upper - lower).mean(axis=1)
+        more = dict(zip(_OF_INTERVALS, terms, strict=True))
+    return GroupTallies(every, Tally.of_quantities(truth, both, *places, **more))
 
 
-def group_scores(sums: GroupSums, score: str, compared: bool) -> list[dict[str, Any]]:
+def group_scores(sums: GroupTallies, score: str, compared: bool) -> list[dict[str, Any]]:
     """In the order of the groups' codes."""
-    pairs = zip(sums.count.tolist(), sums.total.tolist(), strict=True)
-    return [_figures(rows, totals, score, compared) for rows, totals in pairs]
+    every, tally = sums
+    ours, theirs = tally.average("right" if score == "accuracy" else "absolute error").T
+    figures = {score: ours, "unadapted": np.where(compared, theirs, np.nan)}
+    figures |= {key: tally.average(key) for key in _OF_INTERVALS if key in tally.mean}
+    return [
+        {"rows": int(every.count[at]), "labelled_rows": int(tally.count[at])}
+        | {key: plain(values[at]) for key, values in figures.items()}
+        for at in np.flatnonzero(every.count)
+    ]
 
 
-def interval_scores(sums: GroupSums) -> dict[str, Any]:
+def interval_scores(sums: GroupTallies) -> dict[str, Any]:
     """Over all groups: the share of labels within their prediction interval, and its mean width."""
-    whole = _figures(0, sums.total.sum(axis=0).tolist(), "mae", False)
-    figures = {key: whole.get(key) for key in ("interval_coverage", "interval_width")}
-    return {"interval_level": INTERVAL_LEVEL, **figures}
-
-
-def _figures(rows: float, totals: list[float], score: str, compared: bool) -> dict[str, Any]:
-    labelled, *others = totals
-    keys = (score, "unadapted", "interval_coverage", "interval_width")
-    means = {k: v / labelled if labelled else None for k, v in zip(keys, others, strict=False)}
-    means |= {} if compared else {"unadapted": None}
-    return {"rows": int(rows), "labelled_rows": int(labelled), **means}
+    mean, count = sums.labelled.mean, sums.labelled.count
+    return {"interval_level": INTERVAL_LEVEL} | {
+        key: float(np.average(mean[key], weights=count)) if key in mean else None
+        for key in _OF_INTERVALS
+    }

@@ -2,140 +2,71 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+
 import numpy as np
 
-from dkalign.jobs.trust.scoring.intervals import (
-    CONTRASTS,
-    Average,
-    Comparison,
-    Estimate,
-    Proxy,
-    of_one_model,
-    open_interval,
-)
+from dkalign.jobs.trust.scoring.intervals import Comparison, compare, contrasted, of_one_model
 from dkalign.jobs.trust.scoring.sums import ScoreSums
+from dkalign.jobs.trust.scoring.tally import Tally, Terms
 from dkalign.linalg.arrays import Array
 
-# Errors have heavy tails: the imagined row lies so much further out than the furthest seen.
-_BEYOND = 1.5
+# Errors have heavy tails: an unseen row may lie so much further out than the furthest seen.
+_BEYOND = 1.7
+_STEP = 1e-20
+
+# Each score from the means of some terms, and the least and the most that it can be.
+_SCORES: dict[str, tuple[Callable[[Terms], Array], float, float]] = {
+    "r2": (lambda m: 1 - m["error²"] / m["label²"], -np.inf, 1),
+    "mae": (lambda m: m["|error|"], 0, np.inf),
+    "rmse": (lambda m: np.sqrt(m["error²"]), 0, np.inf),
+    "bias": (lambda m: m["error"], -np.inf, np.inf),
+    "slope": (lambda m: m["label prediction"] / m["prediction²"], -np.inf, np.inf),
+}
 
 
 def quantity_scores(sums: ScoreSums) -> dict[str, Comparison | None]:
     """R² needs labels that differ, and the slope predictions that do."""
-    labels_vary, predictions_vary = (
-        np.all(sums.labelled[name].scatter > 0) for name in ("label", "predicted")
-    )
-    scores = {
-        "r2": _r2(sums) if labels_vary else None,
-        "mae": _mean_absolute_error(sums),
-        "rmse": _root_mean_squared_error(sums),
-        "bias": _bias(sums),
-        "slope": _slope(sums) if predictions_vary else None,
-    }
-    return scores if sums.models_differ else of_one_model(scores)
+    labelled, predicted = sums.labelled, sums.sample["prediction"]
+    means, expected = _means(labelled, labelled), _means(sums.expected, labelled)
+    found = _terms(sums.sample["label"][..., None], predicted, labelled)
+    guessed = _terms(predicted[..., :1], predicted, labelled)
+    undefined = {"r2": not labelled.varies("label").all()}
+    undefined["slope"] = not labelled.varies("prediction").all()
+    scores: dict[str, Comparison | None] = dict.fromkeys(_SCORES)
+    for name, (score, least, most) in _SCORES.items():
+        if not undefined.get(name):
+            pulls = _pulls(score, means, found, means)
+            if name == "slope" and sums.count <= 2:  # Any line fits two rows.
+                pulls *= 0
+            extremes = _BEYOND * np.quantile(contrasted(pulls), [0, 1], axis=0)
+            if name == "r2":  # It is a ratio of squares, and falls much further than it can rise.
+                extremes[0, :2] *= _BEYOND
+            guesses, values = (
+                _pulls(score, means, guessed, expected),
+                score(means).mean(axis=(0, 1)),
+            )
+            scores[name] = compare(sums, values, pulls, extremes, guesses, (least, most))
+    return scores if sums.expected.mean["absolute error"].any() else of_one_model(scores)
 
 
-def _mean_absolute_error(sums: ScoreSums) -> Comparison:
-    """The proxy is the unadapted model's error if the model were right; for the model, its level.
-
-    Errors often grow with the prediction, and where they do not, the proxy is given no weight.
-    """
-    errors, mean = sums.sample["error"], sums.labelled["error"].mean
-    level = sums.sample["prediction"].mean(axis=1), sums.every["prediction"].mean.mean()
-    gaps, gap = sums.sample["gap"], sums.every["gap"].mean[0]
-    estimates = []
-    for contrast, proxy in zip(CONTRASTS, (level, (gaps, gap), (-gaps, -gap)), strict=True):
-        values = errors @ contrast
-        average = Average.of(float(mean @ contrast), sums.count, values, Proxy(*proxy, sums.pool))
-        estimates.append(_interval(average, values, bool(contrast.sum())))
-    return Comparison(*estimates)
+def _terms(labels: Array, predicted: Array, centre: Tally) -> Terms:
+    y, p = labels - centre.mean["label"], predicted - centre.mean["prediction"]
+    error = predicted - labels
+    terms = {"error": error, "|error|": np.abs(error), "error²": error**2}
+    return terms | {"label²": y**2, "prediction²": p**2, "label prediction": y * p}
 
 
-def _root_mean_squared_error(sums: ScoreSums) -> Comparison:
-    """To first order a root is the mean of each row's pull on it, as R² is."""
-    roots = np.sqrt(squares := _mean_squares(sums))
-    scale = np.divide(0.5, roots, out=np.zeros_like(roots), where=roots > 0)
-    pulls = np.mean((sums.sample["signed error"] ** 2 - squares) * scale, axis=1)
-    if_right = (
-        sums.sample["squared gap"] * scale[:, 1],
-        sums.every["squared gap"].mean * scale[:, 1],
-    )
-    guesses, guess = (each.mean(axis=-1) for each in if_right)
-    estimates = []
-    for contrast in CONTRASTS:
-        value, proxy = roots.mean(axis=0) @ contrast, (guesses * contrast[1], guess * contrast[1])
-        values = value + pulls @ contrast
-        average = Average.of(float(value), sums.count, values, Proxy(*proxy, sums.pool))
-        estimates.append(_interval(average, values, bool(contrast.sum())))
-    return Comparison(*estimates)
+def _means(tally: Tally, centre: Tally) -> Terms:
+    """Of `_terms`, over all of the tally's rows."""
+    means = _terms(tally.mean["label"], tally.mean["prediction"], centre)
+    y, p, error = (tally.scatter[key] / tally.count for key in ("label", "prediction", "error"))
+    spreads = {"label²": y, "prediction²": p, "label prediction": (y + p - error) / 2}
+    means |= {key: means[key] + spread for key, spread in spreads.items()}
+    return means | {"|error|": tally.mean["absolute error"], "error²": tally.mean["squared error"]}
 
 
-def _bias(sums: ScoreSums) -> Comparison:
-    """The mean of prediction less label."""
-    mean = _by_output(sums.labelled["signed error"].mean)
-    return _signed(sums, mean, sums.sample["signed error"] - mean)
-
-
-def _slope(sums: ScoreSums) -> Comparison:
-    """Of the labels on the predictions, from var(error) = var(label) + var(prediction) - 2 cov."""
-    label, predicted = sums.labelled["label"], sums.labelled["predicted"]
-    spread, errors = (_by_output(m.covariance) for m in (predicted, sums.labelled["signed error"]))
-    slope = (label.covariance[:, None] + spread - errors) / (2 * spread)
-    x = sums.sample["predicted"] - _by_output(predicted.mean)
-    residuals = (sums.sample["label"] - label.mean)[..., None] - slope * x
-    pulls = x * residuals / spread if sums.count > 2 else 0 * x  # Any line fits two rows.
-    return _signed(sums, slope, pulls)
-
-
-def _signed(sums: ScoreSums, scores: Array, pulls: Array) -> Comparison:
-    """From each output's score under each model, and how far each sampled row pulls it."""
-    estimates = []
-    for contrast in CONTRASTS:
-        value = float(scores.mean(axis=0) @ contrast)
-        values = value + pulls.mean(axis=1) @ contrast
-        estimates.append(_interval(Average.of(value, sums.count, values), values, False))
-    return Comparison(*estimates)
-
-
-def _by_output(moments: Array) -> Array:
-    return moments.reshape(-1, 2)
-
-
-def _mean_squares(sums: ScoreSums) -> Array:
-    errors = sums.labelled["signed error"]
-    return _by_output(errors.covariance + errors.mean**2)
-
-
-def _r2(sums: ScoreSums) -> Comparison:
-    """1 - R² is a ratio of means. To first order it is the mean of each row's pull on it."""
-    label, sample, predicted = sums.labelled["label"], sums.sample, sums.every["prediction"]
-    variance = label.covariance
-    unexplained = _mean_squares(sums) / variance[:, None]
-
-    def pulls(errors: Array, deviations: Array) -> Array:
-        return np.mean((errors - unexplained * deviations[..., None]) / variance[:, None], axis=-2)
-
-    def if_right(gaps: Array, deviations: Array) -> Array:
-        return pulls(np.stack([0 * gaps, gaps], axis=-1), deviations)
-
-    found = pulls(sample["signed error"] ** 2, (sample["label"] - label.mean) ** 2)
-    guesses = if_right(sample["squared gap"], (sample["prediction"] - label.mean) ** 2)
-    spread = predicted.covariance + (predicted.mean - label.mean) ** 2
-    guess = if_right(sums.every["squared gap"].mean, spread)
-    estimates = []
-    for contrast in CONTRASTS:
-        share, proxy = float(unexplained.mean(axis=0) @ contrast), guesses @ contrast
-        values = share + found @ contrast
-        average = Average.of(share, sums.count, values, Proxy(proxy, guess @ contrast, sums.pool))
-        whole = float(contrast.sum())
-        value, low, high = _interval(average, values, bool(whole))
-        estimates.append(Estimate(whole - value, whole - high, whole - low))
-    return Comparison(*estimates)
-
-
-def _interval(average: Average, values: Array, positive: bool) -> Estimate:
-    if not np.ptp(values):  # One row, or rows all alike, say nothing of the spread.
-        return Estimate(average.value, np.nan, np.nan)
-    least, most = average.value + _BEYOND * (np.array([values.min(), values.max()]) - average.value)
-    interval = open_interval(average, float(least), float(most), positive)
-    return interval.within(0 if positive else -np.inf)
+def _pulls(score: Callable[[Terms], Array], at: Terms, rows: Terms, means: Terms) -> Array:
+    """The score's derivative towards each row, by a complex step: the infinitesimal jackknife."""
+    moved = {key: at[key] + 1j * _STEP * (rows[key] - means[key]) for key in at}
+    return np.mean(score(moved).imag / _STEP, axis=1)

@@ -1,42 +1,36 @@
-"""What a block of predictions adds to the scores. Its size does not grow with the rows.
+"""What a block of predictions adds to `evaluate`'s scores. Its size does not grow with the rows.
 
-A column of a row's results has a last axis of two: the model's, and the unadapted model's.
+A row's results have a last axis of two: the model's, and the unadapted model's.
 """
 
 from __future__ import annotations
 
-from collections import Counter
 from dataclasses import dataclass
 from functools import reduce
 from operator import add
-from typing import Any
 
 import numpy as np
 
+from dkalign.jobs.trust.scoring.tally import Tally, Terms, columns
 from dkalign.linalg.arrays import Array, spans
 from dkalign.linalg.draws import row_uniforms
-from dkalign.linalg.moments import Moments, column_moments
 
 SAMPLE_CELLS = 2**22
 MOST_RANKED_CLASSES = 100
 _ROUND_OFF = 1e-6
 _TILE_CELLS = 2**20
 
-Results = dict[str, Array]
-
 
 @dataclass(frozen=True)
 class ScoreSums:
-    """Moments over the `labelled` rows and over `every` row, and a sample of the labelled ones.
+    """A tally of the `labelled` rows, and one of every row as `expected` if the model were right.
 
-    `outcomes` counts (label, predicted class's position, whether the unadapted model was right).
-    The sample gives ranks and spreads. It holds all labelled rows, unless they are very many.
+    The `sample` gives ranks and spreads. It holds all labelled rows, unless they are very many.
     """
 
-    labelled: dict[str, Moments]
-    every: dict[str, Moments]
-    outcomes: Counter[tuple[Any, int, bool]]
-    sample: Results
+    labelled: Tally
+    expected: Tally
+    sample: Terms
     at_random: bool = True
 
     @property
@@ -46,24 +40,17 @@ class ScoreSums:
 
     @property
     def rows(self) -> int:
-        return int(self.every["differ"].count)
+        return int(self.expected.count[0])
 
     @property
     def count(self) -> int:
-        return int(self.labelled["differ"].count)
-
-    @property
-    def models_differ(self) -> float:
-        """The share of all rows for which the two predict something else."""
-        return float(self.every["differ"].mean[0])
+        return int(self.labelled.count[0])
 
     def __add__(self, later: ScoreSums) -> ScoreSums:
-        labelled, every = (
-            {name: moments.merge(second[name]) for name, moments in first.items()}
-            for first, second in ((self.labelled, later.labelled), (self.every, later.every))
-        )
         sample = {name: np.concatenate([a, later.sample[name]]) for name, a in self.sample.items()}
-        return ScoreSums(labelled, every, self.outcomes + later.outcomes, _bounded(sample))
+        return ScoreSums(
+            self.labelled + later.labelled, self.expected + later.expected, _bounded(sample)
+        )
 
 
 def class_sums(classes: Array, start: int, own: Array, plain: Array, labels: Array) -> ScoreSums:
@@ -79,66 +66,45 @@ def _class_tile(classes: Array, start: int, own: Array, plain: Array, labels: Ar
     given, rows = codes >= 0, np.arange(len(codes))
     both = np.stack([own, plain], axis=-1)
     losses = -np.log(np.maximum(both, np.finfo(both.dtype).eps), dtype=np.float64)
-    predicted, ours = both.argmax(axis=1), both[:, :, 0]
-    # What each score would be if the model's probabilities were true.
-    every = {
-        "differ": predicted[:, 0] != predicted[:, 1],
+    predicted, loss = both.argmax(axis=1), losses[rows, np.minimum(codes, len(classes) - 1)]
+    expected = {
+        "right": np.take_along_axis(own, predicted, axis=1),
+        "loss": np.einsum("ik,ikm->im", own, losses),
+        "disagree": predicted[:, 0] != predicted[:, 1],
         "unlike": np.abs(own - plain).max(axis=1) > _ROUND_OFF,
-        "expected right": np.take_along_axis(ours, predicted, axis=1),
-        "expected loss": np.einsum("ik,ikm->im", ours, losses),
     }
-    right = predicted == codes[:, None]
-    scored = {"right": right, "loss": losses[rows, np.minimum(codes, len(classes) - 1)]}
-    sampled = {"code": codes, "loss if wrong": losses[rows, np.argpartition(ours, -2)[:, -2]]}
+    sample = {"code": codes, "right": predicted == codes[:, None], "loss": loss}
+    sample |= {f"expected {name}": expected[name] for name in ("right", "loss")}
+    sample["loss if wrong"] = losses[rows, np.argpartition(own, -2)[:, -2]]
     if len(classes) <= MOST_RANKED_CLASSES:
-        sampled["chances"] = both[:, 1:] if len(classes) == 2 else both
-    outcomes = (each[given].tolist() for each in (labels, predicted[:, 0], right[:, 1]))
-    return _sums(start, given, every, scored, sampled, Counter(zip(*outcomes, strict=True)))
+        sample["chances"] = both[:, 1:] if len(classes) == 2 else both
+    labelled = Tally.of_classes(labels[given], classes[predicted[given]], loss=loss[given])
+    return ScoreSums(labelled, Tally.of(expected), _sampled(start, given, sample))
 
 
 def quantity_sums(start: int, own: Array, plain: Array, labels: Array) -> ScoreSums:
     """A row with a NaN among its `labels` has none."""
-    both = np.stack([_columns(own), _columns(plain)], axis=-1).astype(np.float64)
-    truth = _columns(labels).astype(np.float64)
-    errors, gaps = both - truth[:, :, None], both[:, :, 1] - both[:, :, 0]
-    every = {
-        "differ": gaps.any(axis=1),
-        "prediction": both[:, :, 0],
-        "gap": np.abs(gaps).mean(axis=1),
-        "squared gap": gaps**2,
-    }
-    scored = {"label": truth, "predicted": both, "signed error": errors}
-    scored["error"] = np.abs(errors).mean(axis=1)
-    return _sums(start, np.isnan(truth).sum(axis=1) == 0, every, scored, {}, Counter())
+
+    def tally(labels: Array, both: Array) -> Tally:
+        return Tally.of_quantities(labels, both, prediction=both, error=both - labels[..., None])
+
+    both = np.stack([columns(own), columns(plain)], axis=-1).astype(np.float64)
+    truth = columns(labels).astype(np.float64)
+    given = np.isnan(truth).sum(axis=1) == 0
+    sample = _sampled(start, given, {"label": truth, "prediction": both})
+    return ScoreSums(tally(truth[given], both[given]), tally(both[..., 0], both), sample)
 
 
-def _sums(
-    start: int,
-    given: Array,
-    every: Results,
-    scored: Results,
-    sampled: Results,
-    outcomes: Counter[tuple[Any, int, bool]],
-) -> ScoreSums:
+def _sampled(start: int, given: Array, terms: Terms) -> Terms:
     keys = {"key": row_uniforms(start, len(given), 0, "scores")}
     keys["position"] = start + np.arange(len(given))
-    sample = {name: each[given] for name, each in (every | scored | sampled | keys).items()}
-    return ScoreSums(
-        {name: column_moments(_columns(sample[name])) for name in ("differ", *scored)},
-        {name: column_moments(_columns(each)) for name, each in every.items()},
-        outcomes,
-        _bounded(sample),
-    )
+    return _bounded({name: each[given] for name, each in (terms | keys).items()})
 
 
-def _bounded(sample: Results) -> Results:
+def _bounded(sample: Terms) -> Terms:
     """The rows with the smallest random keys, which are the same however the rows are cut."""
-    room = SAMPLE_CELLS // sum(_columns(each).shape[1] for each in sample.values())
+    room = SAMPLE_CELLS // sum(columns(each).shape[1] for each in sample.values())
     if len(keys := sample["key"]) <= room:
         return sample
     kept = keys < np.partition(keys, room)[room]
     return {name: each[kept] for name, each in sample.items()}
-
-
-def _columns(values: Array) -> Array:
-    return values.reshape(len(values), int(np.prod(values.shape[1:])))
