@@ -48,6 +48,18 @@ class SparseRows:
         return sp.csr_array((block.data, *narrow), shape=shape)
 
 
+def attribute(node: Any, name: str, default: Any = None) -> Any:
+    """Of an HDF5 or Zarr node. Text of fixed length, as R and Julia write it, comes as `str`."""
+    value = np.asarray(node.attrs.get(name, default))
+    return (np.strings.decode(value, "utf-8") if value.dtype.kind == "S" else value).tolist()
+
+
+def stored_length(table: Any) -> int:
+    """The number of rows of `obs` or `var`."""
+    index = table[attribute(table, "_index")]
+    return int((index if hasattr(index, "shape") else index["values"]).shape[0])
+
+
 def stored_rows(node: Any, name: str, rows: Array | None, columns: Array | None) -> Block | Rows:
     """An array or a sparse matrix that anndata stored, or the given `rows` and `columns` of it."""
     if hasattr(node, "shape"):
@@ -58,7 +70,7 @@ def stored_rows(node: Any, name: str, rows: Array | None, columns: Array | None)
         data, indices, indptr = (_reopened(node[key]) for key in ("data", "indices", "indptr"))
         dtype, sparse = node["data"].dtype, True
         size = node["data"].shape[0] * (dtype.itemsize + 4)
-        if node.attrs["encoding-type"] == "csc_matrix":
+        if attribute(node, "encoding-type") == "csc_matrix":
             remedy = "Save it as CSR, or read the file with dkalign.read_domains or read_batch"
             Plan.current().require_client(3 * size, f"{name}, stored by columns,", remedy)
             block = sp.csr_array(SparseRows(data, indices, indptr, height, name)[0:width].T)

@@ -2,14 +2,20 @@
 
 from __future__ import annotations
 
+import re
 import sys
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from dkalign.errors import InputError
-from dkalign.estimators.backed import stored_rows
+from dkalign.estimators.backed import stored_length, stored_rows
 from dkalign.linalg.arrays import Array
+
+_NAMES_GENES = re.compile(
+    r"(?i)((gene|feature|ensembl)[_. ]?)+(id|name|symbol|short_name)?s?|(hgnc_)?symbols?"
+)
 
 
 def is_anndata(value: Any) -> bool:
@@ -22,20 +28,36 @@ def gene_names(index: Any) -> tuple[str, ...]:
     return () if all(name == str(at) for at, name in enumerate(names)) else names
 
 
-def genes_of(cells: Any, layer: str | None = None) -> tuple[str, ...]:
-    return gene_names((cells.raw if _is_raw(cells, layer) else cells).var_names)
+def alias_columns(columns: Sequence[Any]) -> list[str]:
+    """The columns of `var` that name the genes in another way, such as by id beside symbols."""
+    return [name for name in columns if _NAMES_GENES.fullmatch(str(name))]
+
+
+def spelled_like(
+    known: Sequence[str], names: tuple[str, ...], aliases: Sequence[tuple[str, ...]]
+) -> tuple[str, ...]:
+    """The genes' own `names`, unless one of their `aliases` has far more of the `known` ones."""
+    wanted = set(known)
+    best = max(aliases, key=lambda alias: len(wanted.intersection(alias)), default=names)
+    return best if len(wanted.intersection(best)) > 2 * len(wanted.intersection(names)) else names
+
+
+def genes_of(cells: Any, layer: str | None = None, known: Sequence[str] = ()) -> tuple[str, ...]:
+    """As symbols or as ids, whichever the `known` genes are."""
+    var = (cells.raw if _is_raw(cells, layer) else cells).var
+    aliases = [gene_names(var[name]) for name in alias_columns(var.columns)]
+    return spelled_like(known, gene_names(var.index), aliases)
 
 
 def matrix_of(cells: Any, place: str, layer: str | None = None) -> Any:
     """The matrix as it is. One on disk becomes lazy rows, under the object's own names."""
     raw = _is_raw(cells, layer)
-    if layer in cells.layers:
+    if layer is not None and layer in cells.layers:  # From anndata 0.13, None is X.
         return cells.layers[layer]
     if layer not in (None, "X") and not raw:
         raise InputError(f"The model reads the layer {layer!r}, which {place} lacks. Add it.")
     if cells.isbacked and (key := "raw/X" if raw else "X") in cells.file:
-        rows = _viewed(cells, "obs", place)
-        columns = None if raw else _viewed(cells, "var", place)
+        rows, columns = _viewed(cells, "obs"), None if raw else _viewed(cells, "var")
         return stored_rows(cells.file[key], str(cells.filename), rows, columns)
     if cells.isbacked or (matrix := cells.raw.X if raw else cells.X) is None:
         raise InputError(f"There is no matrix X in {place}. Copy the layer that you want to X.")
@@ -48,26 +70,10 @@ def _is_raw(cells: Any, layer: str | None) -> bool:
     return layer == "raw" and layer not in cells.layers and cells.raw is not None
 
 
-def _viewed(cells: Any, axis: str, place: str) -> Array | None:
-    """Which of the file's cells or genes a view shows; None for all. Only their names tell."""
+def _viewed(cells: Any, axis: str) -> Array | None:
+    """Which of the file's cells or genes a view shows; None for all. Their names may be new."""
     if not cells.is_view:
         return None
-    import pandas as pd
-    from anndata.io import read_elem
-
-    table, shown = cells.file[axis], getattr(cells, f"{axis}_names")
-    stored = pd.Index(read_elem(table[table.attrs["_index"]]))
-    once = np.flatnonzero(~stored.duplicated(keep=False))
-    found = stored[once].get_indexer(shown)
-    positions = once[found[found >= 0]]
-    # A few names may be new, as after var_names_make_unique, if all others are in their places.
-    in_place = np.array_equal(positions, np.flatnonzero(found >= 0))
-    if stored.equals(shown) or (in_place and len(shown) == len(stored) < 2 * len(positions)):
-        return None
-    if len(positions) < len(shown):
-        raise InputError(
-            f"The {axis}_names of {place}, a view of a backed AnnData, are repeated or are not "
-            f"those in {cells.filename}, so they do not tell what it shows. Pass the whole object, "
-            "or save the file with unique names first."
-        )
-    return positions
+    every = np.arange(stored_length(cells.file[axis]))
+    positions = every[getattr(cells, f"{axis}m").subset_idx]
+    return None if np.array_equal(positions, every) else positions

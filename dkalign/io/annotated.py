@@ -17,9 +17,11 @@ from dkalign.blocks.rows import Rows
 from dkalign.blocks.scratch import Scratch, TemporaryFolder, scratch_root
 from dkalign.blocks.sources import as_rows, is_lazy
 from dkalign.errors import InputError, reaching, warn
+from dkalign.estimators.backed import attribute
 from dkalign.io.formats.arrays.h5ad_writing import H5adWriter, cells_in
 from dkalign.io.storage.atomic import atomic_output, check_output
 from dkalign.io.storage.locations import Location, absolute, filesystem, is_url
+from dkalign.io.storage.row_sources import refusing_damage
 from dkalign.linalg.arrays import Array
 
 EMBEDDING = "X_dkalign"
@@ -65,7 +67,8 @@ def write_annotated(
     ):
         parts = _computed(results, space)
         with reaching(path), H5adWriter(local, os.fspath(path)) as output:
-            copy(output)
+            with refusing_damage(os.fspath(source), "a file of cells"):
+                copy(output)
             if embedding is not None:
                 _add_embedding(output, parts.pop(EMBEDDING), n_cells)
             for name, blocks in parts.items():
@@ -128,15 +131,16 @@ def _add_columns(
     dtype = parts[0].dtype
     if classes is None and dtype.kind not in "biuf":
         classes = sorted({v for block in _loaded(parts) for v in pd.unique(block[pd.notna(block)])})
-    attributes = output.root["obs"].attrs
+    obs = output.root["obs"]
     for key, place in places.items():
-        order = list(attributes["column-order"])
+        order = attribute(obs, "column-order")
         if earlier := _set_aside(output, "obs", key):
             order = [earlier if each == key else each for each in order]
-            attributes["_index"] = earlier if attributes["_index"] == key else attributes["_index"]
+            if attribute(obs, "_index") == key:
+                obs.attrs["_index"] = earlier
             if f"uns/{key}_colors" in output.root and f"uns/{earlier}_colors" not in output.root:
                 output.root["uns"].move(f"{key}_colors", f"{earlier}_colors")  # scanpy's names.
-        attributes["column-order"] = [*order, key]
+        obs.attrs["column-order"] = [*order, key]
         if classes is None:
             output.array(f"obs/{key}", (n_cells,), dtype, _loaded(parts, place))
         else:

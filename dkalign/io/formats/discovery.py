@@ -23,12 +23,12 @@ _SUFFIXES = {
     "spreadsheet": ".xlsx .xlsm .xlsb .xls .ods",
     "pictures": ".jpg .jpeg .jfif .png .webp .gif .bmp .tif .tiff .pgm .ppm .avif .heic .heif",
     "svmlight": ".svm .svmlight .libsvm",
-    **{name: f".{name}" for name in ("arff", "npy", "npz", "h5ad", "mat", "mtx")},
+    **{name: f".{name}" for name in ("arff", "npy", "npz", "h5ad", "h5", "mat", "mtx")},
 }
 _REMEDIES = {
     "Export the sheet as CSV": ".numbers",
     "Pickles are never loaded; save it as .npz": ".pkl .pickle .joblib",
-    "Save the arrays as .npz or Zarr": ".h5 .hdf5",
+    "Save the arrays as .npz or Zarr": ".hdf5",
     "Save it as Parquet": ".orc .avro",
     "Save it as plain text": ".pdf .doc .docx",
     "Save its features as .npz or Zarr": ".wav",
@@ -114,8 +114,6 @@ def lists_beside(matrix: str, names: Iterable[str]) -> dict[str, str]:
 
 
 def _single(file: File) -> Listing:
-    if file.suffix == ".h5" and file.size:  # Only by name: in a folder it may be anything.
-        return Listing(file.name, "h5", (file,))
     if file.suffix in _FOREIGN:
         raise InputError(f"{file.name} is in a format that is not read. {_FOREIGN[file.suffix]}.")
     if not file.size:
@@ -137,16 +135,17 @@ def _listing(name: str, url: str, path: str, root: str, found: dict[str, Any]) -
             if file.suffix not in _FOREIGN:
                 unnamed = "text" if _PART.search(member) else "documents"
                 by_format[_FORMATS.get(file.suffix, unnamed)].append(file)
+    if not by_format and found and root != path:
+        raise InputError(
+            f"{name} matches no file in a format that is read. To join the files of several "
+            "folders, name those, as in 'run*/matrix.mtx.gz'."
+        )
     if not by_format:
         raise InputError(f"{name} holds no file in a format that is read.")
     if runs := _tenx_runs(by_format):
-        if runs[1:]:  # Such as the raw and the filtered counts of the same cells.
-            raise InputError(
-                f"{name} holds {len(runs)} 10x matrices, such as {runs[0].name} and "
-                f"{runs[1].name}. Name one, or join several with a glob that matches only matrices."
-            )
-        return Listing(name, "mtx", tuple(runs))
-    form = _main_format(name, by_format)
+        return Listing(name, "mtx", _only_run(name, runs))
+    if (form := _main_format(name, by_format)) == "h5" and root == path:
+        return Listing(name, form, _only_run(name, by_format[form]))
     if others := [file for kind, files in by_format.items() if kind != form for file in files]:
         warn(f"{name}: left out {len(others)} file(s) of another format, such as {others[0].name}.")
     files = [file for file in by_format[form] if file.size or form in ("documents", "pictures")]
@@ -163,9 +162,21 @@ def _tenx_runs(by_format: dict[str, list[File]]) -> list[File]:
     return [file for file in by_format.get("mtx", ()) if lists_beside(file.url, lists)]
 
 
+def _only_run(name: str, runs: list[File]) -> tuple[File]:
+    """Two in one folder may be the raw and the filtered counts of the same cells."""
+    if runs[1:]:
+        raise InputError(
+            f"{name} holds {len(runs)} 10x matrices, such as {runs[0].name} and "
+            f"{runs[1].name}. Name one, or join several with a glob that matches only matrices."
+        )
+    return (runs[0],)
+
+
 def _main_format(name: str, by_format: dict[str, list[File]]) -> str:
     """Data files win over a README or plots beside them, and a corpus over its index."""
     data = sorted(set(by_format) - {"documents", "pictures"})
+    if data[1:] and "h5" in data:  # Beside other data it may be anything.
+        data.remove("h5")
     pictures, documents = (len(by_format.get(kind, ())) for kind in ("pictures", "documents"))
     if pictures > max(documents, 10 * sum(len(by_format[kind]) for kind in data)):
         return "pictures"

@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 
 from dkalign.errors import InputError, option
-from dkalign.estimators.cells import gene_names
+from dkalign.estimators.backed import attribute
+from dkalign.estimators.cells import alias_columns, gene_names
 from dkalign.estimators.matching.spelling import MANY, listed
 from dkalign.io.features.roles import find_label
 from dkalign.io.formats.arrays.hierarchies import Hierarchy
@@ -21,7 +22,7 @@ _INDEX_NAMES = ("index", "obsnames")
 
 
 def is_anndata(root: Any) -> bool:
-    return root.attrs.get("encoding-type") == "anndata" or ("obs" in root and "var" in root)
+    return attribute(root, "encoding-type") == "anndata" or ("obs" in root and "var" in root)
 
 
 def check_layout(root: Any, file: File) -> None:
@@ -41,15 +42,17 @@ def arrays(file: File, members: Members, is_zarr: bool = False) -> dict[str, Sto
         check_layout(root, file)
         matrix, var = (root[key] for key in _layer_keys(root, members.get("layer"), file))
         obs = root["obs"]
-        columns = tuple(map(str, obs.attrs["column-order"]))
+        columns, index = tuple(attribute(obs, "column-order")), attribute(obs, "_index")
         genes = read(_index(store, var))
         rows = store.matrix(matrix)._replace(annotations=columns)
         if rows.shape[1:] != (len(genes),):
             raise ValueError(f"its matrix has shape {rows.shape}, but {len(genes):,} genes")
         names = gene_names(genes)
-        found = {"X": rows._replace(names=names, genes=bool(names))}
-        for role, key in _obs_keys(columns, obs.attrs["_index"], members, file).items():
-            if key == obs.attrs["_index"]:
+        others = alias_columns(attribute(var, "column-order"))
+        aliases = [gene_names(_column(store, var, key, read).source[:]) for key in others]
+        found = {"X": rows._replace(names=names, genes=bool(names), aliases=tuple(aliases))}
+        for role, key in _obs_keys(columns, index, members, file).items():
+            if key == index:
                 _index(store, obs)
             found[role] = _column(store, obs, key, read)
     return found
@@ -70,7 +73,7 @@ def _layer_keys(root: Any, layer: str | None, file: File) -> tuple[str, str]:
 
 
 def _holds(root: Any, key: str) -> bool:
-    return key in root and root[key].attrs.get("encoding-type") != "null"
+    return key in root and attribute(root[key], "encoding-type") != "null"
 
 
 def _obs_keys(columns: tuple[str, ...], index: str, members: Members, file: File) -> dict[str, str]:
@@ -95,17 +98,17 @@ def _obs_keys(columns: tuple[str, ...], index: str, members: Members, file: File
 
 
 def _index(store: Hierarchy, table: Any) -> Any:
-    node = table[table.attrs["_index"]]
+    node = table[attribute(table, "_index")]
     if hasattr(node, "shape") and node.dtype.kind in "TO":
         store.require_chunks(node)
     return node
 
 
-def _column(store: Hierarchy, obs: Any, key: str, read: Any) -> Stored:
+def _column(store: Hierarchy, table: Any, key: str, read: Any) -> Stored:
     """Numbers, with NaN for a gap; anything else as objects, with None."""
-    node = obs[key]
+    node = table[key]
     if "categories" in node.attrs:  # As anndata 0.7 wrote them.
-        series = read(obs)[key].cat
+        series = read(table)[key].cat
         return _decoded(in_memory(series.codes.to_numpy()), series.categories, series.codes.min())
     if hasattr(node, "shape"):
         return store.array(node)

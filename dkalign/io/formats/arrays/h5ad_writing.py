@@ -11,7 +11,9 @@ import numpy as np
 import pandas as pd
 
 from dkalign.errors import InputError, reaching
+from dkalign.estimators.backed import stored_length
 from dkalign.io.formats.arrays import anndata_stores, tenx
+from dkalign.io.formats.arrays.hdf5 import open_hdf5
 from dkalign.io.formats.arrays.hierarchies import Hierarchy
 from dkalign.io.formats.arrays.stored import Stored, in_memory
 from dkalign.io.formats.discovery import find_files
@@ -20,6 +22,7 @@ from dkalign.io.storage.locations import Location
 from dkalign.linalg.arrays import Array, Block, spans
 
 _BLOCK_BYTES = 16 * 2**20
+_UNMARKED = {"/": "anndata", "raw": "raw"}  # anndata 0.7 gave its groups no encoding.
 
 
 class H5adWriter(ExitStack):
@@ -35,7 +38,7 @@ class H5adWriter(ExitStack):
     def root(self) -> Any:
         with reaching(self.name):
             mode = "r+" if self._stream.tell() else "w"
-            return self.enter_context(self._h5py.File(self._stream, mode))
+            return self.enter_context(open_hdf5(self._stream, mode))
 
     def begin_with(self, file: File) -> None:
         with file.open() as stream:
@@ -48,16 +51,27 @@ class H5adWriter(ExitStack):
             self.root.require_group(key).attrs.update(_encoded(encoding, version) | attributes)
 
     def element(self, key: str, value: Any) -> None:
+        parent, _, name = key.rpartition("/")
         with reaching(self.name):
-            self._anndata.write_elem(self.root, key, value)
+            self._anndata.write_elem(self.root[parent or "/"], name, value)
 
-    def array(self, key: str, shape: tuple[int, ...], dtype: Any, blocks: Iterable[Array]) -> None:
+    def array(
+        self,
+        key: str,
+        shape: tuple[int, ...],
+        dtype: Any,
+        blocks: Iterable[Array],
+        /,
+        **attributes: Any,
+    ) -> None:
         is_text, start = np.dtype(dtype).hasobject, 0
         with reaching(self.name):
             node = self.root.create_dataset(
                 key, shape, self._h5py.string_dtype() if is_text else dtype
             )
-            node.attrs.update(_encoded("string-array" if is_text else "array", "0.2.0"))
+            node.attrs.update(
+                _encoded("string-array" if is_text else "array", "0.2.0") | attributes
+            )
         for block in blocks:
             with reaching(self.name):
                 node[start : start + len(block)] = block.astype(object) if is_text else block
@@ -103,13 +117,17 @@ def cells_in(source: Location) -> tuple[int, Callable[[H5adWriter], None]]:
         with (store := Hierarchy(file, "AnnData", form == "zarr")).open() as root:
             if hasattr(root, "keys") and anndata_stores.is_anndata(root):
                 anndata_stores.check_layout(root, file)
-                index = root["obs"][root["obs"].attrs["_index"]]
-                n_cells = (index if hasattr(index, "shape") else index["values"]).shape[0]
-                return n_cells, partial(_copy_anndata, store)
+                if not store.is_zarr:  # Damage in a part that we never read would be copied.
+                    root.visititems(_read_attributes)
+                return stored_length(root["obs"]), partial(_copy_anndata, store)
     raise InputError(
         f"An .h5ad is a copy of its input with the results added, but {name} is neither AnnData "
         "nor a 10x run. Write a .csv, .parquet or .zarr instead."
     )
+
+
+def _read_attributes(_key: str, node: Any) -> None:
+    list(node.attrs.values())
 
 
 def _copy_anndata(store: Hierarchy, output: H5adWriter) -> None:
@@ -121,12 +139,13 @@ def _copy_anndata(store: Hierarchy, output: H5adWriter) -> None:
         for key, node in [("/", root), *sorted(root.members(max_depth=None), key=lambda m: m[0])]:
             attributes = {name: _attribute(value) for name, value in node.attrs.items()}
             if not hasattr(node, "shape"):
-                if (encoding := attributes.get("encoding-type", "dict")).endswith("_matrix"):
+                encoding = attributes.get("encoding-type", _UNMARKED.get(key, "dict"))
+                if encoding.endswith("_matrix"):
                     store.matrix(node)  # A lost chunk must not be copied as zeros.
                 output.group(key, encoding, **attributes)
             elif node.shape and node.dtype.kind in "biufcOT":
                 array = store.array(node)
-                output.array(key, array.shape, array.dtype, _blocks(array))
+                output.array(key, array.shape, array.dtype, _blocks(array), **attributes)
             else:  # Scalars, and the records in which scanpy ranks genes.
                 output.element(key, read(node))
 
@@ -147,9 +166,10 @@ def _copy_counts(file: File, output: H5adWriter) -> None:
     output.table("var", in_memory(counts.symbols), counts.features)
     matrix = counts.matrix
     output.group("X", "csr_matrix", shape=matrix.shape)
-    ends = matrix.source.indptr[0 : matrix.shape[0] + 1].astype(np.int64)
-    output.element("X/indptr", ends)
-    for key, dtype in {"data": matrix.dtype, "indices": np.dtype(np.int32)}.items():
+    ends = matrix.source.indptr[0 : matrix.shape[0] + 1]
+    positions = np.dtype(np.int32 if ends[-1] < 2**31 else np.int64)  # SciPy needs one for both.
+    output.element("X/indptr", ends.astype(positions))
+    for key, dtype in {"data": matrix.dtype, "indices": positions}.items():
         entries = Stored(getattr(matrix.source, key), (int(ends[-1]),), dtype, 8 * int(ends[-1]))
         output.array(f"X/{key}", entries.shape, dtype, _blocks(entries))
 

@@ -15,7 +15,8 @@ import zarr
 
 from dkalign.blocks.plan import Plan
 from dkalign.errors import InputError
-from dkalign.estimators.backed import SparseRows
+from dkalign.estimators.backed import SparseRows, attribute
+from dkalign.io.formats.arrays.hdf5 import open_hdf5
 from dkalign.io.formats.arrays.stored import Stored
 from dkalign.io.formats.files import File, optional
 from dkalign.io.storage.row_sources import refusing_damage
@@ -44,13 +45,13 @@ class Hierarchy:
                 else:  # Consolidated metadata would hide that a member has been lost.
                     yield zarr.open(self.file.url, mode="r", use_consolidated=False)
             return
-        h5py = optional("h5py", "anndata", self.file)
+        optional("h5py", "anndata", self.file)
         if self.file.compression and not is_small(self.file.size):  # Each block would unpack it.
             raise InputError(f"{self.file.name} is too large to be read packed. Unpack it first.")
         with (
             self.file.open() as stream,
             refusing_damage(self.file.name, self.kind),
-            h5py.File(stream) as root,
+            open_hdf5(stream) as root,
         ):
             yield root[key or "/"]
 
@@ -69,7 +70,7 @@ class Hierarchy:
         """An array, or a sparse matrix in anndata's layout."""
         if hasattr(node, "shape"):
             return self.array(node)
-        if (layout := node.attrs.get("encoding-type")) not in ("csr_matrix", "csc_matrix"):
+        if (layout := attribute(node, "encoding-type")) not in ("csr_matrix", "csc_matrix"):
             raise InputError(
                 f"{node.name} in {self.file.name} is neither an array nor a sparse matrix in "
                 "anndata's layout (a group of data, indices and indptr, with the attributes shape "

@@ -8,6 +8,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from dkalign.errors import InputError
+from dkalign.estimators.cells import spelled_like
 from dkalign.io.formats.column_names import Header, MissingNameError, listed
 from dkalign.io.formats.limits import MAX_SPARSE_COLUMNS
 from dkalign.io.storage.row_sources import Converted, RowData, joined
@@ -30,9 +31,9 @@ Members = Mapping[str, str | None]
 class Stored(NamedTuple):
     """A source of blocks, with what is known of it before any is read.
 
-    `names` are the columns' own, and may repeat; they may be those of `genes`. `annotations` name
-    what else the file says of each row. A `turned` source gives blocks of columns, until the input
-    is opened.
+    `names` are the columns' own, and may repeat; they may be those of `genes`, which `aliases`
+    name in other ways. `annotations` name what else the file says of each row. A `turned` source
+    gives blocks of columns, until the input is opened.
     """
 
     source: Any
@@ -44,6 +45,11 @@ class Stored(NamedTuple):
     annotations: tuple[str, ...] = ()
     turned: bool = False
     genes: bool = False
+    aliases: tuple[tuple[str, ...], ...] = ()
+
+    def names_like(self, known: Sequence[str]) -> tuple[str, ...]:
+        """Genes as symbols or as ids, whichever the `known` ones are."""
+        return spelled_like(known, self.names, self.aliases)
 
 
 def in_memory(block: Block) -> Stored:

@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 import scipy.sparse as sp
 
-from dkalign.errors import InputError, reaching, warn
+from dkalign.errors import InputError, reaching
 from dkalign.io.formats.arrays.hierarchies import Hierarchy
 from dkalign.io.formats.arrays.matrix_market import read_matrix
 from dkalign.io.formats.arrays.stored import (
@@ -70,21 +70,21 @@ def count_cells(file: File) -> int | None:
 
 
 def _expression(counts: Counts, file: File) -> Stored:
-    matrix, kinds = counts.matrix, counts.features.get("feature_types", np.empty(0))
-    wanted = np.array([name_key(kind) == name_key(_EXPRESSION) for kind in kinds], bool)
-    if wanted.all():
-        return matrix._replace(names=tuple(counts.symbols), genes=True)
-    others = listed(dict.fromkeys(kinds[~wanted]))
-    if not wanted.any():
+    """As in scanpy's readers, antibodies and other kinds of feature are not genes."""
+    matrix, features = counts.matrix, counts.features
+    kinds = features.get("feature_types", np.full(matrix.shape[1], _EXPRESSION))
+    wanted = np.flatnonzero([name_key(kind) == name_key(_EXPRESSION) for kind in kinds])
+    if not len(wanted):
         raise InputError(
-            f"{file.name} has no features of the type {_EXPRESSION!r}, only {others}. To use "
-            "those, save them as .h5ad."
+            f"{file.name} has no features of the type {_EXPRESSION!r}, only "
+            f"{listed(dict.fromkeys(kinds))}. To use those, save them as .h5ad."
         )
-    warn(f"{file.name}: left out {np.sum(~wanted):,} features of the type {others}.")
-    pick, names = partial(_columns, np.flatnonzero(wanted)), tuple(counts.symbols[wanted])
-    source = pick(matrix.source) if sp.issparse(matrix.source) else Converted(matrix.source, pick)
-    shape = (matrix.shape[0], len(names))
-    return matrix._replace(source=source, shape=shape, names=names, genes=True)
+    if len(wanted) < len(kinds):
+        pick, source = partial(_columns, wanted), matrix.source
+        source = pick(source) if sp.issparse(source) else Converted(source, pick)
+        matrix = matrix._replace(source=source, shape=(matrix.shape[0], len(wanted)))
+    aliases = (tuple(features["gene_ids"][wanted]),) if "gene_ids" in features else ()
+    return matrix._replace(names=tuple(counts.symbols[wanted]), genes=True, aliases=aliases)
 
 
 def _columns(positions: Array, block: Block) -> Block:
