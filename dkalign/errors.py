@@ -63,7 +63,7 @@ def warn(message: str) -> None:
     frame, level = sys._getframe(), 1
     while frame.f_back and frame.f_code.co_filename.startswith(_INSIDE):
         frame, level = frame.f_back, level + 1
-    warnings.warn(message, AlignmentWarning, stacklevel=level)
+    warnings.warn(printable(message), AlignmentWarning, stacklevel=level)
 
 
 def option(keyword: str, value: Any = ...) -> str:
@@ -99,7 +99,7 @@ def respelled(message: str, spell: Callable[[str, Any], str | None]) -> str:
 
 def as_known(location: str | os.PathLike[str]) -> str:
     """A place as the user knows it: for a hidden temporary name, what it stands for."""
-    if not (found := _TEMPORARY.search(path := os.fspath(location))):
+    if not (found := _TEMPORARY.search(path := printable(os.fspath(location)))):
         return path
     folder, name = path[: found.start()], found[1]
     return f"temporary data in {folder}" if name == "dkalign-scratch" else f"{folder}/{name}"

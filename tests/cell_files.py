@@ -45,6 +45,19 @@ def write_cells(path, layout=sp.csr_matrix, genes=GENES, change=None, **obs):
     return path
 
 
+def with_byte_attributes(path):
+    """Text of fixed length, as the writers of other languages leave it."""
+
+    def fix(_, node):
+        for key, value in dict(node.attrs).items():
+            if np.asarray(value).dtype.kind in "UO":
+                node.attrs[key] = np.array(value, "S")
+
+    with h5py.File(path, "r+") as root:
+        root.visititems(fix)
+    return path
+
+
 def write_tenx(folder, prefix="", packed=".gz", types=("Gene Expression",) * 6):
     """Without `types`, as before version 3."""
     scipy.io.mmwrite(matrix := io.BytesIO(), sp.coo_array(COUNTS.T.astype(int)))

@@ -2,6 +2,7 @@
 
 import errno
 import os
+import shutil
 from unittest import mock
 
 import anndata
@@ -18,6 +19,7 @@ from cell_files import (
     GENE_IDS,
     GENES,
     KINDS,
+    with_byte_attributes,
     write_cells,
     write_tenx,
     write_tenx_h5,
@@ -111,8 +113,43 @@ def test_a_10x_run_keeps_features_of_every_type(write, out):
     annotate(out, write(out.with_name("run" if write is write_tenx else "run.h5"), types=types))
     cells = results_taken_from(anndata.read_h5ad(out))
     assert cells.X.format == "csr" and (cells.X.toarray() == COUNTS).all()
+    assert cells.X.indices.dtype == cells.X.indptr.dtype
+    assert (cells.X > 0).nnz == np.count_nonzero(COUNTS)
     assert list(cells.obs_names) == BARCODES and tuple(cells.var_names) == GENES
     assert cells.var.to_dict("list") == {"gene_ids": GENE_IDS, "feature_types": list(types)}
+
+
+def test_a_zarr_store_of_anndata_07_keeps_its_categories_and_raw(out):
+    source = write_cells(
+        out.with_name("in.zarr"), change=lambda cells: setattr(cells, "raw", cells)
+    )
+    root = zarr.open_group(source, mode="r+", use_consolidated=False)
+    root.attrs.put({}), root["raw"].attrs.put({})
+    shutil.move(source / "obs/kind", source / "obs/__categories")
+    shutil.move(source / "obs/__categories/codes", source / "obs/kind")
+    root["obs/kind"].attrs["categories"] = "__categories/categories"
+    root["obs"].attrs["encoding-version"] = "0.1.0"
+    annotate(out, source)
+    cells = results_taken_from(anndata.read_h5ad(out))
+    assert list(cells.obs.kind) == list(KINDS) and (cells.raw.X.toarray() == COUNTS).all()
+
+
+def test_columns_are_added_beside_names_that_are_bytes(out):
+    source = with_byte_attributes(write_cells(out.with_name("in.h5ad"), prediction=CONFIDENCE))
+    with pytest.warns(AlignmentWarning, match="is kept as"):
+        annotate(out, source)
+    with h5py.File(out) as root:
+        names = list(root["obs"].attrs["column-order"])
+    assert names == ["kind", "prediction_previous", "prediction", "confidence"]
+
+
+def test_damage_in_a_part_that_is_only_copied_is_refused(out):
+    with h5py.File(source := write_cells(out.with_name("in.h5ad"))) as root:
+        at = h5py.h5o.get_info(root["obsm"].id).addr
+    data = source.read_bytes()
+    source.write_bytes(data[:at] + bytes(32) + data[at + 32 :])
+    with pytest.raises(InputError, match=r"in\.h5ad is damaged"):
+        annotate(out, source)
 
 
 @pytest.mark.parametrize("wrap", [lambda v: as_rows(v).cut(64), lambda v: da.from_array(v, 70)])

@@ -12,10 +12,6 @@ OPENING_BYTES = 2**15
 """Opening a file takes about as long as parsing this much."""
 
 
-class AssumedEncoding(str):
-    """An encoding that gives way to a text which is plainly in another."""
-
-
 @dataclass(frozen=True, kw_only=True)
 class Reading(FileOptions):
     """How to read files. `expected` names help to find a header; bare documents fill `text`.
@@ -33,8 +29,6 @@ class Reading(FileOptions):
         """`usual` is how an earlier file of the same domain was read."""
         given = options.given(FileOptions)
         assumed = {name: value for name, value in usual.items() if name not in given}
-        if "encoding" in assumed:
-            assumed["encoding"] = AssumedEncoding(assumed["encoding"])
         return cls(**given, **assumed, assumed=frozenset(assumed), **hints)
 
     def decimal_for(self, shown: str | None) -> str | None:

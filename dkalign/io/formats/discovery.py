@@ -10,7 +10,7 @@ from difflib import get_close_matches
 from pathlib import PurePath
 from typing import Any, NamedTuple
 
-from dkalign.errors import InputError, reaching, warn
+from dkalign.errors import InputError, printable, reaching, warn
 from dkalign.io.formats.files import COMPRESSIONS, File
 from dkalign.io.storage.atomic import ZARR_METADATA
 from dkalign.io.storage.locations import Location, absolute, entries, filesystem, is_url
@@ -59,7 +59,8 @@ def check_exists(location: Location) -> None:
         if not system.exists(path) and not glob.has_magic(path):
             folder, name = os.path.split(absolute(location))
             near = " or ".join(get_close_matches(name, set(entries(folder)) - {name}, n=3))
-            raise InputError(f"{location} does not exist.{near and f' Did you mean {near}?'}")
+            hint = near and f" Did you mean {near}?"
+            raise InputError(printable(f"{location} does not exist.{hint}"))
 
 
 def check_apart(output: Location, inputs: Iterable[Location]) -> None:
@@ -70,7 +71,9 @@ def check_apart(output: Location, inputs: Iterable[Location]) -> None:
 
     for path in inputs:
         if resolved(path).is_relative_to(resolved(output)):
-            raise InputError(f"The output {output} would replace the input {path}. Choose another.")
+            raise InputError(
+                printable(f"The output {output} would replace the input {path}. Choose another.")
+            )
 
 
 def check_store_name(output: Location) -> None:
@@ -84,7 +87,7 @@ def check_store_name(output: Location) -> None:
 
 def find_files(location: Location) -> Listing:
     check_exists(location)
-    name, url = os.fspath(location), absolute(location)
+    name, url = printable(os.fspath(location)), absolute(location)
     with reaching(location):
         system, path = filesystem(location)
         if not system.exists(path):
@@ -131,7 +134,7 @@ def _listing(name: str, url: str, path: str, root: str, found: dict[str, Any]) -
         hidden = _HIDDEN.search(member) and not _HIDDEN.search(path.removeprefix(root))
         if info["type"] != "directory" and not hidden:
             size = _size(protocol + entry, info)
-            file = File(protocol + entry, size, posixpath.join(shown, member), member)
+            file = File(protocol + entry, size, posixpath.join(shown, printable(member)), member)
             if file.suffix not in _FOREIGN:
                 unnamed = "text" if _PART.search(member) else "documents"
                 by_format[_FORMATS.get(file.suffix, unnamed)].append(file)

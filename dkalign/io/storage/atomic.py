@@ -16,7 +16,7 @@ from pathlib import Path
 from typing import Literal
 
 from dkalign.blocks.scratch import abandoned, stamp
-from dkalign.errors import InputError, is_full, option, reaching
+from dkalign.errors import InputError, is_full, option, printable, reaching
 from dkalign.io.storage.locations import (
     Location,
     absolute,
@@ -52,14 +52,15 @@ def check_output(location: Location, kind: Kind, *, overwrite: bool) -> bool:
             _check_parent(absolute(location))
     if found is None or (found == "empty" and kind != "file"):
         return False
+    name = printable(os.fspath(location))
     if found != kind:
         raise InputError(
-            f"{location} is {_NOUNS.get(found, 'a folder')}, which is never replaced by "
+            f"{name} is {_NOUNS.get(found, 'a folder')}, which is never replaced by "
             f"{_NOUNS[kind]}. Choose another output path."
         )
     if not overwrite:
         raise InputError(
-            f"{location} already exists. Pass {option('overwrite', True)} to replace "
+            f"{name} already exists. Pass {option('overwrite', True)} to replace "
             "it, or choose another output path."
         )
     return True
@@ -158,7 +159,7 @@ def _is_model(metadata: bytes, names: list[str]) -> bool:
 def _check_parent(path: str) -> None:
     parent = next(filter(os.path.exists, Path(path).parents), Path(path).anchor)
     if not os.path.isdir(parent) or not os.access(parent, os.W_OK | os.X_OK):
-        raise InputError(f"Cannot write {path}: {parent} is not a writable folder.")
+        raise InputError(printable(f"Cannot write {path}: {parent} is not a writable folder."))
 
 
 def _move_on_disk(staged: str, final: str) -> None:

@@ -10,7 +10,16 @@ import pandas as pd
 import pytest
 import scipy.sparse as sp
 import zarr
-from cell_files import BARCODES, COUNTS, GENES, KINDS, read_members, write_cells
+from cell_files import (
+    BARCODES,
+    COUNTS,
+    GENE_IDS,
+    GENES,
+    KINDS,
+    read_members,
+    with_byte_attributes,
+    write_cells,
+)
 from sample_files import dense, held, in_pieces
 
 from dkalign import CORAL, AlignedClassifier, InputError, read_batch, read_domains
@@ -166,6 +175,32 @@ def test_the_layouts_of_older_anndata(tmp_path):
         root["obs"] = np.zeros(300, [("index", "S4")])
     with pytest.raises(InputError, match=r"anndata 0\.6 or older"):
         read_members(path)
+
+
+def test_attributes_may_be_bytes(tmp_path):
+    path = with_byte_attributes(write_cells(tmp_path / "cells.h5ad", sp.csc_matrix))
+    matrix, found = read_members(path, y="kind", id=None)
+    assert matrix.names == GENES and (found["X"] == COUNTS).all()
+    assert list(found["y"]) == list(KINDS) and list(found["id"]) == BARCODES
+
+
+def test_genes_go_by_the_column_of_var_that_has_the_known_names(path):
+    def change(cells):
+        cells.var["feature_name"], cells.var["note"] = pd.Categorical(GENES), list("abcdef")
+
+    matrix = read_members(write_cells(path, genes=GENE_IDS, change=change))[0]
+    assert matrix.names_like(GENES[1:]) == GENES
+    assert matrix.names_like([*GENES, *GENE_IDS]) == matrix.names_like("abcdef") == tuple(GENE_IDS)
+
+
+@pytest.mark.timeout(60, method="thread")  # A signal would not get through to HDF5.
+def test_a_zeroed_sector_in_a_heap_of_text_is_refused(tmp_path):
+    data = (path := write_cells(tmp_path / "cells.h5ad")).read_bytes()
+    for barcode in (BARCODES[9], BARCODES[150], BARCODES[280]):
+        at = data.index(barcode.encode())
+        path.write_bytes(data[:at] + bytes(512) + data[at + 512 :])
+        with pytest.raises(InputError, match=r"cells\.h5ad is damaged.*heap"):
+            read_members(path, id=None)
 
 
 def editable(path):

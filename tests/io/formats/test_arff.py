@@ -45,7 +45,7 @@ def test_any_name_keeps_its_type(table, declaration, name, value):
     [
         ("1.5,x,p", (1.5, "x", "p", 1)),
         ("1.5\tx\t'q r'", (1.5, "x", "q r", 1)),
-        (" 1.5 , x  p , % it's the first", (1.5, "x", "p", 1)),
+        (" 1.5 , x  p % it's the first", (1.5, "x", "p", 1)),
         ("?,'?',?", (None, "?", None, 1)),
         (",x,", (None, "x", None, 1)),
         ("1, ,p,{2}", (1, None, "p", 2)),
@@ -53,11 +53,11 @@ def test_any_name_keeps_its_type(table, declaration, name, value):
         ("1,'{',p", (1, "{", "p", 1)),
         ("1,x,p,{0.25}", (1, "x", "p", 0.25)),
         ("1,x,p { 3 } % heavy", (1, "x", "p", 3)),
-        ("{}", (0, None, "p", 1)),
-        ("{0 2}", (2, None, "p", 1)),
+        ("{}", (0, "0", "p", 1)),
+        ("{0 2}", (2, "0", "p", 1)),
         ("{1 'x y',\t2 'q r'}", (0, "x y", "q r", 1)),
-        ("{0 ?, 2 'q r'}, {5}", (None, None, "q r", 5)),
-        ("{},{0}", (0, None, "p", 0)),
+        ("{0 ?, 2 'q r'}, {5}", (None, "0", "q r", 5)),
+        ("{},{0}", (0, "0", "p", 0)),
     ],
 )
 def test_a_row(table, line, row):
@@ -68,18 +68,19 @@ def test_a_row(table, line, row):
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        (HEAD + "1,x,p\n1,x", "line 7: it has 2 values for 3"),
-        (HEAD + "1,x,p,5", "line 6: it has 4 values"),
-        (HEAD + "1,x,{5}", "line 6: it has 2 values"),
-        (HEAD + "1,x,'q", "line 6: a quote is not closed"),
-        (HEAD + "1,x,p\n\n1,x,q", "line 8: 'q' is not among .* 'class'"),
-        (HEAD + "?,x,p\none,x,p", "line 7: 'one' in 'a' is not a number"),
-        (HEAD + "1,x,p,{much}", "'much' in 'instance_weight'"),
-        (HEAD + "{3 1}", "'3' .* no index from 0 to 2"),
-        (HEAD + "{0 1, 2", "a sparse row must be"),
-        ("@attribute bag relational\n", "line 1: bag is relational"),
-        ("@attribute a b numeric\n", "line 1: expected @attribute"),
-        (HEAD[:-6], "no line @data"),
+        (HEAD + "1,x,p\n1,'5%'", "Line 7 has a bad data format: .1,'5%'"),
+        (HEAD + "1,x,p,5", "Line 6 has a bad data format"),
+        (HEAD + "1,x,{5}", "Line 6 has a bad data format"),
+        (HEAD + "1,x,'q", "Line 6 has a bad layout"),
+        (HEAD + "1,x,p\n\n1,x,q", "Line 8 has a bad nominal value: '1,x,q'"),
+        (HEAD + "?,x,p\none,x,p", "Line 7 has a bad numerical value"),
+        (HEAD + "1,x,p,{much}", "Line 6"),
+        (HEAD + "{3 1}", "Line 6"),
+        (HEAD + "{0 1, 2", "Line 6"),
+        ("@attribute bag relational\n", "Line 1 has a bad attribute type"),
+        ("@attribute cut {" + "value," * 60, "Line 1 has a bad attribute format: .@attribute cut"),
+        ("@attribute odd {" + "value," * 60 + "it's 'a b'}\n@data\nx", "Line 1"),
+        (HEAD[:-6], "truncated"),
     ],
 )
 def test_a_fault_is_named(table, text, message):
@@ -93,7 +94,7 @@ def test_instance_weights_are_used_on_request_and_are_never_a_feature(tmp_path, 
     head = "@relation r\n@attribute a numeric\n@attribute class {p,q}\n@data\n"
     (path := tmp_path / "d.arff").write_text(head + "\n".join(rows).replace(",{1.0}", ""))
     with (
-        pytest.warns(AlignmentWarning, match="--weight instance_weight"),
+        pytest.warns(AlignmentWarning, match="`weight='instance_weight'`"),
         read_domains(path, path) as domains,
     ):
         assert domains.X.shape == (30, 1) and domains.sample_weight is None

@@ -5,7 +5,6 @@ import csv
 import gzip
 import io
 import lzma
-import warnings
 import zipfile
 
 import fsspec
@@ -23,6 +22,7 @@ from dkalign.blocks.scratch import Scratch
 from dkalign.io.formats.batches import Reading, Request
 from dkalign.io.formats.opening import open_input
 from dkalign.io.formats.text import lines as plain
+from dkalign.io.formats.text.decoding import USUAL, decoded
 from dkalign.io.formats.text.quotes import Quotes
 from dkalign.io.storage import workspace
 
@@ -188,13 +188,51 @@ def test_a_mark_that_could_mean_either_is_refused_until_named(tmp_path):
     assert parsed_frame(path, decimal=".").x[1] == 1.234
 
 
-def test_a_column_of_points_among_decimal_commas_is_pointed_out(tmp_path):
-    path = written(tmp_path, "t.csv", "x;fat;n;label\n0,05;8.423;1.200;a\n0,14;9.728;850;b\n")
-    with pytest.warns(AlignmentWarning, match="'8.423' in 'fat' counts as 8423") as caught:
-        assert parsed_frame(path).fat.tolist() == [8423, 9728]
-    assert len(caught) == 1
-    with warnings.catch_warnings(action="error"):
-        assert parsed_frame(path, decimal=",").n.tolist() == [1200, 850]
+@pytest.mark.filterwarnings("error")
+def test_points_among_decimal_commas_mark_thousands(tmp_path):
+    path = written(tmp_path, "t.csv", "x;pay;n;label\n0,05;8.423;1.200;a\n0,14;9.728;850;b\n")
+    assert parsed_frame(path)[["pay", "n"]].values.tolist() == [[8423, 1200], [9728, 850]]
+
+
+NANOMETRES = np.linspace(1100, 2498, 100)
+PEAKS = np.exp(-(((NANOMETRES - 1800) / 300) ** 2)) * np.linspace(1, 2, 9)[:, None]
+
+
+def spectra(folder, rows, *subheaders):
+    header = ["label", *(f"band {at}" for at in range(rows.shape[1]))]
+    lines = [header, *subheaders, *(["ab"[at % 2], *row] for at, row in enumerate(rows))]
+    return written(folder, "t.csv", "".join(",".join(map(str, line)) + "\n" for line in lines))
+
+
+@pytest.mark.parametrize("first", ["", "nm", 0])
+@pytest.mark.parametrize("axis", [NANOMETRES, (1e7 / NANOMETRES).round(1), np.arange(100)])
+def test_a_second_header_of_numbers_is_no_sample(axis, first, tmp_path):
+    with pytest.warns(AlignmentWarning, match="row of wavelengths"):
+        frame = parsed_frame(spectra(tmp_path, 900 * PEAKS, [first, *axis]))
+    np.testing.assert_array_equal(frame.drop(columns="label"), 900 * PEAKS)
+
+
+@pytest.mark.parametrize("rows", [PEAKS, PEAKS[:, :45], np.arange(900.0).reshape(9, -1)])
+def test_a_first_sample_that_rises_steadily_like_the_others_stays(rows, tmp_path):
+    np.testing.assert_array_equal(parsed_frame(spectra(tmp_path, rows)).drop(columns="label"), rows)
+
+
+@settings(max_examples=100)
+@given(st.text(st.characters(codec="utf-8", exclude_characters="\0\ufeff")))
+def test_valid_unicode_is_never_taken_for_another_encoding(text):
+    for encoding in ("utf-8", "utf-8-sig", "utf-16"):
+        assert decoded(f"a{text}".encode(encoding), USUAL, "t", set()) == f"a{text}"
+
+
+def test_control_characters_in_a_files_name_are_shown_escaped(tmp_path):
+    name, shown = "a\x1bc\nb.csv", r"a\\x1bc\\nb\.csv"
+    with pytest.raises(InputError, match=f"{shown} does not exist"):
+        parsed_frame(tmp_path / name)
+    with pytest.warns(AlignmentWarning, match=shown):
+        parsed_frame(written(tmp_path, name, VARIANTS["totals.csv"]))
+    for location in (written(tmp_path, name, CLEAN + "1,2\n"), tmp_path):
+        with pytest.raises(InputError, match=f"{shown}, line 92"):
+            parsed_frame(location)
 
 
 @pytest.mark.parametrize(("encoding", "word"), [("cp1250", "dąb"), ("cp1254", "meşe")])

@@ -167,7 +167,7 @@ def test_other_variables_may_be_of_any_type(saved):
 
 
 def test_what_cannot_be_read_is_named(saved):
-    with pytest.raises(InputError, match=r"'y' in .* MATLAB (string|object).*cellstr"):
+    with pytest.raises(InputError, match=r"'y' in .* MATLAB string.*cellstr"):
         read(saved(X=X, y=STRING), y=None)
     assert read(saved(X=X, y=STRING))["X"].shape == X.shape
     with pytest.raises(InputError, match=r"name 'X'.*'m5', 'mp5'"):

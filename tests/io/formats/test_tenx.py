@@ -7,7 +7,16 @@ import numpy as np
 import pytest
 import scipy.io
 import scipy.sparse as sp
-from cell_files import BARCODES, COUNTS, GENES, read_members, write_cells, write_tenx, write_tenx_h5
+from cell_files import (
+    BARCODES,
+    COUNTS,
+    GENE_IDS,
+    GENES,
+    read_members,
+    write_cells,
+    write_tenx,
+    write_tenx_h5,
+)
 from sample_files import dense, in_pieces
 
 from dkalign import AlignmentWarning, InputError, read_domains
@@ -34,15 +43,16 @@ def test_cells_are_rows_with_symbols_as_names_and_barcodes_as_ids(write, tmp_pat
     (tmp_path / "summary.csv").write_text("cells\n300\n")
     matrix, found = read_members(write(tmp_path), id=None, y=None, by=None, layer="counts")
     np.testing.assert_array_equal(found.pop("X"), COUNTS)
-    assert matrix.names == GENES and matrix.sparse
+    assert matrix.names == matrix.names_like(GENES) == matrix.names_like(()) == GENES
+    assert matrix.names_like(GENE_IDS[1:]) == tuple(GENE_IDS) and matrix.sparse
     assert list(found) == ["id"] and list(found["id"]) == BARCODES
 
 
 @pytest.mark.parametrize("write", [write_tenx, write_tenx_h5])
 def test_only_gene_expression_is_read(write, tmp_path, either_way):
     path = tmp_path / ("run" if write is write_tenx else "run.h5")
-    with pytest.warns(AlignmentWarning, match="3 features of the type 'Antibody Capture'"):
-        matrix, found = read_members(write(path, types=MIXED))
+    matrix, found = read_members(write(path, types=MIXED))
+    assert matrix.names_like(GENE_IDS) == tuple(GENE_IDS[::2])
     assert (found["X"] == COUNTS[:, ::2]).all() and matrix.names == GENES[::2]
     with pytest.raises(InputError, match="only 'Peaks'"):
         read_members(write(path, types=("Peaks",) * 6))
@@ -64,6 +74,19 @@ def test_several_runs_are_joined_only_by_a_glob(tmp_path):
         read_members(tmp_path)
     found = read_members(tmp_path / "*/matrix.mtx.gz")[1]
     np.testing.assert_array_equal(found["X"], np.vstack([COUNTS, COUNTS]))
+
+
+def test_h5_runs_are_joined_by_a_glob_and_give_way_to_other_data(tmp_path):
+    write_tenx_h5(tmp_path / "sample1.h5")
+    assert (read_members(tmp_path)[1]["X"] == COUNTS).all()
+    write_tenx_h5(tmp_path / "sample2.h5")
+    found = read_members(tmp_path / "sample*.h5")[1]
+    np.testing.assert_array_equal(found["X"], np.vstack([COUNTS, COUNTS]))
+    with pytest.raises(InputError, match="2 10x matrices"):
+        read_members(tmp_path)
+    np.save(tmp_path / "rows.npy", COUNTS[:3])
+    with pytest.warns(AlignmentWarning, match="left out 2 file"):
+        assert (read_members(tmp_path)[1]["X"] == COUNTS[:3]).all()
 
 
 def test_lists_as_r_and_windows_write_them(tmp_path):

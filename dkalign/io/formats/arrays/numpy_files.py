@@ -2,6 +2,7 @@
 
 import math
 import zipfile
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import IO, Any
 
@@ -11,7 +12,7 @@ from numpy.lib import format as npy
 
 from dkalign.blocks.plan import Plan
 from dkalign.errors import InputError
-from dkalign.io.formats.arrays.stored import Members, Stored, choose_members, in_memory
+from dkalign.io.formats.arrays.stored import Members, Stored, checked, choose_members, in_memory
 from dkalign.io.formats.files import File
 from dkalign.io.formats.limits import MAX_SPARSE_COLUMNS
 from dkalign.io.storage.row_sources import refusing_damage
@@ -24,19 +25,7 @@ def arrays(file: File, members: Members) -> dict[str, Stored]:
         if file.suffix == ".npy":
             choose_members(["X"], file.name, members)
             return {"X": _npy(file, stream)}
-        archive = zipfile.ZipFile(stream)
-        names = [name.removesuffix(".npy") for name in archive.namelist() if name.endswith(".npy")]
-
-        def member(name: str) -> Array:
-            with archive.open(f"{name}.npy") as entry:
-                return _whole(entry, f"{name!r} in {file.name}")
-
-        sparse = {"data", "shape"} <= set(names) and ("indptr" in names or "format" in names)
-        chosen = choose_members([*names, "X"] if sparse else names, file.name, members)
-        return {
-            role: in_memory(_scipy_rows(member, names) if sparse and role == "X" else member(name))
-            for role, name in chosen.items()
-        }
+        return {role: in_memory(each) for role, each in _npz(file, stream, members).items()}
 
 
 def _npy(file: File, stream: IO[bytes]) -> Stored:
@@ -75,26 +64,38 @@ def _header(stream: IO[bytes], place: str) -> tuple[tuple[int, ...], bool, np.dt
     return header
 
 
-def _whole(stream: IO[bytes], place: str) -> Array:
+def _require_room(stream: IO[bytes], place: str) -> None:
     shape, _, dtype = _header(stream, place)
     if not is_small(size := 2 * math.prod(shape) * dtype.itemsize):
         Plan.current().require_client(size, place, "Store it as Zarr, or a plain .npy in C order")
+
+
+def _whole(stream: IO[bytes], place: str) -> Array:
+    _require_room(stream, place)
     stream.seek(0)
     return npy.read_array(stream)
 
 
-def _scipy_rows(member: Any, names: list[str]) -> Block:
-    """The layout of `scipy.sparse.save_npz`, whose own reader trusts sizes and indices."""
-    layout = member("format").astype(str).item() if "format" in names else "csr"
-    shape = tuple(map(int, member("shape")))
+def _npz(file: File, stream: IO[bytes], members: Members) -> dict[str, Block]:
+    archive = zipfile.ZipFile(stream)
+    names = [name.removesuffix(".npy") for name in archive.namelist() if name.endswith(".npy")]
+
+    def member(name: str, read: Callable[[IO[bytes], str], Any] = _whole) -> Any:
+        with archive.open(f"{name}.npy") as entry:
+            return read(entry, f"{name!r} in {file.name}")
+
+    sparse = {"data", "shape"} <= set(names) and ("indptr" in names or "format" in names)
+    chosen = choose_members([*names, "X"] if sparse else names, file.name, members)
+    found = {role: member(name) for role, name in chosen.items() if not sparse or role != "X"}
+    if not sparse:
+        return found
+    shape = tuple(member("shape").tolist())
+    member("data", _require_room)
     if max(shape) > MAX_SPARSE_COLUMNS:
         Plan.current().require_client(16 * max(shape), f"A sparse {shape} array", "Check the file")
-    if layout == "coo":
-        places = tuple(member("coords")) if "coords" in names else (member("row"), member("col"))
-        return sp.coo_array((member("data"), places), shape=shape)
-    if layout == "dia":
-        return sp.dia_array((member("data"), member("offsets")), shape=shape)
-    parts = tuple(map(member, ("data", "indices", "indptr")))
-    rows = {"csr": sp.csr_array, "csc": sp.csc_array, "bsr": sp.bsr_array}[layout](parts, shape)
-    rows.check_format(full_check=True)
-    return rows
+    stream.seek(0)
+    if "format" in names:
+        rows = sp.load_npz(stream)
+    else:  # As np.savez of a CSR matrix's parts gives.
+        rows = sp.csr_array(tuple(map(member, ("data", "indices", "indptr"))), shape)
+    return {"X": checked(rows), **found}

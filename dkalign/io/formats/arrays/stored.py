@@ -57,6 +57,13 @@ def in_memory(block: Block) -> Stored:
     return Stored(block, block.shape, block.dtype, n_bytes(block), sp.issparse(block))
 
 
+def checked(block: Block) -> Block:
+    """SciPy's readers trust the indices in a file, and its products would run past the end."""
+    if hasattr(block, "check_format"):
+        block.check_format(full_check=True)
+    return block
+
+
 def find_members(header: Header, members: Members) -> dict[str, str]:
     """Which stored array plays each role: the one that the user named, or one of a usual name."""
     chosen = {}

@@ -124,7 +124,7 @@ def _fields(matrix: File, name: str, other_separators: str = "") -> list[Array]:
     with reaching(url):
         system, path = filesystem(url)
         file = File(url, system.size(path), posixpath.join(posixpath.dirname(matrix.name), name))
-    lines = [*filter(None, map(str.strip, Lines(file, None).read(set()).decode().splitlines()))]
+    lines = [*filter(None, map(str.strip, Lines(file).read(set()).decode().splitlines()))]
     shared = (mark for mark in f"\t{other_separators}" if all(mark in line for line in lines))
     with refusing_damage(file.name, "a list of names"):
         rows = csv.reader(lines, delimiter=next(shared, "\t"), strict=True)

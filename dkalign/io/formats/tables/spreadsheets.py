@@ -31,7 +31,7 @@ def _read(file: File, reading: Reading, request: Request) -> Iterator[Cells]:
     calamine = optional("python_calamine", "excel", file)
     with refusing_damage(file.name, "a workbook without a password"):
         book = calamine.load_workbook(io.BytesIO(file.read()))
-        rows = (sheet := _sheet(book, file.name, reading.sheet, request.notes)).to_python()
+        rows = (sheet := _sheet(book, file.name, reading, request.notes)).to_python()
     typed = (cell for row in rows[:_SAMPLE_ROWS] for cell in row if isinstance(cell, str))
     text, mark = io.StringIO(), reading.decimal_for(decimal_mark(typed)) or "."
     writer = csv.writer(text, quoting=csv.QUOTE_ALL)
@@ -44,8 +44,8 @@ def _read(file: File, reading: Reading, request: Request) -> Iterator[Cells]:
     yield Cells(table, file.name, mark, sheet=sheet.name)
 
 
-def _sheet(book: Any, name: str, wanted: str | None, notes: set[str]) -> Any:
-    header = Header(book.sheet_names, name, noun="sheet")
+def _sheet(book: Any, name: str, reading: Reading, notes: set[str]) -> Any:
+    header, wanted = Header(book.sheet_names, name, noun="sheet"), reading.sheet
     if wanted is not None and (len(header.names) > 1 or header.find(wanted) is not None):
         return book.get_sheet_by_index(header.require(wanted))
     shown = [each.name for each in book.sheets_metadata if str(each.visible).endswith(".Visible")]
@@ -53,7 +53,7 @@ def _sheet(book: Any, name: str, wanted: str | None, notes: set[str]) -> Any:
     if not filled:
         raise InputError(f"{name} holds no rows.")
     sheet = next((each for each in filled if each.width > 1), filled[0])  # Not a cover of notes.
-    if wanted is not None:
+    if wanted is not None and "sheet" not in reading.assumed:
         notes.add(f"there is no sheet {wanted!r}, so the only one, {sheet.name!r}, was read")
     elif len(filled) > 1:
         advice = f"for another, pass {option('sheet')}"

@@ -18,20 +18,14 @@ from dkalign.errors import InputError, option
 from dkalign.io.formats.batches import Cells, Piece, Reading, Request
 from dkalign.io.formats.discovery import Listing
 from dkalign.io.formats.limits import MAX_RECORD_BYTES, too_long
-from dkalign.io.formats.numbers import is_missing_word, is_number
 from dkalign.io.formats.text.dialects import Dialect, sniff
 from dkalign.io.formats.text.lines import HEAD_BYTES, Lines, lines_of
 from dkalign.io.formats.text.quotes import Quotes
+from dkalign.io.formats.text.stray_rows import without_fillers, without_subheaders, without_totals
 from dkalign.io.storage.workspace import Workspace
 
 _WIDE = 2_000
-_FIRST_ROWS = 200
-_ONE_POINT = re.compile(r"-?[1-9]\d{0,2}\.\d{3}")
 _BLANK_LINE = re.compile(rb"\n\r?\n\S")
-# The second kind of word may well be a category, so it needs an empty cell beside it.
-_SUMMARY = re.compile(
-    r"(?i)((grand )?totals?|sum|mean|(?P<usual>average|avg|median|std|min|max)):?"
-)
 
 Ends = tuple[bool, bool]
 """Whether some records are their file's first, and its last."""
@@ -39,7 +33,7 @@ Ends = tuple[bool, bool]
 
 def pieces(listing: Listing, reading: Reading, space: Workspace) -> list[Piece]:
     """A small file is one piece. A large one is cut between records, whatever its quotes hold."""
-    files = lines_of(listing.files, reading.encoding, space)
+    files = lines_of(listing.files, reading, space)
     bodies = [_body(lines, reading) if lines.stop else (lines, None) for lines in files]
     cuts = [(cut, form) for body, form in bodies if form for cut in body.cut(space.piece_bytes)]
     scans, found = iter(space.map("finding records", _scan, cuts)), []
@@ -90,22 +84,7 @@ def _read(
         request.notes.add(f"there is no header, so it was read as with {option('header', False)}")
     skip = 0 if known else dialect.header_lines
     table = read_records(data, dialect, skip, ends, lines.place, request.notes)
-    if dialect.decimal == "," and ends[0] and (not reading.decimal or "decimal" in reading.assumed):
-        request.notes.update(_doubts_of_points(table))
     yield Cells(table, name, dialect.decimal)
-
-
-def _doubts_of_points(table: pa.Table) -> Iterator[str]:
-    """Among decimal commas, a column of nothing but 8.423 and the like may be from elsewhere."""
-    for name, cells in zip(table.column_names, table.slice(0, _FIRST_ROWS).columns, strict=True):
-        filled = filter(None, (cell.as_py() for cell in cells))
-        if _ONE_POINT.fullmatch(first := next(filled, "")) and all(
-            map(_ONE_POINT.fullmatch, filled)
-        ):
-            yield (
-                f"{first!r} in {name!r} counts as {first.replace('.', '')}, as the decimal mark "
-                f"seems to be a comma; correct the column, or confirm with {option('decimal', ',')}"
-            )
 
 
 def read_records(
@@ -121,21 +100,13 @@ def read_records(
     start = _bytes_of_lines(data, skip)
     table = _cells(data[start:], dialect, lambda offset: place(data[: start + offset]))
     if table.num_columns > 1:
-        empty = [""] * table.num_columns
-        for cells, kind in ((empty, "have only empty cells"), (dialect.names, "repeat the header")):
-            if (mask := _rows_equal_to(table, cells)) is not None:
-                table = table.filter(pc.invert(mask))
-                notes.add(f"rows that {kind} were skipped")
-        if ends[0] and len(table) > 1 and _begins_with_units(table):
-            table = table.slice(1)
-            notes.add("a row of units under the header was skipped")
-        while ends[1] and len(table) > (2 if skip else 0) and (word := _summary_word(table)):
-            table = table.slice(0, len(table) - 1)
-            notes.add(f"a last row named {word!r} was skipped")
+        table = without_fillers(table, dialect.names, notes)
+        if ends[0] and dialect.header_lines:
+            table = without_subheaders(table, dialect.decimal or ".", notes)
+        if ends[1]:
+            table = without_totals(table, 2 if skip else 0, notes)
     elif _BLANK_LINE.search(data, start) and len(table) < data.count(b"\n", start):
         notes.add('blank lines were skipped; write an empty cell as ""')
-    elif pc.any(pc.utf8_is_space(table[0])).as_py():
-        notes.add("lines of only spaces were read as empty cells")
     return table.rename_columns([name or f"Unnamed: {at}" for at, name in enumerate(dialect.names)])
 
 
@@ -205,37 +176,3 @@ def _wide_cells(data: bytes, dialect: Dialect, keys: list[str]) -> pa.Table | No
         return None
     cells = rows.values.take(np.arange(len(rows.values)).reshape(len(rows), -1).T.ravel())
     return pa.table([cells.slice(at * len(rows), len(rows)) for at in range(len(keys))], keys)
-
-
-def _begins_with_units(table: pa.Table) -> bool:
-    """Whether the first row holds nothing but words like "kg", or dashes, above numbers."""
-    words = gaps = False
-    for column in table.itercolumns():
-        cell, below = (each.strip() for each in column[:2].to_pylist())
-        is_word = not is_number(cell) and not cell[0].isdigit()
-        if cell and not (
-            (is_word or cell == "-") and is_number(below) and not is_missing_word(below)
-        ):
-            return False
-        words, gaps = words or is_word, gaps or (not cell and not is_number(below))
-    return words or gaps
-
-
-def _summary_word(table: pa.Table) -> str | None:
-    """The first cell of the last row, if that is a word like "Total", seen once, and numbers."""
-    word = table.column(0)[-1].as_py()
-    if not (found := _SUMMARY.fullmatch(word.strip())) or word in table.column(0)[:-1].to_pylist():
-        return None
-    rest = [column[-1].as_py() for column in table.columns[1:]]
-    gaps = sum(map(is_missing_word, rest))
-    return word if all(map(is_number, rest)) and bool(found["usual"]) <= gaps < len(rest) else None
-
-
-def _rows_equal_to(table: pa.Table, cells: Any) -> Any:
-    """A mask of such rows, or None if there are none."""
-    mask = None
-    for column, cell in zip(table.itercolumns(), cells, strict=True):
-        equal = pc.equal(pc.utf8_trim_whitespace(column), pa.scalar(cell, pa.string()))
-        if not pc.any(mask := equal if mask is None else pc.and_(mask, equal)).as_py():
-            return None
-    return mask

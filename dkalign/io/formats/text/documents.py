@@ -17,7 +17,7 @@ from dkalign.io.formats.batches import (
 from dkalign.io.formats.discovery import Listing
 from dkalign.io.formats.files import File
 from dkalign.io.formats.limits import MAX_RECORD_BYTES, too_long
-from dkalign.io.formats.text.lines import decoded
+from dkalign.io.formats.text.decoding import decoded, encodings_of
 from dkalign.io.storage.workspace import Workspace
 
 
@@ -33,7 +33,7 @@ def _read(files: list[File], name: str, reading: Reading, request: Request) -> I
         data = file.read(MAX_RECORD_BYTES + 1)
         if len(data) > MAX_RECORD_BYTES:
             raise too_long(file.name)
-        texts.append(decoded(data, reading.encoding, file.name, request.notes))
+        texts.append(decoded(data, encodings_of(reading), file.name, request.notes))
     table = text_table(pa.array(texts, pa.string()), reading.text)
     yield Cells(with_ids_and_labels(table, files), name)
 

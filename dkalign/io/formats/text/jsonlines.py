@@ -33,7 +33,7 @@ _RARE = 100  # Among more keys than this, one that is in fewer rows than one in 
 
 def pieces(listing: Listing, reading: Reading, space: Workspace) -> list[Piece]:
     cuts = []
-    for lines in lines_of(listing.files, reading.encoding, space):
+    for lines in lines_of(listing.files, reading, space):
         if lines.stop and lines.file.read(1024).lstrip(b"\xef\xbb\xbf \t\r\n").startswith(b"["):
             what = f"{lines.file.name}, which is one JSON array,"
             Plan.current().require_task(_EXPANSION * lines.stop, what, "Write one object a line")

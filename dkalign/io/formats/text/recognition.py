@@ -6,7 +6,8 @@ from dkalign.errors import option, warn
 from dkalign.io.formats.batches import Reading
 from dkalign.io.formats.column_names import name_key
 from dkalign.io.formats.files import File
-from dkalign.io.formats.text.lines import HEAD_BYTES, decoded
+from dkalign.io.formats.text.decoding import decoded, encodings_of
+from dkalign.io.formats.text.lines import HEAD_BYTES
 
 # Comments and rows without features, then a label and a pair. A header or a date does not match.
 _LABEL = r"[-+]?[\d.]++(e[-+]?\d+)?"
@@ -17,7 +18,7 @@ def text_format(file: File, reading: Reading) -> str:
     head = file.read(HEAD_BYTES)
     start = re.sub(rb"[\0\x80-\xff]", b"", head[: 2**16]).decode().lstrip()  # In any encoding.
     if reading.text and reading.header and file.suffix == ".txt" and len(head) < HEAD_BYTES:
-        text, column = decoded(head, reading.encoding, file.name, set()), reading.text[0]
+        text, column = decoded(head, encodings_of(reading), file.name, set()), reading.text[0]
         if name_key(column) not in map(name_key, re.split(r'[\t;|,"\n]', text[: 2**14])):
             if "\n" in text.strip():
                 warn(

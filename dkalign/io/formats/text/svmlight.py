@@ -20,7 +20,7 @@ from dkalign.io.storage.workspace import Workspace
 
 
 def pieces(listing: Listing, reading: Reading, space: Workspace) -> list[Piece]:
-    files = lines_of(listing.files, reading.encoding, space)
+    files = lines_of(listing.files, reading, space)
     cuts = (cut for lines in files for cut in lines.cut(space.piece_bytes))
     return [Piece(cut.size, partial(_read, cut)) for cut in cuts]
 
