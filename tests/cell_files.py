@@ -2,8 +2,12 @@
 
 import gzip
 import io
+import shutil
+import tempfile
 import warnings
 from contextlib import contextmanager
+from functools import cache
+from pathlib import Path
 
 import anndata
 import h5py
@@ -34,6 +38,21 @@ def plain_strings():
 
 def write_cells(path, layout=sp.csr_matrix, genes=GENES, change=None, **obs):
     """`change` may edit the AnnData before it is written."""
+    if path.suffix == ".zarr" and (genes, change, obs) == (GENES, None, {}):
+        shutil.rmtree(path, ignore_errors=True)
+        return shutil.copytree(Path(_written_once(layout).name, "cells.zarr"), path)
+    return _written(path, layout, genes, change, obs)
+
+
+@cache
+def _written_once(layout):
+    """Writing Zarr takes far longer than copying it."""
+    folder = tempfile.TemporaryDirectory()
+    _written(Path(folder.name, "cells.zarr"), layout, GENES, None, {})
+    return folder
+
+
+def _written(path, layout, genes, change, obs):
     with plain_strings(), anndata.settings.override(allow_write_nullable_strings=True):
         columns = {name: make() if callable(make) else make for name, make in obs.items()}
         table = pd.DataFrame({"kind": pd.Categorical(KINDS), **columns}, BARCODES)

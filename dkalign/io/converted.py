@@ -11,11 +11,11 @@ from dkalign.io.features.extracted import Extracted, Wanted
 from dkalign.io.features.roles import Columns
 from dkalign.io.features.row_names import NAMING_ROLES
 from dkalign.io.features.unlabelled import as_words
+from dkalign.io.formats.arrays.hierarchies import require_chunks
 from dkalign.io.formats.arrays.stored import join_files
 from dkalign.io.formats.column_names import listed, name_key
 from dkalign.io.formats.opening import Arrays
 from dkalign.io.options import ColumnOptions, as_names
-from dkalign.io.storage.locations import filesystem
 from dkalign.io.storage.row_sources import refusing_damage
 from dkalign.io.storage.zarr_writing import create_group, write_arrays
 from dkalign.records import field_values
@@ -53,7 +53,9 @@ def read_converted(opened: Arrays, wanted: Wanted) -> Extracted | None:
             return None
         if stored["format_version"] > FORMAT_VERSION:
             raise InputError(f"{file.name} was written by a newer dkalign. Upgrade dkalign.")
-        _check_chunks(file.url, group)
+        for _, member in group.members(max_depth=None):
+            if isinstance(member, zarr.Array):
+                require_chunks(member)
         columns = _columns(stored["columns"])
         lacks = _check_roles(file.name, columns, wanted.options)
         described = {name: _tuples(stored[name]) for name in _DESCRIBED if name in stored}
@@ -80,14 +82,6 @@ def read_converted(opened: Arrays, wanted: Wanted) -> Extracted | None:
     names = {role: data[role] for role in NAMING_ROLES if role in data}
     found = replace(found, names=names, lacks=lacks)
     return replace(found, labels=labels, ids=ids, weights=weights, embeddings=embeddings)
-
-
-def _check_chunks(url: str, group: Any) -> None:
-    for name, member in group.members(max_depth=None):
-        if isinstance(member, zarr.Array) and member.size:
-            system, path = filesystem(f"{url}/{name}/c")
-            if len(system.find(path)) < member.nchunks:  # Zarr would read zeros in its place.
-                raise ValueError(f"{name!r} lacks a chunk")
 
 
 def _columns(stored: dict[str, Any]) -> Columns:

@@ -80,6 +80,17 @@ def test_a_table_of_format_2_still_reads_as_its_file_did(tmp_path):
         assert domains.encoding.columns.file_options("target") == {"header": False}
 
 
+def test_a_table_text_and_cells_of_format_3_still_read(tmp_path):
+    shutil.unpack_archive(RELEASED.with_name("converted-v3.zip"), tmp_path)
+    roles = {"date": "when", "by": "person", "weight": "share", "unlabelled": "Unknown"}
+    for name, options in {"table": roles, "text": {"text": "review", "numeric": "stars"}}.items():
+        path, store = tmp_path / f"{name}.csv", tmp_path / f"{name}.zarr"
+        assert features(store, store) == features(path, path, **options)
+    with read_domains(tmp_path / "cells.zarr", tmp_path / "cells.zarr") as domains:
+        np.testing.assert_array_equal(held(domains.X).toarray(), np.arange(36).reshape(12, 3) % 4)
+        assert list(held(domains.y)) == ["B", "T"] * 6
+
+
 def flip_a_bit(store):
     data = bytearray((store / "X/c/0/0").read_bytes())
     data[len(data) // 2] ^= 1

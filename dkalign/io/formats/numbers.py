@@ -16,7 +16,8 @@ from dkalign.linalg.arrays import Array, spans
 
 FLAGS = {"true": 1, "yes": 1, "false": 0, "no": 0}
 _WORDS = ("na", "n/a", "n.a.", "#n/a", "#na", "<na>", "nan", "-nan", "null", "none", "\\n")
-MISSING_WORDS = {"", "?", "-", "--", "–", "—", ".", *_WORDS}
+_FAILED_FORMULAS = ("#div/0!", "#value!", "#ref!", "#num!", "#name?", "#null!")
+MISSING_WORDS = {"", "?", "-", "--", "–", "—", ".", *_WORDS, *_FAILED_FORMULAS}
 _CELLS_AT_ONCE = 2**15
 _FIRST_CELLS = 200
 _DECIMAL = option("decimal")

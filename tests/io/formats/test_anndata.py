@@ -1,6 +1,7 @@
 """AnnData, as .h5ad and as Zarr."""
 
 import shutil
+from contextlib import nullcontext
 from unittest import mock
 
 import anndata
@@ -36,6 +37,12 @@ def path(request, tmp_path):
     return tmp_path / f"cells.{request.param}"
 
 
+@pytest.fixture
+def h5ad(tmp_path):
+    """For what is decided apart from the storage. Zarr takes ten times as long to write."""
+    return tmp_path / "cells.h5ad"
+
+
 @pytest.mark.parametrize("layout", LAYOUTS)
 def test_the_matrix_its_genes_and_its_cells(path, layout, either_way):
     matrix, found = read_members(write_cells(path, layout), y="kind", id=None)
@@ -44,12 +51,12 @@ def test_the_matrix_its_genes_and_its_cells(path, layout, either_way):
     assert list(found["y"]) == list(KINDS) and list(found["id"]) == BARCODES
 
 
-def test_a_fit_takes_labels_and_weights_from_obs_and_matches_genes(path, either_way):
+def test_a_fit_takes_labels_and_weights_from_obs_and_matches_genes(h5ad, either_way):
     def reverse(cells):
         cells.X, cells.var_names = cells.X[:, ::-1], cells.var_names[::-1]
 
-    source = write_cells(path, genes="abcdef", depth=NUMBERS / 2)
-    target = write_cells(path.with_stem("target"), genes="abcdef", change=reverse)
+    source = write_cells(h5ad, genes="abcdef", depth=NUMBERS / 2)
+    target = write_cells(h5ad.with_stem("target"), genes="abcdef", change=reverse)
     with read_domains(source, target, label="kind", weight="depth") as domains:
         np.testing.assert_array_equal(dense(domains.Xt), COUNTS)
         assert list(held(domains.sample_weight)) == list(NUMBERS / 2) and domains.yt is None
@@ -58,9 +65,9 @@ def test_a_fit_takes_labels_and_weights_from_obs_and_matches_genes(path, either_
         assert list(held(batch.ids)) == BARCODES and batch.labels is None
 
 
-def test_genes_that_are_only_numbered_have_no_names(path):
-    assert read_members(write_cells(path, genes="012345"))[0].names == ()
-    assert read_members(write_cells(path, genes="012354"))[0].names == tuple("012354")
+def test_genes_that_are_only_numbered_have_no_names(h5ad):
+    assert read_members(write_cells(h5ad, genes="012345"))[0].names == ()
+    assert read_members(write_cells(h5ad, genes="012354"))[0].names == tuple("012354")
 
 
 @pytest.mark.parametrize("layout", LAYOUTS[1:])
@@ -71,14 +78,14 @@ def test_a_large_file_stays_on_disk_and_sparse(path, layout, client):
         np.testing.assert_array_equal(dense(domains.X.cut(37)), COUNTS)
 
 
-def test_columns_are_read_once_and_a_few_at_a_time(path):
-    write_cells(path, sp.csc_matrix)
+def test_columns_are_read_once_and_a_few_at_a_time(h5ad):
+    write_cells(h5ad, sp.csc_matrix)
     read, asked = SparseRows.__getitem__, []
     with (
         in_pieces(256),
         mock.patch.object(SparseRows, "__getitem__", lambda *a: asked.append(a[1]) or read(*a)),
     ):
-        np.testing.assert_array_equal(read_members(path)[1]["X"], COUNTS)
+        np.testing.assert_array_equal(read_members(h5ad)[1]["X"], COUNTS)
     assert len(asked) > 2 and sum(part.stop - part.start for part in asked) == len(GENES)
 
 
@@ -116,7 +123,7 @@ def gapped(values):
     return [None if gap else value for value, gap in zip(values, GAPS, strict=True)]
 
 
-def test_any_column_plays_any_role_and_gaps_stay_gaps(path, either_way):
+def test_any_column_plays_any_role_and_gaps_stay_gaps(path):
     columns = {
         "words": (KINDS, KINDS),
         "numbers": (NUMBERS, NUMBERS),
@@ -129,16 +136,20 @@ def test_any_column_plays_any_role_and_gaps_stay_gaps(path, either_way):
         "some words": (pd.array(gapped(KINDS), "string[python]"), gapped(KINDS)),
     }
     write_cells(path, **{name: stored for name, (stored, _) in columns.items()})
-    for at, (name, (_, expected)) in enumerate(columns.items()):
-        role = ("y", "id", "weight", "by", "pairs")[at % 5]
-        found = read_members(path, **{role: name})[1][role]
-        assert [None if pd.isna(value) else value for value in found] == list(expected), name
+    for names in (list(columns)[:5], list(columns)[-5:]):
+        roles = dict(zip(("y", "id", "weight", "by", "pairs"), names, strict=True))
+        for way in (nullcontext(), in_pieces(2048)):
+            with way:
+                found = read_members(path, **roles)[1]
+            for role, name in roles.items():
+                values = [None if pd.isna(value) else value for value in found[role]]
+                assert values == list(columns[name][1]), name
 
 
 @pytest.mark.parametrize("name", ["barcode", "index", "obs_names"])
-def test_the_index_goes_by_its_name_and_by_two_others(path, name):
-    write_cells(path, id=NUMBERS, change=lambda c: c.obs.rename_axis("barcode", inplace=True))
-    found = read_members(path, pairs=name, id=None, by=None)[1]
+def test_the_index_goes_by_its_name_and_by_two_others(h5ad, name):
+    write_cells(h5ad, id=NUMBERS, change=lambda c: c.obs.rename_axis("barcode", inplace=True))
+    found = read_members(h5ad, pairs=name, id=None, by=None)[1]
     assert list(found["pairs"]) == list(found["id"]) == BARCODES and "by" not in found
 
 
@@ -151,15 +162,15 @@ def test_the_index_goes_by_its_name_and_by_two_others(path, name):
         ({"x": NUMBERS, "y": NUMBERS}, []),
     ],
 )
-def test_labels_have_the_usual_names_and_are_never_a_coordinate(path, obs, expected):
-    matrix, found = read_members(write_cells(path, **obs), y=None)
+def test_labels_have_the_usual_names_and_are_never_a_coordinate(h5ad, obs, expected):
+    matrix, found = read_members(write_cells(h5ad, **obs), y=None)
     assert list(found.get("y", [])) == list(expected) and matrix.annotations == ("kind", *obs)
 
 
-def test_a_mistyped_column_lists_them_all(path):
-    write_cells(path, **{f"score {at}": NUMBERS for at in range(20)})
+def test_a_mistyped_column_lists_them_all(h5ad):
+    write_cells(h5ad, **{f"score {at}": NUMBERS for at in range(20)})
     with pytest.raises(InputError, match=r"Did you mean 'kind'.*'score 19', 'obs_names'"):
-        read_members(path, y="knd")
+        read_members(h5ad, y="knd")
 
 
 def test_the_layouts_of_older_anndata(tmp_path):
@@ -184,11 +195,11 @@ def test_attributes_may_be_bytes(tmp_path):
     assert list(found["y"]) == list(KINDS) and list(found["id"]) == BARCODES
 
 
-def test_genes_go_by_the_column_of_var_that_has_the_known_names(path):
+def test_genes_go_by_the_column_of_var_that_has_the_known_names(h5ad):
     def change(cells):
         cells.var["feature_name"], cells.var["note"] = pd.Categorical(GENES), list("abcdef")
 
-    matrix = read_members(write_cells(path, genes=GENE_IDS, change=change))[0]
+    matrix = read_members(write_cells(h5ad, genes=GENE_IDS, change=change))[0]
     assert matrix.names_like(GENES[1:]) == GENES
     assert matrix.names_like([*GENES, *GENE_IDS]) == matrix.names_like("abcdef") == tuple(GENE_IDS)
 

@@ -173,6 +173,7 @@ def test_the_quote_scan_agrees_with_pythons_parser_even_on_stray_quotes(text):
         ("1,5E+03", 1500),
         ("７．２５", 7.25),
         ("n/a", np.nan),
+        ("#DIV/0!", np.nan),
     ],
 )
 def test_spelled_numbers(cell, number, tmp_path):

@@ -45,6 +45,14 @@ def test_a_file_appears_only_when_it_is_whole(place):
     assert get(f"{place}/new/out.csv") == b"whole"
 
 
+def test_bytes_replace_a_file_only_on_request(place):
+    atomic.write_file(f"{place}/out", b"first")
+    with pytest.raises(InputError, match="already exists"):
+        atomic.write_file(f"{place}/out", b"second")
+    atomic.write_file(f"{place}/out", b"third", overwrite=True)
+    assert (get(f"{place}/out"), entries(place)) == (b"third", ["out"])
+
+
 def test_a_failed_write_leaves_the_earlier_file(place):
     put(f"{place}/out.csv", b"earlier")
     with (
@@ -57,8 +65,8 @@ def test_a_failed_write_leaves_the_earlier_file(place):
     assert get(f"{place}/out.csv") == b"earlier"
 
 
-@pytest.mark.parametrize("name", ["out.zarr", "run [1] é.zarr"])
-def test_a_replaced_store_keeps_nothing_of_the_earlier_one(place, name):
+def test_a_replaced_store_keeps_nothing_of_the_earlier_one(place):
+    name = "run [1] é.zarr"
     write_store(f"{place}/{name}", a=[1, 2, 3], b=[4])
     with pytest.raises(InputError, match="`overwrite=True`"):
         write_store(f"{place}/{name}", a=[5])

@@ -11,7 +11,7 @@ from dkalign.estimators.backed import attribute
 from dkalign.estimators.cells import alias_columns, gene_names
 from dkalign.estimators.matching.spelling import MANY, listed
 from dkalign.io.features.roles import find_label
-from dkalign.io.formats.arrays.hierarchies import Hierarchy
+from dkalign.io.formats.arrays.hierarchies import Hierarchy, require_chunks
 from dkalign.io.formats.arrays.stored import Members, Stored, in_memory, missing_name
 from dkalign.io.formats.column_names import Header, name_key
 from dkalign.io.formats.files import File, optional
@@ -43,7 +43,7 @@ def arrays(file: File, members: Members, is_zarr: bool = False) -> dict[str, Sto
         matrix, var = (root[key] for key in _layer_keys(root, members.get("layer"), file))
         obs = root["obs"]
         columns, index = tuple(attribute(obs, "column-order")), attribute(obs, "_index")
-        genes = read(_index(store, var))
+        genes = read(_index(var))
         rows = store.matrix(matrix)._replace(annotations=columns)
         if rows.shape[1:] != (len(genes),):
             raise ValueError(f"its matrix has shape {rows.shape}, but {len(genes):,} genes")
@@ -53,7 +53,7 @@ def arrays(file: File, members: Members, is_zarr: bool = False) -> dict[str, Sto
         found = {"X": rows._replace(names=names, genes=bool(names), aliases=tuple(aliases))}
         for role, key in _obs_keys(columns, index, members, file).items():
             if key == index:
-                _index(store, obs)
+                _index(obs)
             found[role] = _column(store, obs, key, read)
     return found
 
@@ -97,10 +97,10 @@ def _obs_keys(columns: tuple[str, ...], index: str, members: Members, file: File
     return {role: key for role, key in usual.items() if key and role in members} | keys
 
 
-def _index(store: Hierarchy, table: Any) -> Any:
+def _index(table: Any) -> Any:
     node = table[attribute(table, "_index")]
     if hasattr(node, "shape") and node.dtype.kind in "TO":
-        store.require_chunks(node)
+        require_chunks(node)
     return node
 
 

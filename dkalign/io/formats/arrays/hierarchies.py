@@ -90,16 +90,17 @@ class Hierarchy:
             if np.any(ends[1:] < ends[:-1]) or (ends[0] and not part.start):
                 raise ValueError(f"{indptr.name} is out of order")
         for node in (data, indices) if width > 1 else (data,):
-            self.require_chunks(node)
+            require_chunks(node)
         values, columns, starts = map(self.array, (data, indices, indptr))
         rows = SparseRows(values.source, columns.source, starts.source, width, self.file.name)
         size = values.size + 4 * (data.shape[0] + height)
         return Stored(rows, (height, width), values.dtype, size, sparse=True)
 
-    def require_chunks(self, node: Any) -> None:
-        """For an array that has no long run of zeros, which Zarr reads in place of a lost chunk."""
-        if self.is_zarr and node.size and node.nchunks_initialized < node.nchunks:
-            raise ValueError(f"{node.name} lacks a chunk")
+
+def require_chunks(node: Any) -> None:
+    """For an array that has no long run of zeros, which Zarr reads in place of a lost chunk."""
+    if isinstance(node, zarr.Array) and node.size and node.nchunks_initialized < node.nchunks:
+        raise ValueError(f"{node.name} lacks a chunk")
 
 
 @dataclass(frozen=True)

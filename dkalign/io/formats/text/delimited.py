@@ -107,6 +107,8 @@ def read_records(
             table = without_totals(table, 2 if skip else 0, notes)
     elif _BLANK_LINE.search(data, start) and len(table) < data.count(b"\n", start):
         notes.add('blank lines were skipped; write an empty cell as ""')
+    elif pc.any(pc.utf8_is_space(table[0])).as_py():
+        notes.add("lines of only spaces were read as empty cells")
     return table.rename_columns([name or f"Unnamed: {at}" for at, name in enumerate(dialect.names)])
 
 
