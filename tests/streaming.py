@@ -112,7 +112,11 @@ class Stream:
         return [(entry["file"], entry["status"]) for entry in self.log()]
 
     def predictions(self, name):
-        return [line.split(",")[-1] for line in self.read(f"{name}.csv").decode().split()[1:]]
+        return self.table(name)["prediction"].tolist()
+
+    def table(self, name):
+        """The cells of a file in the output, such as "rejected/a.csv", by its batch's name."""
+        return pd.read_csv(io.BytesIO(self.read(f"{name}.csv")), dtype=str, keep_default_na=False)
 
     def files(self):
         """What the output folder holds, apart from the lock and the saved model."""
@@ -127,7 +131,9 @@ class Stream:
         return {
             "files": files,
             "predictions": {
-                name: self.read(name) for name in files if re.fullmatch(r"[^/]+\.csv", name)
+                name: self.read(name)
+                for name in files
+                if re.fullmatch(r"(rejected/.*|[^/]+)\.csv", name)
             },
             "log": [entry | varying for entry in self.log()],
             "model": fingerprint(self.adapted),

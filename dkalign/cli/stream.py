@@ -5,13 +5,15 @@ from __future__ import annotations
 import os
 import signal
 from collections.abc import Callable, Iterator
-from contextlib import closing, contextmanager, suppress
+from contextlib import contextmanager, suppress
+from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import click
 
 from dkalign.cli import options
-from dkalign.cli.messages import in_flags
+from dkalign.cli.messages import in_flags, shown
 from dkalign.errors import printable
 
 
@@ -34,7 +36,11 @@ from dkalign.errors import printable
 @click.option(
     "--labels", metavar="FOLDER", help="Watch this folder for files of ids and their labels."
 )
-@click.option("--once", is_flag=True, help="Take the files that are waiting, then stop.")
+@click.option(
+    "--once",
+    is_flag=True,
+    help="Take the files that are waiting, then stop. Exit 2 if one is skipped.",
+)
 @click.option(
     "--settle",
     type=click.FloatRange(min=0),
@@ -43,61 +49,63 @@ from dkalign.errors import printable
     help="Take a file once it has not changed for this long.  [default: 2]",
 )
 @options.proba_option
+@click.option(
+    "--format",
+    type=click.Choice(["csv", "parquet"]),
+    default="csv",
+    help="Format of the predictions.  [default: csv]",
+)
 @options.reading_options()
 @options.cluster_options
 @options.quiet_option
 def stream(
-    model: str,
-    inbox: str,
-    output: str,
-    once: bool,
-    settle: float,
-    labels: str | None,
-    scheduler: str | None,
-    workers: int | None,
-    memory_limit: str | None,
-    quiet: bool,
-    **batch_options: Any,
+    scheduler: str | None, workers: int | None, memory_limit: str | None, quiet: bool, **fields: Any
 ) -> None:
     """Predict each file that arrives in a folder, and watch for drift.
 
-    Files in INBOX are taken in name order. Predictions go to OUTDIR/<file name>.csv, and a line
-    for each file to OUTDIR/log.jsonl. The same command resumes after a stop or a crash. MODEL and
-    INBOX are never changed. Each folder may be a URL such as s3://bucket/inbox.
+    Files in INBOX are taken in name order. Predictions go to OUTDIR/<file name>.csv, unreadable
+    rows to OUTDIR/rejected, and a line for each file to OUTDIR/log.jsonl. The same command resumes
+    after a stop or a crash. MODEL and INBOX are never changed. Each folder may be a URL such as
+    s3://bucket/inbox.
     """
     with _stopping_on_signal() as stopping:
+        from dkalign.jobs.runs import connected
         from dkalign.jobs.stream.job import StreamJob
-        from dkalign.jobs.stream.options import BatchOptions
+        from dkalign.jobs.stream.summary import Summary
 
-        job = StreamJob(model, inbox, output, BatchOptions(**batch_options), once, settle, labels)
-        cluster = {"scheduler": scheduler, "workers": workers, "memory_limit": memory_limit}
-        counts = {"done": 0, "skipped": 0}
-        if not (once or quiet):
-            click.echo(f"Watching {printable(inbox)}. Ctrl-C stops.", err=True)
-        if (labels or job.options.target_label) and not (job.options.adapt or quiet):
+        job = StreamJob(**fields)
+        job.check()
+        if not (job.once or quiet):
+            click.echo(f"Watching {printable(job.inbox)}. Ctrl-C stops.", err=True)
+        if (job.labels or job.target_label) and not (job.adapt or quiet):
             click.echo("Labels only score the model. Pass --adapt to learn from them.", err=True)
-        overall = ""
-        with closing(job.run(stopping, **cluster)) as entries:
-            for entry in entries:
-                counts[entry["status"]] += 1
-                _show(entry, quiet)
-                if scores := _scores(entry, "overall_"):
-                    overall = f" So far: {scores}."
+        with connected(job, scheduler, workers, memory_limit) as scratch:
+            job = replace(job, scratch=scratch or job.scratch)
+            result = job.follow(Summary(), stopping, partial(_show, quiet))
         if not quiet:
-            click.echo(
-                f"{counts['done']:,} done, {counts['skipped']:,} skipped.{overall}", err=True
-            )
+            click.echo(shown(result["message"]), err=True)
 
 
-def _show(entry: dict[str, Any], quiet: bool) -> None:
+def _show(quiet: bool, entry: dict[str, Any]) -> None:
+    from dkalign.jobs.stream.summary import class_scores, counted, score
+
     name = printable(entry["file"])
     for warning in entry["warnings"]:
         click.echo(f"Warning: {name}: {in_flags(warning)}", err=True)
     if entry["status"] == "skipped":
         click.echo(f"Skipped {name}: {in_flags(entry['error'])}", err=True)
     elif not quiet:
-        facts = _of_labels(entry) if entry["kind"] == "labels" else _of_batch(entry)
-        click.echo(f"{name}: {', '.join(filter(None, [*facts, _scores(entry)]))}")
+        if entry["kind"] == "labels":
+            early = f"{entry['unmatched']:,} with no row yet" * bool(entry["unmatched"])
+            facts = [counted(entry["labels"], "label"), early]
+        else:
+            facts = [counted(entry["rows"], "row"), *_of_batch(entry)]
+        so_far = score(entry, "overall_")
+        measured = [score(entry) or (so_far and f"so far {so_far}")]
+        measured += [class_scores(entry.get("classes", []))]
+        click.echo(
+            f"{name}: {'; '.join(filter(None, [*measured, ', '.join(filter(None, facts))]))}"
+        )
 
 
 def _of_batch(entry: dict[str, Any]) -> list[str]:
@@ -114,30 +122,12 @@ def _of_batch(entry: dict[str, Any]) -> list[str]:
         listed(str(each["name"]) for each in domains if each[key]) for key in ("new", "flagged")
     )
     return [
-        _counted(entry["rows"], "row"),
         f"{entry['n_domains']:,} domains" if len(domains) > 1 else "",
         f"new: {new}" * any(each["new"] for each in domains),
         drift + flag,
         f"drift in {moved}" * any(each["flagged"] for each in domains),
         expected,
     ]
-
-
-def _of_labels(entry: dict[str, Any]) -> list[str]:
-    early = f"{entry['unmatched']:,} with no row yet" if entry["unmatched"] else ""
-    return [_counted(entry["labels"], "label"), early]
-
-
-def _scores(entry: dict[str, Any], prefix: str = "") -> str:
-    for key, title in {"accuracy": "accuracy", "r2": "R2"}.items():
-        if (score := entry.get(prefix + key)) is not None:
-            frozen, rows = entry[f"{prefix}frozen_{key}"], entry[f"{prefix}labelled"]
-            return f"{title} {score:.3f} (frozen {frozen:.3f}) on {_counted(rows, 'row')}"
-    return ""
-
-
-def _counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"
 
 
 @contextmanager

@@ -15,6 +15,7 @@ from dkalign.cli.fit import fit
 from dkalign.cli.messages import in_flags, shown
 from dkalign.cli.options import quiet_option
 from dkalign.cli.predict import predict
+from dkalign.cli.stream import stream
 from dkalign.errors import InputError
 
 if TYPE_CHECKING:
@@ -67,6 +68,14 @@ def submit_convert(scheduler: str | None, **fields: Any) -> None:
     from dkalign.jobs.convert import ConvertJob
 
     _submit(ConvertJob(**fields), scheduler)
+
+
+@_submitted(stream)
+@_scheduler_option
+def submit_stream(scheduler: str | None, **fields: Any) -> None:
+    from dkalign.jobs.stream.job import StreamJob
+
+    _submit(StreamJob(**fields), scheduler)
 
 
 @click.command()
@@ -126,7 +135,10 @@ def wait(
 @click.argument("job")
 @_scheduler_option
 def cancel(job: str, scheduler: str | None) -> None:
-    """Stop a submitted job, leaving its output path as it was."""
+    """Stop a submitted job, leaving its output path as it was.
+
+    A stream finishes the batch in hand, and can be resumed.
+    """
     from dkalign.jobs.cluster.preflight import time_limit
     from dkalign.jobs.detached import control
     from dkalign.jobs.detached.lookup import client_for
@@ -152,6 +164,8 @@ def _line(status: Status) -> str:
         detail = status.result["message"] + took
     elif status.error:
         detail = in_flags(status.error, submit.commands.get(status.command))
+    elif status.command == "stream" and status.activity and status.state != "queued":
+        detail = status.activity
     elif status.state == "running":
         detail = status.describe()
     else:

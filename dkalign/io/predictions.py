@@ -1,12 +1,13 @@
 """Write a model's predictions as CSV, Parquet or Zarr, in input order and whole or not at all."""
 
+import io
 import os
 from collections.abc import Iterable
 from dataclasses import dataclass
-from functools import partial
+from functools import lru_cache, partial
 from itertools import chain
 from operator import add
-from typing import Any
+from typing import IO, Any, Self
 
 import numpy as np
 import pyarrow as pa
@@ -56,6 +57,10 @@ class RowResults:
     classes: Array | None
     ids: RowData | None
     id_name: str
+
+    @property
+    def members(self) -> dict[str, Any]:
+        return self.columns | ({} if self.ids is None else {"id": self.ids})
 
     @property
     def class_titles(self) -> list[str]:
@@ -111,7 +116,7 @@ def write_predictions(
 ) -> None:
     """Workers write the chunks of Zarr, or a part of a file each, which this process joins."""
     suffix = check_destination(path, overwrite=overwrite)
-    members: dict[str, Any] = results.columns | ({} if results.ids is None else {"id": results.ids})
+    members = results.members
     with (
         atomic_output(path, "store" if suffix == ".zarr" else "file", overwrite=overwrite) as url,
         Scratch(scratch, beside=absolute(path)) as space,
@@ -119,12 +124,22 @@ def write_predictions(
         if suffix == ".zarr":
             _write_zarr(url, members, results.classes if "proba" in members else None)
             return
-        layout = _Layout(tuple(members), results.class_titles, results.id_name, suffix)
+        layout = _Layout.of(results, suffix)
         if isinstance(members["prediction"], Rows):
             write = Reduction(partial(_write_part, space.shared, layout), add, *members.values())
-            _join(url, suffix, map(File.read, run("predicting", write, writes=True)[0]))
+            parts: Iterable[bytes] = map(File.read, run("predicting", write, writes=True)[0])
         else:
-            _join(url, suffix, [layout.part(True, *members.values())])
+            parts = [layout.part(True, *members.values())]
+        system, staged = filesystem(url)
+        with reaching(url), system.open(staged, "wb") as output:
+            _join(output, suffix, parts)
+
+
+def predictions_file(results: RowResults, suffix: str) -> bytes:
+    """What `write_predictions` would write for results in memory."""
+    part = _Layout.of(results, suffix).part(True, *results.members.values())
+    _join(output := io.BytesIO(), suffix, [part])
+    return output.getvalue()
 
 
 @dataclass(frozen=True)
@@ -135,6 +150,11 @@ class _Layout:
     classes: list[str]
     id_name: str
     suffix: str
+
+    @classmethod
+    def of(cls, results: RowResults, suffix: str) -> Self:
+        titles = results.class_titles if "proba" in results.columns else []
+        return cls(tuple(results.members), titles, results.id_name, suffix)
 
     def part(self, header: bool, *blocks: Array) -> bytes:
         """Lines of text; or, for Parquet, an Arrow stream."""
@@ -150,13 +170,20 @@ class _Layout:
         if self.suffix == ".parquet":
             batch = pa.record_batch(columns)
             return b"".join([batch.schema.serialize(), batch.serialize()])
-        delimiter = "," if self.suffix == ".csv" else "\t"
-        heading = text_cells(pa.array(list(columns)), delimiter).to_pylist()
-        names = [delimiter.join(heading)] * header
-        rows = pc.binary_join_element_wise(
-            *(text_cells(c, delimiter) for c in columns.values()), delimiter
-        )
-        return "".join(f"{row}\n" for row in (*names, *rows.to_pylist())).encode()
+        return text_lines(columns, "," if self.suffix == ".csv" else "\t", header)
+
+
+def text_lines(columns: dict[str, pa.Array], delimiter: str = ",", header: bool = True) -> bytes:
+    names = [_heading(tuple(columns), delimiter)] * header
+    rows = pc.binary_join_element_wise(
+        *(text_cells(column, delimiter) for column in columns.values()), delimiter
+    )
+    return "".join(f"{row}\n" for row in (*names, *rows.to_pylist())).encode()
+
+
+@lru_cache(maxsize=4)
+def _heading(names: tuple[str, ...], delimiter: str) -> str:
+    return delimiter.join(text_cells(pa.array(names), delimiter).to_pylist())
 
 
 def _column(values: Array) -> pa.Array:
@@ -170,6 +197,8 @@ def text_cells(column: pa.Array, delimiter: str) -> pa.Array:
     if not pa.types.is_string(column.type):
         return column.cast(pa.string())
     matches = partial(pc.match_substring_regex, column)
+    if not pc.any(matches(f'{_FORMULA}|["\r\n;{delimiter}]|^$')).as_py():
+        return column
     is_formula = pc.and_not(matches(_FORMULA), matches(_SIGNED_NUMBER))
     text = pc.if_else(is_formula, pc.binary_join_element_wise("'", column, ""), column)
     quoted = pc.binary_join_element_wise('"', pc.replace_substring(text, '"', '""'), '"', "")
@@ -181,19 +210,17 @@ def _write_part(folder: TemporaryFolder, layout: _Layout, start: int, *blocks: A
     return [File(url, len(data), url)]
 
 
-def _join(url: str, suffix: str, parts: Iterable[bytes]) -> None:
-    system, path = filesystem(url)
-    with reaching(url), system.open(path, "wb") as output:
-        if suffix != ".parquet":
-            for part in parts:
-                output.write(part)
-            return
-        import pyarrow.parquet as pq
+def _join(output: IO[bytes], suffix: str, parts: Iterable[bytes]) -> None:
+    if suffix != ".parquet":
+        for part in parts:
+            output.write(part)
+        return
+    import pyarrow.parquet as pq
 
-        first = next(tables := (pa.ipc.open_stream(part).read_all() for part in parts))
-        with pq.ParquetWriter(output, first.schema, write_page_checksum=True) as writer:
-            for table in chain([first], tables):
-                writer.write_table(table)
+    first = next(tables := (pa.ipc.open_stream(part).read_all() for part in parts))
+    with pq.ParquetWriter(output, first.schema, write_page_checksum=True) as writer:
+        for table in chain([first], tables):
+            writer.write_table(table)
 
 
 def _write_zarr(url: str, members: dict[str, Any], classes: Array | None) -> None:

@@ -46,17 +46,34 @@ def run_job(
             pass
     if restart:
         discard_progress(job.output)
+    with connected(job, scheduler, workers, memory_limit) as scratch:
+        return (
+            _run(job) if scratch is None else run_on_shared_cluster(replace(job, scratch=scratch))
+        )
+
+
+@contextmanager
+def connected(
+    job: Job, scheduler: str | None, workers: int | None, memory_limit: str | None
+) -> Iterator[str | None]:
+    """Make the cluster active. If it has other machines, give a place for temporary data."""
     with connect(scheduler, workers, memory_limit) as client:
         if client is None or client.cluster is not None:
-            return _run(job)
+            yield None
+            return
         check_job_paths(client, job)
         with shared_scratch(job) as scratch:
-            return run_on_shared_cluster(replace(job, scratch=scratch))
+            yield scratch
 
 
 def check_job_paths(client: Any, job: Job) -> None:
     scratch = [f"{job.scratch}/scratch"] if job.scratch else []
-    check_paths(client, job.inputs, [job.output, *scratch])
+    check_paths(client, job.inputs, [_written_beside(job), *scratch])
+
+
+def _written_beside(job: Job) -> str:
+    """A stream keeps to its own folder."""
+    return f"{job.output}/checkpoint/scratch" if job.command == "stream" else job.output
 
 
 def run_on_shared_cluster(job: Job) -> dict[str, Any]:
@@ -113,7 +130,7 @@ def _run_resuming(job: FitJob) -> dict[str, Any]:
 @contextmanager
 def shared_scratch(job: Job) -> Iterator[str]:
     """Other machines do not see our temporary folder, but they do see the output's."""
-    with staging(f"{job.scratch}/scratch" if job.scratch else job.output) as folder:
+    with staging(f"{job.scratch}/scratch" if job.scratch else _written_beside(job)) as folder:
         if not is_url(folder):  # There it would mean making the bucket, which few keys may do.
             with reaching(folder):
                 os.mkdir(folder)

@@ -1,6 +1,7 @@
 import errno
 import json
 import shutil
+from unittest.mock import patch
 
 import numpy as np
 import pandas as pd
@@ -14,6 +15,7 @@ from dkalign.blocks.engine import active_client
 from dkalign.blocks.passes import Observer, observed_by
 from dkalign.cli.main import cli
 from dkalign.io.models.saving import fingerprint
+from dkalign.io.storage import workspace
 from dkalign.jobs.stream import steps
 
 ROWS = two_classes(2, 200, 0.5)[0]
@@ -44,20 +46,29 @@ def test_equals_the_same_steps_in_python(stream, adapt):
 def test_bad_files_are_skipped_logged_once_and_retried_when_replaced(stream):
     (stream.inbox / "a.npy").write_bytes(b"\x93NUMPY garbage")
     stream.deliver("b.npy", ROWS[:, :3])
-    stream.deliver("c.npy", np.r_[ROWS, [[np.inf] * 4]])
+    stream.deliver("c.npy", ROWS * np.inf)
     stream.deliver("d" * 250 + ".npy", ROWS)
     (stream.inbox / "e.csv").touch()
     stream.deliver("f.npy", ROWS)
     names = sorted(path.name for path in stream.inbox.iterdir())
     for _ in range(2):
-        assert stream.once("--adapt").count("Skipped") == 5
+        assert stream.once("--adapt", code=2).count("Skipped") == 5
         assert stream.statuses() == [*((n, "skipped") for n in names[:5]), ("f.npy", "done")]
     assert sorted(path.name for path in stream.inbox.iterdir()) == names
     assert load(stream.adapted).summary()["adapted_batches"] == 1
     stream.deliver("b.npy", ROWS)
-    stream.once("--adapt")
+    assert "1 done, 4 skipped" in stream.once("--adapt", code=2)
     assert stream.statuses()[6:] == [("b.npy", "done")]
     assert sorted(path.name for path in stream.out.glob("*.csv")) == ["b.npy.csv", "f.npy.csv"]
+
+
+def test_parquet_holds_what_csv_does_and_may_be_chosen_at_a_restart(stream):
+    for name, flags in {"a.npy": [], "b.npy": ["--format=parquet"]}.items():
+        stream.deliver(name, ROWS)
+        stream.once("--proba", *flags)
+    found = pd.read_parquet(stream.out / "b.npy.parquet")
+    pd.testing.assert_frame_equal(found, pd.read_csv(stream.out / "a.npy.csv"))
+    assert found.prediction.tolist() == load(stream.model).predict(ROWS).tolist()
 
 
 def test_a_batch_is_never_taken_twice(stream):
@@ -68,8 +79,9 @@ def test_a_batch_is_never_taken_twice(stream):
     stream.deliver("a.npy", ROWS)
     assert "changed" not in stream.once("--adapt")
     stream.deliver("a.npy", ROWS + 1)
-    assert "a.npy has changed" in stream.once("--adapt")
-    assert stream.log() == []
+    for _ in range(2):
+        assert "a.npy has changed" in stream.once("--adapt", code=2)
+        assert stream.statuses() == [("a.npy.2.part", "skipped")]
     assert load(stream.adapted).summary()["adapted_batches"] == 1
 
 
@@ -79,8 +91,8 @@ def test_a_file_that_changes_while_it_is_read_is_read_again(stream, monkeypatch)
         monkeypatch.undo()
         stream.deliver("a.npy", ROWS)
 
-    write = steps.write_predictions
-    monkeypatch.setattr(steps, "write_predictions", write_and_grow)
+    write = steps.write_results
+    monkeypatch.setattr(steps, "write_results", write_and_grow)
     stream.deliver("a.npy", ROWS[:10])
     stream.once("--adapt")
     assert [entry["rows"] for entry in stream.log()] == [200]
@@ -93,7 +105,7 @@ def test_a_full_disk_stops_the_stream_and_blames_no_file(stream, monkeypatch):
 
     stream.deliver("a.npy", ROWS)
     with monkeypatch.context() as patch:
-        patch.setattr(steps, "write_predictions", no_room)
+        patch.setattr(steps, "write_results", no_room)
         assert "No space" in stream.once(code=1)
     stream.once()
     assert stream.statuses() == [("a.npy", "done")]
@@ -111,8 +123,8 @@ def test_a_restart_must_be_the_same_stream(stream):
     assert load(stream.adapted).summary()["adapted_batches"] == 1
     small_model(C=7).save(stream.model, overwrite=True)
     assert "another model" in stream.once("--adapt", code=2)
-    (stream.out / "checkpoint" / "stream.json").write_text(json.dumps({"format_version": 3}))
-    assert "format version 3" in stream.once("--adapt", code=2)
+    (stream.out / "checkpoint" / "stream.json").write_text(json.dumps({"format_version": 4}))
+    assert "format version 4" in stream.once("--adapt", code=2)
 
 
 def test_unsuitable_folders_are_refused_untouched(stream, tmp_path):
@@ -177,12 +189,12 @@ def test_only_large_batches_go_to_the_cluster(stream, cluster):
             on_cluster.append(active_client() is not None)
             return compute()
 
-    large = two_classes(3, 600_000, 0.5)[0]
+    large = two_classes(3, 6000, 0.5)[0]
     zarr.save_array(stream.inbox / "large.zarr.tmp", large)
     stream.deliver("a.npy", ROWS)
     for expected in (False, True):
         on_cluster = []
-        with observed_by(Places()):
+        with observed_by(Places()), patch.object(workspace, "SMALL_BYTES", 2**16):
             stream.once("--adapt", "--scheduler", cluster.scheduler_address)
         assert any(on_cluster) == expected
         shutil.move(next(stream.inbox.glob("large*")), stream.inbox / "large.zarr")
@@ -195,16 +207,16 @@ def test_a_change_in_the_middle_of_a_taken_file_is_noticed(stream):
     stream.once()
     rows[10_000] *= -1
     stream.deliver("a.npy", rows)
-    assert "a.npy has changed" in stream.once()
+    assert "a.npy has changed" in stream.once(code=2)
 
 
 def test_control_characters_in_names_do_not_reach_the_terminal(stream):
     escape = "\x1b]0;title\x07\x9b2J"
     stream.deliver(f"good{escape}.npy", ROWS)
     stream.deliver(f"bad{escape}.npy", ROWS[:, :1])
-    shown = stream.once()
+    shown = stream.once(code=2)
     stream.deliver(f"good{escape}.npy", ROWS + 1)
-    shown += stream.once()
+    shown += stream.once(code=2)
     assert all(word in shown for word in ("Skipped bad", "200 rows", "has changed"))
     assert shown.replace("\n", "").isprintable()
 

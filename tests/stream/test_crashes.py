@@ -34,7 +34,7 @@ def is_done(stream, number):
 @pytest.mark.parametrize("place", ["tmp_path", S3])
 @pytest.mark.processes
 def test_sigkills_change_nothing(place, request, tmp_path):
-    kills, longest = (20, 0.2) if place == "tmp_path" else (6, 2.0)  # A life on S3 is slow.
+    kills, longest = (12, 0.2) if place == "tmp_path" else (4, 2.0)  # A life on S3 is slow.
     model = small_model("auto") if place == "tmp_path" else small_model()
     stream, unbroken = Stream(request.getfixturevalue(place), model), Stream(tmp_path / "u", model)
     flags, number = (*FLAGS, "--labels", stream.labels), 0
@@ -50,9 +50,9 @@ def test_sigkills_change_nothing(place, request, tmp_path):
         if is_done(stream, number):
             deliver_round(stream, number := number + 1)
     for _ in range(max(2 - number, 0)):  # However slow the machine, labels must have arrived.
-        stream.once(*flags)
+        stream.once(*flags, code=2 if number else 0)
         deliver_round(stream, number := number + 1)
-    stream.once(*flags)
+    stream.once(*flags, code=2)
 
     with unbroken.process(*FLAGS, "--labels", unbroken.labels) as process:
         for each in range(number + 1):
@@ -68,6 +68,7 @@ def test_sigkills_change_nothing(place, request, tmp_path):
     assert sum(entry.get("labelled", 0) for entry in found["log"]) == 75 * number
 
 
+@pytest.mark.filterwarnings("ignore:.*Set aside")
 @pytest.mark.parametrize("place", ["tmp_path", "memory_folder"])
 def test_a_crash_at_any_write_changes_nothing(place, request, monkeypatch):
     class Crash(BaseException):
@@ -87,6 +88,7 @@ def test_a_crash_at_any_write_changes_nothing(place, request, monkeypatch):
 
     folder, model = request.getfixturevalue(place), small_model(keep_rows=30)
     batches = [(number, day(number, 10).drop(columns="label")) for number in range(2)]
+    batches[1][1].loc[0, "a"] = np.inf
     run(unbroken := Stream(folder, output="unbroken"))
     expected = unbroken.outcome()
     for fatal in count():

@@ -2,7 +2,7 @@ import os
 
 import pytest
 
-from dkalign.errors import InputError
+from dkalign.errors import AlignmentWarning, InputError
 from dkalign.jobs.stream.deliveries import Delivery
 from dkalign.jobs.stream.inbox import Inbox
 
@@ -32,7 +32,7 @@ def watch(tmp_path):
 
 
 def test_files_come_in_name_order_once_settled(watch):
-    watch.write("b.csv", "a.csv", ".hidden.csv", "c.csv.tmp", "D.TMP")
+    watch.write("b.csv", "a.csv", ".hidden.csv", "c.csv.tmp", "D.TMP", "_SUCCESS", "_temporary/0")
     assert watch.at(0) == watch.at(1.9) == []
     assert watch.at(2) == ["a.csv", "b.csv"]
 
@@ -59,6 +59,15 @@ def test_a_growing_batch_waits_and_does_not_hold_up_the_rest(watch, growing):
         ready = watch.at(now)
     assert ready == ["b.csv"]
     assert watch.at(6) == [growing.split("/")[0], "b.csv"]
+
+
+def test_a_folder_waits_for_its_writer_and_is_named_if_that_never_ends(watch):
+    watch.write("a/_temporary", "a/part-0.csv", "b/_temporary", "b/part-0.csv", "b/_SUCCESS")
+    assert (watch.at(0), watch.at(100)) == ([], ["b"])
+    with pytest.warns(AlignmentWarning, match="a is still being written"):
+        watch.at(4000)
+    (watch.folder / "a" / "_temporary").unlink()
+    assert (watch.at(4001), watch.at(4005)) == (["b"], ["a", "b"])
 
 
 def test_a_skipped_file_returns_only_if_it_changes(watch):

@@ -80,6 +80,7 @@ def test_says_what_the_arguments_should_be(stream):
         ("enumerate", stream.model, [ROWS], {}),
         ("dkalign stream", stream.model, stream.inbox, {}),
         ("function", stream.model, [], {"labels": []}),
+        ("'parquet'", stream.model, [], {"format": "xlsx"}),
         ("fitted", AlignedClassifier(), [], {}),
     ]
     for message, model, batches, options in wrong:

@@ -1,16 +1,20 @@
+from collections import defaultdict
+
 import numpy as np
 import pandas as pd
 import pytest
 import zarr
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
-from sklearn.metrics import r2_score
+from sample_files import in_pieces
+from sklearn.metrics import precision_recall_fscore_support, r2_score
 from streaming import Stream, day, small_model, two_classes
 
 import dkalign
 from dkalign import KOT, AlignedRegressor, InputError, load
 from dkalign.jobs.stream import joining
 from dkalign.jobs.stream.joining import JoinedLabels, Window
+from dkalign.jobs.stream.reading.rejects import Rejects
 from dkalign.jobs.stream.state import Backlog
 
 pytestmark = pytest.mark.filterwarnings("ignore::dkalign.AlignmentWarning")
@@ -21,8 +25,8 @@ def bare(table):
     return table.drop(columns="label")
 
 
-def late(stream, *flags):
-    return stream.once("--labels", stream.labels, *flags)
+def late(stream, *flags, code=0):
+    return stream.once("--labels", stream.labels, *flags, code=code)
 
 
 def test_a_batch_is_predicted_before_its_labels_are_learnt(stream):
@@ -76,6 +80,40 @@ def test_few_labels_gather_and_act_before_the_next_large_batch(stream, adapt_cal
     assert np.array_equal(rows, chosen[FEATURES]) and labels.tolist() == chosen["label"].tolist()
 
 
+def test_once_labels_have_come_the_log_leads_with_what_they_show(stream):
+    days = [day(number, 40) for number in range(2)]
+    for number, table in enumerate([*days, bare(days[0])]):
+        stream.deliver(f"{number}.csv", table)
+    shown = stream.once("--target-label=label")
+    predicted = stream.predictions("0.csv") + stream.predictions("1.csv")
+    for prefix, rows in {"": slice(40, 80), "overall_": slice(80)}.items():
+        found = pd.DataFrame(stream.log()[1][f"{prefix}classes"]).set_index("class")
+        expected = precision_recall_fscore_support(pd.concat(days).label[rows], predicted[rows])
+        assert np.allclose(
+            found.loc[["no", "yes"], ["precision", "recall", "f1", "rows"]].T, expected
+        )
+    assert [list(entry)[2] for entry in stream.log()] == ["overall_accuracy"] * 3
+    assert "1.csv: accuracy 0." in shown and "2.csv: so far accuracy 0." in shown
+    assert f"yes: recall {expected[1][1]:.2f}, precision {expected[0][1]:.2f}" in shown
+
+
+@pytest.mark.parametrize("order", ["r0 l0 r1 l1", "r0 l0 l1 r1", "l0 l1 r0 r1", "r0 r1 l1 l0"])
+def test_each_visit_of_a_returning_id_gets_its_own_label(stream, order):
+    first = day(0, 10).assign(label=["no", "yes"] * 5)
+    visits = [first, first[::-1].assign(id=first.id.tolist())]
+    for kind, number in order.split():
+        table = visits[int(number)]
+        if kind == "r":
+            stream.deliver(f"{number}.csv", bare(table))
+        else:
+            stream.label(f"{number}.csv", table)
+        late(stream)
+    accuracy = load(stream.model).score(first[FEATURES].to_numpy(), first.label)
+    last = stream.log()[-1]
+    assert (last["overall_labelled"], last["overall_accuracy"]) == (20, pytest.approx(accuracy))
+    assert accuracy > 0.8
+
+
 def test_without_adapt_labels_only_score(stream):
     stream.deliver("0.csv", day(0, 200))
     assert "Pass --adapt" in stream.once("--target-label=label")
@@ -92,13 +130,11 @@ def test_repeats_unknown_ids_gaps_and_new_classes(stream, adapt_calls):
     labels = ["yes", "no", None, "maybe", "no", "no", " YES"]
     stream.label("a.csv", pd.DataFrame({"id": ids, "label": labels}))
     stream.label("b.csv", pd.DataFrame({"id": ["0-1", "0-2"], "label": ["no", "no"]}))
-    stream.deliver("1.csv", bare(table[:2]))
     shown = late(stream, "--adapt", "--half-life=1")
-    for message in ("no class 'maybe'", "has had a label: '0-1'", "1 label(s) with no id"):
-        assert message in shown
-    assert "repeat the id of an earlier row" in shown and "1 with no row yet" in shown
+    assert "no class 'maybe'" in shown and "wait for its next row: '0-1'" in shown
+    assert stream.table("rejected/labels/a.csv").values.tolist() == [["6", "", "It has no id", ""]]
     first, second = stream.log()[1:3]
-    assert (first["labels"], first["labelled"], first["unmatched"]) == (7, 3, 1)
+    assert (first["labels"], first["labelled"], first["unmatched"]) == (6, 3, 2)
     assert first["accuracy"] == pytest.approx(2 / 3)
     assert second["overall_labelled"] == 4
     assert [list(labels) for _, labels in adapt_calls if labels is not None] == [
@@ -109,11 +145,14 @@ def test_repeats_unknown_ids_gaps_and_new_classes(stream, adapt_calls):
 
 def test_rows_without_ids_are_named_after_their_file(stream):
     rows, labels = two_classes(5, 6, 0.5)
+    rows[2] = np.nan
     stream.deliver("day.npy", rows)
+    stream.deliver("some.csv", bare(day(0, 2)).assign(id=["x", None]))
     late(stream)
-    stream.label("a.csv", pd.DataFrame({"id": ["day.npy:1", "day.npy:6"], "label": labels[[0, 5]]}))
+    ids = ["day.npy:1", "day.npy:6", "some.csv:2"]
+    stream.label("a.csv", pd.DataFrame({"id": ids, "label": labels[[0, 5, 1]]}))
     late(stream)
-    assert (stream.log()[1]["labelled"], stream.log()[1]["accuracy"]) == (2, 1)
+    assert (stream.log()[2]["labelled"], stream.log()[2]["accuracy"]) == (3, 1)
 
 
 def test_ids_and_classes_join_across_formats(tmp_path):
@@ -131,7 +170,7 @@ def test_ids_and_classes_join_across_formats(tmp_path):
 def test_bad_files_of_labels_are_skipped_and_a_batch_may_lack_the_column(stream):
     (stream.labels / "a.csv").write_text("label\nyes\n")
     stream.deliver("0.csv", bare(day(0, 10)))
-    assert "Skipped a.csv" in late(stream)
+    assert "Skipped a.csv" in late(stream, code=2)
     stream.deliver("1.csv", bare(day(1, 10)))
     assert "no column 'truth'" in stream.once("--target-label=truth")
     assert stream.statuses() == [("a.csv", "skipped"), ("0.csv", "done"), ("1.csv", "done")]
@@ -139,7 +178,7 @@ def test_bad_files_of_labels_are_skipped_and_a_batch_may_lack_the_column(stream)
     assert "not a folder" in stream.once("--labels", stream.labels / "a.csv", code=2)
 
 
-def test_a_regression_logs_r2_and_refuses_what_it_cannot_score(tmp_path):
+def test_a_regression_logs_r2_and_refuses_several_outputs(tmp_path):
     def table(seed):
         rows = pd.DataFrame(two_classes(seed, 50)[0], columns=FEATURES)
         return rows.assign(price=1e6 + rows["a"] + rows["b"] ** 2)
@@ -154,7 +193,7 @@ def test_a_regression_logs_r2_and_refuses_what_it_cannot_score(tmp_path):
     for prefix, rows in {"": days[1].dropna(), "overall_": pd.concat(days).dropna()}.items():
         expected = r2_score(rows["price"], model.predict(rows[FEATURES]))
         assert log[1][f"{prefix}r2"] == log[1][f"{prefix}frozen_r2"] == pytest.approx(expected)
-    assert log[2]["status"] == "skipped"
+    assert (log[2]["rows"], log[2]["labelled"]) == (50, 50) and log[2]["r2"] < 0.1
     with pytest.raises(InputError, match="one of the model's features"):
         dkalign.stream(model, [], tmp_path / "b", target_label="A")
     model.fit(source[FEATURES], source[["price", "a"]], source[FEATURES])
@@ -168,21 +207,25 @@ def test_the_window_bounds_what_is_kept(stream, monkeypatch):
     for number in range(5):
         stream.deliver(f"{number}.csv", bare(day(number, 10)))
     shown = late(stream)
-    assert "Left out 5 label(s)" in shown and "25 earlier label(s) met no row" in shown
+    assert stream.table("rejected/labels/a.csv").id.tolist() == day(9, 30).id[25:].tolist()
+    assert "25 earlier label(s) met no row" in shown
     assert len(list((stream.out / "checkpoint" / "pieces").iterdir())) == 2
     stream.label("b.csv", pd.concat([day(number, 10) for number in (2, 3, 4)]))
     late(stream)
     assert (stream.log()[-1]["labelled"], stream.log()[-1]["unmatched"]) == (20, 10)
 
 
-def test_a_batch_beyond_the_window_takes_labels_for_a_part(tmp_path, monkeypatch):
+def test_a_batch_beyond_the_window_is_scored_whole(tmp_path, monkeypatch):
     monkeypatch.setattr(joining, "WINDOW_ROWS", 100)
-    rows, numbers = two_classes(3, 600_000, 0.5)[0], np.arange(600_000)
+    rows, numbers = two_classes(3, 6000, 0.5)[0], np.arange(6000)
     stream = Stream(tmp_path, small_model().fit(rows[:120], numbers[:120] % 2, rows[:120]))
     group = zarr.open_group(stream.inbox / "large.zarr", mode="w")
-    group["X"], group["truth"] = rows, np.where(numbers % 1000 > 1, np.nan, numbers % 2)
-    assert "100 of these 1,200 rows" in stream.once("--target-label=truth")
-    assert stream.log()[0]["labelled"] == 100 and stream.log()[0]["accuracy"] > 0.9
+    group["X"], group["truth"] = rows, np.where(numbers % 10 > 1, np.nan, numbers % 2)
+    with in_pieces(2**14):
+        stream.once("--target-label=truth")
+    given, (entry,) = numbers % 10 <= 1, stream.log()
+    accuracy = load(stream.model).score(rows[given], numbers[given] % 2)
+    assert (entry["labelled"], entry["accuracy"]) == (1200, pytest.approx(accuracy))
 
 
 def test_a_backlog_of_both_is_taken_in_step(stream, monkeypatch):
@@ -195,24 +238,35 @@ def test_a_backlog_of_both_is_taken_in_step(stream, monkeypatch):
     assert stream.log()[-1]["overall_labelled"] == 80
 
 
-@given(st.lists(st.tuples(st.booleans(), st.lists(st.integers(0, 12), min_size=1)), max_size=12))
-def test_joins_the_first_row_of_an_id_to_its_first_label_once(arrivals):
-    """Against two dictionaries, and with an index that is built afresh at every step."""
-    firsts, found, backlog = ({}, {}), [], Backlog()
+@settings(max_examples=100)
+@given(st.lists(st.tuples(st.booleans(), st.sets(st.integers(0, 5), min_size=1)), max_size=16))
+def test_a_label_joins_the_latest_row_that_has_none(arrivals):
+    """Against two lists for each id, whether the index is kept or built afresh."""
+    rows, labels, expected, found = defaultdict(list), defaultdict(list), [], []
+    backlog, window = Backlog(), Window()
     for step, (are_rows, numbers) in enumerate(arrivals):
         ids, marks = list(map(str, numbers)), 1000.0 * step + np.arange(len(numbers))
         for id, mark in zip(ids, marks, strict=True):
-            firsts[are_rows].setdefault(id, mark)
-        window = Window()
+            (rows if are_rows else labels)[id].append(mark)
+            expected += [(rows[id].pop(), labels[id].pop(0))] if rows[id] and labels[id] else []
+        window = window if step % 3 else Window()
         window.follow(backlog)
         if are_rows:
             batch = JoinedLabels(marks[:, None], np.c_[marks, marks], marks * np.nan)
             backlog, pairs = window.join_rows(ids, batch)
         else:
-            backlog, pairs, _ = window.join_labels(ids, marks)
+            backlog, pairs, _ = window.join_labels(ids, marks, Rejects())
         found += zip(pairs.rows[:, 0], pairs.labels, strict=True) if pairs else []
-    labels, rows = firsts
-    assert sorted(found) == sorted((rows[id], labels[id]) for id in rows.keys() & labels.keys())
+    assert sorted(found) == sorted(expected)
+
+
+def test_an_id_that_is_several_times_in_one_file_takes_its_labels_in_order(stream):
+    table = day(0, 4).assign(id="same", label=["no", "yes"] * 2)
+    stream.deliver("0.csv", bare(table))
+    late(stream)
+    stream.label("0.csv", table[1:])
+    late(stream)
+    assert (stream.log()[1]["labelled"], stream.log()[1]["accuracy"]) == (3, 1)
 
 
 @pytest.mark.parametrize("labels_first", [False, True])

@@ -5,12 +5,15 @@ import shutil
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 from armbands import people
 from streaming import Stream, day, two_classes
 
+import dkalign
 from dkalign import load
-from dkalign.jobs.stream.checkpoint import objects
+from dkalign.jobs.stream.checkpoint import objects, version2
+from dkalign.jobs.trust.scoring.tally import Tally
 
 FLAGS = ("--adapt", "--half-life=100")
 HERE = Path(__file__).parent
@@ -32,14 +35,14 @@ def test_version_1_resumes_and_takes_labels(tmp_path, name):
     assert stream.statuses() == [("1.npy", "done")]
     assert "changed" not in stream.once(*FLAGS)
     assert stream.statuses() == [(f"{index}.npy", "done") for index in (1, 2, 3)]
-    assert json.loads(stream.read("checkpoint/stream.json"))["format_version"] == 2
+    assert json.loads(stream.read("checkpoint/stream.json"))["format_version"] == 3
     for batch in ("2.npy", "3.npy"):
         assert stream.predictions(batch) == model.predict(np.load(stream.inbox / batch)).tolist()
 
     table = day(0, 200)
     stream.deliver("4.csv", table)
     stream.deliver("1.npy", two_classes(0, 40)[0])
-    assert "1.npy has changed" in stream.once(*FLAGS, "--target-label=label")
+    assert "1.npy has changed" in stream.once(*FLAGS, "--target-label=label", code=2)
     rows = table[list("abcd")].to_numpy()
     model.adapt(np.vstack([np.load(stream.inbox / "3.npy"), rows]), half_life=100)
     assert stream.predictions("4.csv") == model.predict(rows).tolist()
@@ -79,7 +82,11 @@ def test_version_2_resumes(tmp_path, name):
     assert "changed" not in stream.once(*FLAGS, "--labels", stream.labels)
     assert [name for name, _ in stream.statuses()] == ["0.csv", "a.csv", "1.csv", "b.csv", "2.csv"]
     assert len(stream.predictions("1.csv")) == 20
-    assert stream.log()[-1]["overall_labelled"] == 10 + 20 + 5
+    scored, last = [entry for entry in stream.log() if "labelled" in entry], stream.log()[-1]
+    assert last["overall_labelled"] == 10 + 20 + 5
+    right = sum(entry["accuracy"] * entry["labelled"] for entry in scored)
+    assert last["overall_accuracy"] == pytest.approx(right / 35)
+    assert sum(each["rows"] for each in last["overall_classes"]) == 20 + 5
     assert load(stream.adapted).summary()["target_rows"] == 120 + 100 + (10 + 20) + (20 + 80)
 
 
@@ -95,3 +102,28 @@ def test_version_2_resumes_with_each_rows_domain(tmp_path):
     labelled = [*people({"dee": 100, "fay": 10}, 1).person[:10], *["dee"] * 15, *["fay"] * 5]
     for name, bare in {"dee": 60 + 100, "eve": 60, "fay": 20}.items():
         assert state.roster.rows[state.roster.find(name, False)] == bare + labelled.count(name)
+
+
+def test_a_regressions_r2_goes_on_from_version_2():
+    labels, predicted = np.array([1.0, 3, 2, 6]), np.array([[1.0, 0], [2, 0], [2, 1], [5, 1]])
+    sums = {"rows": 2, "loss": 1.0, "frozen_loss": 10.0, "mean": 2.0, "scatter": 2.0}
+    state = version2.migrated({"pieces": {"tally": sums}, "last": None}, has_classes=False)
+    later = Tally.of_quantities(labels[2:, None], predicted[2:, None])
+    found = (Tally.from_document(state["pieces"]["tally"]) + later).score[0]
+    assert found.tolist() == pytest.approx([1 - 2 / 14, 1 - 36 / 14])
+
+
+@pytest.mark.parametrize("output", ["out", "from-memory"])
+def test_the_default_resumes_from_the_command_line_and_from_memory(tmp_path, output):
+    """`make_default_checkpoints.py` wrote these. They have met "fay" since the fit."""
+    unpacked("released-a04f48c.zip", tmp_path)
+    stream, last = Stream(tmp_path, output=output), people({"dee": 30, "fay": 30}, 3)
+    if output == "out":
+        stream.deliver("2", last.drop(columns="label"))
+        stream.once("--adapt")
+    else:
+        batches = [*map(pd.read_csv, sorted(stream.inbox.iterdir())), last.drop(columns="label")]
+        dkalign.stream(load(stream.model), enumerate(batches), stream.out, adapt=True)
+    assert [entry["rows"] for entry in stream.log()] == [270, 30, 60]
+    assert stream.predictions("2") == json.loads((tmp_path / "expected.json").read_text())
+    assert stream.table("2").domain.tolist() == last.person.tolist()

@@ -19,6 +19,8 @@ def test_the_report_shows_accuracy_beside_the_frozen_models(place, request, tmp_
         plot.report(stream.out, tmp_path / "report.html")
     page, log = (tmp_path / "report.html").read_text(), stream.log()
     assert f"Over 400 labelled rows the accuracy is {log[-1]['overall_accuracy']:.3f}" in page
+    recall, precision = (log[-1]["overall_classes"][1][key] for key in ("recall", "precision"))
+    assert f"yes: recall {recall:.2f}, precision {precision:.2f}" in page
     assert "Batches: 2, with 400 rows" in page
     (picture,) = re.findall(r'alt="Plot: Scores" src="[^,]*,([^"]*)"', page)
     assert b"frozen model" in base64.b64decode(picture)

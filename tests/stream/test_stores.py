@@ -7,9 +7,10 @@ from streaming import S3, Stream, day, small_model, two_classes
 import dkalign
 from dkalign import InputError
 from dkalign.errors import StorageError
-from dkalign.jobs.stream import log, steps
+from dkalign.jobs.stream import log
 from dkalign.jobs.stream.checkpoint import journal, objects
 from dkalign.jobs.stream.checkpoint.folder import OutputFolder
+from dkalign.jobs.stream.reading import reader
 from dkalign.threads import for_each
 
 ROWS = two_classes(2, 20, 0.5)[0]
@@ -31,7 +32,7 @@ def test_a_stream_on_a_store_equals_one_on_a_disk(stream, place, request):
     stored.deliver("a [1].csv", day(0, 200).drop(columns="label"))
     assert "changed" not in stored.once("--adapt")
     stored.deliver("a [1].csv", day(1, 200).drop(columns="label"))
-    assert "has changed" in stored.once("--adapt")
+    assert "has changed" in stored.once("--adapt", code=2)
     stored.out = stored.labels
     assert "holds other files" in stored.once(code=2)
 
@@ -60,7 +61,7 @@ def test_where_locks_do_not_reach_the_newer_stream_takes_over(place, request, mo
         dkalign.stream(stream.model, [("a", ROWS), ("b", ROWS)], stream.out, adapt=True)
         yield "c", ROWS
 
-    monkeypatch.setattr(journal, "locked", nullcontext)
+    monkeypatch.setattr(journal, "locked", lambda *_: nullcontext())
     stream = Stream(request.getfixturevalue(place), small_model())
     with pytest.raises(InputError, match="taken over"):
         dkalign.stream(stream.model, batches(), stream.out, adapt=True)
@@ -83,6 +84,6 @@ def test_a_store_out_of_reach_stops_the_stream_and_blames_no_file(stream, monkey
         raise StorageError("Cannot use the store.") from ConnectionError()
 
     stream.deliver("a.npy", ROWS)
-    monkeypatch.setattr(steps, "open_batch", unreachable)
+    monkeypatch.setattr(reader, "open_batch", unreachable)
     assert "Cannot use the store" in stream.once(code=2)
     assert stream.log() == []

@@ -102,7 +102,7 @@ def _entry(client: Any, job_id: str) -> Status:
         raise InputError(
             f"The scheduler at {client.scheduler.address} has no job {job_id}. `dkalign status` "
             "lists its jobs. A scheduler forgets them when it restarts: submit the same command "
-            "again, and a fit resumes from its last finished pass."
+            "again, and a fit or a stream resumes."
         )
     return status
 

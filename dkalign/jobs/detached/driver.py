@@ -8,7 +8,7 @@ from collections.abc import Callable
 from dataclasses import asdict, replace
 from typing import Any
 
-from distributed import get_worker, worker_client
+from distributed import Reschedule, get_worker, worker_client
 
 from dkalign.blocks.engine import leave_task_thread
 from dkalign.blocks.passes import Observer, Stage, observed_by
@@ -16,14 +16,18 @@ from dkalign.blocks.progress import Tracker
 from dkalign.errors import DiskFullError, InputError
 from dkalign.io.storage.atomic import discard
 from dkalign.jobs.cluster.faults import explaining_faults
+from dkalign.jobs.cluster.preflight import time_limit
 from dkalign.jobs.detached import ledger
 from dkalign.jobs.detached.ledger import Status
 from dkalign.jobs.job import Job
 from dkalign.jobs.resuming.checkpoints import discard_progress
 from dkalign.jobs.runs import run_on_shared_cluster, shared_scratch
+from dkalign.jobs.stream.job import StreamJob
+from dkalign.jobs.stream.summary import Summary
 from dkalign.jobs.warned import collecting_warnings
 
 _REPORT_SECONDS = 0.5
+_HANDOVER = 6  # So many time limits for a stream's last driver to finish the batch in hand.
 
 
 def drive(job_id: str, job: Job) -> None:
@@ -46,7 +50,6 @@ def _attempt(client: Any, status: Status, job: Job) -> Status:
         with (
             collecting_warnings() as warned,
             explaining_faults(client),
-            observed_by(reporter),
             shared_scratch(job) as scratch,
         ):
             reporter.report(
@@ -58,9 +61,14 @@ def _attempt(client: Any, status: Status, job: Job) -> Status:
                 passes=0,
                 warnings=warned,
             )
-            result = run_on_shared_cluster(replace(job, scratch=scratch))
+            if isinstance(job := replace(job, scratch=scratch), StreamJob):
+                result = _follow(job, reporter)
+            else:
+                with observed_by(reporter):
+                    result = run_on_shared_cluster(job)
     except _Cancelled:
-        discard_progress(job.output)
+        if not isinstance(job, StreamJob):
+            discard_progress(job.output)
         return reporter.status.ending("cancelled")
     except Exception as error:
         if _is_leaving():  # The job has not failed: another worker takes it over.
@@ -80,6 +88,31 @@ def _attempt(client: Any, status: Status, job: Job) -> Status:
         more_passes=False,
         share_done=1.0,
     )
+
+
+def _follow(job: StreamJob, reporter: _Reporter) -> dict[str, Any]:
+    """A stream stops only between files. Its own checkpoint lets another driver go on."""
+    summary, cancelled = Summary(), False
+
+    def stopping() -> bool:
+        nonlocal cancelled
+        if reporter.is_due and not (cancelled or _is_leaving()):
+            try:
+                reporter.report(activity=str(summary))
+            except _Cancelled:
+                cancelled = True
+        return cancelled or _is_leaving()
+
+    patience = _HANDOVER * time_limit() * (reporter.status.attempts > 1)
+    try:
+        result = job.follow(summary, stopping, lambda _: reporter.forgive_deaths(), patience)
+    finally:
+        reporter.status = replace(reporter.status, activity=str(summary))
+    if cancelled:
+        raise _Cancelled
+    if _is_leaving():
+        raise Reschedule
+    return result
 
 
 def _is_leaving() -> bool:
@@ -107,18 +140,27 @@ class _Reporter(Observer):
         results = compute()
         self.report(passes=self.status.passes + 1)
         if self.status.passes - 1 == self._last_driver_reached:
-            self._client.run_on_scheduler(_forgive_deaths, ledger.task_key(self.status.id))
+            self.forgive_deaths()
         return results
 
     def advance(self, stage: Stage) -> None:
         self._tracker.advance()
-        if time.monotonic() - self._reported > _REPORT_SECONDS:
+        if self.is_due:
             self.report()
+
+    @property
+    def is_due(self) -> bool:
+        return time.monotonic() - self._reported > _REPORT_SECONDS
+
+    def forgive_deaths(self) -> None:
+        if self._last_driver_reached is not None:
+            self._client.run_on_scheduler(_forgive_deaths, ledger.task_key(self.status.id))
+            self._last_driver_reached = None
 
     def report(self, **changes: Any) -> None:
         if ledger.cancel_requested(self._client, self.status.id):
             raise _Cancelled
-        changes |= asdict(self._tracker.position())
+        changes = asdict(self._tracker.position()) | changes
         self.status = replace(self.status, **changes, updated=ledger.timestamp())
         self._reported = time.monotonic()
         ledger.write_status(self._client, self.status)

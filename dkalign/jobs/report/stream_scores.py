@@ -9,7 +9,9 @@ import numpy as np
 
 from dkalign.jobs.report.figures import MOST_VECTOR_POINTS, legend, panels
 from dkalign.jobs.stream.log import Entry
+from dkalign.jobs.stream.summary import class_scores
 
+_MOST_CLASSES = 20
 _TITLES = {"accuracy": "accuracy", "r2": "R²"}
 _MODELS = {"": ("this stream", "#0072B2"), "frozen_": ("frozen model", "#E69F00")}
 
@@ -24,10 +26,12 @@ def caption(entries: Sequence[Entry]) -> str:
     name = _score_name(last)
     ours, frozen = (last[f"overall_{prefix}{name}"] for prefix in _MODELS)
     figures = "is undefined" if ours is None else f"is {ours:.3f}, against {frozen:.3f} frozen"
+    by_class = class_scores(last.get("overall_classes", []), _MOST_CLASSES)
     return (
-        f"Over {last['overall_labelled']:,} labelled rows the {_TITLES[name]} {figures}. Each row "
-        "was predicted before its label was used. A dot is one delivery of labels, and a line is "
-        "the score of all labels so far."
+        f"Over {last['overall_labelled']:,} labelled rows the {_TITLES[name]} {figures}. "
+        + f"By class, {by_class}. " * bool(by_class)
+        + "Each row was predicted before its label was used. A dot is one delivery of labels, and "
+        "a line is the score of all labels so far."
     )
 
 

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import hashlib
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import datetime
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
@@ -15,7 +15,7 @@ import numpy as np
 import pandas as pd
 import scipy.sparse as sp
 
-from dkalign.errors import reaching
+from dkalign.errors import StorageError, is_full, reaching
 from dkalign.io.storage.locations import absolute, filesystem, is_url
 from dkalign.io.storage.workspace import is_small
 
@@ -24,6 +24,7 @@ Kind = Literal["batch", "labels"]
 LONGEST_NAME = 251  # With ".csv", the most that file systems take.
 _VERSION_KEYS = ("ETag", "etag", "generation", "mtime", "LastModified", "last_modified", "created")
 _READ_BYTES = 2**20
+_OF_ONE_FILE = (PermissionError, FileNotFoundError, IsADirectoryError, NotADirectoryError)
 
 
 class Stamp(NamedTuple):
@@ -31,20 +32,39 @@ class Stamp(NamedTuple):
     version: str
 
 
+class Part(NamedTuple):
+    """A file. The rows in its first `taken_bytes` were part of an earlier delivery."""
+
+    size: int
+    digest: str | None
+    taken_bytes: int = 0
+
+
 @dataclass(frozen=True, eq=False)
 class Delivery:
-    """`data` is anything that `read_batch` takes. What comes from a watched folder has a stamp."""
+    """`data` is anything that `read_batch` takes.
+
+    What comes from a watched folder has a stamp, and `parts`: a folder's files by their paths in
+    it, or else just "". Earlier deliveries took none of the data if it `is_whole`, and none is left
+    for later ones if it `is_last`. One that has a `fault` cannot be taken.
+    """
 
     kind: Kind
     name: str
     data: Any
     stamp: Stamp | None = None
+    parts: Mapping[str, Part] = field(default_factory=dict)
+    is_whole: bool = True
+    is_last: bool = True
+    fault: str | None = None
 
     def is_unchanged(self) -> bool:
         return self.stamp is None or stamp_of(self.data) == self.stamp
 
     def digest(self) -> str | None:
         """Tells new contents from a copy of the old. None if reading the batch will fail too."""
+        if "" in self.parts:
+            return self.parts[""].digest
         if not isinstance(self.data, str | os.PathLike):
             return _digest_of_rows(self.data)
         try:
@@ -53,6 +73,14 @@ class Delivery:
             return _digest_of_files(Path(absolute(self.data)))
         except OSError:
             return None
+
+
+def is_outage(error: BaseException | None) -> bool:
+    """Whether storage is full or out of reach, which is no fault of a delivery."""
+    if error is None:
+        return False
+    unreachable = isinstance(error, StorageError) and not isinstance(error.__cause__, _OF_ONE_FILE)
+    return unreachable or is_full(error) or is_outage(error.__cause__)
 
 
 def stamp_of(location: str) -> Stamp | None:
@@ -93,6 +121,18 @@ def files_of(path: Path) -> list[Path]:
     return [part for part in parts if part.is_file()]
 
 
+def digest_of_start(location: str, size: int) -> str | None:
+    """The digest that a file had when it held its first `size` bytes."""
+    (system, path), digest = filesystem(location), hashlib.sha256(str(size).encode())
+    with reaching(location), suppress(PermissionError, FileNotFoundError):
+        with system.open(path) as file:
+            while size and (chunk := file.read(min(size, _READ_BYTES))):
+                digest.update(chunk)
+                size -= len(chunk)
+        return digest.hexdigest()
+    return None
+
+
 def _digest_of_files(path: Path) -> str:
     digest = hashlib.sha256()
     for part in files_of(path):
@@ -123,6 +163,8 @@ def _digest_of_rows(rows: Any) -> str | None:
         parts = [rows.data, rows.indices.astype(np.int64), rows.indptr.astype(np.int64)]
     elif isinstance(rows, np.ndarray) and rows.dtype.kind in "biuf":
         parts = [rows]
+    elif isinstance(rows, list) and len({len(row) for row in rows if isinstance(row, list)}) > 1:
+        return None
     elif isinstance(rows, pd.DataFrame | pd.Series | list | dict):
         try:
             parts = [pd.util.hash_pandas_object(pd.DataFrame(rows), index=False).to_numpy()]

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import os
+import re
 import time
 from collections import deque
 from collections.abc import Callable, Collection, Iterator, Mapping
@@ -12,13 +13,16 @@ from dataclasses import dataclass
 from itertools import islice
 
 from dkalign.errors import InputError, reaching, warn
-from dkalign.io.storage.locations import filesystem, is_url
+from dkalign.io.storage.locations import entries, filesystem, is_url
 from dkalign.jobs.stream.deliveries import Delivery, Kind, Stamp, stamp_of, stamp_of_objects
 from dkalign.threads import for_each
 
 Key = tuple[Kind, str]
 
-_UNFINISHED = (".tmp", ".part", ".partial", ".crdownload")
+# Hidden names, those of files that are being copied, and the markers of Spark and Hadoop.
+_NO_DELIVERY = re.compile(r"(?i)^\.|\.(tmp|part|partial|crdownload|_copying_)$|^_[^.]*$")
+_WRITERS_FOLDERS = ("_temporary", ".spark-staging", ".hive-staging")
+_ABANDONED_SECONDS = 3600
 _TAKEN_PER_SCAN = 64
 _POLL_SECONDS = 0.1
 _STORE_POLL_SECONDS = 1.0  # Stores charge by the request.
@@ -38,7 +42,7 @@ class Inbox:
 
     Only this process's clock is used, as a file server's may be set differently. An entry that
     was skipped is offered again when it changes; one that `is_taken` never is. An entry that is or
-    holds one of the `ignored` locations is no batch.
+    holds one of the `ignored` locations is no batch. A folder waits for its writer to finish.
     """
 
     def __init__(
@@ -59,6 +63,7 @@ class Inbox:
         }
         self._seen: dict[Key, _Sighting] = {}
         self._taken: dict[Key, Stamp | None] = {}
+        self._unfinished: dict[Key, float] = {}  # Since when.
 
     def arrivals(
         self, once: bool, stopping: Callable[[], bool], labels_are_ahead: Callable[[], bool]
@@ -68,6 +73,7 @@ class Inbox:
         While `labels_are_ahead`, batches go first, so that a backlog of both is taken in step.
         """
         present: list[Key] | None = None
+        unfinished: set[Key] = set()
         poll = _STORE_POLL_SECONDS if any(map(is_url, self._folders.values())) else _POLL_SECONDS
         patience = _SETTLE_ROUNDS * max(self._settle, _POLL_SECONDS)
         while not stopping():
@@ -76,9 +82,10 @@ class Inbox:
             rest = max(poll, _REST_PER_SCAN * (time.monotonic() - started))
             if once:
                 present = self.waiting
+                unfinished.update(self._unfinished)
                 if not present or patience <= 0:
-                    for _, name in present:
-                        warn(f"{name} is still being written, and is left for the next run.")
+                    for _, name in sorted(unfinished.union(present)):
+                        _warn_of_writer(name)
                     return
             # A long backlog is broken off now and then, to look for new labels.
             deadline = math.inf if once else time.monotonic() + rest
@@ -96,12 +103,17 @@ class Inbox:
         """Look at the folders, or at `only` some entries, and return what is ready, in order."""
         found = self._untaken(only)
         now, previous = self._clock(), self._seen
+        self._unfinished = {key: self._unfinished.get(key, now) for key in found if not found[key]}
+        for key, since in self._unfinished.items():
+            if now - since > _ABANDONED_SECONDS:
+                self._unfinished[key] = math.inf
+                _warn_of_writer(key[1])
         self._seen = {key: each for key, each in previous.items() if only and each.skipped}
-        new = {}
+        new: dict[Key, Delivery] = {}
         for key, delivery in found.items():
-            if key in previous and previous[key].delivery.stamp == delivery.stamp:
+            if delivery and key in previous and previous[key].delivery.stamp == delivery.stamp:
                 self._seen[key] = previous[key]
-            else:
+            elif delivery:
                 new[key] = delivery
         for key, is_taken in zip(new, for_each(self._is_taken, new.values()), strict=True):
             if is_taken:
@@ -130,14 +142,17 @@ class Inbox:
         else:
             self._seen[key].skipped = True
 
-    def _untaken(self, only: Collection[Key] | None) -> dict[Key, Delivery]:
-        """Taken files pile up, so each scan looks at only a few of them, in turn, for changes."""
+    def _untaken(self, only: Collection[Key] | None) -> dict[Key, Delivery | None]:
+        """None for a folder whose writer is at work.
+
+        Taken files pile up, so each scan looks at only a few of them, in turn, for changes.
+        """
         # Batches are listed first, so that labels which came before a batch are never seen later.
         listed = {
             (kind, name): stamp
             for kind in sorted(self._folders)
             for name, stamp in _listing(self._folders[kind]).items()
-            if not (name.startswith(".") or name.lower().endswith(_UNFINISHED))
+            if not _NO_DELIVERY.search(name)
         }
         for key in list(islice(self._taken, _TAKEN_PER_SCAN)):
             stamp = self._taken.pop(key)
@@ -150,6 +165,8 @@ class Inbox:
         }
         return {
             key: Delivery(*key, self._location(key), stamp)
+            if listed[key] or not _is_being_written(self._location(key))
+            else None
             for key, stamp in stamps.items()
             if stamp
         }
@@ -177,6 +194,22 @@ def check_folder(folder: str, role: str) -> None:
 def lies_in(location: str, folder: str) -> bool:
     inner, outer = (each.replace(os.sep, "/").rstrip("/") + "/" for each in (location, folder))
     return inner.startswith(outer)
+
+
+def _is_being_written(location: str) -> bool:
+    """Whether it is a folder that holds a writer's temporary one, or nothing yet."""
+    if not (is_url(location) or os.path.isdir(location)):
+        return False
+    try:
+        names = entries(location)
+    except OSError:  # Reading it will say why.
+        return False
+    at_work = any(name.startswith(_WRITERS_FOLDERS) for name in names)
+    return not names or (at_work and "_SUCCESS" not in names)
+
+
+def _warn_of_writer(name: str) -> None:
+    warn(f"{name} is still being written, and is left until that is finished.")
 
 
 def _listing(folder: str) -> dict[str, Stamp | None]:

@@ -11,7 +11,7 @@ from datetime import UTC, datetime
 from typing import Any
 
 from dkalign.blocks.engine import active_client
-from dkalign.errors import InputError, StorageError, is_full, option, warn
+from dkalign.errors import InputError, warn
 from dkalign.io.models.estimator_codec import identity
 from dkalign.io.models.saving import fingerprint, load
 from dkalign.io.storage.locations import absolute
@@ -19,21 +19,21 @@ from dkalign.io.storage.workspace import is_small
 from dkalign.jobs.cluster.preflight import check_cluster, check_paths
 from dkalign.jobs.stream.checkpoint.folder import OutputFolder
 from dkalign.jobs.stream.checkpoint.journal import Journal
-from dkalign.jobs.stream.checkpoint.version1 import sampled_digest
-from dkalign.jobs.stream.deliveries import LONGEST_NAME, Delivery
+from dkalign.jobs.stream.deliveries import LONGEST_NAME, Delivery, is_outage
 from dkalign.jobs.stream.gathering import size_of
 from dkalign.jobs.stream.inbox import Inbox
 from dkalign.jobs.stream.log import Entry
 from dkalign.jobs.stream.options import BatchOptions
+from dkalign.jobs.stream.parts import untaken
 from dkalign.jobs.stream.state import StreamState
 from dkalign.jobs.stream.steps import Steps
 from dkalign.jobs.warned import collecting_warnings
 
-_OF_ONE_FILE = (PermissionError, FileNotFoundError, IsADirectoryError, NotADirectoryError)
-
 
 @contextmanager
-def open_intake(model: Any, output: str, options: BatchOptions) -> Iterator[Intake]:
+def open_intake(
+    model: Any, output: str, options: BatchOptions, patience: float = 0
+) -> Iterator[Intake]:
     """Start or resume the stream in `output`. `model` is an estimator, or where one is saved."""
     origin: dict[str, Any] = {"model": None, "fingerprint": None}
     if isinstance(model, str | os.PathLike):
@@ -43,9 +43,9 @@ def open_intake(model: Any, output: str, options: BatchOptions) -> Iterator[Inta
         frozen = copy.copy(model)
     else:
         raise InputError("model must be a fitted dkalign estimator, or the path of a saved one.")
-    options.check(frozen)
+    options.check_model(frozen)
     settings = {**origin, "arrays": identity(frozen.state_), "options": options.fixed}
-    with Journal.opened(OutputFolder(output), frozen, settings) as journal:
+    with Journal.opened(OutputFolder(output), frozen, settings, patience) as journal:
         yield Intake(journal, Steps(frozen, options))
 
 
@@ -57,28 +57,36 @@ class Intake:
         return self._steps.window(self.journal.state).labels_are_ahead
 
     def is_taken(self, delivery: Delivery) -> bool:
-        """Whether one of this name is done. It is never applied twice, even if it has changed."""
+        """Whether nothing is left to take. No row is applied twice, even if it has changed."""
         earlier = self.journal.folder.receipt(delivery.kind, delivery.name)
         if earlier is None or earlier["status"] != "done":
             return False
-        if delivery.stamp is None or list(delivery.stamp) != earlier.get("stamp"):
-            digest = delivery.digest() if "step" in earlier else sampled_digest(delivery)
-            if digest and earlier["digest"] and digest != earlier["digest"]:
-                warn(
-                    f"{delivery.name} has changed since it was taken, and is not taken again. Give "
-                    f"new rows a new name; if it was taken half-written, raise {option('settle')}."
-                )
+        if delivery.stamp is not None:
+            return untaken(self.journal.folder, delivery) is None
+        digests = earlier["digest"], "step" in earlier and delivery.digest()
+        if all(digests) and digests[0] != digests[1]:
+            warn(
+                f"{delivery.name} has changed since it was taken, and is not taken again. Give new "
+                "rows a new name."
+            )
         return True
 
     def follow(
         self, inbox: Inbox, once: bool, stopping: Callable[[], bool] = lambda: False
     ) -> Iterator[Entry]:
         """Yield the log entry of each of the inbox's files once it is committed."""
-        for delivery in inbox.arrivals(once, stopping, self.labels_are_ahead):
-            if delivery is None:
+        for arrival in inbox.arrivals(once, stopping, self.labels_are_ahead):
+            if arrival is None:
                 self.journal.catch_up()
+                continue
+            with collecting_warnings():  # Reading it gives the same ones, for the log.
+                delivery = untaken(self.journal.folder, arrival)
+            if delivery is None:
+                inbox.mark(arrival, taken=True)
             elif (entry := self.take(delivery, stopping)) is not None:
-                inbox.mark(delivery, taken=entry["status"] == "done")
+                # What is left of it stays in the inbox, and is offered again.
+                if entry["status"] == "skipped" or not entry.get("more"):
+                    inbox.mark(arrival, taken=entry["status"] == "done")
                 yield entry
 
     def take(
@@ -98,31 +106,39 @@ class Intake:
                 state, outcome = before, {"status": "skipped", "error": _described(error)}
             if not delivery.is_unchanged():
                 return None
-            entry = {
-                "file": delivery.name,
-                "kind": delivery.kind,
-                "time": datetime.now(UTC).isoformat(timespec="milliseconds"),
-                **outcome,
-                "seconds": round(time.monotonic() - started, 3),
-                "warnings": list(dict.fromkeys(notes)),
-                "digest": digest,
-            }
-            if self._is_known_failure(entry):
-                return entry
-            return self.journal.commit(state, entry, delivery.stamp)
+            if outcome["status"] == "done" or not (rest := self._without_damage(delivery)):
+                entry = {
+                    "file": delivery.name,
+                    "kind": delivery.kind,
+                    **outcome,
+                    "time": datetime.now(UTC).isoformat(timespec="milliseconds"),
+                    "seconds": round(time.monotonic() - started, 3),
+                    "warnings": list(dict.fromkeys(notes)),
+                    "digest": digest,
+                }
+                if self._is_known_failure(entry):
+                    return entry
+                stamp = delivery.stamp if delivery.is_last else None
+                return self.journal.commit(state, entry, {"stamp": stamp, "parts": delivery.parts})
+        return self.take(rest, stopping)
 
-    def _step(self, delivery: Delivery, draft: str) -> tuple[StreamState, Entry]:
+    def _step(self, delivery: Delivery, draft: Callable[[str], str]) -> tuple[StreamState, Entry]:
+        if delivery.fault:
+            raise InputError(delivery.fault)
+        if delivery.kind == "batch" and len(os.fsencode(delivery.name)) > LONGEST_NAME:
+            raise InputError(f"The name is over {LONGEST_NAME} bytes long. Rename the batch.")
         before = self.journal.state
-        if delivery.kind == "labels":
-            state, entry = self._steps.labels(before, delivery.data)
-        else:
-            if len(os.fsencode(delivery.name)) > LONGEST_NAME:
-                raise InputError(f"The name is over {LONGEST_NAME} bytes long. Rename the batch.")
-            self.journal.folder.check_writable(delivery.name)
-            state, entry = self._steps.batch(before, delivery.name, delivery.data, draft)
-        adapted = state.model is not before.model
-        gathered = size_of(state.unlabelled) + size_of(state.labelled)
-        return state, {"status": "done", **entry, "adapted": adapted, "gathered": gathered}
+        state, entry = self._steps.step(before, delivery, draft)
+        entry |= {"status": "done", "adapted": state.model is not before.model}
+        entry["gathered"] = size_of(state.unlabelled) + size_of(state.labelled)
+        return state, entry if delivery.is_last else entry | {"more": True}
+
+    def _without_damage(self, delivery: Delivery) -> Delivery | None:
+        """A folder's readable files, if only some are."""
+        if len(delivery.parts) < 2:
+            return None
+        sound = self._steps.reader.sound_parts(delivery)
+        return sound if 0 < len(sound.parts) < len(delivery.parts) else None
 
     def _is_known_failure(self, entry: Entry) -> bool:
         """Each start tries bad files again, but the log names the same failure only once."""
@@ -134,14 +150,8 @@ class Intake:
 
 def _raise_unless_at_fault(delivery: Delivery, error: BaseException) -> None:
     """A full disk, or a broken store or cluster, must not make the stream pass over good files."""
-    cause: BaseException | None = error
-    while cause is not None:
-        is_outage = isinstance(cause, StorageError) and not isinstance(
-            cause.__cause__, _OF_ONE_FILE
-        )
-        if is_outage or is_full(cause):
-            raise error
-        cause = cause.__cause__
+    if is_outage(error):
+        raise error
     client, stamp = active_client(), delivery.stamp
     if client is not None and not (stamp and is_small(stamp.size)):
         check_cluster(client)

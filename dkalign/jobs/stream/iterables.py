@@ -32,6 +32,7 @@ def stream(
     target_label: str | None = None,
     labels: Location | Callable[[], Named] | None = None,
     proba: bool = False,
+    format: str = "csv",
     settle: float = 0.0,
     callback: Callable[[dict[str, Any]], object] | None = None,
     **options: Any,
@@ -40,8 +41,8 @@ def stream(
 
     A batch is committed before the next is asked for, so a generator may acknowledge a message as
     soon as its `yield` returns. A name that is done is passed over: after a crash, call this again
-    with the same `out`, and replay from any earlier point. A batch that cannot be read is logged
-    and skipped, with a warning.
+    with the same `out`, and replay from any earlier point. Rows that cannot be read are set aside
+    in `rejected/`, and a batch that has no others is logged and skipped. Both give a warning.
 
     Parameters
     ----------
@@ -65,6 +66,8 @@ def stream(
         consulted before each batch and at the end. Each name is applied once.
     proba : bool
         Add each class's probability to the predictions.
+    format : {"csv", "parquet"}
+        Of the predictions.
     settle : float
         Seconds for which a file in the folder `labels` must not change before it is taken.
     callback : callable, optional
@@ -101,6 +104,7 @@ def stream(
         adapt=bool(adapt),
         half_life=None if half_life is None else float(half_life),
         proba=bool(proba),
+        format=format,
         target_label=target_label,
         late_labels=labels is not None,
         **options,

@@ -4,52 +4,79 @@ from __future__ import annotations
 
 import math
 import os
-from collections.abc import Callable, Generator, Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
 from dkalign.errors import InputError, option
+from dkalign.io.formats.discovery import check_exists
 from dkalign.io.storage.locations import Location, absolute, is_url
-from dkalign.jobs.cluster.connect import connect
-from dkalign.jobs.cluster.preflight import check_paths
+from dkalign.io.storage.workspace import check_scratch
+from dkalign.jobs.job import Job
+from dkalign.jobs.stream.checkpoint.folder import OutputFolder
 from dkalign.jobs.stream.deliveries import Kind
 from dkalign.jobs.stream.inbox import Inbox, check_folder, lies_in
 from dkalign.jobs.stream.intake import open_intake
 from dkalign.jobs.stream.log import Entry
 from dkalign.jobs.stream.options import BatchOptions
+from dkalign.jobs.stream.summary import Summary
 
 _ELSEWHERE = f"Give {option('out')} another folder."
 _ROLES = {"batch": "inbox", "labels": "folder of labels"}
 
 
-@dataclass(frozen=True)
-class StreamJob:
+@dataclass(frozen=True, kw_only=True)
+class StreamJob(Job, BatchOptions):
     model: str
     inbox: str
     output: str
-    options: BatchOptions = BatchOptions()  # noqa: RUF009  (it is frozen)
+    labels: str | None = None
     once: bool = False
     settle: float = 2.0
-    labels: str | None = None
 
-    def run(
-        self, stopping: Callable[[], bool] = lambda: False, **cluster: Any
-    ) -> Generator[Entry, None, None]:
-        """Yield each file's log entry once it is committed, until `stopping()` between files.
+    _INPUTS = ("model", "inbox", "labels")
 
-        `cluster` holds the arguments of `connect`.
+    @property
+    def inputs(self) -> tuple[str, ...]:
+        """What every machine must see alike. The watched folders may change meanwhile."""
+        return (self.model,)
+
+    def check(self) -> None:
+        check_exists(self.model)
+        check_scratch(self.scratch)
+        check_places(resolved(self.model), self._folders, resolved(self.output), self.settle)
+        OutputFolder(self.output).refuse_unrelated_contents()
+
+    def run(self) -> dict[str, Any]:
+        return self.follow(Summary())
+
+    def follow(
+        self,
+        summary: Summary,
+        stopping: Callable[[], bool] = lambda: False,
+        callback: Callable[[Entry], None] = lambda _: None,
+        patience: float = 0,
+    ) -> dict[str, Any]:
+        """Go on until `stopping()` between files. `callback` gets each entry once it is committed.
+
+        An earlier process has `patience` seconds to let go of the output.
         """
-        given: dict[Kind, Location | None] = {"batch": self.inbox, "labels": self.labels}
-        folders = {kind: resolved(each) for kind, each in given.items() if each is not None}
-        output, model = resolved(self.output), resolved(self.model)
-        check_places(model, folders, output, self.settle)
-        options = replace(self.options, late_labels=self.labels is not None)
-        with open_intake(self.model, output, options) as intake, connect(**cluster) as client:
-            if client is not None:
-                check_paths(client, [], [intake.journal.folder.log])
-            ours = [output, model, *folders.values()]
+        folders, output = self._folders, resolved(self.output)
+        options = replace(self, late_labels=self.labels is not None)
+        with open_intake(self.model, output, options, patience) as intake:
+            ours = [output, resolved(self.model), *folders.values()]
             inbox = Inbox(folders, self.settle, intake.is_taken, ours)
-            yield from intake.follow(inbox, self.once, stopping)
+            for entry in intake.follow(inbox, self.once, stopping):
+                summary.add(entry)
+                callback(entry)
+        if self.once and summary.skipped:
+            raise InputError(f"{summary} {summary.passed_over}")
+        return {"output": self.output, **summary.counts, "message": str(summary)}
+
+    @property
+    def _folders(self) -> dict[Kind, str]:
+        given: dict[Kind, str | None] = {"batch": self.inbox, "labels": self.labels}
+        return {kind: resolved(each) for kind, each in given.items() if each is not None}
 
 
 def resolved(location: Location) -> str:

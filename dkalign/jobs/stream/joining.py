@@ -1,11 +1,13 @@
 """Join rows and labels by id, whichever comes first, within a window of bounded size.
 
-Inside the window an id names one row and takes one label: the first of each.
+An id may return. A label goes to its latest row that has none, and a row takes the earliest label
+that waits for one. So under any id, either rows wait or labels do.
 """
 
 from __future__ import annotations
 
 from collections import Counter, defaultdict
+from itertools import islice
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,6 +15,7 @@ import numpy as np
 from dkalign.errors import warn
 from dkalign.io.formats.column_names import listed
 from dkalign.io.ids import id_keys
+from dkalign.jobs.stream.reading.rejects import Reject, Rejects
 from dkalign.jobs.stream.state import Backlog, Unjoined
 from dkalign.linalg.arrays import Array, Block, n_bytes, stack
 
@@ -20,6 +23,11 @@ WINDOW_ROWS = 200_000
 WINDOW_BYTES = 256 * 2**20
 WINDOW_FILES = 10_000
 _LABELS_AHEAD = 2000
+
+Place = tuple[int, int]
+"""An item's number in the backlog, and a position in it."""
+Waiting = dict[str, dict[Place, None]]
+"""Each id's places, in order."""
 
 
 class JoinedLabels(NamedTuple):
@@ -34,37 +42,43 @@ class JoinedLabels(NamedTuple):
         return JoinedLabels._make(None if part is None else part[chosen] for part in self)
 
 
-class _Seat(NamedTuple):
-    holds: str  # "row", "label" or "both"
-    number: int
-    position: int
-
-
 class Window:
     """An index of the ids in a committed backlog. Joining returns the next backlog."""
 
     def __init__(self) -> None:
         self._backlog: Backlog[Unjoined] = Backlog()
-        self._seats: dict[str, _Seat] = {}
+        self._rows: Waiting = {}
+        self._labels: Waiting = {}
+        self._known: dict[str, int] = {}  # The last item that names each id.
         self._respelled: dict[str, set[str]] = {}  # By their key, the ids that differ from it.
         self._early_labels = 0
 
     def follow(self, backlog: Backlog[Unjoined]) -> None:
         earlier, self._backlog = self._backlog, backlog
         for number in backlog.dropped_since(earlier):
-            for id in (*earlier[number].ids, *earlier[number].joined):
-                if self._seats[id].number == number:
-                    self._early_labels -= self._seats.pop(id).holds == "label"
-            for id, key in _unlike_their_keys(earlier[number].ids):
+            item = earlier[number]
+            for at, id in enumerate(item.ids):
+                self._release(item.rows is None, id, (number, at))
+            gone = [id for id in {*item.ids, *item.joined} if self._known[id] == number]
+            for id in gone:
+                del self._known[id]
+            for id, key in _unlike_their_keys(gone):
                 if others := self._respelled.pop(key, set()) - {id}:
                     self._respelled[key] = others
         for number in backlog.added_since(earlier):
             item = backlog[number]
-            holds = "label" if item.rows is None else "row"
-            self._early_labels += len(item.ids) * (holds == "label")
-            self._early_labels -= sum(self._holds(id) == "label" for id in item.joined)
-            self._seats |= {id: _Seat(holds, number, at) for at, id in enumerate(item.ids)}
-            self._seats |= dict.fromkeys(item.joined, _Seat("both", number, 0))
+            own, opposite = (self._labels, self._rows)[:: 1 if item.rows is None else -1]
+            for at, id in enumerate(item.joined):
+                # Where ids never returned, no place was stored.
+                met = (
+                    [*opposite.get(id, ())] if item.met is None else [tuple(item.met[at].tolist())]
+                )
+                for place in met:
+                    self._release(item.rows is not None, id, place)
+            for at, id in enumerate(item.ids):
+                own.setdefault(id, {})[number, at] = None
+            self._early_labels += len(item.ids) * (item.rows is None)
+            self._known |= dict.fromkeys([*item.ids, *item.joined], number)
             for id, key in _unlike_their_keys(item.ids):
                 self._respelled.setdefault(key, set()).add(id)
 
@@ -81,89 +95,81 @@ class Window:
             if item.rows is None:
                 break
             rows_since += len(item.ids) + len(item.joined)
-        unmet = not item.joined and all(self._holds(id) == "label" for id in item.ids)
+        unmet = not item.joined and all(id in self._labels for id in item.ids)
         return unmet and rows_since < len(item.ids)
 
     def join_rows(
         self, ids: list[str], batch: JoinedLabels
     ) -> tuple[Backlog[Unjoined], JoinedLabels]:
         """`batch.labels` is NaN for rows that bring no label of their own."""
-        labels, bare = batch.labels.copy(), np.isnan(batch.labels)
-        new, met, repeated = self._sorted(ids := self._as_waiting(ids, "label"), "label")
-        for at in met:
-            if bare[at]:
-                seat = self._seats[ids[at]]
-                labels[at] = self._backlog[seat.number].values[seat.position]
-        if blank := sum(bare[at] for at, id in enumerate(ids) if not id):
-            warn(f"{blank:,} row(s) have no id, so no label can be joined to them.")
-        if names := [ids[at] for at in repeated if bare[at]]:
-            warn(
-                f"{len(names):,} row(s) repeat the id of an earlier row, and take no label: "
-                f"{listed(names)}. Give every row of the stream an id of its own."
-            )
-        waiting = np.array([at for at in new if bare[at]], int)
+        ids, labels = self._as_waiting(ids, self._labels), batch.labels.copy()
+        met = _matches(ids, self._labels, latest=False)
+        for at, (number, position) in met.items():
+            if np.isnan(labels[at]):
+                labels[at] = self._backlog[number].values[position]
+        waiting, done = np.flatnonzero(np.isnan(labels)), np.flatnonzero(~np.isnan(labels)).tolist()
         rows, predictions, _, domains = batch.at(waiting)
-        joined = [ids[at] for at in (*new, *met) if not np.isnan(labels[at])]
-        item = Unjoined([ids[at] for at in waiting], predictions, rows, joined, domains)
+        joined, places = [ids[at] for at in done], _places([met.get(at, (-1, 0)) for at in done])
+        item = Unjoined([ids[at] for at in waiting], predictions, rows, joined, domains, places)
         return self._plus(item), labelled(batch._replace(labels=labels))
 
     def join_labels(
-        self, ids: list[str], labels: Array
+        self, ids: list[str], labels: Array, rejects: Rejects
     ) -> tuple[Backlog[Unjoined], JoinedLabels | None, int]:
         """Also gives the number of these labels that are left waiting for their rows."""
-        given = np.flatnonzero(~np.isnan(labels))
-        ids, labels = self._as_waiting([ids[at] for at in given], "row"), labels[given]
-        new, met, repeated = self._sorted(ids, "row")
-        if blank := ids.count(""):
-            warn(f"Left out {blank:,} label(s) with no id.")
-        if repeated:
-            names = listed([ids[at] for at in repeated])
-            warn(f"Left out {len(repeated):,} label(s) whose id has had a label: {names}.")
-        room = max(WINDOW_ROWS - self._early_labels, 0)
-        if len(new) > room:
-            warn(
-                f"Left out {len(new) - room:,} label(s) whose rows have not come, from "
-                f"{ids[new[room]]!r} on: at most {WINDOW_ROWS:,} can wait. Send them again "
-                "after their rows, under a new name."
-            )
-        new = new[:room]
-        item = Unjoined([ids[at] for at in new], labels[new], None, [ids[at] for at in met])
-        return self._plus(item), self._pairs(item.joined, labels[met]) if met else None, len(new)
-
-    def _holds(self, id: str) -> str | None:
-        return self._seats[id].holds if id in self._seats else None
-
-    def _as_waiting(self, ids: list[str], counterpart: str) -> list[str]:
-        """An unknown id takes the spelling of the one waiting `counterpart` that has its key."""
-        keys, own = id_keys(ids).to_pylist(), set(ids)
-        unknown = Counter(key for id, key in zip(ids, keys, strict=True) if id not in self._seats)
-
-        def spelled(id: str, key: str) -> str:
-            if id in self._seats or unknown[key] > 1:
-                return id
-            alike = {key, *self._respelled.get(key, ())} - own
-            waiting = [other for other in alike if self._holds(other) == counterpart]
-            return waiting[0] if len(waiting) == 1 else id
-
-        return list(map(spelled, ids, keys))
-
-    def _sorted(self, ids: list[str], counterpart: str) -> tuple[list[int], list[int], list[int]]:
-        """Positions of the ids that are new, that meet their counterpart, and that are repeats."""
-        new, met, repeated = list[int](), list[int](), list[int]()
-        seen = set[str]()
+        given = np.flatnonzero(~np.isnan(labels)).tolist()
+        ids, labels = self._as_waiting([ids[at] for at in given], self._rows), labels[given]
+        met, seen = _matches(ids, self._rows, latest=True), set[str]()
+        early, repeats, refused = list[int](), list[str](), []
         for at, id in enumerate(ids):
-            if id:
-                holds = "both" if id in seen else self._holds(id)
-                (new if holds is None else met if holds == counterpart else repeated).append(at)
-                seen.add(id)
-        return new, met, repeated
+            is_repeat = id in seen or id in self._known
+            seen.add(id)
+            if at in met:
+                continue
+            # Labels that are sent again and again must leave room for those that are merely early.
+            if not id or self._early_labels + len(early) >= WINDOW_ROWS / (1 + is_repeat):
+                reason = "Its row has not come, and too many labels wait" if id else "It has no id"
+                refused.append(Reject(given[at], reason, id))
+            else:
+                early.append(at)
+                repeats += [id] * is_repeat
+        rejects.add(refused)
+        if repeats:
+            warn(
+                f"{len(repeats):,} label(s) are for an id whose rows all have one, and wait for "
+                f"its next row: {listed(dict.fromkeys(repeats))}."
+            )
+        joined, places = [ids[at] for at in met], _places([*met.values()])
+        item = Unjoined([ids[at] for at in early], labels[early], None, joined, None, places)
+        return self._plus(item), self._pairs(met, labels) if met else None, len(early)
 
-    def _pairs(self, ids: list[str], labels: Array) -> JoinedLabels:
+    def _release(self, is_label: bool, id: str, place: Any) -> None:
+        waiting = self._labels if is_label else self._rows
+        if place in (places := waiting.get(id, {})):
+            del places[place]
+            self._early_labels -= is_label
+            if not places:
+                del waiting[id]
+
+    def _as_waiting(self, ids: list[str], waiting: Waiting) -> list[str]:
+        """An unknown id takes the spelling of the one waiting id that has its key."""
+        keys = dict(zip(ids, id_keys(ids).to_pylist(), strict=True))
+        unknown = Counter(key for id, key in keys.items() if id not in self._known)
+
+        def spelled(id: str) -> str:
+            if id in waiting or unknown[key := keys[id]] > 1:
+                return id
+            alike = {key, *self._respelled.get(key, ())}
+            found = [other for other in alike if other in waiting and other not in keys]
+            return found[0] if len(found) == 1 and id not in self._known else id
+
+        return list(map(spelled, ids))
+
+    def _pairs(self, met: dict[int, Place], labels: Array) -> JoinedLabels:
         """In the order in which the rows came."""
-        order = sorted(range(len(ids)), key=lambda at: self._seats[ids[at]])
-        positions = defaultdict(list)
-        for seat in (self._seats[ids[at]] for at in order):
-            positions[seat.number].append(seat.position)
+        order, positions = sorted(met, key=met.__getitem__), defaultdict(list)
+        for number, position in map(met.__getitem__, order):
+            positions[number].append(position)
 
         def column(name: str) -> Any:
             parts = [(getattr(self._backlog[n], name), at) for n, at in positions.items()]
@@ -176,20 +182,38 @@ class Window:
             return self._backlog
         backlog = self._backlog.plus(item)
         kept = backlog.without_oldest(len(backlog.items) - _newest_that_fit(backlog.items))
-        lost = [
-            id
+        lost = {
+            (number, at): id
             for number in kept.dropped_since(backlog)
-            if backlog[number].rows is None
-            for id in backlog[number].ids
-            if self._holds(id) == "label"
-        ]
-        if lost := sorted(set(lost).difference(item.joined)):
-            warn(f"{len(lost):,} earlier label(s) met no row in time: {listed(lost)}.")
+            for at, id in enumerate(backlog[number].ids)
+            if (number, at) in self._labels.get(id, ())
+        }
+        for number, at in () if item.met is None or not lost else item.met.tolist():
+            lost.pop((number, at), None)
+        if lost:
+            warn(f"{len(lost):,} earlier label(s) met no row in time: {listed(lost.values())}.")
         return kept
 
 
 def labelled(batch: JoinedLabels) -> JoinedLabels:
     return batch.at(np.flatnonzero(~np.isnan(batch.labels)))
+
+
+def _matches(ids: list[str], waiting: Waiting, latest: bool) -> dict[int, Place]:
+    """By position among `ids`, its counterpart. Several of one id meet several, in order."""
+    positions = defaultdict(list)
+    for at, id in enumerate(ids):
+        if id in waiting:
+            positions[id].append(at)
+    met: dict[int, Place] = {}
+    for id, own in positions.items():
+        places = islice(reversed(waiting[id]) if latest else waiting[id], len(own))
+        met.update(zip(own, sorted(places), strict=False))
+    return met
+
+
+def _places(places: list[Place]) -> Array:
+    return np.array(places, np.int64).reshape(-1, 2)
 
 
 def _unlike_their_keys(ids: list[str]) -> list[tuple[str, str]]:

@@ -23,15 +23,18 @@ class BatchOptions(InputOptions):
     proba: bool = False
     target_label: str | None = None
     late_labels: bool = False
+    format: str = "csv"
 
     @property
     def fixed(self) -> dict[str, Any]:
-        """What a restart must repeat. It may bring labels, or decode files in another way."""
+        """What a restart must repeat. It may bring labels, or change how files are spelled."""
         return {name: getattr(self, name) for name in ("adapt", "half_life", "proba", "id")}
 
-    def check(self, model: Any) -> None:
+    def check_model(self, model: Any) -> None:
         """Refuse at once what would otherwise fail for every batch."""
         check_predicts(model, self.proba)
+        if self.format not in ("csv", "parquet"):
+            raise InputError(f"{option('format')} must be 'csv' or 'parquet', not {self.format!r}.")
         half_life = option("half_life")
         if self.half_life is not None and not self.adapt:
             raise InputError(

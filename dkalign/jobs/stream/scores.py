@@ -2,72 +2,69 @@
 
 from __future__ import annotations
 
-from typing import Any, NamedTuple
+from collections import Counter
+from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
-from dkalign.errors import InputError, warn
+from dkalign.errors import warn
 from dkalign.io.formats.column_names import listed
+from dkalign.jobs.trust.scoring.tally import Tally, plain
 from dkalign.linalg.arrays import Array
 
 NEW_CLASS = -1
+LARGEST_QUANTITY = 1e70  # The squares of squared errors must be finite.
 
 
-class ScoreTally(NamedTuple):
-    """Sums over labelled rows. A loss counts mistakes, or adds up squared errors."""
-
-    rows: int = 0
-    loss: float = 0.0
-    frozen_loss: float = 0.0
-    mean: float = 0.0
-    scatter: float = 0.0
-
-    def merged(self, other: ScoreTally) -> ScoreTally:
-        rows = self.rows + other.rows
-        gap, share = other.mean - self.mean, other.rows / max(rows, 1)
-        merged = ScoreTally(
-            rows,
-            self.loss + other.loss,
-            self.frozen_loss + other.frozen_loss,
-            self.mean + gap * share,
-            self.scatter + other.scatter + gap * gap * self.rows * share,
-        )
-        if not np.isfinite(merged).all():
-            raise InputError("A label or its prediction is too large to be scored. Correct it.")
-        return merged
-
-
-def tally_of(model: Any, predictions: Array, labels: Array) -> ScoreTally:
+def tally_of(has_classes: bool, predictions: Array, labels: Array) -> Tally:
     """`predictions` has a column for the stream's model and one for the frozen model."""
-    with np.errstate(over="ignore", invalid="ignore"):
-        errors = predictions - labels[:, None]
-        losses = np.sum(errors != 0 if has_classes(model) else errors**2, axis=0, dtype=float)
-        scatter = float(labels.var() * len(labels)) if np.ptp(labels) else 0.0
-        return ScoreTally(
-            len(labels), float(losses[0]), float(losses[1]), float(labels.mean()), scatter
+    if not has_classes:
+        limits = -LARGEST_QUANTITY, LARGEST_QUANTITY
+        return Tally.of_quantities(
+            labels.clip(*limits)[:, None], predictions.clip(*limits)[:, None]
         )
+    tally = Tally.of_classes(labels.astype(int), predictions.astype(int))
+    # Every step stores this, and recall and precision need only the matrix's margins.
+    margins: Counter[tuple[int, Any, Any]] = Counter()
+    for (model, label, predicted), count in tally.confusion.items():
+        cells = (
+            [(label, NEW_CLASS), (NEW_CLASS, predicted)] if label != predicted else [(label,) * 2]
+        )
+        margins.update({(model, a, b): count for a, b in cells if not model})
+    return replace(tally, confusion=margins)
 
 
-def score_fields(model: Any, tally: ScoreTally, prefix: str = "") -> dict[str, Any]:
+def score_fields(
+    model: Any, tally: Tally, prefix: str = "", classes: bool = True
+) -> dict[str, Any]:
     """The log's fields. R² is None while the labels are all alike."""
-    name, scale = ("accuracy", tally.rows) if has_classes(model) else ("r2", tally.scatter)
-    losses = {name: tally.loss, f"frozen_{name}": tally.frozen_loss}
-    scores = {key: 1 - loss / scale if scale else None for key, loss in losses.items()}
-    return {prefix + key: value for key, value in {"labelled": tally.rows, **scores}.items()}
+    name, (ours, frozen) = "accuracy" if has_classes(model) else "r2", map(plain, tally.score[0])
+    fields: dict[str, Any] = {name: ours, f"frozen_{name}": frozen, "labelled": int(tally.count[0])}
+    if classes and tally.confusion:
+        codes = sorted({code for _, *pair in tally.confusion for code in pair} | {NEW_CLASS})
+        names = [n if isinstance(n, int | float) else str(n) for n in model.classes_.tolist()]
+        figures = tally.by_class(codes)[1:]
+        fields["classes"] = [each | {"class": names[each["class"]]} for each in figures]
+    return {prefix + key: value for key, value in fields.items()}
 
 
 def coded(model: Any, labels: Array) -> Array:
     """Labels or predictions as floats: a class's position or `NEW_CLASS`, and NaN for a gap."""
-    if not has_classes(model):
-        return np.array(labels, np.float64).ravel()
-    codes = {None: np.nan} | {name: code for code, name in enumerate(model.classes_.tolist())}
-    values = labels.tolist()
-    if new := sorted({str(value) for value in values if value not in codes}):
+    codes = codes_of(classes := getattr(model, "classes_", None), labels)
+    if classes is not None and (new := sorted(set(map(str, labels[codes == NEW_CLASS].tolist())))):
         warn(
             f"The model has no class {listed(new)}. Such rows count as mistakes and are not "
             "learnt from. Check the spelling, or fit again with the class in the source."
         )
-    return np.array([codes.get(value, NEW_CLASS) for value in values], np.float64)
+    return codes
+
+
+def codes_of(classes: Array | None, labels: Array) -> Array:
+    if classes is None:
+        return np.array(labels, np.float64).ravel()
+    codes = {None: np.nan} | {name: code for code, name in enumerate(classes.tolist())}
+    return np.array([codes.get(value, NEW_CLASS) for value in labels.tolist()], np.float64)
 
 
 def decoded(model: Any, labels: Array) -> Array:

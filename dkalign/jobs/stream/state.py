@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import Any, Generic, NamedTuple, TypeVar
 
-from dkalign.jobs.stream.scores import ScoreTally
+from dkalign.jobs.trust.scoring.tally import Tally
 from dkalign.linalg.arrays import Array, Block
 
 Item = TypeVar("Item")
@@ -56,7 +56,8 @@ class Unjoined(NamedTuple):
     """What one batch or one file of labels left waiting for its counterpart.
 
     Of a batch, `values` holds the two models' predictions for `rows`. Of labels, it holds the
-    labels, and `rows` is None. The ids in `joined` have both their row and their label.
+    labels, and `rows` is None. The ids in `joined` have both their row and their label, and `met`
+    says where in the backlog each one's counterpart waited.
     """
 
     ids: list[str]
@@ -64,6 +65,7 @@ class Unjoined(NamedTuple):
     rows: Block | None
     joined: list[str]
     domains: Array | None = None
+    met: Array | None = None
 
 
 @dataclass(frozen=True)
@@ -73,4 +75,4 @@ class StreamState:
     unlabelled: Backlog[Gathered] = Backlog()
     labelled: Backlog[Gathered] = Backlog()
     unjoined: Backlog[Unjoined] = Backlog()
-    tally: ScoreTally = ScoreTally()  # noqa: RUF009  (it is frozen)
+    tally: Tally | None = None

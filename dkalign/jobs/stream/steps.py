@@ -2,39 +2,41 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, nullcontext
 from dataclasses import replace
+from functools import partial
 from operator import add
-from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from dkalign.blocks.engine import locally
 from dkalign.blocks.passes import Reduction, run
 from dkalign.blocks.rows import Rows
-from dkalign.blocks.scratch import scratch_folder
-from dkalign.blocks.sources import as_rows, is_lazy
+from dkalign.blocks.sources import as_rows
 from dkalign.errors import warn
 from dkalign.estimators.labels import is_missing
-from dkalign.io.datasets import Batch, open_batch
+from dkalign.io.datasets import Batch
 from dkalign.io.ids import id_texts
-from dkalign.io.label_files import read_labels
-from dkalign.io.predictions import results_of, write_predictions
-from dkalign.io.storage.locations import is_url
+from dkalign.io.predictions import results_of
 from dkalign.jobs import routing
 from dkalign.jobs.stream import gathering, joining
-from dkalign.jobs.stream.checkpoint import objects
+from dkalign.jobs.stream.deliveries import Delivery
 from dkalign.jobs.stream.joining import JoinedLabels, Window, labelled
 from dkalign.jobs.stream.log import Entry
 from dkalign.jobs.stream.monitoring import Monitor, taken, without_novelty_warnings
 from dkalign.jobs.stream.options import BatchOptions
-from dkalign.jobs.stream.scores import coded, score_fields, tally_of
+from dkalign.jobs.stream.outputs import write_rejects, write_results
+from dkalign.jobs.stream.reading.reader import Reader
+from dkalign.jobs.stream.reading.rejects import Rejects
+from dkalign.jobs.stream.scores import coded, codes_of, has_classes, score_fields, tally_of
 from dkalign.jobs.stream.state import Gathered, StreamState
+from dkalign.jobs.trust.scoring.tally import Tally
 from dkalign.linalg.arrays import Array, n_bytes
+
+Outcome = tuple[StreamState, Entry, JoinedLabels | None, Tally | None]
+"""With the rows that met their labels, and a tally of them if these are only a sample."""
 
 
 class Steps:
@@ -42,17 +44,37 @@ class Steps:
 
     def __init__(self, frozen: Any, options: BatchOptions) -> None:
         self._frozen, self._options, self._window = frozen, options, Window()
+        self.reader = Reader(frozen, options)
 
     def window(self, state: StreamState) -> Window:
         self._window.follow(state.unjoined)
         return self._window
 
-    def batch(
-        self, state: StreamState, name: str, data: Any, output: str
+    def step(
+        self, state: StreamState, delivery: Delivery, draft: Callable[[str], str]
     ) -> tuple[StreamState, Entry]:
+        """Once labels have come, the entry leads with what they have shown."""
+        rejects, scores = Rejects(), {}
+        if delivery.kind == "labels":
+            state, entry, pairs, tally = self._labels(state, delivery, rejects)
+        else:
+            output = draft(f"{delivery.name}.{self._options.format}")
+            state, entry, pairs, tally = self._batch(state, delivery, rejects, output)
+        write_rejects(draft, delivery, rejects)
+        if pairs is not None and len(pairs.labels):
+            tally = tally or tally_of(has_classes(self._frozen), pairs.predictions, pairs.labels)
+            state = replace(state, tally=state.tally + tally if state.tally else tally)
+            state, scores = self._learnt(state, pairs), score_fields(self._frozen, tally)
+        if state.tally:
+            scores = score_fields(self._frozen, state.tally, "overall_", bool(scores)) | scores
+        return state, scores | entry | {"rejected": len(rejects)}
+
+    def _batch(
+        self, state: StreamState, delivery: Delivery, rejects: Rejects, output: str
+    ) -> Outcome:
         """Measure drift, adapt to the rows, predict them, and only then look at their labels."""
         options = self._options
-        with self._reading(data) as batch:
+        with self._reading(delivery, rejects) as batch:
             batch = routing.with_names(self._frozen, batch, "The batch")
             monitor = Monitor(state.model, batch, names := routing.names_of(batch))
             if not options.adapt:
@@ -62,31 +84,43 @@ class Steps:
                     state = gathering.with_rows(
                         state, batch, names, self._frozen, options.half_life
                     )
-            models = [routing.with_pooled_maps(each, names) for each in (state.model, self._frozen)]
-            self._write_predictions(output, models[0], batch)
+            model = routing.with_pooled_maps(state.model, names)
+            results = results_of(model, batch, proba=options.proba)
+            write_results(output, results, batch, rejects, options)
             entry = {"rows": len(batch), **monitor.entry(state.model)}
-            state, pairs = self._joined(state, name, batch, models)
-        state, scores = self._learnt(state, pairs)
-        return state, entry | scores
 
-    def labels(self, state: StreamState, data: Any) -> tuple[StreamState, Entry]:
-        options = self._options
-        ids, labels = read_labels(
-            _as_table(data), self._frozen, options, options.target_label or None
-        )
+            late = options.late_labels
+            if options.target_label and batch.labels is None and not late:
+                warn(f"There is no column {options.target_label!r}, so no row has a label.")
+            if not len(batch) or not (late or batch.labels is not None):
+                return state, entry, None, None
+            both = [results.columns["prediction"]] * 2
+            if state.model is not self._frozen:
+                frozen = routing.with_pooled_maps(self._frozen, names)
+                both[1] = results_of(frozen, batch).columns["prediction"]
+            positions, is_sample = _within_window(batch, everything=late)
+            if not len(positions):
+                return state, entry, None, None
+            found = self._rows_at(batch, both, positions)
+            if not late:
+                tally = self._tally_of_all(batch, both) if is_sample else None
+                return state, entry, labelled(found), tally
+            ids = _ids(delivery.name, batch, positions, rejects)
+        unjoined, pairs = self.window(state).join_rows(ids, found)
+        return replace(state, unjoined=unjoined), entry, pairs, None
+
+    def _labels(self, state: StreamState, delivery: Delivery, rejects: Rejects) -> Outcome:
+        ids, labels = self.reader.labels(delivery, rejects)
+        count = len(ids) + len(rejects)  # Joining may set more aside.
         unjoined, pairs, early = self.window(state).join_labels(
-            id_texts(ids), coded(self._frozen, labels)
+            id_texts(ids), coded(self._frozen, labels), rejects
         )
-        state, scores = self._learnt(replace(state, unjoined=unjoined), pairs)
-        return state, {"labels": len(ids), "unmatched": early, **scores}
+        entry = {"labels": count - len(rejects), "unmatched": early}
+        return replace(state, unjoined=unjoined), entry, pairs, None
 
     @contextmanager
-    def _reading(self, data: Any) -> Iterator[Batch]:
-        options = self._options
-        with (
-            scratch_folder(options.scratch),
-            self._opened(data) as batch,
-        ):
+    def _reading(self, delivery: Delivery, rejects: Rejects) -> Iterator[Batch]:
+        with self.reader.batch(delivery, rejects) as batch:
             if 0 < len(batch) < gathering.LARGE_BATCH:
                 # These rows may be kept, and their owner may reuse the buffer or delete the file.
                 every = np.arange(len(batch))
@@ -95,82 +129,49 @@ class Steps:
             with nullcontext() if isinstance(batch.X, Rows) else locally():
                 yield batch
 
-    def _opened(self, data: Any) -> AbstractContextManager[Batch]:
-        if is_lazy(data):
-            return nullcontext(Batch(as_rows(data)))
-        options = self._options
-        return open_batch(
-            _as_table(data), self._frozen, options, options.target_label or None, lenient=True
-        )
-
-    def _write_predictions(self, output: str, model: Any, batch: Batch) -> None:
-        results = results_of(model, batch, proba=self._options.proba)
-        if not is_url(output) or isinstance(batch.X, Rows):
-            write_predictions(output, results, overwrite=True, scratch=self._options.scratch)
-            return
-        # A draft needs no staging of its own, which takes a store some 15 requests.
-        with TemporaryDirectory() as folder:
-            write_predictions(local := Path(folder, "predictions.csv"), results)
-            objects.write(output, local.read_bytes())
-
-    def _joined(
-        self, state: StreamState, name: str, batch: Batch, models: list[Any]
-    ) -> tuple[StreamState, JoinedLabels | None]:
-        late = self._options.late_labels
-        if self._options.target_label and batch.labels is None and not late:
-            warn(f"There is no column {self._options.target_label!r}, so no row has a label.")
-        if not (late or batch.labels is not None) or not len(batch):
-            return state, None
-        positions = _within_window(batch, everything=late)
-        if not len(positions):
-            return state, None
-        rows, labels = taken(batch.X, positions), np.full(len(positions), np.nan)
+    def _rows_at(self, batch: Batch, predicted: list[Any], positions: Array) -> JoinedLabels:
+        labels = np.full(len(positions), np.nan)
         if batch.labels is not None:
             labels = coded(self._frozen, taken(batch.labels, positions))
-        domains = taken(batch.sample_domain, positions)
-        with locally():
-            predictions = [coded(m, m.predict(rows, sample_domain=domains)) for m in models]
-        found = JoinedLabels(rows, np.column_stack(predictions), labels, domains)
-        if not late:
-            return state, labelled(found)
-        if batch.ids is None:
-            ids = [f"{name}:{position + 1}" for position in positions]
-        else:
-            ids = id_texts(taken(batch.ids, positions))
-        unjoined, pairs = self.window(state).join_rows(ids, found)
-        return replace(state, unjoined=unjoined), pairs
+        both = np.column_stack([coded(self._frozen, taken(each, positions)) for each in predicted])
+        rows, domains = taken(batch.X, positions), taken(batch.sample_domain, positions)
+        return JoinedLabels(rows, both, labels, domains)
 
-    def _learnt(self, state: StreamState, pairs: JoinedLabels | None) -> tuple[StreamState, Entry]:
-        if pairs is None or not len(pairs.labels):
-            return state, {}
-        tally = tally_of(self._frozen, pairs.predictions, pairs.labels)
-        state = replace(state, tally=state.tally.merged(tally))
-        if self._options.adapt:
-            given = Gathered(pairs.rows, pairs.labels, pairs.domains)
-            with locally(), without_novelty_warnings():
-                state = gathering.with_labels(state, given, self._options.half_life)
-        overall = score_fields(self._frozen, state.tally, "overall_")
-        return state, score_fields(self._frozen, tally) | overall
+    def _tally_of_all(self, batch: Batch, predicted: list[Any]) -> Tally:
+        tally = partial(_block_tally, getattr(self._frozen, "classes_", None))
+        return run("scoring", Reduction(tally, add, *map(as_rows, (*predicted, batch.labels))))[0]
+
+    def _learnt(self, state: StreamState, pairs: JoinedLabels) -> StreamState:
+        if not self._options.adapt:
+            return state
+        given = Gathered(pairs.rows, pairs.labels, pairs.domains)
+        with locally(), without_novelty_warnings():
+            return gathering.with_labels(state, given, self._options.half_life)
 
 
-def _as_table(data: Any) -> Any:
-    """What a queue's JSON decodes to: a list of records or of rows, or a dict of columns."""
-    first = data[0] if isinstance(data, list) and data else None
-    if isinstance(data, dict) or isinstance(first, dict):
-        return pd.DataFrame(data)
-    return np.array(data, float) if isinstance(first, list) else data
+def _ids(name: str, batch: Batch, positions: Array, rejects: Rejects) -> list[str]:
+    """A row that has none is named after its file."""
+    own = [""] * len(positions) if batch.ids is None else id_texts(taken(batch.ids, positions))
+    numbers = (rejects.origins(positions) + 1).tolist()
+    return [id or f"{name}:{number}" for id, number in zip(own, numbers, strict=True)]
 
 
-def _within_window(batch: Batch, everything: bool) -> Array:
-    """Positions of the labelled rows, or of all. Of too many, those that fit, evenly spread."""
+def _block_tally(classes: Array | None, _start: int, *blocks: Array) -> Tally:
+    *predicted, labels = (codes_of(classes, block) for block in blocks)
+    given = ~np.isnan(labels)
+    return tally_of(classes is not None, np.column_stack(predicted)[given], labels[given])
+
+
+def _within_window(batch: Batch, everything: bool) -> tuple[Array, bool]:
+    """Positions of the labelled rows, or of all; and whether they are only an even spread."""
     positions = None if everything else _labelled_positions(batch.labels)
     count = len(batch) if positions is None else len(positions)
     row_bytes = batch.X.row_bytes if isinstance(batch.X, Rows) else n_bytes(batch.X) / len(batch)
     room = max(min(joining.WINDOW_ROWS, int(joining.WINDOW_BYTES / max(row_bytes, 1))), 1)
-    if count > room:
+    if everything and count > room:
         warn(f"Labels are taken for {room:,} of these {count:,} rows, evenly spread.")
     chosen = np.arange(min(count, room)) * max(count, room) // room
-    return chosen if positions is None else positions[chosen]
+    return chosen if positions is None else positions[chosen], count > room
 
 
 def _labelled_positions(labels: Any) -> Array:

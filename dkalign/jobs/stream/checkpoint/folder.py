@@ -12,7 +12,7 @@ from dkalign.jobs.stream.checkpoint import objects
 from dkalign.jobs.stream.deliveries import Kind
 from dkalign.jobs.stream.log import LOG, Entry, entries_in
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 
 _MODEL = "/checkpoint/model.zarr"
 _EMPTY_FOLDER = f"Give {option('out')} a new or empty folder."
@@ -38,7 +38,7 @@ class OutputFolder:
 
     def settings(self) -> dict[str, Any] | None:
         settings = objects.read_json(self.settings_file)
-        if settings is not None and settings.get("format_version") not in (1, FORMAT_VERSION):
+        if settings is not None and settings.get("format_version") not in (1, 2, FORMAT_VERSION):
             raise InputError(
                 f"The checkpoint in {self.output} has format version "
                 f"{settings.get('format_version')}, and this dkalign reads up to version "
@@ -63,9 +63,6 @@ class OutputFolder:
             raise InputError(f"{settings['model']} has been replaced since the stream started.")
         return load(settings["model"])
 
-    def predictions(self, batch: str) -> str:
-        return f"{self.output}/{batch}.csv"
-
     def receipt_file(self, kind: Kind, name: str) -> str:
         return f"{self.checkpoint}/{_RECEIPTS[kind]}/{name}"
 
@@ -73,17 +70,17 @@ class OutputFolder:
         """The last log entry for a name. One file each keeps the look-up flat in a long stream."""
         return objects.read_json(self.receipt_file(kind, name))
 
-    def check_writable(self, batch: str) -> None:
-        """Refuse a batch whose commit could never be finished."""
+    def check_writable(self, path: str) -> None:
+        """Refuse a file in the output whose commit could never be finished."""
         if is_url(self.output):
             return
         try:
-            open(self.predictions(batch), "rb").close()
+            open(f"{self.output}/{path}", "rb").close()
         except FileNotFoundError:
             pass
         except OSError as error:
             raise InputError(
-                f"Cannot write {error.filename}: {error.strerror}. Rename the batch."
+                f"Cannot write {error.filename}: {error.strerror}. Rename the input."
             ) from error
 
     def refuse_unrelated_contents(self) -> None:

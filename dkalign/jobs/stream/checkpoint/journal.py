@@ -1,6 +1,6 @@
 """Commit a stream's steps, using only what an object store offers.
 
-A step writes its predictions to a draft and its state to new pieces. Replacing `state.json` is the
+A step writes its outputs to drafts and its state to new pieces. Replacing `state.json` is the
 one write that makes it count. What follows is safe to repeat, so a restart repeats it and then
 deletes whatever `state.json` does not name. See docs/streaming.md.
 """
@@ -8,20 +8,21 @@ deletes whatever `state.json` does not name. See docs/streaming.md.
 from __future__ import annotations
 
 import math
+import os
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
 from dkalign.errors import InputError, reaching
 from dkalign.io.storage.locations import is_url, remove
-from dkalign.jobs.stream.checkpoint import objects, version1
+from dkalign.jobs.stream.checkpoint import objects, version1, version2
 from dkalign.jobs.stream.checkpoint.folder import FORMAT_VERSION, OutputFolder
 from dkalign.jobs.stream.checkpoint.ownership import Claim, locked
 from dkalign.jobs.stream.checkpoint.pieces import Manifest, Pieces
-from dkalign.jobs.stream.deliveries import Stamp
 from dkalign.jobs.stream.log import Entry, append_once, extend_object
+from dkalign.jobs.stream.scores import has_classes
 from dkalign.jobs.stream.state import StreamState
 
 # The saved model, and a log that is an object, are rewritten whole. They may lag by this much.
@@ -39,7 +40,7 @@ class Journal:
         self._state_file = f"{folder.checkpoint}/state.json"
         self._saved_file = f"{folder.checkpoint}/saved.json"
         self._drafts = f"{folder.checkpoint}/draft"
-        self._step, self._has_draft = 0, False
+        self._step, self._drafted = 0, dict[str, str]()
         self._unlogged: list[Entry] = []
         self._saved_model: str | None = None
         self._logged_at = self._saved_at = -math.inf
@@ -47,16 +48,23 @@ class Journal:
     @classmethod
     @contextmanager
     def opened(
-        cls, folder: OutputFolder, frozen: Any, settings: dict[str, Any]
+        cls, folder: OutputFolder, frozen: Any, settings: dict[str, Any], patience: float = 0
     ) -> Iterator[Journal]:
-        """Start a stream in the folder, or recover the same stream from wherever it stopped."""
+        """Start a stream in the folder, or recover the same stream from wherever it stopped.
+
+        An earlier process has `patience` seconds to let go of it.
+        """
         folder.refuse_unrelated_contents()
-        with locked(folder):
+        with locked(folder, patience):
             if (stored := folder.settings()) is not None:
                 folder.refuse_other_stream(stored, settings)
             journal = cls(folder, frozen)
             if stored is None or stored["format_version"] == 1:
                 journal._begin(settings, from_version_1=stored is not None)
+            elif stored["format_version"] < FORMAT_VERSION:  # So that the old release keeps off.
+                objects.write_json(
+                    folder.settings_file, stored | {"format_version": FORMAT_VERSION}
+                )
             journal._recover()
             try:
                 yield journal
@@ -71,31 +79,39 @@ class Journal:
         return self._pieces.state
 
     @contextmanager
-    def drafting(self) -> Iterator[str]:
-        """Where the next step writes its predictions. They are dropped unless it is committed."""
-        draft = f"{self._drafts}/{self._draft_name}"
-        self._has_draft = True
+    def drafting(self) -> Iterator[Callable[[str], str]]:
+        """Gives where to write the next step's file of some path in the output.
+
+        The drafts are dropped unless the step is committed.
+        """
+
+        def draft(path: str) -> str:
+            self.folder.check_writable(path)
+            name = f"{self._claim.signature}-{self._step + 1}-{len(self._drafted)}"
+            self._drafted[name := name + os.path.splitext(path)[1]] = path
+            return f"{self._drafts}/{name}"
+
         try:
             yield draft
         finally:
-            if self._has_draft:
+            for name in self._drafted:
                 with suppress(InputError):
-                    objects.delete(draft)
+                    objects.delete(f"{self._drafts}/{name}")
+            self._drafted = {}
 
-    def commit(self, state: StreamState, entry: Entry, stamp: Stamp | None) -> Entry:
-        """Make a step count, and publish it. Return its entry as the log has it."""
+    def commit(self, state: StreamState, entry: Entry, receipt: dict[str, Any]) -> Entry:
+        """Make a step count, and publish it. Return its entry as the log has it.
+
+        `receipt` is what the file's receipt holds beside the entry.
+        """
         entry = {**entry, "step": self._step + 1}
-        has_predictions = (entry["kind"], entry["status"]) == ("batch", "done")
-        last = {
-            "entries": [*self._unlogged, entry],
-            "stamp": stamp,
-            "draft": self._draft_name if has_predictions else None,
-        }
+        drafts = self._drafted if entry["status"] == "done" else {}
+        last = {"entries": [*self._unlogged, entry], "receipt": receipt, "drafts": drafts}
         self._claim.check()
         manifest = self._pieces.write(state, entry["step"])
         self._claim.check()
-        # A write that fails may yet have arrived, so from here on only a restart drops the draft.
-        self._has_draft = not has_predictions
+        if drafts:  # A write that fails may yet have arrived, so now only a restart drops them.
+            self._drafted = {}
         self._write_state(entry["step"], manifest, last)
         self._step, outdated = entry["step"], self._pieces.advance(state, manifest)
         self._publish(last)
@@ -117,10 +133,6 @@ class Journal:
             objects.write_json(self._saved_file, {"model": model})
             self._saved_model, self._saved_at = model, time.monotonic()
 
-    @property
-    def _draft_name(self) -> str:
-        return f"{self._claim.signature}-{self._step + 1}.csv"
-
     def _begin(self, settings: dict[str, Any], from_version_1: bool) -> None:
         """The settings come last: until they are written, this is done again."""
         state = self.state
@@ -134,6 +146,8 @@ class Journal:
         if (stored := objects.read_json(self._state_file)) is None:
             raise objects.damaged(self._state_file, "missing")
         try:
+            if "format_version" not in stored:
+                stored = version2.migrated(stored, has_classes(self.state.model))
             self._step, manifest, last = stored["step"], stored["pieces"], stored["last"]
             self._pieces.read(manifest)
         except (LookupError, TypeError) as error:
@@ -154,19 +168,20 @@ class Journal:
         self.catch_up()
 
     def _write_state(self, step: int, manifest: Manifest, last: dict[str, Any] | None) -> None:
-        objects.write_json(self._state_file, {"step": step, "pieces": manifest, "last": last})
+        state = {"format_version": FORMAT_VERSION, "step": step, "pieces": manifest, "last": last}
+        objects.write_json(self._state_file, state)
 
     def _publish(self, last: dict[str, Any]) -> None:
         """The receipt comes last, and says that the rest is done."""
         entry, folder = last["entries"][-1], self.folder
-        if last["draft"]:
-            objects.move(f"{self._drafts}/{last['draft']}", folder.predictions(entry["file"]))
+        for draft, path in last["drafts"].items():
+            objects.move(f"{self._drafts}/{draft}", f"{folder.output}/{path}")
         if is_url(folder.output):
             self._unlogged = last["entries"]
         else:
             append_once(Path(folder.log), entry)
         receipt = folder.receipt_file(entry["kind"], entry["file"])
-        objects.write_json(receipt, {**entry, "stamp": last["stamp"]})
+        objects.write_json(receipt, entry | last["receipt"])
 
     def _close(self) -> None:
         self.catch_up(now=True)

@@ -5,7 +5,6 @@ from __future__ import annotations
 import json
 import os
 from contextlib import suppress
-from pathlib import Path
 from typing import Any
 
 from dkalign.errors import InputError, reaching
@@ -14,8 +13,11 @@ from dkalign.io.storage.locations import filesystem, is_url
 
 
 def read(location: str) -> bytes | None:
-    system, path = filesystem(location)
     with reaching(location), suppress(FileNotFoundError, NotADirectoryError):
+        if not is_url(location):  # fsspec would take several times as long.
+            with open(location, "rb") as file:
+                return file.read()
+        system, path = filesystem(location)
         return bytes(system.cat_file(path))
     return None
 
@@ -27,13 +29,13 @@ def write(location: str, contents: bytes) -> None:
             system, path = filesystem(location)
             system.pipe_file(path, contents)
             return
-        staged = Path(location).with_name(".writing")
-        staged.parent.mkdir(parents=True, exist_ok=True)
-        with staged.open("wb") as file:
+        if not os.path.isdir(folder := os.path.dirname(location)):
+            os.makedirs(folder, exist_ok=True)
+        with open(staged := f"{folder}/.writing", "wb") as file:
             file.write(contents)
             file.flush()
             os.fsync(file.fileno())
-    move(str(staged), location)
+    move(staged, location)
 
 
 def move(source: str, target: str) -> None:
@@ -45,8 +47,11 @@ def move(source: str, target: str) -> None:
                 system.cp_file(path, filesystem(target)[1])
             delete(source)
         elif os.path.exists(source):
+            if not os.path.isdir(folder := os.path.dirname(target)):
+                os.makedirs(folder)
+                sync(os.path.dirname(folder))
             os.replace(source, target)
-            sync(os.path.dirname(target))
+            sync(folder)
 
 
 def delete(location: str) -> None:

@@ -16,14 +16,14 @@ from dkalign.jobs.stream.checkpoint.folder import OutputFolder
 
 
 @contextmanager
-def locked(folder: OutputFolder) -> Iterator[None]:
-    """Refuse a second stream, where there are locks and it can see ours."""
+def locked(folder: OutputFolder, seconds: float = 0) -> Iterator[None]:
+    """Refuse a second stream after so many `seconds`, where there are locks that it can see."""
     if is_url(folder.output):
         yield
         return
     with reaching(folder.output):
         os.makedirs(folder.checkpoint, exist_ok=True)
-    lock = FileLock(f"{folder.checkpoint}/lock", blocking=False)
+    lock = FileLock(f"{folder.checkpoint}/lock", timeout=seconds)
     try:
         lock.acquire()
     except Timeout:

@@ -13,8 +13,8 @@ import numpy as np
 from dkalign.io.models.estimator_codec import ModelDecoder, ModelEncoder, digest
 from dkalign.io.storage.locations import entries
 from dkalign.jobs.stream.checkpoint import objects
-from dkalign.jobs.stream.scores import ScoreTally
 from dkalign.jobs.stream.state import Backlog, Gathered, StreamState, Unjoined
+from dkalign.jobs.trust.scoring.tally import Tally
 from dkalign.linalg.arrays import Array
 from dkalign.threads import for_each
 
@@ -43,13 +43,13 @@ class Pieces:
             numbers = range(*manifest[name])
             values = for_each(self._read_value, (f"{name}-{number}" for number in numbers))
             backlogs[name] = Backlog(numbers.start, tuple(kind(**each) for each in values))
-        tally = ScoreTally(**manifest["tally"])
+        tally = manifest["tally"] and Tally.from_document(manifest["tally"])
         self.state = StreamState(model, manifest["adapted_rows"], **backlogs, tally=tally)
         self.manifest = manifest
 
     def write(self, state: StreamState, step: int) -> Manifest:
         """Write what `state` has and the current one lacks. Storing the manifest commits it."""
-        manifest = {**self.manifest, "tally": state.tally._asdict()}
+        manifest = {**self.manifest, "tally": state.tally and state.tally.document()}
         manifest["adapted_rows"] = state.adapted_rows
         if state.model is not self.state.model:
             manifest["model"] = f"model-{step}"

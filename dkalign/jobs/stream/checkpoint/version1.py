@@ -62,7 +62,7 @@ def _finish_commit(folder: OutputFolder) -> None:
         if os.path.exists(f"{commit}/model.zarr"):
             objects.move(folder.model, f"{commit}/replaced")
             objects.move(f"{commit}/model.zarr", folder.model)
-        objects.move(f"{commit}/predictions.csv", folder.predictions(entry["file"]))
+        objects.move(f"{commit}/predictions.csv", f"{folder.output}/{entry['file']}.csv")
         append_once(Path(folder.log), entry)
         os.makedirs(f"{folder.checkpoint}/batches", exist_ok=True)
         objects.move(f"{commit}/entry.json", folder.receipt_file("batch", entry["file"]))

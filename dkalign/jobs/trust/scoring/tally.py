@@ -62,6 +62,24 @@ class Tally:
         terms = {"label": labels, "squared error": errors**2, "absolute error": np.abs(errors)}
         return cls.of(terms | more, *groups)
 
+    @classmethod
+    def from_document(cls, document: dict[str, Any]) -> Tally:
+        mean, scatter = (
+            {name: np.array(values, float) for name, values in document[key].items()}
+            for key in ("mean", "scatter")
+        )
+        confusion = Counter({(m, a, b): count for m, a, b, count in document["confusion"]})
+        return cls(np.array(document["count"]), mean, scatter, confusion)
+
+    def document(self) -> dict[str, Any]:
+        """Plain JSON values."""
+        return {
+            "count": self.count.tolist(),
+            "mean": {name: values.tolist() for name, values in self.mean.items()},
+            "scatter": {name: values.tolist() for name, values in self.scatter.items()},
+            "confusion": [[*cell, count] for cell, count in self.confusion.items()],
+        }
+
     def __add__(self, other: Tally) -> Tally:
         """Chan's update, of the terms that both have."""
         size = max(len(self.count), len(other.count))

@@ -1,0 +1,1 @@
+"""Read what can be read of a delivery, and set the other rows aside."""

@@ -1,0 +1,62 @@
+"""Leave out the rows whose features no model can take."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+import scipy.sparse as sp
+
+from dkalign.blocks.passes import take
+from dkalign.blocks.rows import Rows
+from dkalign.blocks.sources import as_rows
+from dkalign.errors import InputError
+from dkalign.io.datasets import Batch
+from dkalign.io.ids import id_texts
+from dkalign.io.storage.row_sources import reduced, selected
+from dkalign.jobs.stream.reading.rejects import MOST_REJECTS, Reject, Rejects
+from dkalign.linalg.arrays import Block
+
+_LARGEST = 1e150  # Squares must be finite too.
+
+
+def finite_rows(batch: Batch, dtype: str, rejects: Rejects, data: Any) -> Batch:
+    """`data` is what the batch was read from."""
+    if not len(batch) or batch.X.dtype.kind != "f":
+        return batch
+    find = partial(_not_finite, min(float(np.finfo(dtype).max), _LARGEST))
+    if not (found := reduced("checking the rows", find, _few, batch.X)):
+        return batch
+    if len(found) == len(batch):
+        raise InputError(f"No row can be used. Row 1: {found[0].reason}.")
+    kept = np.ones(len(batch), bool)
+    kept[positions := np.array([each.position for each in found])] = False
+    if (ids := batch.ids) is not None:
+        texts = id_texts(take("ids", ids, positions) if isinstance(ids, Rows) else ids[positions])
+        found = [each._replace(id=id) for each, id in zip(found, texts, strict=True)]
+    rejects.add(found)
+    if isinstance(batch.X, Rows) and batch.X.is_computed:
+        return replace(batch, X=as_rows(data[np.flatnonzero(kept)]))
+    members = {name: getattr(batch, name) for name in ("X", "ids", "labels", "sample_domain")}
+    chosen: Any = {name: selected(rows, kept) for name, rows in members.items() if rows is not None}
+    return replace(batch, **chosen)
+
+
+def _not_finite(largest: float, start: int, block: Block) -> list[Reject]:
+    values = block.data if sp.issparse(block) else block
+    if not (bad := ~(np.abs(values) <= np.float64(largest))).any():
+        return []
+    rows, columns = (at[bad] for at in block.tocoo().coords) if values.ndim == 1 else bad.nonzero()
+    rows, first = np.unique(rows, return_index=True)
+    return [
+        Reject(start + row, f"Feature {column + 1} is {value:g}, which is no usable number")
+        for row, column, value in zip(
+            rows.tolist(), columns[first], values[bad][first], strict=True
+        )
+    ]
+
+
+def _few(first: list[Reject], second: list[Reject]) -> list[Reject]:
+    return (first + second)[: MOST_REJECTS + 1]
