@@ -127,6 +127,7 @@ def test_a_zarr_store_of_anndata_07_keeps_its_categories_and_raw(out):
     root.attrs.put({}), root["raw"].attrs.put({})
     shutil.move(source / "obs/kind", source / "obs/__categories")
     shutil.move(source / "obs/__categories/codes", source / "obs/kind")
+    root["obs/__categories"].attrs.put({})
     root["obs/kind"].attrs["categories"] = "__categories/categories"
     root["obs"].attrs["encoding-version"] = "0.1.0"
     annotate(out, source)

@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from dkalign.errors import InputError, reaching
-from dkalign.estimators.backed import stored_length
+from dkalign.estimators.backed import attribute, stored_length
 from dkalign.io.formats.arrays import anndata_stores, tenx
 from dkalign.io.formats.arrays.hdf5 import open_hdf5
 from dkalign.io.formats.arrays.hierarchies import Hierarchy
@@ -82,11 +82,16 @@ class H5adWriter(ExitStack):
     ) -> None:
         values = np.asarray(classes)
         values = values if values.dtype.kind in "biuf" else values.astype(str).astype(object)
+        known, (table, _, name) = pd.Index(list(classes)), key.rpartition("/")
+        codes = (_codes(known, block, key) for block in blocks)
+        layout = ((length,), np.min_scalar_type(-len(known) - 1), codes)
+        if attribute(self.root[table], "encoding-version") == "0.1.0":  # A table of anndata 0.7.
+            self.group(shelf := f"{table}/__categories", "dict")
+            self.element(place := f"{shelf}/{name} {len(self.root[shelf])}", values)
+            return self.array(key, *layout, categories=self.root[place].ref)
         self.group(key, "categorical", "0.2.0", ordered=False)
         self.element(f"{key}/categories", values)
-        known = pd.Index(list(classes))
-        codes = (_codes(known, block, key) for block in blocks)
-        self.array(f"{key}/codes", (length,), np.min_scalar_type(-len(known) - 1), codes)
+        self.array(f"{key}/codes", *layout)
 
     def table(self, key: str, index: Stored, columns: Mapping[str, Array]) -> None:
         self.group(key, "dataframe", "0.2.0", **{"_index": "_index", "column-order": [*columns]})
