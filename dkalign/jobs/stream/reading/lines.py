@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import codecs
 import io
+import json
 import re
 from collections import deque
 from collections.abc import Callable, Iterator
@@ -80,9 +81,23 @@ class LineCopier:
         head = []
         while self._form == "arff" and not "".join(head[-1:]).strip().lower().startswith("@data"):
             head.append(next(lines, "@data"))
-        if self._form == "json" and self._text("".join(start)).lstrip().startswith("["):
-            return head, lines, lambda _: iter(()), bool  # An array is whole, or it is unreadable.
+        if self._form == "json":  # An array is whole, or it is unreadable.
+            is_array = self._text("".join(start)).lstrip().startswith("[")
+            return head, lines, (lambda _: iter(())) if is_array else self._no_objects, _is_filled
         return head, lines, partial(self._unparsed, head), lambda line: line.strip()[:1] not in "%#"
+
+    def _no_objects(self, lines: list[str]) -> Iterator[tuple[int, str]]:
+        for at, line in enumerate(lines):
+            try:
+                if line.strip() and not isinstance(
+                    json.loads(self._text(line), strict=False), dict
+                ):
+                    yield at, "It is no JSON object"
+            except (ValueError, RecursionError) as error:
+                yield (
+                    at,
+                    f"It is no JSON object: {getattr(error, 'msg', error)}".removesuffix(" at"),
+                )
 
     def _unparsed(self, head: list[str], lines: list[str]) -> Iterator[tuple[int, str]]:
         def fault(run: slice) -> str | None:
@@ -109,6 +124,10 @@ class LineCopier:
         if self._encoding == "latin-1":
             text = self._bytes(text).decode(self._reading.encoding or "utf-8", "replace")
         return text.removeprefix("\ufeff")
+
+
+def _is_filled(line: str) -> bool:
+    return bool(line.strip())
 
 
 def _ahead(lines: Iterator[str], seen: list[str]) -> Iterator[str]:
