@@ -7,16 +7,18 @@ import os
 import re
 import sys
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from contextvars import ContextVar
 from pathlib import Path
 from typing import Any
 
 _INSIDE = (str(Path(__file__).parent), contextlib.__file__)
 _OPTION = re.compile(r"""(?<![\w'"])`(\w+)=([^`]*)`""")
-_SENTENCE_START = re.compile(r"(?<=[.?])(?= [A-Z`])")
+_SENTENCE_START = re.compile(r"(?<=[.?])(?= [A-Z`]|\n)")
 _TEMPORARY = re.compile(r"/\.([^/]+)\.[0-9a-f]{8}-\d+-[0-9a-f]{8}\.tmp\b")
 _NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+_notes: ContextVar[list[str] | None] = ContextVar("notes", default=None)
 
 
 class InputError(ValueError):
@@ -58,12 +60,41 @@ class AlignmentWarning(UserWarning):
     """
 
 
+class RevealingNote(str):
+    """A warning that quotes a few rows' cells. A model keeps its `discreet` wording."""
+
+    discreet: str
+
+
 def warn(message: str) -> None:
     """Issue an `AlignmentWarning` that points at the first caller outside the package."""
-    frame, level = sys._getframe(), 1
-    while frame.f_back and frame.f_code.co_filename.startswith(_INSIDE):
-        frame, level = frame.f_back, level + 1
-    warnings.warn(printable(message), AlignmentWarning, stacklevel=level)
+    warn_once([message])
+
+
+def warn_once(messages: Sequence[str]) -> None:
+    """One warning with a line for each, if there are any."""
+    if (notes := _notes.get()) is not None:
+        notes.extend(each for each in messages if each not in notes)
+    elif messages:
+        frame, level = sys._getframe(), 1
+        while frame.f_back and frame.f_code.co_filename.startswith(_INSIDE):
+            frame, level = frame.f_back, level + 1
+        warnings.warn("\n".join(map(printable, messages)), AlignmentWarning, stacklevel=level)
+
+
+@contextmanager
+def noting() -> Iterator[list[str]]:
+    """Gather what `warn` is given, each thing once. It is only issued if the work then fails."""
+    notes: list[str] = []
+    token = _notes.set(notes)
+    try:
+        try:
+            yield notes
+        finally:
+            _notes.reset(token)
+    except InputError:
+        warn_once(notes)
+        raise
 
 
 def option(keyword: str, value: Any = ...) -> str:

@@ -14,8 +14,8 @@ from dkalign.blocks.passes import collect
 from dkalign.blocks.rows import Rows
 from dkalign.blocks.scratch import Scratch
 from dkalign.cli.main import cli
+from dkalign.data.sides import read_alone
 from dkalign.io.options import ColumnOptions
-from dkalign.io.sides import read_alone
 from dkalign.io.storage import workspace
 
 SPECIES = np.array(["café", "oak", "pine"])

@@ -6,7 +6,17 @@ from pathlib import Path
 import pytest
 
 PACKAGE = Path(__file__).parents[1] / "dkalign"
-LAYERS = ["linalg", "blocks", "alignment", "estimators", "io", "jobs", "cli"]
+READERS = ("backed", "cells", "inputs", "labels", "matching", "names")
+LAYERS = {
+    "linalg": ["linalg"],
+    "blocks": ["blocks"],
+    "alignment": ["alignment"],
+    "data": ["data", "io", *(f"estimators.{name}" for name in READERS)],
+    "estimators": ["estimators"],
+    "models": ["io.models"],
+    "jobs": ["jobs"],
+    "cli": ["cli"],
+}
 ARROW_UP = ("estimators/base.py", "dkalign.io.models.saving")  # `model.save`
 
 
@@ -19,16 +29,24 @@ def imports(path):
             yield node.module
 
 
-@pytest.mark.parametrize("layer", LAYERS)
-def test_imports_point_down(layer):
-    above = tuple(f"dkalign.{name}" for name in LAYERS[LAYERS.index(layer) + 1 :])
-    found = {
-        (path.relative_to(PACKAGE).as_posix(), module)
-        for path in (PACKAGE / layer).rglob("*.py")
-        for module in imports(path)
-        if module.startswith(above)
-    }
-    assert found <= {ARROW_UP}
+def height(module):
+    """Of the layer with the longest of the module's prefixes; -1 if it is in none."""
+    found = [
+        (len(prefix), at)
+        for at, prefixes in enumerate(LAYERS.values())
+        for prefix in prefixes
+        if f"{module}.".startswith(f"dkalign.{prefix}.")
+    ]
+    return max(found, default=(0, -1))[1]
+
+
+def test_imports_point_down():
+    found = set()
+    for path in PACKAGE.rglob("*.py"):
+        name = path.relative_to(PACKAGE)
+        own = height(".".join(("dkalign", *name.with_suffix("").parts)))
+        found |= {(name.as_posix(), each) for each in imports(path) if 0 <= own < height(each)}
+    assert found == {ARROW_UP}
 
 
 def test_linalg_knows_nothing_of_dask():

@@ -26,6 +26,7 @@ def fit(
     Each is a file, a folder, a glob in quotes or a URL: CSV, TSV, Excel, JSON Lines, Parquet,
     Arrow, ARFF, svmlight, .npz, .npy, .mat, .h5ad, Zarr, or a folder of text files or of pictures
     with one sub-folder a class. Without TARGET, the target is SOURCE's rows that have no label.
+    If all have one, this is a model of the sources, which meets its targets later.
 
     \b
       dkalign fit lab.csv field.csv --label species -o model.zarr

@@ -13,6 +13,7 @@ import click
 
 from dkalign import __version__
 from dkalign.cli.messages import in_flags
+from dkalign.cli.options import refuse_repeats
 from dkalign.errors import AlignmentWarning, DiskFullError, InputError
 
 # Command -> the module of `dkalign.cli` that defines a click command of that name. These modules
@@ -48,6 +49,14 @@ class _Commands(click.Group):
         if cmd_name not in _COMMANDS:
             return None
         return getattr(import_module(f"dkalign.cli.{_COMMANDS[cmd_name]}"), cmd_name)
+
+    def resolve_command(
+        self, ctx: click.Context, args: list[str]
+    ) -> tuple[str | None, click.Command | None, list[str]]:
+        name, command, words = super().resolve_command(ctx, args)
+        if command is not None:
+            refuse_repeats(command, ctx, words)
+        return name, command, words
 
     def invoke(self, ctx: click.Context) -> Any:
         try:

@@ -15,6 +15,17 @@ def combined(*decorators: Decorator) -> Decorator:
     return lambda command: reduce(lambda inner, outer: outer(inner), reversed(decorators), command)
 
 
+def refuse_repeats(command: click.Command, context: click.Context, words: list[str]) -> None:
+    """Of an option that takes one value, Click would keep the last in silence."""
+    own = click.Context(command, context, resilient_parsing=True)
+    _, rest, given = command.make_parser(own).parse_args(list(words))
+    for option in (each for each in given if given.count(each) > 1):
+        if isinstance(option, click.Option) and not (option.multiple or option.is_flag):
+            raise click.UsageError(f"{option.opts[-1]} takes one value, but was given several.")
+    if isinstance(command, click.Group) and rest and (inner := command.get_command(own, rest[0])):
+        refuse_repeats(inner, own, rest[1:])
+
+
 def output_option(metavar: str, description: str) -> Decorator:
     return click.option("-o", "--output", required=True, metavar=metavar, help=description)
 
@@ -78,10 +89,13 @@ fit_options = combined(
     click.option(
         "--method",
         type=click.Choice(["auto", "kot", "kwc", "coral", "gmcv", "none"], case_sensitive=False),
-        help="How to align the domains.  [default: auto, or the one whose option is given]",
+        help="How to align the domains.  [default: auto]",
     ),
     click.option(
-        "--components", type=click.IntRange(min=1), metavar="D", help="Dimensions to keep."
+        "--components",
+        type=click.IntRange(min=1),
+        metavar="D",
+        help="Dimensions that kot and kwc keep.",
     ),
     click.option(
         "--kernel",
@@ -97,7 +111,7 @@ fit_options = combined(
         "--landmarks",
         type=click.IntRange(min=1),
         metavar="M",
-        help="Number of landmarks; with --method auto, the most that the model may grow to.",
+        help="The most landmarks that the model may grow to; for kot and kwc, their number.",
     ),
     click.option(
         "--clusters", metavar="N|classes", help="Map gmcv cluster by cluster.  [default: one map]"
@@ -108,7 +122,7 @@ fit_options = combined(
     click.option(
         "--normalize",
         type=click.Choice(["none", "l2", "zscore"], case_sensitive=False),
-        help="Scaling of each domain.  [default: auto decides; other methods z-score tables]",
+        help="Scaling of each domain.  [default: the four aligners z-score tables]",
     ),
     click.option(
         "--seed",

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from contextlib import nullcontext
 from dataclasses import replace
+from functools import partial
 from numbers import Integral
 from typing import Any, ClassVar, Self
 
@@ -14,31 +15,26 @@ from dkalign.alignment.auto import Auto, own_estimator
 from dkalign.alignment.auto.verdict import verdict_of
 from dkalign.alignment.core.fitting import Recipe
 from dkalign.alignment.core.model import Schema
-from dkalign.alignment.core.problem import Method, Planned
+from dkalign.alignment.core.problem import Method
 from dkalign.alignment.core.tasks import Classification, Task
 from dkalign.alignment.kernel.unadapted import Unadapted
 from dkalign.alignment.learners.heads import train_on_all
 from dkalign.blocks.engine import locally
+from dkalign.blocks.passes import collect
+from dkalign.blocks.rows import Rows
 from dkalign.blocks.sources import as_rows, constant
+from dkalign.data.dataset import Dataset
+from dkalign.data.domains import Domains
+from dkalign.data.matrices import checked_rows
 from dkalign.errors import InputError, option, warn
 from dkalign.estimators.applying import Finish, Response, evaluate
-from dkalign.estimators.base import (
-    ROW_REQUESTS,
-    Aligner,
-    Fact,
-    Transformer,
-)
-from dkalign.estimators.domains import SplitDomains, computed_once, split_domains
+from dkalign.estimators.base import ROW_REQUESTS, Aligner, Fact, Transformer, reading_options
 from dkalign.estimators.foreign import ForeignTrainer, foreign_finish
-from dkalign.estimators.inputs import checked_rows, common_schema
-from dkalign.estimators.labels import (
-    is_missing,
-    labels_in_memory,
-    with_new_classes,
-)
+from dkalign.estimators.labels import is_missing, with_new_classes
 from dkalign.estimators.misuse import warn_of_source_rows
-from dkalign.estimators.names import read_names
 from dkalign.estimators.parameters import choice, is_auto, seed_of, whole_number
+from dkalign.io.features.featurizers import encoding_of
+from dkalign.io.features.unlabelled import gaps_among
 from dkalign.linalg.arrays import Array
 
 _MOST_SUGGESTED = 5000
@@ -57,6 +53,7 @@ class AlignedModel(Transformer):
 
     solver_ = Fact()
 
+    @reading_options
     def fit(
         self,
         X: Any,
@@ -68,18 +65,21 @@ class AlignedModel(Transformer):
         target_domain: Any = None,
         sample_weight: Any = None,
         pairs: Any = None,
+        **options: Any,
     ) -> Self:
         """Learn from the source `X`, labelled by `y`, to predict the target `Xt`.
 
         Parameters
         ----------
-        X : array, sparse matrix, data frame, AnnData, Dask or Zarr array
-            Of shape (n_rows, n_features). Named features are matched by name, and those that both
-            sides have are used. `y`, `yt`, the domains and the weights may be the names of columns
-            of a data frame or of `obs`; the model remembers the column of domains.
+        X : array, sparse matrix, data frame, records, documents, AnnData, Dask or Zarr array
+            Of shape (n_rows, n_features). A table may hold words, text and gaps, and is read as
+            the command line reads a file. Named features are matched by name, and those that both
+            sides have are used. `y`, `yt`, the domains, the weights and the pairs may be the names
+            of columns of a table or of `obs`; the model remembers the columns of domains.
         y : array of shape (n_rows,), or (n_rows, n_outputs) for a regression
             Rows with None or NaN are left out.
-        Xt : like `X`, of shape (n_target_rows, n_features)
+        Xt : like `X`, of shape (n_target_rows, n_features), optional
+            Without a target, this is a model of the sources, which meets its targets later.
         yt : array of shape (n_target_rows,), optional
             Labels for some of the target's rows, with None or NaN for the others.
         sample_domain, target_domain : names or numbers, optional
@@ -91,56 +91,46 @@ class AlignedModel(Transformer):
         pairs : integers of shape (n_pairs, 2), optional
             Samples that were measured in both domains: each one's row in `X`, and in `Xt`. They
             need no labels.
+        {options}
         """
         if y is None:
             raise InputError(
                 f"{type(self).__name__} requires y to be passed, but the target y is None."
             )
-        normalize = choice("normalize", self.normalize, (None, "l2", "zscore"))
+        given = {"y": y, "yt": yt, "sample_weight": sample_weight, "pairs": pairs}
+        names = {"sample_domain": sample_domain, "target_domain": target_domain}
+        return self._fit_arguments(X, Xt, options, **given, **names)
+
+    def _fit_domains(self, domains: Domains) -> None:
+        if (source := domains.source).labels is None:
+            raise InputError(f"The source has no labels. Name them with {option('label')}.")
+        normalize = choice("normalize", self.normalize, (None, "l2", "zscore", "source"))
+        if normalize == "source" and self.aligner is not None:
+            raise InputError('normalize="source" is for aligner=None, which adapts nothing.')
         keep_rows = whole_number("keep_rows", self.keep_rows, least=0)
-        aligner = self._aligner
-        domains = split_domains(
-            X,
-            y,
-            Xt,
-            yt,
-            bool(aligner and aligner._takes_objects),
-            sample_domain=sample_domain,
-            target_domain=target_domain,
-            sample_weight=sample_weight,
-            pairs=pairs,
-        )
-        schema = common_schema(domains.data)
+        aligner, (schema, method) = self._aligner, self._planned(domains)
         if normalize and (
             schema.kind == "object" or getattr(aligner, "kernel", "") == "precomputed"
         ):
             raise InputError(
                 "normalize needs feature vectors, not objects or a precomputed kernel."
             )
-        method = self._method(schema, domains)
-        if isinstance(method, Planned) and all(each.is_lazy for each in domains.data):
-            method.require_memory(
-                [as_rows(each.values) for each in domains.data]
-            )  # Before any pass.
-        domains = domains.labelled()
-        task = self._task(domains.source.labels)
-        task = with_new_classes(task, domains.target.labels if domains.target else None)
+        if domains.pairs is not None and (gaps := gaps_among(source.labels)).any():
+            source = source.select(~gaps)
+        task = with_new_classes(self._task(source.labels), domains.yt)
         own_state = getattr(aligner, "random_state", None)
         seed = seed_of(self.random_state if own_state is None else own_state)
         foreign = None if self.estimator is None else ForeignTrainer(self.estimator)
-        if (
-            getattr(aligner, "kernel", "") == "precomputed"
-        ):  # It cannot adapt, and its rows are long.
-            keep_rows = 0
+        if getattr(aligner, "kernel", "") == "precomputed":
+            keep_rows = 0  # It cannot adapt, and its rows are long.
         recipe = Recipe(method, foreign or train_on_all, normalize, keep_rows, seed)
-        self._fit(domains, schema, recipe, task)
+        self._fit(domains, source, schema, recipe, task)
         self.state_ = replace(self.state_, aligner=aligner and clone(aligner))
         self.__dict__.pop("estimator_", None)
         if foreign and self._is_auto:
             self.estimator_ = own_estimator(self.state_.alignment)
         elif foreign:
             self.estimator_ = foreign.fitted
-        return self
 
     def predict(
         self, X: Any, *, domain: Any = None, sample_domain: Any = None, allow_source: bool = False
@@ -157,7 +147,7 @@ class AlignedModel(Transformer):
         """`fit`, and return the aligned source; with `sample_domain`, all rows in their order."""
         targets = {name: each for name, each in {"Xt": Xt, "yt": yt}.items() if each is not None}
         self.fit(X, y, **targets, **params)
-        return self._fitted_rows(X, Xt, params.get("sample_domain"), y, params.get("sample_weight"))
+        return self._fitted_rows(X, Xt, params.get("sample_domain"))
 
     def suggest(self, Xt: Any, n: int = 50, *, sample_domain: Any = None) -> Array:
         """The positions of the `n` rows of `Xt` that are most worth labelling, best first.
@@ -186,9 +176,8 @@ class AlignedModel(Transformer):
         """
         from dkalign.alignment.trust.novelty import novelty_of
 
-        model, (data, codes) = self._model, self._located(X, domain, sample_domain)
-        finish = Finish(np.ravel, (), np.float64)
-        return evaluate(model, Response(novelty_of(model), 1, np.float64), data, codes, finish)
+        plan = Response(novelty_of(self._model), 1, np.float64), Finish(np.ravel, (), np.float64)
+        return self._answer(lambda _: plan, X, domain, sample_domain)
 
     def score(
         self,
@@ -203,23 +192,22 @@ class AlignedModel(Transformer):
         """Accuracy or R², of the rows that have a label. skada's -1 in a target is none."""
         from sklearn.metrics import accuracy_score, r2_score
 
-        X, y = self._apart(X, y, "y")
-        X, sample_weight = self._apart(X, sample_weight, "sample_weight")
-        if domain in (None, "source", "target"):
-            X, sample_domain = self._with_domains(X, sample_domain, source=domain == "source")
-        X, y, sample_weight, sample_domain = computed_once(X, y, sample_weight, sample_domain)
-        predicted = np.asarray(self.predict(X, domain=domain, sample_domain=sample_domain))
-        y = labels_in_memory(y, "y")
-        if y.shape[:1] != predicted.shape[:1]:
-            raise InputError(f"y has shape {y.shape}, but X has {len(predicted):,} rows.")
-        kept = ~is_missing(y).any(axis=tuple(range(1, y.ndim)))
-        if sample_domain is not None:
-            names, roster = read_names(sample_domain, "sample_domain", len(y)), self._model.roster
+        data, codes = self._located(X, domain, sample_domain, y=y, sample_weight=sample_weight)
+        if domain is None and isinstance(codes, int):
+            warn_of_source_rows(self._model, data)
+        response, finish = self._plan("predict", data)
+        predicted = evaluate(self._model, response, replace(data, gathered=True), codes, finish)
+        y, weights = (
+            collect("labels", e) if isinstance(e, Rows) else e for e in (data.labels, data.weights)
+        )
+        kept = ~gaps_among(y)
+        if names := data.domains:
+            roster = self._model.roster
             in_target = np.array([roster.find(name, False) is not None for name in names.distinct])
             kept &= ~_masked(y, (in_target | names.negative)[names.in_memory], self._model.task)
         if not kept.any():
             raise InputError("Every label is masked, so there is nothing to score against.")
-        weights = None if sample_weight is None else np.asarray(sample_weight)[kept]
+        weights = None if weights is None else weights[kept]
         y, predicted = (_inferred(labels[kept]) for labels in (y, predicted))
         metric = accuracy_score if isinstance(self._model.task, Classification) else r2_score
         return float(metric(y, predicted, sample_weight=weights))
@@ -240,7 +228,7 @@ class AlignedModel(Transformer):
             return None
         fitted = clone(model.aligner or self._aligner)  # The first models did not record it.
         fitted.state_ = replace(model, head=None, memory=None)
-        fitted.panel_ = self._panel
+        fitted.encoding_ = encoding_of(self)
         return fitted  # type: ignore[no-any-return]
 
     def _task(self, labels: Any) -> Task:
@@ -248,6 +236,10 @@ class AlignedModel(Transformer):
 
     def _finish(self, response: str, dtype: Any) -> Finish:
         raise NotImplementedError
+
+    @property
+    def _takes_objects(self) -> bool:
+        return bool(self._aligner and self._aligner._takes_objects)
 
     @property
     def _is_auto(self) -> bool:
@@ -263,12 +255,10 @@ class AlignedModel(Transformer):
             f'aligner must be "auto", None or an instance such as KOT(), not {self.aligner!r}.'
         )
 
-    def _method(self, schema: Schema, domains: SplitDomains) -> Method:
+    def _method(self, schema: Schema, domains: Domains) -> Method:
         shift = choice("shift", self.shift, (None, "instrument", "population"))
-        for name in [
-            name for name, given in {"shift": shift, "pairs": domains.pairs}.items() if given
-        ]:
-            if not self._is_auto:
+        for name, given in {"shift": shift, "pairs": domains.pairs}.items():
+            if given is not None and not self._is_auto:
                 raise InputError(
                     f"Only the default method can use {option(name)}. Leave one of them out."
                 )
@@ -296,17 +286,16 @@ class AlignedModel(Transformer):
             )
 
     def _respond(self, response: str, X: Any, domain: Any, sample_domain: Any) -> Any:
-        model, (data, codes) = self._model, self._located(X, domain, sample_domain)
-        if domain is None and isinstance(codes, int):
-            warn_of_source_rows(model, data)
+        plan, look = partial(self._plan, response), partial(warn_of_source_rows, self._model)
+        return self._answer(plan, X, domain, sample_domain, look)
+
+    def _plan(self, response: str, data: Dataset) -> tuple[Response, Finish]:
+        model, dtype = self._model, data.float_dtype
         if model.head is None:
             features = Response.features(model, data)
-            finish = foreign_finish(
-                self.estimator_, response, features.width, data.float_dtype, model.task
-            )
-            return evaluate(model, features, data, codes, finish)
-        scores = Response(model.scores, model.head.target.width, data.float_dtype)
-        return evaluate(model, scores, data, codes, self._finish(response, data.float_dtype))
+            finish = foreign_finish(self.estimator_, response, features.width, dtype, model.task)
+            return features, finish
+        return Response(model.scores, model.head.target.width, dtype), self._finish(response, dtype)
 
     def _refuse_with_estimator(self, **given: Any) -> None:
         names = [name for name, value in given.items() if value is not None]

@@ -13,7 +13,9 @@ from dkalign.alignment.core.model import Model
 from dkalign.blocks.passes import collect, collect_in_place, to_dask
 from dkalign.blocks.rows import Rows
 from dkalign.blocks.sources import as_rows
-from dkalign.estimators.inputs import BlockCheck, Data, checked_rows
+from dkalign.data.dask_frames import in_partitions
+from dkalign.data.dataset import Dataset
+from dkalign.data.matrices import BlockCheck, checked_rows
 from dkalign.linalg.arrays import Array, Block
 
 _DIRECT_ROWS = 2048
@@ -29,7 +31,7 @@ class Response:
     dtype: Any
 
     @classmethod
-    def features(cls, model: Model, data: Data) -> Response:
+    def features(cls, model: Model, data: Dataset) -> Response:
         return cls(model.features, model.alignment.target.width, data.float_dtype)
 
 
@@ -43,21 +45,22 @@ class Finish:
 
 
 def evaluate(
-    model: Model, response: Response, data: Data, codes: Codes, finish: Finish | None = None
+    model: Model, response: Response, data: Dataset, codes: Codes, finish: Finish | None = None
 ) -> Any:
     """An ndarray for rows in memory or in an AnnData, and a lazy Dask array for lazy ones."""
     if data.is_lazy and not data.gathered:
-        return to_dask(evaluate_lazily(model, response, data, codes, finish))
+        answers = to_dask(evaluate_lazily(model, response, data, codes, finish))
+        return in_partitions(answers, data.partitions) if data.partitions else answers
     held = not data.is_lazy and not isinstance(codes, Rows)
     if held and len(data) <= _DIRECT_ROWS:  # No graph, for latency's sake.
         check = BlockCheck(data.name, model.schema.kind, model.schema.dtype, data.names)
-        return _responded(model.normalise, response, finish, check(data.values, 0), codes)
+        return _responded(model.normalise, response, finish, check(data.X, 0), codes)
     rows = evaluate_lazily(model, response, data, codes, finish)
     return collect("apply", rows) if finish else collect_in_place("apply", rows)
 
 
 def evaluate_lazily(
-    model: Model, response: Response, data: Data, codes: Codes, finish: Finish | None = None
+    model: Model, response: Response, data: Dataset, codes: Codes, finish: Finish | None = None
 ) -> Rows:
     """The results as `Rows`, for a caller that has more steps to fuse."""
     rows = checked_rows(data, model.schema).weighing(4 * response.width)

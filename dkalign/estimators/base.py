@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Sequence
 from contextlib import nullcontext
+from dataclasses import replace
+from functools import partial
 from typing import Any, ClassVar, Self
 
-import narwhals.stable.v2 as nw
 import numpy as np
 from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.exceptions import NotFittedError
@@ -15,39 +16,36 @@ from dkalign.alignment.core.adapting import adapt_model
 from dkalign.alignment.core.fitting import Recipe
 from dkalign.alignment.core.model import Model, Schema
 from dkalign.alignment.core.naming import feature_names
-from dkalign.alignment.core.problem import Method
+from dkalign.alignment.core.problem import Method, Planned
 from dkalign.alignment.core.tasks import Task
 from dkalign.alignment.core.widening import widened
 from dkalign.blocks.engine import locally
 from dkalign.blocks.rows import Rows
-from dkalign.errors import InputError
-from dkalign.estimators.annotations import annotations_of, column_or, has_column, without_columns
-from dkalign.estimators.applying import Codes, Response, evaluate
-from dkalign.estimators.domains import (
-    Side,
-    SplitDomains,
-    computed_once,
-    split_domains,
-)
-from dkalign.estimators.inputs import (
-    Data,
-    RowFeaturizer,
-    checked_rows,
-    common_schema,
-    is_frame,
-    read_like,
-)
-from dkalign.estimators.labels import classification, read_labels, with_new_classes
-from dkalign.estimators.matching.panel import Panel
+from dkalign.blocks.scratch import Scratch, scratch_folder
+from dkalign.blocks.sources import as_rows
+from dkalign.data.arguments import READING, read_arguments
+from dkalign.data.dask_frames import by_partition, is_reordered
+from dkalign.data.dataset import Dataset
+from dkalign.data.domains import Domains
+from dkalign.data.frames import as_pandas, is_dask, is_frame
+from dkalign.data.matrices import checked_rows, common_schema
+from dkalign.data.new_rows import domain_columns, read_like
+from dkalign.errors import InputError, noting, option
+from dkalign.estimators.applying import Codes, Finish, Response, evaluate
+from dkalign.estimators.labels import classification, with_new_classes
 from dkalign.estimators.misuse import warn_of_masked_labels
-from dkalign.estimators.names import read_names, row_codes
+from dkalign.estimators.names import row_codes
 from dkalign.estimators.parameters import number, seed_of
 from dkalign.estimators.summary import summarise
 from dkalign.estimators.tables import batch_of, fitted_model
+from dkalign.io.changes import moved_words
+from dkalign.io.features.featurizers import Featurizer, encoding_of
+from dkalign.io.options import DomainOptions, with_keywords
 from dkalign.linalg.arrays import Array
 
 ROW_REQUESTS = {"sample_domain": True, "allow_source": True}
 _LOCAL_BATCH_ROWS = 20_000
+reading_options = with_keywords(DomainOptions, READING)
 
 
 class Fact:
@@ -70,7 +68,7 @@ class Fact:
 class DomainEstimator(BaseEstimator):
     """All that was learnt is the record `state_`; the other fitted attributes read from it.
 
-    How inputs become its features is in `panel_`, or in `encoding_` after a fit on files.
+    How inputs become its features is in `encoding_`.
     """
 
     # scikit-learn does not route Xt and yt unless they are named here.
@@ -79,8 +77,7 @@ class DomainEstimator(BaseEstimator):
     )
 
     state_: Model
-    encoding_: RowFeaturizer
-    panel_: Panel
+    encoding_: Featurizer
     method_ = Fact()
 
     def adapt(
@@ -104,32 +101,22 @@ class DomainEstimator(BaseEstimator):
         """
         model, half_life = self._model, number("half_life", half_life)
         self._check_adaptable()
-        Xt, yt = self._apart(Xt, yt, "yt")
-        Xt, sample_domain = self._with_domains(Xt, sample_domain)
-        Xt, yt, sample_domain = computed_once(Xt, yt, sample_domain)
-        data = self._read(Xt, "batch")
         if yt is not None and (model.task is None or model.head is None):
             raise InputError(f"{type(self).__name__} cannot use yt. {_WHO_USES_LABELS}")
+        data = self._read(Xt, "batch", ids=True, yt=yt, sample_domain=sample_domain)
         # Shipping a small batch to a cluster would take longer than using it.
         with nullcontext() if data.is_lazy or len(data) > _LOCAL_BATCH_ROWS else locally():
-            labels = None if yt is None else read_labels(yt, "yt", len(data), "batch")
-            names = (
-                None
-                if sample_domain is None
-                else read_names(sample_domain, "sample_domain", len(data))
-            )
             if len(data):
                 if model.task is not None:
-                    model = widened(model, with_new_classes(model.task, labels))
-                roster, batch = batch_of(model, Side(data, labels, names=names))
-                self.state_ = adapt_model(model, roster, batch, half_life)
+                    model = widened(model, with_new_classes(model.task, data.labels))
+                self.state_ = adapt_model(model, *batch_of(model, data), half_life)
         return self
 
     def drift(self, Xt: Any) -> Any:
         """How far a batch lies from the target that the model knows. The model is not changed."""
         from dkalign.alignment.core.drift import measure_drift
 
-        model, data = self._model, self._read(self._with_domains(Xt, None)[0], "batch")
+        model, data = self._model, self._read(Xt, "batch")
         with nullcontext() if data.is_lazy else locally():
             return measure_drift(model, checked_rows(data, model.schema))
 
@@ -145,7 +132,7 @@ class DomainEstimator(BaseEstimator):
 
     def summary(self) -> dict[str, Any]:
         """What was fitted, what ran and what it found, as plain JSON values."""
-        return summarise(type(self).__name__, self._model, self._panel.counts)
+        return summarise(type(self).__name__, self._model, encoding_of(self))
 
     @property
     def n_features_in_(self) -> int:
@@ -155,9 +142,10 @@ class DomainEstimator(BaseEstimator):
 
     @property
     def feature_names_in_(self) -> Any:
-        if self._model.schema.names is None:
+        self._model  # noqa: B018  (refuses an unfitted model)
+        if not (names := encoding_of(self).columns.features):
             raise AttributeError("Only a model fitted on named columns has feature_names_in_.")
-        return np.array(self._model.schema.names, object)
+        return np.array(names, object)
 
     def __sklearn_is_fitted__(self) -> bool:
         return "state_" in vars(self)
@@ -174,62 +162,91 @@ class DomainEstimator(BaseEstimator):
         return self.state_
 
     @property
-    def _panel(self) -> Panel:
-        if "encoding_" in vars(self):
-            return self.encoding_.panel
-        return vars(self).get("panel_") or Panel(self._model.schema.names or ())
+    def _takes_objects(self) -> bool:
+        return False
 
     def _check_adaptable(self) -> None:
         """Raise `InputError` if the estimator's own parameters rule `adapt` out."""
 
-    def _read(self, X: Any, name: str = "input", source: bool | Array = False) -> Data:
-        """New rows, raw or as features. `source` says which are the source's."""
-        if self._is_raw(X := _listed(X)):
-            X = self.encoding_.transform(X, source=source)
-        return read_like(self._model.schema, X, name, type(self).__name__, self._panel)
+    def _read(self, X: Any, name: str, *, source: bool | Array = False, **given: Any) -> Dataset:
+        """New rows, raw or as features. `given` is as in `read_like`.
 
-    def _is_raw(self, X: Any) -> bool:
-        return "encoding_" in vars(self) and (_is_text(X) or is_frame(X))
+        If it has a `sample_domain` of None, that is the columns that the model remembers.
+        """
+        schema, steps = self._model.schema, encoding_of(self)
+        X = as_pandas(X) if is_frame(X) else X
+        if given.get("sample_domain", ...) is None:
+            given["sample_domain"] = domain_columns(steps, X, bool(np.all(source)))
+        return read_like(schema, X, name, type(self).__name__, steps, source=source, **given)
 
-    def _located(self, X: Any, domain: Any, sample_domain: Any) -> tuple[Data, Codes]:
+    def _located(
+        self, X: Any, domain: Any, sample_domain: Any, **given: Any
+    ) -> tuple[Dataset, Codes]:
         """New rows and their domains' codes, which are the target's unless a domain is given."""
-        roster, X = self._model.roster, _listed(X)
-        if domain is None or (isinstance(domain, str) and domain in ("source", "target")):
-            X, sample_domain = self._with_domains(X, sample_domain, source=domain == "source")
-        elif not self._panel.names:
-            X = without_columns(X, self._panel.by)
-        X, sample_domain = computed_once(X, sample_domain)
-        if not self._is_raw(X):
-            data = self._read(X)
-            return data, row_codes(roster, len(data), domain, sample_domain)
-        codes = row_codes(roster, 0 if sample_domain is None else len(X), domain, sample_domain)
-        return self._read(X, source=not isinstance(codes, Rows) and roster.is_source[codes]), codes
+        roster, side = self._model.roster, domain if isinstance(domain, str) else None
+        if domain is None or side in ("source", "target") or sample_domain is not None:
+            given["sample_domain"] = sample_domain
+        X = list(X) if hasattr(X, "__next__") else X
+        data = self._read(X, "input", source=side == "source", **given)
+        codes = row_codes(roster, domain, data.domains)
+        if side == "source" or encoding_of(self).reads_sides_alike or isinstance(codes, Rows):
+            return data, codes
+        if np.any(source := roster.is_source[codes]) and not (data.is_lazy and np.ndim(source)):
+            data = self._read(X, "input", source=source, **given)
+        return data, codes
 
-    def _with_domains(self, X: Any, sample_domain: Any, source: bool = False) -> tuple[Any, Any]:
-        """The rows and their domains: as given, or from the column that the model remembers."""
-        by = self._panel.by[:: -1 if source else 1]
-        if sample_domain is None and by and (table := annotations_of(X)) is not None:
-            if "encoding_" in vars(self):
-                return X, self.encoding_.domain_names(table)
-            sample_domain = next((name for name in by if name in table.columns), None)
-        # Other text is the name of one domain, for all rows.
-        if isinstance(sample_domain, str) and (sample_domain in by or has_column(X, sample_domain)):
-            return self._apart(X, sample_domain, "sample_domain")
-        return X, sample_domain
+    def _answer(
+        self,
+        plan: Callable[[Dataset], tuple[Response, Finish | None]],
+        X: Any,
+        domain: Any,
+        sample_domain: Any,
+        look: Callable[[Dataset], None] | None = None,
+    ) -> Any:
+        """What `plan` makes of each row, in the form that suits `X`.
 
-    def _apart(self, X: Any, value: Any, argument: str) -> tuple[Any, Any]:
-        """The rows, and the column that `value` names. Only names keep it from being a feature."""
-        column = column_or(value, X, argument, "X")
-        return X if self._panel.names else without_columns(X, [value]), column
+        `look` is shown rows that name no domain, and are about to be treated as the target's.
+        """
+        if is_dask(X) and (is_reordered(X) or encoding_of(self).columns.encoder):
+            return by_partition(partial(_answer_of_part, self, plan, domain), X, sample_domain)
+        data, codes = self._located(X, domain, sample_domain)
+        if look and domain is None and isinstance(codes, int):
+            look(data)
+        response, finish = plan(data)
+        return evaluate(self._model, response, data, codes, finish)
+
+    def _fit_arguments(self, X: Any, Xt: Any, options: dict[str, Any], **given: Any) -> Self:
+        reading = DomainOptions(**options)
+        with Scratch(reading.scratch) as space:
+            objects = self._takes_objects
+            domains = read_arguments(X, Xt, given, reading, space, objects, self._planned)
+            with scratch_folder(reading.scratch) if reading.scratch else nullcontext():
+                return domains.fit(self)
+
+    def _fit_domains(self, domains: Domains) -> None:
+        raise NotImplementedError
+
+    def _method(self, schema: Schema, domains: Domains) -> Method:
+        """The checked parameters, as a method for rows of this schema."""
+        raise NotImplementedError
+
+    def _planned(self, domains: Domains) -> tuple[Schema, Method]:
+        """What cannot fit in memory is refused before any pass."""
+        method = self._method(schema := common_schema(domains.sides), domains)
+        if isinstance(method, Planned) and all(each.is_lazy for each in domains.sides):
+            method.require_memory([as_rows(each.X) for each in domains.sides])
+        return schema, method
 
     def _fit(
-        self, domains: SplitDomains, schema: Schema, recipe: Recipe, task: Task | None
-    ) -> Self:
+        self, domains: Domains, source: Dataset, schema: Schema, recipe: Recipe, task: Task | None
+    ) -> None:
         with feature_names(schema.names):
-            self.state_ = fitted_model(domains, schema, recipe, task)
-        self.__dict__.pop("encoding_", None)
-        self.panel_ = domains.panel.with_donors(self, [data.values for data in domains.data])
-        return self
+            self.state_ = fitted_model(domains, source, schema, recipe, task)
+        self.__dict__.pop("panel_", None)
+        steps: Any = domains.encoding
+        if domains.vocabulary:
+            steps = replace(steps, moved_words=moved_words(self, domains.vocabulary))
+        self.encoding_ = steps
 
 
 class Transformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, DomainEstimator):
@@ -248,14 +265,13 @@ class Transformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, DomainEstim
         -------
         An array of shape (n_rows, n_features_out), which is a lazy Dask array if `X` is lazy.
         """
-        data, codes = self._located(X, domain, sample_domain)
-        return evaluate(self._model, Response.features(self._model, data), data, codes)
+        return self._answer(partial(_features, self._model), X, domain, sample_domain)
 
-    def _fitted_rows(self, X: Any, Xt: Any, sample_domain: Any, *spent: Any) -> Any:
-        """The features of the `X` that `fit` was given."""
+    def _fitted_rows(self, X: Any, Xt: Any, sample_domain: Any) -> Any:
+        """The features of the `X` that `fit` was given, and has told of."""
         domain = "source" if Xt is not None else "target" if sample_domain is None else None
-        X = X if self._panel.names else without_columns(X, spent)
-        return self.transform(X, domain=domain, sample_domain=sample_domain)
+        with noting():
+            return self.transform(X, domain=domain, sample_domain=sample_domain)
 
     def __sklearn_clone__(self) -> Self:
         twin: Self = super().__sklearn_clone__()
@@ -276,6 +292,7 @@ class Transformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, DomainEstim
 class Aligner(Transformer):
     """A transformer that maps each domain's rows to common features."""
 
+    @reading_options
     def fit(
         self,
         X: Any,
@@ -285,20 +302,22 @@ class Aligner(Transformer):
         *,
         sample_domain: Any = None,
         target_domain: Any = None,
+        **options: Any,
     ) -> Self:
         """Learn the alignment of the source `X` to the target `Xt`.
 
         Parameters
         ----------
         X, Xt : rows of shape (n_source, n_features) and (n_target, n_features)
-            NumPy, SciPy sparse, Dask or Zarr arrays; or data frames or AnnData, which are matched
-            by name.
+            NumPy, SciPy sparse, Dask or Zarr arrays; documents; or data frames, lists of records
+            or AnnData, which are matched by name.
         y, yt : labels of shape (n_source,) and (n_target,), optional
             Used only by `GMCV(clusters="classes")`.
         sample_domain, target_domain : names or numbers, optional
             The domain of each row of `X`, and of `Xt`. Each domain gets a map of its own. Without
             `Xt`, `X` holds all rows, and negative ids mark the targets. With data frames or
             AnnData, these and the labels may be the names of columns.
+        {options}
 
         Returns
         -------
@@ -313,26 +332,9 @@ class Aligner(Transformer):
             raise InputError(
                 f"This {type(self).__name__} requires y to be passed, but the target y is None."
             )
-        if yt is not None and not self._uses_classes:
-            raise InputError(f"This {type(self).__name__} cannot use yt. {_WHO_USES_LABELS}")
-        if not self._uses_classes:
-            X, Xt, y = without_columns(X, [y]), without_columns(Xt, [y]), None
-        domains = split_domains(
-            X,
-            y,
-            Xt,
-            yt,
-            self._takes_objects,
-            sample_domain=sample_domain,
-            target_domain=target_domain,
-        )
-        domains = domains.labelled()
-        schema, labels = common_schema(domains.data), domains.source.labels
-        task = None if labels is None else classification(labels, None, None)
-        seed = seed_of(getattr(self, "random_state", None))
-        return self._fit(
-            domains, schema, Recipe(self._method(schema, domains), None, None, 0, seed), task
-        )
+        y = y if self._uses_classes or isinstance(y, str) else None
+        names = {"sample_domain": sample_domain, "target_domain": target_domain}
+        return self._fit_arguments(X, Xt, options, y=y, yt=yt, uses_y=self._uses_classes, **names)
 
     def fit_transform(
         self,
@@ -343,25 +345,32 @@ class Aligner(Transformer):
         *,
         sample_domain: Any = None,
         target_domain: Any = None,
+        **options: Any,
     ) -> Any:
         """Fit, and return the aligned source; with `sample_domain`, all rows in their order."""
-        self.fit(X, y, Xt, yt, sample_domain=sample_domain, target_domain=target_domain)
+        self.fit(X, y, Xt, yt, sample_domain=sample_domain, target_domain=target_domain, **options)
         if sample_domain is not None and Xt is None:
             warn_of_masked_labels(y, sample_domain)
-        return self._fitted_rows(X, Xt, sample_domain, y)
+        return self._fitted_rows(X, Xt, sample_domain)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.transformer_tags.preserves_dtype = ["float64", "float32"]
         return tags
 
-    def _method(self, schema: Schema, domains: SplitDomains) -> Method:
-        """The checked parameters, as a method for rows of this schema."""
-        raise NotImplementedError
-
-    @property
-    def _takes_objects(self) -> bool:
-        return False
+    def _fit_domains(self, domains: Domains) -> None:
+        name = type(self).__name__
+        if domains.yt is not None and not self._uses_classes:
+            raise InputError(f"This {name} cannot use yt. {_WHO_USES_LABELS}")
+        if domains.sample_weight is not None:
+            raise InputError(f"A bare {name} takes no weights. Leave out {option('weight')}.")
+        if domains.pairs is not None:
+            raise InputError(f"Only the default method can use {option('pairs')}.")
+        schema, method = self._planned(domains)
+        source = domains.source if self._uses_classes else replace(domains.source, labels=None)
+        task = None if source.labels is None else classification(source.labels, None, None)
+        seed = seed_of(getattr(self, "random_state", None))
+        self._fit(domains, source, schema, Recipe(method, None, None, 0, seed), task)
 
     @property
     def _uses_classes(self) -> bool:
@@ -374,20 +383,21 @@ _WHO_USES_LABELS = (
 )
 
 
-def _listed(X: Any) -> Any:
-    return list(X) if isinstance(X, Iterator) else X
+def _features(model: Model, data: Dataset) -> tuple[Response, None]:
+    return Response.features(model, data), None
 
 
-def _is_text(X: Any) -> bool:
-    X = nw.from_native(X, series_only=True, pass_through=True) if hasattr(X, "type") else X
-    one_column = isinstance(X, Sequence) or len(getattr(X, "shape", ())) == 1
-    return one_column and isinstance(next(iter(X), None), str)
+def _answer_of_part(estimator: Any, plan: Any, domain: Any, rows: Any, names: Any) -> Array:
+    with noting():  # A worker has nobody to tell.
+        return np.asarray(estimator._answer(plan, rows, domain, names))
 
 
 def _looks_like_rows(y: Any, X: Any, objects: bool) -> bool:
-    if y is None:
+    if y is None or isinstance(y, str):
         return False
     if objects and isinstance(X, Sequence):
         return isinstance(y, Sequence) and len(y) != len(X)
+    if is_dask(y) or is_dask(X):
+        return is_frame(y) and is_frame(X) and y.shape[1] == X.shape[1]
     shape, own = (np.shape(v) if isinstance(v, list) else getattr(v, "shape", ()) for v in (y, X))
     return len(shape) == 2 and (shape[1:] == own[1:] or shape[:1] != own[:1])

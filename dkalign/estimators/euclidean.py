@@ -14,10 +14,10 @@ from dkalign.alignment.euclidean.clustered import ClusterMethod
 from dkalign.alignment.euclidean.maps import ClusterMap
 from dkalign.alignment.euclidean.partition import Partition
 from dkalign.alignment.euclidean.single import EuclideanMethod
+from dkalign.data.domains import Domains
 from dkalign.errors import InputError
 from dkalign.estimators.applying import Finish, Response, evaluate
 from dkalign.estimators.base import Aligner, Fact
-from dkalign.estimators.domains import SplitDomains
 from dkalign.estimators.parameters import number
 from dkalign.linalg.arrays import Array, Block
 
@@ -51,7 +51,7 @@ class CORAL(Aligner):
     def __init__(self, reg: float | str = "auto") -> None:
         self.reg = reg
 
-    def _method(self, schema: Schema, domains: SplitDomains) -> Method:
+    def _method(self, schema: Schema, domains: Domains) -> Method:
         return EuclideanMethod("coral", number("reg", self.reg, zero=True))
 
 
@@ -136,7 +136,7 @@ class GMCV(Aligner):
     def _uses_classes(self) -> bool:
         return isinstance(self.clusters, str) and self.clusters == "classes"
 
-    def _method(self, schema: Schema, domains: SplitDomains) -> Method:
+    def _method(self, schema: Schema, domains: Domains) -> Method:
         reg, clusters = number("reg", self.reg, zero=True), self.clusters
         if not isinstance(self.rotate, bool | np.bool_):
             raise InputError(f"rotate must be True or False, not {self.rotate!r}.")

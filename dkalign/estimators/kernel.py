@@ -14,11 +14,12 @@ from dkalign.alignment.kernel.gram_blocks import centred_kernel, full_rank_sourc
 from dkalign.alignment.kernel.method import KernelMethod
 from dkalign.alignment.kernel.settings import Settings
 from dkalign.blocks.passes import collect, to_dask
+from dkalign.data.domains import Domains
+from dkalign.data.matrices import checked_rows
+from dkalign.data.new_rows import read_like
 from dkalign.errors import InputError
 from dkalign.estimators.applying import Response, evaluate_lazily
 from dkalign.estimators.base import Aligner, Fact
-from dkalign.estimators.domains import SplitDomains
-from dkalign.estimators.inputs import checked_rows, read_like
 from dkalign.estimators.parameters import choice, number, whole_number
 from dkalign.linalg.arrays import Block
 from dkalign.linalg.kernels import Kernel
@@ -148,7 +149,7 @@ class _KernelAligner(Aligner):
     def _takes_objects(self) -> bool:
         return callable(self.kernel)
 
-    def _method(self, schema: Schema, domains: SplitDomains) -> KernelMethod:
+    def _method(self, schema: Schema, domains: Domains) -> KernelMethod:
         covariance = choice("covariance", self.covariance, ("cee", "mle"))
         solver = choice("solver", self.solver, ("auto", "exact", "landmarks"))
         zero = self._map == "kot"  # KWC divides by ρ.
@@ -170,7 +171,7 @@ class _KernelAligner(Aligner):
             rho,
             solver,
             whole_number("n_landmarks", self.n_landmarks, least=2),
-            self._checked_landmarks(schema, solver, kernel),
+            self._checked_landmarks(schema, domains, solver, kernel),
             number("tol", self.tol, below=1),
         )
         return KernelMethod(settings)
@@ -198,21 +199,23 @@ class _KernelAligner(Aligner):
             }
         return Kernel(name, gamma if name in ("rbf", "poly", "laplacian") else None, params)
 
-    def _checked_landmarks(self, schema: Schema, solver: str | None, kernel: Kernel) -> Block:
+    def _checked_landmarks(
+        self, schema: Schema, domains: Domains, solver: str | None, kernel: Kernel
+    ) -> Block:
         if self.landmarks is None:
             return None
         if solver == "exact" or kernel.name == "precomputed":
             raise InputError(
                 'landmarks cannot be given with solver="exact" or a precomputed kernel.'
             )
-        data = read_like(schema, self.landmarks, "landmarks", type(self).__name__)
+        data = read_like(schema, self.landmarks, "landmarks", type(self).__name__, domains.encoding)
         if not len(data):
             raise InputError("landmarks holds no rows.")
         return collect("landmarks", checked_rows(data, schema)).copy()
 
 
-def _check_precomputed(schema: Schema, domains: SplitDomains) -> None:
-    total = sum(map(len, domains.data))
+def _check_precomputed(schema: Schema, domains: Domains) -> None:
+    total = sum(map(len, domains.sides))
     if schema.width != total:
         raise InputError(
             'With kernel="precomputed" each row holds its kernel values against the source\'s '

@@ -1,11 +1,11 @@
-"""Validate labels and encode them: class codes, or rows of floats. Lazy labels stay lazy."""
+"""Validate labels and weights, and encode labels as class codes or rows of floats, lazily."""
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+import re
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from numbers import Real
-from operator import add
 from typing import Any
 
 import numpy as np
@@ -23,14 +23,17 @@ MAX_CLASSES = 10_000
 Labels = Array | Rows
 # What is wrong with the values may be wrong in a file, whose reader knows no argument's name.
 _SUBJECTS = {"y": "The label", "yt": "The target's label"}
+LISTS = (
+    "holds lists, but a row has one class. Fit a model for each tag, with a label of yes or no, or "
+    "join each row's tags into one name"
+)
+_SPELLED_LIST = re.compile(r"""\[\]|[\[({]\s*['"].*['"],?\s*[\])}]""", re.DOTALL)
 
 
 def read_labels(value: Any, name: str, n_rows: int, rows_name: str) -> Labels:
-    if hasattr(value, "to_dask_array"):
-        value = value.to_dask_array(lengths=True)
     if sp.issparse(value):
         raise InputError(f"{name} is sparse, but labels must be dense. Is it the target? Use Xt=.")
-    labels = as_rows(value) if is_lazy(value) else labels_in_memory(value, name)
+    labels = as_rows(value) if is_lazy(value) else _in_memory(value, name)
     if labels.shape[:1] != (n_rows,):
         remedy = " Mark rows that have no label with None or NaN." if name == "yt" else ""
         if name == "y" and len(labels.shape) == 2:
@@ -42,7 +45,37 @@ def read_labels(value: Any, name: str, n_rows: int, rows_name: str) -> Labels:
     return labels
 
 
-def labels_in_memory(value: Any, name: str) -> Array:
+def read_weights(sample_weight: Any, n_rows: int, rows_name: str) -> Labels:
+    if isinstance(sample_weight, Real):
+        sample_weight = np.full(n_rows, sample_weight)
+    weights = read_labels(sample_weight, "sample_weight", n_rows, rows_name)
+    if len(weights.shape) != 1:
+        raise InputError(f"sample_weight must hold one number a row, not shape {weights.shape}.")
+    return weights
+
+
+def checked_weights(block: Array, start: int) -> Array:
+    try:
+        weights = np.asarray(block, np.float64)
+    except (TypeError, ValueError) as error:
+        raise InputError(f"The weight must hold numbers only: {error}.") from None
+    if (bad := ~(np.isfinite(weights) & (weights >= 0))).any():
+        raise InputError(
+            f"The weight is {weights[bad][0]} at source row {start + bad.argmax()}, counting "
+            "from 0. Weights must be finite and not negative."
+        )
+    return weights
+
+
+def refuse_lists(labels: Iterable[Any], subject: str = "The label") -> None:
+    """Also as text, which is what a CSV file or a Dask frame makes of them."""
+    for label in labels:
+        is_list = isinstance(label, list | tuple | set | dict | np.ndarray)
+        if is_list or (isinstance(label, str) and _SPELLED_LIST.fullmatch(label)):
+            raise InputError(f"{subject} {LISTS}.")
+
+
+def _in_memory(value: Any, name: str) -> Array:
     if is_anndata(value):
         raise InputError(
             f"{name} is an AnnData, but must be labels or the name of a column of obs. If it is "
@@ -60,20 +93,26 @@ def labels_in_memory(value: Any, name: str) -> Array:
     except ValueError:  # Rows of outputs, perhaps with a bare None where a row has none.
         shape = next(np.shape(row) for row in value if np.ndim(row))
         rows = [
-            np.full(shape, np.nan) if is_missing(np.array([row])).all() else row for row in value
+            np.full(shape, np.nan) if not np.ndim(row) and is_missing(np.array([row])) else row
+            for row in value
         ]
+        refuse_lists(row for row in rows if np.asarray(row).dtype.kind == "U")
         if any(np.shape(row) != shape for row in rows):
             raise InputError(f"The rows of {name} differ in length. Give each the same.") from None
         return np.asarray(rows)
     if isinstance(value, list | tuple) and labels.dtype.kind == "U" and "nan" in labels:
         return np.array(value, object)  # NumPy has spelt NaN out.
+    if labels.dtype == object:
+        refuse_lists({type(each): each for each in labels.flat}.values(), name)
     return labels
 
 
 def classification(labels: Labels, class_weight: Any, C: float | None) -> Classification:
     classes, counts = _class_counts(labels)
-    if classes.dtype.kind == "T":  # Zarr's strings, which scikit-learn rejects.
-        classes = np.array(classes.tolist())
+    refuse_lists(classes)
+    # Zarr's strings, which scikit-learn rejects, and the objects that Dask makes of numbers.
+    if classes.dtype.kind == "T" or (isinstance(labels, Rows) and isinstance(classes[0], Real)):
+        classes = np.array(classes.tolist(), None if classes.dtype.kind in "TO" else classes.dtype)
     if len(classes) < 2:
         raise InputError(
             f"The label holds 1 class only, {classes.tolist()[0]!r}. A classifier needs at least 2."
@@ -107,7 +146,7 @@ def with_new_classes(task: Task, labels: Labels | None) -> Task:
 
 def _given_classes(_start: int, labels: Array) -> set[Any]:
     labels = _one_column(labels, "yt")
-    return set(_unique(labels[~is_missing(labels)], "yt").tolist())
+    return set(_unique(labels[~is_missing(labels)], "yt")[0].tolist())
 
 
 def _could_be_class(label: Any, known: Any) -> bool:
@@ -150,20 +189,6 @@ def is_missing(labels: Array) -> Array:
     return np.isnan(labels) if labels.dtype.kind == "f" else np.zeros(labels.shape, bool)
 
 
-def unlabelled_rows(labels: Labels) -> Array:
-    """The positions of the rows that have no label at all."""
-    if labels.dtype.kind not in "fO":
-        return np.empty(0, np.intp)
-    if isinstance(labels, Rows):
-        return np.concatenate(run("finding labels", Reduction(_gaps, add, labels))[0])
-    return _gaps(0, labels)[0]
-
-
-def _gaps(start: int, labels: Array) -> list[Array]:
-    missing = is_missing(labels)
-    return [start + np.flatnonzero(missing.all(axis=tuple(range(1, missing.ndim))))]
-
-
 def _class_counts(labels: Labels) -> tuple[Array, Array]:
     if isinstance(labels, Rows):
         return run("classes", Reduction(_count_block, _merge_counts, labels))[0]
@@ -173,7 +198,8 @@ def _class_counts(labels: Labels) -> tuple[Array, Array]:
 def _count_block(start: int, labels: Array) -> tuple[Array, Array]:
     labels = _one_column(labels, "y")
     _refuse_missing(is_missing(labels), "y", start)
-    classes, counts = _unique(labels, "y", return_counts=True)
+    classes, codes = _unique(labels, "y")
+    counts = np.bincount(codes, minlength=len(classes))
     floats = np.array([c for c in classes if isinstance(c, float | np.floating)])
     if not np.isfinite(floats).all():
         raise InputError("The label holds infinity. Drop those rows, or give them a class.")
@@ -186,7 +212,7 @@ def _count_block(start: int, labels: Array) -> tuple[Array, Array]:
 
 
 def _merge_counts(first: tuple[Array, Array], second: tuple[Array, Array]) -> tuple[Array, Array]:
-    classes, codes = _unique(np.concatenate([first[0], second[0]]), "y", return_inverse=True)
+    classes, codes = _unique(np.concatenate([first[0], second[0]]), "y")
     return _limited(classes), np.bincount(codes, np.r_[first[1], second[1]]).astype(np.int64)
 
 
@@ -200,9 +226,16 @@ def _limited(classes: Array) -> Array:
     return classes
 
 
-def _unique(labels: Array, name: str, **returned: bool) -> Any:
+def _unique(labels: Array, name: str) -> tuple[Array, Array]:
+    """The classes in order, and each label's among them. Objects are slow to sort."""
+    import pandas as pd
+
     try:
-        return np.unique(labels, **returned)  # type: ignore[call-overload]
+        if labels.dtype != object:
+            return np.unique(labels, return_inverse=True)
+        codes, found = pd.factorize(labels)
+        classes, places = np.unique(found, return_inverse=True)
+        return classes, places[codes]
     except TypeError:
         raise InputError(
             f"Unknown label type: {_SUBJECTS[name].lower()} mixes types, such as text and numbers. "
@@ -254,7 +287,7 @@ class _Codes:
         labels = _one_column(labels, self.name)
         missing = is_missing(labels)
         _refuse_missing(missing, self.name, start)
-        values, inverse = _unique(labels[~missing], self.name, return_inverse=True)
+        values, inverse = _unique(labels[~missing], self.name)
         known = {label: code for code, label in enumerate(self.classes.tolist())}
         if unknown := [value for value in values.tolist() if value not in known]:
             raise InputError(

@@ -14,8 +14,9 @@ from dkalign.alignment.core.tasks import Classification
 from dkalign.alignment.domains.roster import TARGET
 from dkalign.alignment.features.neighbours import squared_distances
 from dkalign.blocks.sources import is_lazy
+from dkalign.data.dataset import Dataset
+from dkalign.data.matrices import BlockCheck
 from dkalign.errors import warn
-from dkalign.estimators.inputs import BlockCheck, Data
 from dkalign.linalg.arrays import Array, Block, stack
 
 _ROWS = 96
@@ -41,7 +42,7 @@ def warn_of_masked_labels(y: Any, sample_domain: Any) -> None:
         )
 
 
-def warn_of_source_rows(model: Model, data: Data) -> None:
+def warn_of_source_rows(model: Model, data: Dataset) -> None:
     """For rows about to be treated as the target's, if they are the source's and that matters."""
     if data.is_lazy or len(data) < _FEWEST_ROWS or model.head is None or model.batches:
         return
@@ -50,7 +51,7 @@ def warn_of_source_rows(model: Model, data: Data) -> None:
     if model.memory is None or model.schema.kind == "object" or not _paths_differ(model):
         return
     check = BlockCheck(data.name, model.schema.kind, model.schema.dtype, data.names)
-    rows = check(data.values[:: len(data) // _ROWS + 1], 0)  # type: ignore[index]
+    rows = check(data.X[:: len(data) // _ROWS + 1], 0)  # type: ignore[index]
     source, target = _kept_rows(model)
     known = stack([source, target[::2]])
     found, usual = (_nearest(known, each) < source.shape[0] for each in (rows, target[1::2]))

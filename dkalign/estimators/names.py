@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections import Counter
 from dataclasses import dataclass
 from functools import partial
@@ -21,6 +22,8 @@ from dkalign.linalg.arrays import Array
 ONLY_SOURCE = 1
 """The id of a source that came without a name, as skada numbers it."""
 _HELD_ROWS = 2**23  # So many rows' codes are kept, so that no later pass reads their names.
+_SPACES = str.maketrans("\xa0\u2007\u2009\u202f\u3000", 5 * " ", "\u200b\ufeff")
+_FRACTION = re.compile(r"^(-?\d+)[.,]00?$")
 
 
 @dataclass(frozen=True)
@@ -47,30 +50,28 @@ class Names:
         """For each distinct name, whether it is skada's mark of a target."""
         return np.array(list(map(_is_negative, self.distinct)), bool)
 
-    def only(self, rows: Array) -> Names:
-        used, positions, counts = np.unique(self.in_memory[rows], False, True, True)
-        return Names([self.distinct[at] for at in used], counts, positions.astype(np.int32))
 
-
-def read_names(value: Any, argument: str, n_rows: int) -> Names:
-    """One name for each row, or one for them all."""
+def one_for_each(value: Any, argument: str, n_rows: int) -> Array | Rows:
+    """From a name for each row, or from one for them all."""
     if isinstance(value, str | Integral):
         value = np.full(n_rows, value, object)
-    if hasattr(value, "to_dask_array"):
-        value = value.to_dask_array(lengths=True)
     values = as_rows(value) if is_lazy(value) else np.asarray(value, _dtype_for(value))
     if values.shape != (n_rows,):
         raise InputError(
             f"{argument} must hold one name or number for each of the {n_rows:,} rows, but it "
             f"has shape {values.shape}."
         )
+    return values
+
+
+def read_names(value: Any, argument: str, n_rows: int) -> Names:
+    values = one_for_each(value, argument, n_rows)
     if isinstance(values, Rows):
         (counts,) = run("domains", Reduction(partial(_counted, argument), _merged, values))
     else:
         counts = _counted(argument, 0, values)
     # Text and numbers that are spelled alike are one name.
-    spelled = {str(name): name for name in counts}
-    distinct = sorted(spelled.values(), key=lambda name: (isinstance(name, str), name))
+    distinct = sorted({str(name): name for name in counts}.values(), key=_rank)
     place = {str(name): at for at, name in enumerate(distinct)}
     totals = np.bincount([place[str(name)] for name in counts], list(counts.values()))
     locate = partial(_positions, place)
@@ -81,14 +82,18 @@ def read_names(value: Any, argument: str, n_rows: int) -> Names:
     return Names(distinct, totals.astype(np.int64), held)
 
 
-def row_codes(roster: Roster, n_rows: int, domain: Any, sample_domain: Any) -> int | Array | Rows:
+def tidy_name(name: str) -> str:
+    """With plain spaces, and 7 for the "7.0" that pandas makes of it beside a gap."""
+    return _FRACTION.sub(r"\1", name.translate(_SPACES).strip())
+
+
+def row_codes(roster: Roster, domain: Any, names: Names | None) -> int | Array | Rows:
     """One code for all rows, or one for each. A name on both sides means the target."""
     side = domain if isinstance(domain, str) and domain in ("source", "target") else None
-    if sample_domain is None:
+    if names is None:
         return _only_code(roster, domain, side)
     if domain is not None and side is None:
         raise InputError('Beside sample_domain, domain can only be "source" or "target".')
-    names = read_names(sample_domain, "sample_domain", n_rows)
     codes = [_found(roster, name, side) for name in names.distinct]
     if unknown := [name for name, code in zip(names.distinct, codes, strict=True) if code is None]:
         if side == "source":
@@ -123,7 +128,7 @@ def _only_code(roster: Roster, domain: Any, side: str | None) -> int:
         return SOURCE if side == "source" else TARGET
     if isinstance(domain, bool) or not isinstance(domain, str | Integral):
         raise InputError(f'domain must be "target", "source" or a domain\'s name, not {domain!r}.')
-    if (code := _found(roster, domain, None)) is None and not _is_negative(domain):
+    if (code := _found(roster, _plain(domain), None)) is None and not _is_negative(domain):
         raise _not_seen(roster, domain)
     return TARGET if code is None else code
 
@@ -154,6 +159,12 @@ def _is_negative(name: Any) -> bool:
     return not isinstance(name, str) and name < 0
 
 
+def _rank(name: Any) -> tuple[float, str]:
+    """Numbers come in one order, whether a file spelled them or an array held them."""
+    is_number = not isinstance(name, str) or name.removeprefix("-").isdecimal()
+    return float(name) if is_number else np.inf, str(name)
+
+
 def _dtype_for(value: Any) -> Any:
     """NumPy would spell a list's numbers, None and NaN out beside its text."""
     return object if isinstance(value, list | tuple) else None
@@ -170,12 +181,12 @@ def _plain(name: Any) -> Any:
     name = name.item() if isinstance(name, np.number | np.bool_) else name
     if isinstance(name, float) and name.is_integer():
         return int(name)
-    return name if isinstance(name, int | float) else str(name)
+    return name if isinstance(name, int | float) else tidy_name(str(name))
 
 
 def _counted(argument: str, start: int, values: Array) -> Counter[Any]:
     codes, found = _factorised(values)
-    blank = [at for at, name in enumerate(found) if isinstance(name, str) and not name.strip()]
+    blank = [at for at, name in enumerate(found) if name == ""]
     if (empty := np.isin(codes, [-1, *blank])).any():
         raise InputError(
             f"{argument} has no name at row {start + empty.argmax()}, counting from 0. Give every "

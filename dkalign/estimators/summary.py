@@ -7,9 +7,10 @@ import numpy as np
 from dkalign.alignment.auto.verdict import verdict_of
 from dkalign.alignment.core.model import Model
 from dkalign.alignment.core.tasks import Classification
+from dkalign.io.features.featurizers import Featurizer
 
 
-def summarise(estimator: str, model: Model, features: dict[str, int]) -> dict[str, Any]:
+def summarise(estimator: str, model: Model, steps: Featurizer) -> dict[str, Any]:
     scaler = model.target_scaler
     summary: dict[str, Any] = {
         "estimator": estimator,
@@ -22,8 +23,8 @@ def summarise(estimator: str, model: Model, features: dict[str, int]) -> dict[st
         "adapted_batches": model.batches,
         "seed": model.seed,
     }
-    if features:
-        summary["features"] = features
+    about = {"features": steps.panel.counts, "notes": steps.notes}
+    summary |= {key: value for key, value in about.items() if value}
     for key, source in {"source_ids": True, "target_ids": False}.items():
         if len(codes := model.roster.side(source)) > 1:
             summary[key] = [model.roster.name(code) for code in codes]

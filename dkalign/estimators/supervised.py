@@ -16,7 +16,7 @@ from sklearn.utils.metaestimators import available_if
 from dkalign.alignment.core.tasks import Classification, Regression, Task
 from dkalign.errors import InputError
 from dkalign.estimators.aligned_model import AlignedModel
-from dkalign.estimators.applying import Finish, Response, evaluate
+from dkalign.estimators.applying import Finish, Response
 from dkalign.estimators.base import (
     ROW_REQUESTS,
 )
@@ -38,9 +38,10 @@ _SHARED_PARAMETERS = """
         With "auto", one more learner, trained on at most 10,000 scaled source rows. With an
         aligner, it replaces the linear model, and the model cannot `adapt`. A model that holds one
         pickles, but cannot `save`.
-    normalize : None, "l2" or "zscore"
+    normalize : None, "l2", "zscore" or "source"
         Scale each row to unit length, or z-score each domain (sparse rows are only scaled).
-        "auto" needs neither for a table, whose columns it scales alike in both domains.
+        With no aligner, "source" z-scores every domain by the source's means and deviations.
+        "auto" needs none of them for a table, whose columns it scales alike in all domains.
     keep_rows : int or "auto"
         The most source rows, and target rows, that the model keeps for `adapt` and `drift`.
         "auto" is 5,000, or 64 MiB of wide rows. 0 keeps no sample.
@@ -58,8 +59,9 @@ _SHARED_ATTRIBUTES = """
     estimator_ : scikit-learn estimator
         The fitted copy of `estimator`, if there is one.
     n_features_in_ : int
-    feature_names_in_ : ndarray of shape (n_features,)
-        Only after a fit on data frames or AnnData: the names that both sides share.
+        The number of features, of which a categorical column makes one for each value.
+    feature_names_in_ : ndarray of str
+        Only after a fit on named columns: those that the model reads.
 """
 
 
@@ -141,7 +143,7 @@ class AlignedClassifier(ClassifierMixin, AlignedModel):
         self._refuse_with_estimator(C=C, class_weight=self.class_weight)
         if labels.shape[1:] == (1,):
             message = "A column-vector y was passed when a 1d array was expected. Use y.ravel()."
-            warnings.warn(message, DataConversionWarning, stacklevel=3)
+            warnings.warn(message, DataConversionWarning, stacklevel=7)
         return classification(labels, self.class_weight, C)
 
     def _finish(self, response: str, dtype: Any) -> Finish:
@@ -212,15 +214,14 @@ class AlignedRegressor(RegressorMixin, AlignedModel):
         """
         from dkalign.alignment.trust.intervals import Intervals
 
-        model, (data, codes) = self._model, self._located(X, domain, sample_domain)
-        task = model.task
+        model, task = self._model, self._model.task
         assert isinstance(task, Regression)
         if not isinstance(level, Real) or not 0 < float(level) < 1:
             raise InputError(f"An interval's level must lie between 0 and 1, not {level!r}.")
         tail = (2,) if task.flat else (2, task.n_outputs)
         ends = Response(Intervals.of(model, float(level)), 2 * task.n_outputs, np.float64)
         finish = Finish(methodcaller("reshape", -1, *tail), tail, np.float64)
-        return evaluate(model, ends, data, codes, finish)
+        return self._answer(lambda _: (ends, finish), X, domain, sample_domain)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

@@ -1,15 +1,17 @@
-"""From the user's rows, labels and names to the coded tables that a fit or `adapt` takes."""
+"""From a `Dataset` to the coded tables that a fit or `adapt` takes."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
+from typing import Any
 
 import numpy as np
+import scipy.sparse as sp
 
 from dkalign.alignment.core.fitting import Recipe, fit_model
 from dkalign.alignment.core.model import Model, Schema
-from dkalign.alignment.core.problem import DomainWise, Method, Standards
+from dkalign.alignment.core.problem import Alignment, DomainWise, Method, Problem, Standards
 from dkalign.alignment.core.samples import Sample
 from dkalign.alignment.core.survey import Table
 from dkalign.alignment.core.tasks import Classification, Task
@@ -18,21 +20,27 @@ from dkalign.alignment.domains.roster import SOURCE, TARGET, Roster
 from dkalign.alignment.euclidean.clustered import ClusterMethod
 from dkalign.alignment.kernel.method import KernelMethod
 from dkalign.alignment.kernel.unadapted import Unadapted
+from dkalign.blocks.passes import take
+from dkalign.blocks.rows import Rows
 from dkalign.blocks.sources import as_rows
-from dkalign.estimators.domains import SEPARATE_SOURCES, Side, SplitDomains
-from dkalign.estimators.inputs import BlockCheck, checked_rows
-from dkalign.estimators.labels import encoded
+from dkalign.data.dataset import Dataset
+from dkalign.data.domains import Domains
+from dkalign.data.matrices import BlockCheck, checked_rows
+from dkalign.estimators.labels import checked_weights, encoded
 from dkalign.estimators.names import enrolled_targets
-from dkalign.estimators.weights import weighted
 from dkalign.linalg.arrays import Array
 
 _MIXED_ENOUGH = 0.5
+_SEPARATE_SOURCES = 16
+"""KOT, KWC, CORAL and GMCV solve for so many sources one by one. More share one grouped pass."""
 
 
-def fitted_model(domains: SplitDomains, schema: Schema, recipe: Recipe, task: Task | None) -> Model:
-    separate = _solves_separately(recipe.method, domains.source, task)
-    roster, codes = _enrolled(Roster.empty(), domains.source, source=True)
-    parts = domains.source.separated() if separate else [domains.source]
+def fitted_model(
+    domains: Domains, source: Dataset, schema: Schema, recipe: Recipe, task: Task | None
+) -> Model:
+    """`source` is that of the `domains`, without any paired rows that have no label."""
+    roster, codes = _enrolled(Roster.empty(), source, source=True)
+    parts = _separated(source) if _solves_separately(recipe.method, source, task) else [source]
     sources = [
         table_of(part, own, schema, task, "y")
         for part, own in zip(parts, np.split(codes, len(parts)), strict=True)
@@ -43,40 +51,72 @@ def fitted_model(domains: SplitDomains, schema: Schema, recipe: Recipe, task: Ta
     else:
         roster, codes = _enrolled(roster, domains.target, source=False)
         target = table_of(domains.target, codes, schema, task, "yt")
-    pairs = domains.pairs and _standards(domains.pairs, roster, schema)
-    return fit_model(recipe, schema, roster, sources, target, task, pairs)
+    pairs = None
+    if domains.pairs is not None:
+        sides = zip(domains.sides, domains.pairs.T, (SOURCE, TARGET), strict=True)
+        pairs = Standards(*(_standards(*each, roster, schema) for each in sides))
+    if recipe.normalize != "source":
+        return fit_model(recipe, schema, roster, sources, target, task, pairs)
+    # The sources are z-scored as one, and every other row takes their scaler.
+    recipe = replace(recipe, normalize="zscore", train=partial(_in_source_scale, recipe.train))
+    pooled, target = (replace(each, codes=None) for each in (*sources, target))
+    model = fit_model(recipe, schema, roster, [pooled], target, task)
+    return replace(model, target_scaler=model.source_scalers[0])
 
 
-def batch_of(model: Model, side: Side) -> tuple[Roster, Table]:
-    if side.names is None:
-        roster, codes = model.roster.enrolled([None], np.array([len(side.data)]), source=False)
+def _in_source_scale(train: Any, problem: Problem, alignment: Alignment) -> Any:
+    ours, target = problem.sources[0].scaler, problem.target
+    if (known := target.labelled) is not None:
+        assert target.scaler.factor is not None
+        rows = known.rows / target.scaler.factor
+        rows = sp.csr_array(rows) if sp.issparse(rows) else rows + target.scaler.shift
+        target = replace(target, labelled=replace(known, rows=ours(rows)))
+    return train(replace(problem, target=target), alignment)
+
+
+def batch_of(model: Model, data: Dataset) -> tuple[Roster, Table]:
+    if data.domains is None:
+        roster, codes = model.roster.enrolled([None], np.array([len(data)]), source=False)
     else:
-        roster, codes = enrolled_targets(model.roster, side.names)
-    return roster, table_of(side, codes, model.schema, model.task, "yt")
+        roster, codes = enrolled_targets(model.roster, data.domains)
+    return roster, table_of(data, codes, model.schema, model.task, "yt")
 
 
-def table_of(side: Side, codes: Array, schema: Schema, task: Task | None, name: str) -> Table:
-    """`codes` are those of the side's distinct names."""
-    labels = None if side.labels is None or task is None else encoded(side.labels, task, name)
-    counts = side.names.counts if side.names else np.array([len(side.data)])
-    table = Table(side.data.name, checked_rows(side.data, schema), codes, labels, counts=counts)
-    if side.names and len(codes) > 1:
-        table = replace(table, codes=as_rows(side.names.spread(codes)))
-    return weighted(table, side.weights)
+def table_of(data: Dataset, codes: Array, schema: Schema, task: Task | None, name: str) -> Table:
+    """`codes` are those of the distinct names of its domains."""
+    labels = None if data.labels is None or task is None else encoded(data.labels, task, name)
+    counts = data.domains.counts if data.domains else np.array([len(data)])
+    table = Table(data.name, checked_rows(data, schema), codes, labels, counts=counts)
+    if data.domains and len(codes) > 1:
+        table = replace(table, codes=as_rows(data.domains.spread(codes)))
+    if data.weights is None:
+        return table
+    weights = as_rows(data.weights).map_with_start(checked_weights, dtype="f8", kind="dense")
+    return replace(table, weights=weights)
 
 
-def _solves_separately(method: Method, source: Side, task: Task | None) -> bool:
+def _separated(source: Dataset) -> list[Dataset]:
+    if (names := source.domains) is None or len(names.distinct) == 1:
+        return [source]
+    positions, unnamed = names.in_memory, replace(source, sample_domain=None)
+    return [
+        replace(unnamed.select(positions == at), name=f"source {name}")
+        for at, name in enumerate(names.distinct)
+    ]
+
+
+def _solves_separately(method: Method, source: Dataset, task: Task | None) -> bool:
     """Clusters and a precomputed kernel have no grouped form.
 
     Tiny sources need the pool's help. So do those of few classes, whose own moments would move
     their classes onto the others.
     """
-    if (names := source.names) is None or isinstance(method, DomainWise | Unadapted):
+    if (names := source.domains) is None or isinstance(method, DomainWise | Unadapted):
         return False
     kernel = method.settings.kernel.name if isinstance(method, KernelMethod) else None
     if isinstance(method, ClusterMethod) or kernel == "precomputed":
         return True
-    if (count := len(names.distinct)) > SEPARATE_SOURCES or names.counts.min() < FEWEST_ROWS:
+    if (count := len(names.distinct)) > _SEPARATE_SOURCES or names.counts.min() < FEWEST_ROWS:
         return False
     if count == 1 or source.labels is None or not isinstance(task, Classification):
         return True
@@ -84,19 +124,18 @@ def _solves_separately(method: Method, source: Side, task: Task | None) -> bool:
     return bool(mixed_labels(labels, as_rows(names.positions), task, count).min() >= _MIXED_ENOUGH)
 
 
-def _enrolled(roster: Roster, side: Side, source: bool) -> tuple[Roster, Array]:
-    if side.names is None:
-        return roster.enrolled([None], np.array([len(side.data)]), source)
-    return roster.enrolled(side.names.distinct, side.names.counts, source)
+def _enrolled(roster: Roster, data: Dataset, source: bool) -> tuple[Roster, Array]:
+    if data.domains is None:
+        return roster.enrolled([None], np.array([len(data)]), source)
+    return roster.enrolled(data.domains.distinct, data.domains.counts, source)
 
 
-def _standards(sides: Sequence[Side], roster: Roster, schema: Schema) -> Standards:
-    def sample(side: Side, pooled: int) -> Sample:
-        data, codes = side.data, np.full(len(side.data), pooled)
-        if side.names:
-            found = (roster.find(name, pooled == SOURCE) for name in side.names.distinct)
-            codes = np.array([code or pooled for code in found])[side.names.in_memory]
-        rows = BlockCheck(data.name, schema.kind, schema.dtype, data.names)(data.values, 0)
-        return Sample(rows, np.ones(len(data)), np.arange(len(data)), None, codes)
-
-    return Standards(sample(sides[0], SOURCE), sample(sides[1], TARGET))
+def _standards(data: Dataset, rows: Array, pooled: int, roster: Roster, schema: Schema) -> Sample:
+    distinct, order = np.unique(rows, return_inverse=True)
+    found = take("pairs", data.X, distinct) if isinstance(data.X, Rows) else data.X[distinct]
+    found = BlockCheck(data.name, schema.kind, schema.dtype, data.names)(found[order], 0)
+    codes = np.full(len(rows), pooled)
+    if names := data.domains:
+        known = (roster.find(name, pooled == SOURCE) for name in names.distinct)
+        codes = np.array([code or pooled for code in known])[names.in_memory[rows]]
+    return Sample(found, np.ones(len(rows)), np.arange(len(rows)), None, codes)

@@ -41,7 +41,7 @@ def cells_at(tables: Tables, positions: Array, names: Sequence[str]) -> list[lis
 def column_of(opened: Input, name: str, layer: str | None) -> RowData:
     """Any column as the names of groups, whatever role it has for a model."""
     if isinstance(opened, Arrays):
-        found = extract(opened, Wanted(ColumnOptions(by=name, layer=layer)))
+        found = extract(opened, Wanted(ColumnOptions(by=(name,), layer=layer)))
         if "by" not in found.names:
             raise InputError(found.lacks["by"])
         return found.names["by"]

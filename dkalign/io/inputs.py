@@ -5,7 +5,8 @@ from functools import partial
 from typing import Any
 
 from dkalign.blocks.scratch import Scratch
-from dkalign.errors import InputError, option, warn
+from dkalign.data.opening import open_data
+from dkalign.errors import InputError, install_advice, option, warn
 from dkalign.estimators.matching.columns import Match
 from dkalign.estimators.matching.panel import Offer, Panel
 from dkalign.io.encoders.networks import SUGGESTED
@@ -18,17 +19,17 @@ from dkalign.io.features.roles import (
     find_label,
     with_date_orders,
 )
-from dkalign.io.features.row_names import NAMING_ROLES, member_names
+from dkalign.io.features.row_names import NAMING_ROLES, combined_names, member_names
 from dkalign.io.features.unlabelled import blanked
 from dkalign.io.features.words import HASHED_COLUMNS
 from dkalign.io.formats.arrays import numpy_files
 from dkalign.io.formats.arrays.stored import join_files
 from dkalign.io.formats.batches import Reading
-from dkalign.io.formats.column_names import Header, MissingNameError, listed
+from dkalign.io.formats.column_names import Header, MissingNameError
 from dkalign.io.formats.discovery import find_files
-from dkalign.io.formats.opening import Arrays, Input, Tables, open_input
+from dkalign.io.formats.opening import Arrays, Input, Tables
 from dkalign.io.formats.pictures import PATH_COLUMN
-from dkalign.io.options import ColumnOptions, FileOptions, InputOptions, is_label_file
+from dkalign.io.options import ColumnOptions, FileOptions, InputOptions, as_names, is_label_file
 from dkalign.io.storage.row_sources import mapped
 from dkalign.linalg.arrays import with_width
 
@@ -44,7 +45,7 @@ def open_like(
     expected = (*columns.features, *filter(None, (options.id, columns.id)))
     usual = columns.file_options(domain)
     reading = Reading.of(options, usual, expected=expected, text=columns.text)
-    return open_input(data, "data", reading, scratch)
+    return open_data(data, "data", reading, scratch)
 
 
 def check_layer(options: FileOptions, *inputs: Input) -> None:
@@ -57,9 +58,7 @@ def check_layer(options: FileOptions, *inputs: Input) -> None:
 def extract(opened: Input, wanted: Wanted) -> Extracted:
     """The input may lack the columns `by` and `pairs`, and then says so in `lacks`."""
     if isinstance(opened, Tables):
-        header = opened.header or Header((), opened.name)
-        named = {role: name for role in NAMING_ROLES if (name := getattr(wanted.options, role))}
-        lacks = {role: why for role, name in named.items() if (why := header.lacks(name))}
+        lacks = lacking_names(opened.header or Header((), opened.name), wanted.options)
         wanted = _without(wanted, *lacks)
         columns = _with_word_choice(_columns(opened, wanted), wanted, opened.name)
         columns = replace(columns, unlabelled=wanted.options.unlabelled)
@@ -69,15 +68,26 @@ def extract(opened: Input, wanted: Wanted) -> Extracted:
     if opened.listing and opened.listing.format == "zarr":
         from dkalign.io.converted import read_converted
 
-        if (found := read_converted(opened, wanted)) is not None:
+        title = Columns.domains(wanted.options.by)["by"]  # Which is all that a store keeps.
+        titled = replace(wanted, options=replace(wanted.options, by=title))
+        if (found := read_converted(opened, titled)) is not None:
             found = blanked(found, wanted.options.unlabelled)
             columns = _with_word_choice(found.columns, wanted, opened.name)
             return found if columns.terms == found.columns.terms else _only_words(found)
-    if wanted.encoder or wanted.options.single_words:
-        flag = option("encoder" if wanted.encoder else "single_words")
-        raise InputError(f"{opened.name} holds arrays, not text or pictures. Leave out {flag}.")
-    _refuse_roles(opened.name, wanted.options, "label", "id", "weight", *NAMING_ROLES)
+    refuse_roles(opened.name, wanted.options, "label", "id", "weight", *NAMING_ROLES)
     return blanked(_from_arrays(opened, wanted), wanted.options.unlabelled)
+
+
+def lacking_names(header: Header | None, options: ColumnOptions) -> dict[str, str]:
+    """Why a table gives no names for "by" or "pairs". To have half of a domain's is an error."""
+    lacks = {}
+    for role in NAMING_ROLES:
+        reasons = [header and header.lacks(name) for name in as_names(getattr(options, role))]
+        if reason := next(filter(None, reasons), None):
+            if not all(reasons):
+                raise InputError(reason)
+            lacks[role] = reason
+    return lacks
 
 
 def extract_like(opened: Input, columns: Columns, wanted: Wanted) -> Extracted:
@@ -86,11 +96,10 @@ def extract_like(opened: Input, columns: Columns, wanted: Wanted) -> Extracted:
     if columns.features:
         return _as_released(opened, columns, extract(opened, replace(wanted, columns=columns)))
     if (header := opened.header) is not None:
-        spent = tuple(
-            name for name in (columns.by, columns.pairs) if name and not header.lacks(name)
-        )
+        named = (*columns.by_columns, *as_names(columns.pairs))
+        spent = tuple(name for name in named if not header.lacks(name))
         ignore = tuple(
-            name for name in spent if name not in (options.by, options.pairs, options.id)
+            name for name in spent if name not in (*options.by, options.pairs, options.id)
         )
         label = options.label or find_label(header, None, spent)
         options = replace(options, label=label, ignore=ignore)
@@ -119,7 +128,7 @@ def _without(wanted: Wanted, *roles: str) -> Wanted:
 def _columns(tables: Tables, wanted: Wanted) -> Columns:
     header, options = tables.header, wanted.options
     if header is None:
-        _refuse_roles(tables.name, options, "label")
+        refuse_roles(tables.name, replace(options, encoder=None, single_words=False), "label")
         if options.label and is_label_file(options.label):
             raise InputError(f"{tables.name} holds its own labels. Leave out {options.label}.")
         if wanted.encoder:
@@ -146,11 +155,10 @@ def _columns(tables: Tables, wanted: Wanted) -> Columns:
         header.require(name, remedy)
     for name in filter(None, (options.label, options.id)):
         header.require(name)
-    known = replace(known, by=options.by or known.by)
+    known = replace(known, **Columns.domains(options.by or known.by_columns))
     id = options.id or find_id(header, known, tables.first.row_names)
-    return replace(
-        known, label=options.label, id=id, weight=None, by=options.by, pairs=options.pairs
-    )
+    roles: Any = {"label": options.label, "id": id, "weight": None, "pairs": options.pairs}
+    return replace(known, **roles, **Columns.domains(options.by))
 
 
 def _as_held(known: Columns, header: Header, genes: bool, remedy: str) -> Columns:
@@ -171,12 +179,6 @@ def _with_word_choice(columns: Columns, wanted: Wanted, name: str) -> Columns:
         return columns
     if not columns.text:
         raise InputError(_needs_text("single_words", name))
-    if columns.encoder or columns.tabular.features:
-        also = "an encoder" if columns.encoder else listed(columns.tabular.features)
-        raise InputError(
-            f"{option('single_words')} is for text alone, but {name} is read with {also} too. "
-            "Leave it out."
-        )
     return replace(columns, terms=False)
 
 
@@ -194,7 +196,7 @@ def _picture_columns(name: str, wanted: Wanted) -> Columns:
     if wanted.encoder is None:
         raise NoEncoderError(
             f"{name} holds pictures, which need a pretrained encoder. Pass "
-            f"{option('encoder', SUGGESTED['pictures'])}, after pip install 'dkalign[encoders]'."
+            f"{option('encoder', SUGGESTED['pictures'])}. {install_advice('encoders')}"
         )
     for role, column in wanted.options.roles:
         if role not in ("label", "id") or column != role:
@@ -211,13 +213,15 @@ def _from_arrays(arrays: Arrays, wanted: Wanted) -> Extracted:
     options = wanted.options
     label, id = options.label, options.id
     separate = label if label and is_label_file(label) else None
-    named = {role: name for role in NAMING_ROLES if (name := getattr(options, role))}
+    # The first column of the domains is the member "by", and any others follow it.
+    named = {f"by{at or ''}": name for at, name in enumerate(options.by)}
+    named |= {"pairs": options.pairs} if options.pairs else {}
     members = {"id": id, "weight": options.weight, **named}
     members |= {"layer": options.layer} if options.layer else {}
     try:
         files = arrays.open(members | ({"y": label} if wanted.labels and not separate else {}))
     except MissingNameError as error:
-        roles = [role for role, name in named.items() if name == error.name]
+        roles = [role for role in NAMING_ROLES if named.get(role) == error.name]
         # As with tables, the first of several files tells whether the input has it.
         if not roles or (arrays.listing and arrays.listing.files[0].name not in str(error)):
             raise
@@ -230,9 +234,20 @@ def _from_arrays(arrays: Arrays, wanted: Wanted) -> Extracted:
     data = join_files(arrays.name, files)
     columns = Columns(files[0]["X"].names, id=id or "id" if "id" in data else None)
     lacks = {r: f"{arrays.name} has no array {n!r}." for r, n in named.items() if r not in data}
-    named = {role: name for role, name in named.items() if role in data}
-    columns = replace(columns, weight=options.weight, **named)
-    names = {r: member_names(data[r], r, name, arrays.name) for r, name in named.items()}
+    parts = {
+        role: [
+            member_names(data[member], role, name, arrays.name)
+            for member, name in named.items()
+            if member.startswith(role)
+        ]
+        for role in NAMING_ROLES
+        if role in data
+    }
+    names = {role: combined_names(each) for role, each in parts.items()}
+    columns = replace(
+        columns, weight=options.weight, **Columns.domains(options.by * ("by" in data))
+    )
+    columns = replace(columns, pairs=options.pairs if "pairs" in data else None)
     labels, ids, weights = map(data.get, ("y", "id", "weight"))
     found = Extracted(arrays.name, "array", data["X"], labels, ids, weights, columns)
     about = files[0]["X"]
@@ -241,7 +256,9 @@ def _from_arrays(arrays: Arrays, wanted: Wanted) -> Extracted:
     )
 
 
-def _refuse_roles(name: str, options: ColumnOptions, *allowed: str) -> None:
+def refuse_roles(name: str, options: ColumnOptions, *allowed: str) -> None:
+    for flag in (flag for flag in ("encoder", "single_words") if getattr(options, flag)):
+        raise InputError(f"{name} holds arrays, not text or pictures. Leave out {option(flag)}.")
     for role in (role for role, _ in options.roles if role not in allowed):
         raise InputError(
             f"{name} holds arrays, which have no named columns. Leave out {option(role)}."

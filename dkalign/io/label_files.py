@@ -17,6 +17,7 @@ from dkalign.blocks.passes import Reduction, collect, run
 from dkalign.blocks.rows import Rows
 from dkalign.blocks.scratch import Scratch
 from dkalign.blocks.sources import as_rows
+from dkalign.data.opening import open_data
 from dkalign.errors import InputError, option
 from dkalign.estimators.labels import is_missing
 from dkalign.io.features.extracted import Extracted, Wanted
@@ -26,7 +27,7 @@ from dkalign.io.features.roles import Columns, find_id, find_label, is_index
 from dkalign.io.formats.batches import Reading
 from dkalign.io.formats.column_names import Header, listed, name_key
 from dkalign.io.formats.numbers import spelled_number
-from dkalign.io.formats.opening import Input, Tables, open_input
+from dkalign.io.formats.opening import Input, Tables
 from dkalign.io.ids import id_keys, id_texts
 from dkalign.io.inputs import extract
 from dkalign.io.options import ColumnOptions, FileOptions, InputOptions
@@ -166,7 +167,7 @@ def _opened(
     like = known.file_options("target") | options.given(FileOptions)
     usual: dict[str, Any] = {name: like[name] for name in ("encoding", "decimal") if name in like}
     reading = Reading.of(FileOptions(decimal=options.decimal), usual, expected=expected)
-    return open_input(data, "labels", reading, scratch)
+    return open_data(data, "labels", reading, scratch)
 
 
 def _label_column(header: Header, known: Columns, label: str | None, keys: Sequence[str]) -> str:

@@ -9,7 +9,7 @@ applies. A model remembers the `FileOptions` of each domain.
 import inspect
 import os
 import textwrap
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass, field, fields
 from functools import wraps
 from typing import Any, Literal, NamedTuple, TypeVar, cast
@@ -113,7 +113,7 @@ class InputOptions(FileOptions):
 
 @dataclass(frozen=True, kw_only=True)
 class ColumnOptions(InputOptions):
-    """What the columns are for. The others' roles are inferred from the source's first rows."""
+    """What the columns are for. The others' roles are inferred from a sample of the source."""
 
     label: str | None = _option(
         "Column of labels; for an array, a .npy file of them.",
@@ -126,8 +126,10 @@ class ColumnOptions(InputOptions):
     unlabelled: tuple[str, ...] = _option(
         "A label that stands for none, such as Unknown.", "WORD", default=()
     )
-    by: str | None = _option(
-        "Column that names each row's person, batch or instrument; never a feature.", "COL"
+    by: tuple[str, ...] = _option(
+        "Column that names each row's person, batch or instrument; of several, each combination.",
+        "COL",
+        default=(),
     )
     pairs: str | None = _option(
         "Column whose equal values mark one sample, measured in both domains; never a feature.",
@@ -192,15 +194,18 @@ def as_names(names: Any) -> tuple[str, ...]:
     return tuple(map(str, names)) if many else () if names is None else (str(names),)
 
 
-def with_keywords(kind: type[FileOptions]) -> Callable[[Function], Function]:
+def with_keywords(
+    kind: type[FileOptions], only: Collection[str] | None = None
+) -> Callable[[Function], Function]:
     """Spell out a function's `**options` in its signature, and at `{options}` in its docstring."""
+    options = {name: each for name, each in declared(kind).items() if only is None or name in only}
 
     def decorate(function: Function) -> Function:
         own = inspect.signature(function)
         parameters = [p for p in own.parameters.values() if p.kind != p.VAR_KEYWORD]
-        for name, option in declared(kind).items():
-            only = inspect.Parameter.KEYWORD_ONLY
-            parameters.append(inspect.Parameter(name, only, default=option.default))
+        for name, option in options.items():
+            keyword = inspect.Parameter.KEYWORD_ONLY
+            parameters.append(inspect.Parameter(name, keyword, default=option.default))
         signature = own.replace(parameters=parameters)
 
         @wraps(function)
@@ -211,7 +216,7 @@ def with_keywords(kind: type[FileOptions]) -> Callable[[Function], Function]:
                 )
             return function(*arguments, **keywords)
 
-        entries = "\n".join(_entry(*each) for each in declared(kind).items())
+        entries = "\n".join(_entry(*each) for each in options.items())
         checked.__doc__ = inspect.cleandoc(function.__doc__ or "").replace("{options}", entries)
         checked.__signature__ = signature  # type: ignore[attr-defined]
         return cast(Function, checked)

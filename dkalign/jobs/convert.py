@@ -9,7 +9,7 @@ from dkalign.io.formats.discovery import check_store_name
 from dkalign.io.options import ColumnOptions
 from dkalign.io.storage.atomic import atomic_output, check_output
 from dkalign.io.storage.locations import absolute
-from dkalign.jobs.fit import suggesting_encoder, with_label
+from dkalign.jobs.fit import suggesting_encoder
 from dkalign.jobs.job import Job
 
 
@@ -29,13 +29,13 @@ class ConvertJob(Job, ColumnOptions):
 
     def run(self) -> dict[str, Any]:
         from dkalign.blocks.scratch import Scratch
+        from dkalign.data.sides import read_alone
         from dkalign.io.converted import write_converted
-        from dkalign.io.sides import read_alone
 
         self.check()
         with Scratch(self.scratch, beside=absolute(self.output)) as space:
             with suggesting_encoder("convert", self.input, "-o", self.output):
-                found = with_label(read_alone(self.input, self, space), self.label)
+                found = read_alone(self.input, self, space)
             with atomic_output(self.output, "store", overwrite=self.overwrite) as url:
                 write_converted(found, url)
         labelled = "unlabelled" if found.labels is None or found.classes == () else "labelled"

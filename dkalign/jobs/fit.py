@@ -5,13 +5,13 @@ from __future__ import annotations
 import shlex
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import KW_ONLY, dataclass, replace
+from dataclasses import KW_ONLY, dataclass
 from typing import Any
 
 import dkalign
 from dkalign.errors import InputError
 from dkalign.io.formats.discovery import check_store_name
-from dkalign.io.options import DomainOptions, is_label_file
+from dkalign.io.options import DomainOptions
 from dkalign.io.storage.atomic import check_output
 from dkalign.jobs.job import Job
 
@@ -49,55 +49,48 @@ class FitJob(Job, DomainOptions):
     _INPUTS = ("source", "target")
 
     def check(self) -> None:
-        self._method()
-        if self.class_weight and self.regression:
-            raise InputError("--class-weight is for classes. Leave it out, or use --weight.")
+        self._check_options()
         super().check()
         check_output(self.output, "model", overwrite=self.overwrite)
         check_store_name(self.output)
 
     def run(self) -> dict[str, Any]:
-        from dkalign.blocks.scratch import scratch_folder
-        from dkalign.io.datasets import read_domains
+        from dkalign.blocks.scratch import Scratch, scratch_folder
+        from dkalign.data.sides import read_sides
         from dkalign.jobs.trust.summary import closing_lines
 
         self.check()
-        with (
-            suggesting_encoder("fit", *self._arguments.values(), "-o", self.output),
-            read_domains(self.source, self.target, **self.given(DomainOptions)) as domains,
-        ):
+        with Scratch(self.scratch) as space, scratch_folder(self.scratch):
+            with suggesting_encoder("fit", *self._arguments.values(), "-o", self.output):
+                domains = read_sides(self.source, self.target, self, space)
             if domains.y is None:
                 raise InputError(
                     f"{self.source} has no labels. Name their column or array, or a .npy file of "
                     "them, with --label."
                 )
-            domains = replace(domains, encoding=with_label(domains.encoding, self.label))
-            with scratch_folder(self.scratch), self._keeping_the_default():
-                model = domains.fit(self._estimator(domains.encoding.summary()["kind"]))
+            model = domains.fit(self._estimator(domains.encoding.summary()["kind"]))
         model.save(self.output, overwrite=self.overwrite)
-        rows = {"source_rows": domains.X.shape[0], "target_rows": domains.Xt.shape[0]}
+        ours, theirs = len(domains.source), len(domains.target or ())
         label, facts = domains.encoding.columns.label, model.state_.alignment.facts
         method = "with no alignment" if self.method == "none" else facts["method"]
-        message = (
-            f"Fitted {method} on {rows['source_rows']:,} source and "
-            f"{rows['target_rows']:,} target rows{f' to predict {label!r}' if label else ''}. "
-            f"Saved {self.output}.\n{closing_lines(model, self.output, self.target or self.source)}"
-        )
-        return {"output": self.output, **rows, "message": message}
+        lines = [
+            f"Fitted {method} on {ours:,} source{f' and {theirs:,} target' * bool(theirs)} rows"
+            f"{f' to predict {label!r}' if label else ''}. Saved {self.output}.",
+            *["What was read:"] * bool(domains.notes),
+            *(f"  {note}" for note in domains.notes),
+            closing_lines(model, self.output, self.target or self.source),
+        ]
+        rows = {"source_rows": ours, "target_rows": theirs}
+        return {"output": self.output, **rows, "message": "\n".join(lines)}
 
-    @contextmanager
-    def _keeping_the_default(self) -> Iterator[None]:
-        """--landmarks alone chooses KOT, so advice to set it must not stop there."""
-        try:
-            yield
-        except InputError as error:
-            if self.method or self._method()[0] != "auto" or "n_landmarks" not in str(error):
-                raise
-            raise InputError(f"{error} Add --method auto, or --landmarks chooses KOT.") from None
+    def _check_options(self) -> None:
+        self._method()
+        if self.class_weight and self.regression:
+            raise InputError("--class-weight is for classes. Leave it out, or use --weight.")
 
     def _estimator(self, kind: str) -> Any:
-        scaled = kind == "table" and self._method()[0] != "auto"  # "auto" scales tables itself.
-        normalize = self.normalize or ("zscore" if scaled else "none")
+        usual = {"auto": "none", "none": "source"}.get(self._method()[0], "zscore")
+        normalize = self.normalize or (usual if kind == "table" else "none")
         named = {"class_weight": self.class_weight, "shift": self.shift}
         estimator = dkalign.AlignedRegressor if self.regression else dkalign.AlignedClassifier
         return estimator(
@@ -118,27 +111,20 @@ class FitJob(Job, DomainOptions):
         return getattr(dkalign, method.upper())(**parameters)
 
     def _method(self) -> tuple[str, dict[str, Any]]:
-        """The method, which its first option may imply, and its parameters."""
-        method, parameters = self.method, {}
+        """The method and its parameters."""
+        method, parameters = self.method or "auto", {}
         for option, (parameter, methods) in _METHOD_OPTIONS.items():
             if (value := getattr(self, option)) is None:
                 continue
-            if (method := method or methods[0]) not in methods:
+            if method not in methods:
                 raise InputError(
                     f"--{option} is an option of --method {' and '.join(methods)}, not of "
-                    f"{method}. Leave it out, or choose that method."
+                    f"{method}. Leave it out, or pass --method {methods[0]}."
                 )
             parameters[parameter] = int(value) if str(value).isdecimal() else value
         if self.landmarks is not None:
             parameters.setdefault("solver", "landmarks")
-        return method or "auto", parameters
-
-
-def with_label(read: Any, label: str | None) -> Any:
-    """Its `columns` get the name of an array's labels too, by which later commands find them."""
-    if read.columns.label or not label or is_label_file(label):
-        return read
-    return replace(read, columns=replace(read.columns, label=label))
+        return method, parameters
 
 
 @contextmanager

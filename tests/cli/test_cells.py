@@ -140,4 +140,4 @@ def test_converted_cells_remember_their_label(folder):
 def test_a_batch_in_obs_gets_a_hint(folder, flags):
     files = (folder / "reference.h5ad", folder / "query.h5ad")
     said = command("fit", *files, "--label", "kind", "--method", "none", *flags, "-o", "m.zarr")
-    assert ("its own map, pass --by batch." in said.stderr) == (not flags)
+    assert ("If so, pass --by batch." in said.stdout) == (not flags)

@@ -66,7 +66,9 @@ def test_raw_text_takes_two_commands():
 
 
 def test_options_reach_the_model_and_inspect_shows_them():
-    options = "--components 3 --kernel laplacian --landmarks 40 --normalize l2 --seed 5"
+    options = (
+        "--method kot --components 3 --kernel laplacian --landmarks 40 --normalize l2 --seed 5"
+    )
     command(*FIT, "-o", "m.zarr", *options.split())
     summary = json.loads(command("inspect", "m.zarr", "--json").stdout)
     expected = {"method": "kot", "n_components": 3, "kernel": "laplacian", "solver": "landmarks"}
@@ -75,8 +77,8 @@ def test_options_reach_the_model_and_inspect_shows_them():
     assert re.search(r"classes +café, oak, pine", command("inspect", "m.zarr").stdout)
 
 
-def test_clusters_imply_gmcv():
-    command(*FIT, "-o", "m.zarr", "--clusters", 3, "--no-rotate")
+def test_clusters_reach_gmcv():
+    command(*FIT, "-o", "m.zarr", "--method", "gmcv", "--clusters", 3, "--no-rotate")
     assert dkalign.load("m.zarr").aligner.get_params().items() >= {
         ("clusters", 3),
         ("rotate", False),
@@ -273,7 +275,8 @@ def test_a_frame_in_python_and_its_file_give_the_same_default_model():
 
 
 def test_messages_speak_of_flags_and_escape_control_characters(model):
-    assert "--components 500" in command(*FIT, "-o", "m.zarr", "--components", 500).stderr
+    said = command(*FIT, "-o", "m.zarr", "--method", "kot", "--components", 500).stderr
+    assert "--components 500" in said
     assert "Python" not in command(*FIT, "-o", "m.zarr", code=2).stderr
     assert "'sample_weight'" in command(*FIT, "-o", "n", "--weight", "sample_weight", code=2).stderr
     assert r"\x1b]0;x" in command("predict", model, "\x1b]0;x.csv", "-o", "p.csv", code=2).stderr

@@ -250,7 +250,7 @@ def test_converted_data_gives_the_same_model(model):
 
 def test_a_column_that_looks_like_a_person_gets_a_hint(model):
     files = (model.with_name("s.csv"), model.with_name("t.csv"))
-    assert "pass --by person" in command("fit", *files, "--method=coral", "-o", "m.zarr").stderr
+    assert "pass --by person" in command("fit", *files, "--method=coral", "-o", "m.zarr").stdout
 
 
 @pytest.mark.processes

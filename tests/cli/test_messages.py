@@ -15,7 +15,6 @@ from dkalign.cli.fit import fit
 from dkalign.cli.messages import in_flags
 from dkalign.cli.stream import stream
 from dkalign.errors import as_known, option
-from dkalign.io.datasets import Domains
 
 TABLE = plants().drop(columns="site")
 SLIP = TABLE.astype({"mass": object}).assign(mass=lambda t: t.mass.where(t.index != 70, "heavy"))
@@ -90,15 +89,21 @@ def test_a_streams_warning_is_spelled_for_each_interface():
         dkalign.stream("m.zarr", {"a": "inbox/a.csv"}, "other")
 
 
-@pytest.mark.parametrize("flags", [(), ("--method", "auto"), ("--kernel", "rbf")])
-def test_advice_on_landmarks_keeps_the_method(flags, monkeypatch):
-    def refuse(*_):
-        raise InputError(f"It needs too much. Lower {option('n_landmarks')}.")
-
-    monkeypatch.setattr(Domains, "fit", refuse)
-    message = command("fit", "good.csv", "good.csv", "-o", "m.zarr", *flags, code=2).stderr
-    assert "Lower --landmarks." in message
-    assert ("Add --method auto" in message) == (not flags)
+@pytest.mark.parametrize(
+    "flags, message",
+    [
+        ("--kernel rbf", "--kernel is an option of --method kot and kwc, not of auto"),
+        ("--components 3", "pass --method kot"),
+        ("--no-rotate", "pass --method gmcv"),
+        ("--label a --label b", "--label takes one value"),
+        ("-o other.zarr", "--output takes one value"),
+        ("--seed=1 --seed 2", "--seed takes one value"),
+    ],
+)
+@pytest.mark.parametrize("words", ["fit", "submit fit"])
+def test_no_option_chooses_the_method_or_replaces_another(words, flags, message):
+    arguments = f"{words} good.csv good.csv -o m.zarr {flags}".split()
+    assert message in command(*arguments, code=2).stderr
 
 
 def test_columns_are_counted_from_one():

@@ -99,7 +99,7 @@ def test_a_folds_text_features_are_those_of_its_own_two_files(monkeypatch):
     seen = []
 
     def record(_model, cohort, _folds):
-        seen.append(cohort.X)
+        seen.append(cohort.data.X)
         raise KeyboardInterrupt
 
     monkeypatch.setattr("dkalign.jobs.crossval.validation.outcomes", record)

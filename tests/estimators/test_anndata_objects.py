@@ -9,7 +9,7 @@ from cell_files import plain_strings
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.base import clone
 
-from dkalign import CORAL, AlignedClassifier, AlignmentWarning, InputError, load
+from dkalign import CORAL, AlignedClassifier, AlignmentWarning, InputError, crossval, load
 
 GENES = [f"G{at}" for at in range(60)]
 TYPES = np.array(["B", "NK", "T"], object)
@@ -121,3 +121,39 @@ def test_slips_in_the_arguments_are_named():
         clone(MODEL).fit(REFERENCE, "kinds", QUERY)
     with pytest.raises(InputError, match="pass it as Xt="):
         clone(MODEL).fit(REFERENCE, QUERY)
+
+
+def zero_filled(data):
+    return anndata.AnnData(sp.csr_matrix(data.X.multiply(np.arange(60) < 40)), data.obs, data.var)
+
+
+@pytest.mark.filterwarnings("ignore::dkalign.AlignmentWarning")
+def test_genes_that_a_join_filled_with_zeros_are_absent(tmp_path):
+    aligner, later = CORAL().fit(REFERENCE, Xt=QUERY), cells(90, 3)
+    expected = aligner.transform(later[:, :40])
+    for data in (zero_filled(later), backed(zero_filled(later), tmp_path / "later.h5ad")):
+        assert_allclose(aligner.transform(data), expected)
+    for sides in ((zero_filled(REFERENCE), QUERY), (REFERENCE, zero_filled(QUERY))):
+        assert CORAL().fit(sides[0], Xt=sides[1]).feature_names_in_.tolist() == GENES[:40]
+
+
+@pytest.mark.filterwarnings("error::dkalign.AlignmentWarning")
+def test_a_few_cells_or_one_type_keep_their_zeros():
+    aligner = CORAL().fit(REFERENCE, Xt=QUERY)
+    for some in (QUERY[:1], QUERY[:4], QUERY[::3]):
+        assert_array_equal(aligner.transform(some), some.X.toarray())
+
+
+def test_donors_are_means_of_five_cells_even_if_no_rows_are_kept():
+    marked = REFERENCE.copy()  # Each cell has a gene of its own.
+    marked = anndata.AnnData(sp.hstack([marked.X, sp.eye(150)], "csr"), marked.obs)
+    marked.var_names = [f"G{at}" for at in range(210)]
+    model = AlignedClassifier(CORAL(), keep_rows=0).fit(marked[np.r_[:150, :150]], "kind")
+    members = model.encoding_.panel.donors[:, 60:].toarray() > 0
+    assert members.sum(axis=1).min() >= 5 and members.sum(axis=0).max() == 1
+    assert np.mean([len(set(marked.obs.kind[each])) == 1 for each in members]) > 0.9
+
+
+def test_crossval_takes_names_of_obs():
+    result = crossval(MODEL, REFERENCE, "kind", "donor")
+    assert [(each["name"], each["score"]) for each in result["domains"]] == [("p", 1), ("q", 1)]

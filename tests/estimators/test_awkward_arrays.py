@@ -126,7 +126,7 @@ def test_values_that_are_not_finite_are_located(value, word, wrap):
 @pytest.mark.parametrize(
     "arguments, message",
     [
-        ((X, y, Xt[:, :4]), "5 features, but the target has 4"),
+        ((X, y, Xt[:, :4]), "4 feature columns, but the source has 5"),
         ((X[:0], y[:0], Xt), "source has 0 sample"),
         ((X, y, Xt[:1]), "target has 1 sample"),
         ((X, np.zeros(120), Xt), "1 class"),
@@ -140,7 +140,7 @@ def test_values_that_are_not_finite_are_located(value, word, wrap):
         (("source.zarr", y, Xt), "not a path"),
         (({"a": [1, 2]}, [0, 1], Xt), "is a dict"),
         (([[1, 2], [3]], [0, 1], Xt), "differ in length"),
-        ((pd.DataFrame(X).assign(city="a"), y, Xt), "'city'"),
+        ((pd.DataFrame(X).assign(city="a"), y, Xt), "target holds an array, but the source"),
     ],
 )
 def test_unusable_arguments(arguments, message):
@@ -255,9 +255,9 @@ def test_the_target_in_place_of_the_labels_is_an_error():
             estimator.fit(X, Xt)
 
 
+@pytest.mark.filterwarnings("error")
 def test_without_a_target_the_source_stands_in():
-    with pytest.warns(AlignmentWarning, match="No target"):
-        alone = KOT(3).fit(X)
+    alone = KOT(3).fit(X)
     np.testing.assert_allclose(alone.transform(Xt), KOT(3).fit(X, Xt=X).transform(Xt))
 
 

@@ -237,7 +237,7 @@ def test_arrays_lose_their_unlabelled_rows_too(labels, options, kept, suffix, ei
 @pytest.mark.parametrize(
     "labels, options, message",
     [
-        ("oak", {}, "Every row of s.csv has a label.*`unlabelled=`"),
+        ("oak", {"pairs": "id"}, "Every row of s.csv has a label.*`unlabelled=`"),
         ("", {}, "No row of s.csv has a label"),
         ("x", {"unlabelled": "x"}, "No row of s.csv has a label"),
         (["", "oak"] * 45, {"target_label": "soil"}, "Leave out `target_label=`"),
@@ -313,18 +313,6 @@ def test_faults_of_pairs_are_named(theirs, message, monkeypatch):
     monkeypatch.setattr(row_names, "MAX_PAIRS", 1000)
     with pytest.raises(InputError, match=message):
         read(SOURCE.assign(tube=["s1", "s2"] * 45), TARGET.assign(**theirs), pairs="tube")
-
-
-def test_the_estimator_gets_only_the_keywords_that_have_a_value():
-    class Recorder:
-        def fit(self, *arguments, **keywords):
-            self.given = {name: value[:1].tolist() for name, value in keywords.items()}
-
-    with read_domains(SOURCE, TARGET) as domains:
-        assert domains.fit(Recorder()).given == {}
-    with read_domains(SOURCE.assign(p="a"), TARGET.assign(p="b"), by="p", pairs="id") as domains:
-        expected = {"sample_domain": ["a"], "target_domain": ["b"], "pairs": [[0, 0]]}
-        assert domains.fit(Recorder()).given == expected
 
 
 def test_shift_reaches_the_estimator_only_when_given(monkeypatch):

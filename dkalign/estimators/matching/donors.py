@@ -1,12 +1,13 @@
 """Fill in the genes that a cell lacks from the cells most like it: hot-deck imputation.
 
-Zeros would move every cell the same way, and means would draw all types together and make sparse
-rows dense. A donor's values keep the cell's type, its sparsity, and its scale: counts or logs.
+Zeros would move every cell the same way, and a gene's mean would draw all types together. A donor
+is the mean of a few neighbouring cells, so it keeps a cell's type and gives none of them away.
 """
 
 from __future__ import annotations
 
 from dataclasses import dataclass
+from itertools import pairwise
 
 import numpy as np
 import scipy.sparse as sp
@@ -15,10 +16,11 @@ from dkalign.alignment.core.projection import Projection
 from dkalign.alignment.features.axes import principal_axes
 from dkalign.alignment.features.counts import LogCounts
 from dkalign.linalg.arrays import Array, Block, row_sums, spans, stack, with_values
+from dkalign.linalg.neighbourhoods import FEWEST_MEMBERS, group_means, neighbourhoods
 
 _AXES = 16
-_NEIGHBOURS = 4
 _LARGEST_LOG = 20
+_COMMON_GENES, _MANY_CELLS = 200, 10
 _TILE_ENTRIES = 2**21
 
 
@@ -26,9 +28,9 @@ _TILE_ENTRIES = 2**21
 class HotDeck:
     """From rows of the `present` genes to rows of all genes.
 
-    `gifts` has a row for each rank of neighbour and each donor, since the nearest donors take
-    turns to give a gene. If the values are counts or logs, `depths` are the donors' totals over the
-    present genes, and `ceiling` is the most that logs add up to as amounts.
+    `gifts` has a row for each turn and each donor, since the nearest donors may take turns to give
+    a gene. If the values are counts or logs, `depths` are the donors' totals over the present
+    genes, and `ceiling` is the most that logs add up to as amounts.
     """
 
     present: Array
@@ -39,16 +41,14 @@ class HotDeck:
     ceiling: float
 
     @classmethod
-    def of(cls, donors: sp.csr_array, present: Array) -> HotDeck:
-        raw = _are_whole(donors)
-        largest = donors[np.flatnonzero(~raw)].data.max(initial=0)
-        counted = donors.data.min(initial=0) >= 0 and largest < _LARGEST_LOG
+    def of(cls, donors: sp.csr_array, present: Array, turns: int) -> HotDeck:
+        counted = _are_counted(donors, raw := _are_whole(donors))
         amounts = _amounts(donors, raw) if counted else donors
         known = amounts[:, present]
         seen = _profiles(known) if counted else known
         axes = principal_axes([seen], _AXES, 0)
         lacking = np.delete(np.arange(donors.shape[1]), present)
-        gifts = stack([_only(amounts, lacking[turn::_NEIGHBOURS]) for turn in range(_NEIGHBOURS)])
+        gifts = stack([_only(amounts, lacking[turn::turns]) for turn in range(turns)])
         ceiling = float(np.where(raw, LogCounts.total, amounts.sum(axis=1)).max())
         return cls(present, axes, axes(seen), gifts, _totals(known) if counted else None, ceiling)
 
@@ -78,14 +78,62 @@ class HotDeck:
 
     def _nearest(self, rows: sp.csr_array) -> Array:
         nearness = self.axes(rows) @ self.places.T - np.square(self.places).sum(axis=1) / 2
-        return np.argsort(-nearness, axis=1)[:, np.arange(_NEIGHBOURS) % len(self.places)]
+        turns = np.arange(self.gifts.shape[0] // len(self.places))
+        return np.argsort(-nearness, axis=1)[:, turns % len(self.places)]
 
     def _given(self, nearest: Array, factors: Array | float) -> sp.csr_array:
-        chosen = nearest + len(self.places) * np.arange(_NEIGHBOURS)
-        starts = np.arange(0, chosen.size + 1, _NEIGHBOURS, dtype=np.int32)
+        chosen = nearest + len(self.places) * np.arange(turns := nearest.shape[1])
+        starts = np.arange(0, chosen.size + 1, turns, dtype=np.int32)
         weights = np.broadcast_to(factors, chosen.shape).ravel().astype(np.float32)
         shape = (len(chosen), self.gifts.shape[0])
         return sp.csr_array((weights, chosen.ravel().astype(np.int32), starts), shape) @ self.gifts
+
+
+def donors_of(cells: sp.csr_array, most: int) -> sp.csr_array:
+    """Means of neighbouring cells. Counts are averaged as logs, which is how models see them."""
+    cells.sum_duplicates()
+    ends = pairwise(cells.indptr)
+    distinct = {
+        (cells.indices[a:b].tobytes(), cells.data[a:b].tobytes()): at
+        for at, (a, b) in enumerate(ends)
+    }
+    cells = cells[np.sort([*distinct.values()]).astype(int)]
+    if len(distinct) < FEWEST_MEMBERS:
+        return cells[:0]
+    if not _are_counted(cells, raw := _are_whole(cells)):
+        return group_means(cells, neighbourhoods(cells, most, 0))
+    amounts = _amounts(cells, raw)
+    factors = np.where(raw, LogCounts.total / _totals(amounts), 1).astype(cells.dtype)
+    amounts = with_values(amounts, amounts.data * _by_entry(factors, amounts))
+    groups = neighbourhoods(_profiles(amounts), most, 0)
+    logs = group_means(with_values(amounts, np.log1p(amounts.data)), groups)
+    means = with_values(logs, np.expm1(logs.data))  # Which must add up as their cells did.
+    factors = (group_means(_totals(amounts), groups) / _totals(means)).astype(cells.dtype)
+    return with_values(means, np.log1p(means.data * _by_entry(factors, means)))
+
+
+def common_genes(donors: sp.csr_array) -> Array:
+    """Those that cells of all types have most of."""
+    candidates = np.flatnonzero((donors > 0).mean(axis=0) >= 0.9)
+    if not len(candidates):
+        return candidates
+    lows = np.quantile(donors[:, candidates].toarray(), 0.1, axis=0)
+    return np.sort(candidates[np.argsort(-lows, kind="stable")[:_COMMON_GENES]])
+
+
+def detections(cells: Block) -> Array:
+    """In how many cells each gene is found."""
+    return np.asarray((cells != 0).sum(axis=0))
+
+
+def is_zero_filled(common: Array) -> bool:
+    """By the `detections` of the common genes: several are in no cell, and the rest in many.
+
+    An outer join does that. Few or shallow cells would give every count from 0 up.
+    """
+    seen = common[common > 0]
+    is_patchy = len(common) - len(seen) >= max(3, len(common) / 20)
+    return bool(is_patchy and len(seen) and np.quantile(seen, 0.1) >= _MANY_CELLS)
 
 
 def spread(present: Array, width: int, block: Block) -> Block:
@@ -106,6 +154,11 @@ def _by_entry(values: Array, rows: sp.csr_array) -> Array:
 
 def _are_whole(rows: sp.csr_array) -> Array:
     return row_sums(rows, rows.data != np.rint(rows.data)) == 0
+
+
+def _are_counted(rows: sp.csr_array, raw: Array) -> bool:
+    largest = rows[np.flatnonzero(~raw)].data.max(initial=0)
+    return bool(rows.data.min(initial=0) >= 0 and largest < _LARGEST_LOG)
 
 
 def _amounts(rows: sp.csr_array, raw: Array) -> sp.csr_array:

@@ -7,27 +7,33 @@ from collections.abc import Sequence
 from dataclasses import field, replace
 from difflib import get_close_matches
 from functools import partial
+from operator import add
 from typing import Any, NamedTuple
 
 import numpy as np
 import scipy.sparse as sp
 
-from dkalign.alignment.core.model import Memory
-from dkalign.alignment.core.samples import Sample
-from dkalign.blocks.passes import take
+from dkalign.blocks.passes import Reduction, run, take
 from dkalign.blocks.rows import Rows
 from dkalign.errors import InputError, warn
 from dkalign.estimators.matching.columns import Match
-from dkalign.estimators.matching.donors import HotDeck, spread
+from dkalign.estimators.matching.donors import (
+    HotDeck,
+    common_genes,
+    detections,
+    donors_of,
+    is_zero_filled,
+    spread,
+)
 from dkalign.estimators.matching.grids import grid_of
 from dkalign.estimators.matching.spelling import listed, name_key, repeats
-from dkalign.linalg.arrays import Block, stack
+from dkalign.linalg.arrays import Array, Block, stack
 from dkalign.linalg.draws import draw_indices
 from dkalign.records import record
 
 _LEAST_SHARE = 0.2
 """Of genes or wavelengths, so much of the shorter list must be shared. Of columns, over half."""
-_DONORS = 192  # From each side.
+_DONORS, _CELLS = 192, 960  # From each side.
 # Where such a name is lacking, those after it have moved up, and no longer mean the same.
 _POSITION = re.compile(r"(column|unnamed:|[vx]|)\d\d?\d?|.*\[\d+\]")
 
@@ -44,8 +50,9 @@ class Offer(NamedTuple):
 class Panel:
     """`genes` are matched exactly, and an input may lack some: they come from the `donors`.
 
-    `counts` tell what the fit made of the two sides' names. The columns `by` name each row's
-    domain, the target's first. `layer` is the matrix of an AnnData that holds the rows.
+    `counts` tell what the fit made of the two sides' names. `by` ends with the column of the
+    source's domains, if the target's is another. `layer` is the matrix of an AnnData that holds the
+    rows. The `common` genes show whether an input has zeros for those that it did not measure.
     """
 
     names: tuple[str, ...] = ()
@@ -54,6 +61,7 @@ class Panel:
     donors: sp.csr_array | None = None
     by: tuple[str, ...] = ()
     layer: str | None = None
+    common: Array | None = None
 
     @classmethod
     def shared(cls, source: Offer, target: Offer, remedy: str = "") -> Panel:
@@ -106,7 +114,7 @@ class Panel:
             raise _several(offer, twice)
         if match.grids:
             raise InputError(
-                f"{_opening(offer.place)} lacks {listed(lacking)}: it has {match.grids[1]}, and "
+                f"{offer.place} lacks {listed(lacking)}: it has {match.grids[1]}, and "
                 f"the model has {match.grids[0]}. To use what they share, fit again with it as "
                 "the target."
             )
@@ -121,28 +129,61 @@ class Panel:
             )
         if not match.is_identity:
             values = _mapped(values, match, len(match.present), bool(match.n_interpolated))
-        if not len(lacking := match.lacking):
+        present = match.present
+        if self.common is not None and len(zeros := _zeros(values, np.isin(present, self.common))):
+            kept = np.delete(np.arange(len(present)), zeros)
+            values, present = (
+                _mapped(values, partial(_columns, kept), len(kept), False),
+                present[kept],
+            )
+        if not len(lacking := np.delete(np.arange(width := len(self.names)), present)):
             return values
-        width, how = len(self.names), "They were filled in from the most similar cells of the fit"
-        fill: Any = partial(spread, match.present, width)
+        how = "They were filled in from the most similar cells of the fit"
+        fill: Any = partial(spread, present, width)
         if self.donors is None:
-            how = "The model keeps no cells to fill them in from, so they count as zeros"
+            how = "The model has no cells to fill them in from, so they count as zeros"
         else:
-            fill = HotDeck.of(self.donors, match.present)
+            # Earlier releases kept single cells, of which it takes four to fill in a cell.
+            fill = HotDeck.of(self.donors, present, 4 if self.common is None else 1)
         warn(
-            f"{_opening(place)} lacks or repeats {len(lacking):,} of the model's {width:,} genes: "
-            f"{listed(self.names[at] for at in lacking)}. {how}."
+            f"{place} lacks, repeats or has only zeros for {len(lacking):,} of the model's "
+            f"{width:,} genes: {listed(self.names[at] for at in lacking)}. {how}."
         )
         return _mapped(values, fill, width, self.donors is not None)
 
-    def with_donors(self, estimator: Any, sides: Sequence[Block | Rows]) -> Panel:
-        """With a few rows of each side, unless the fitted `estimator` is to keep none."""
-        if not self.genes or getattr(estimator, "keep_rows", None) == 0:
-            return self
-        memory: Memory | None = estimator.state_.memory
-        if memory is not None:  # Which saves a pass.
-            sides = [Sample.pooled(memory.sources).rows, memory.target.rows]
-        return replace(self, donors=stack([sp.csr_array(_drawn(e), dtype="f4") for e in sides]))
+    def with_donors(self, sides: Sequence[Block | Rows]) -> tuple[Panel, Array]:
+        """Also gives the genes for which one side has zeros in place of measurements."""
+        cells = [sp.csr_array(_drawn(each), dtype="f4") for each in sides]
+        own = [donors_of(each, _DONORS) for each in cells]
+        if not all(each.shape[0] for each in own):
+            own, cells = [donors_of(stack(cells), _DONORS)], cells[:1]
+        if not (donors := stack(own)).shape[0]:
+            return self, np.empty(0, int)
+        found = [detections(each) for each in cells]
+        pairs = zip(found, map(common_genes, own[::-1]), strict=True)
+        zeros = [counts == 0 for counts, common in pairs if is_zero_filled(counts[common])]
+        panel = replace(self, donors=donors, common=common_genes(donors))
+        return panel, np.flatnonzero(np.any(zeros, axis=0))
+
+
+def _zeros(cells: Block | Rows, is_common: Array) -> Array:
+    """The unmeasured genes. Lazy cells are read whole only if the first block shows some."""
+    if not isinstance(cells, Rows):
+        found = detections(cells)
+        return np.flatnonzero((found == 0) & is_zero_filled(found[is_common]))
+    for rows in (replace(cells, bounds=cells.bounds[:2]), cells):
+        (found,) = run("finding genes", Reduction(_detected, add, rows))
+        if not is_zero_filled(found[is_common]):
+            return np.empty(0, int)
+    return np.flatnonzero(found == 0)
+
+
+def _detected(_start: int, cells: Block) -> Array:
+    return detections(cells)
+
+
+def _columns(kept: Array, block: Block) -> Block:
+    return block[:, kept]
 
 
 def _suffices(count: int, source: Offer, target: Offer, are_many_alike: bool) -> bool:
@@ -160,12 +201,8 @@ def _mapped(values: Block | Rows, step: Any, width: int, to_float: bool) -> Bloc
 
 
 def _drawn(rows: Block | Rows) -> Block:
-    chosen = draw_indices(rows.shape[0], _DONORS, 0, "donors")
+    chosen = draw_indices(rows.shape[0], _CELLS, 0, "donors")
     return take("donors", rows, chosen) if isinstance(rows, Rows) else rows[chosen]
-
-
-def _opening(place: str) -> str:
-    return "The " + place[4:] if place.startswith("the ") else place
 
 
 def _unmatched(offer: Offer, match: Match) -> list[str]:
@@ -180,14 +217,14 @@ def _slip(lacking: list[str], offer: Offer, match: Match) -> str:
 
 def _several(offer: Offer, names: set[str]) -> InputError:
     return InputError(
-        f"{_opening(offer.place)} has several columns named {listed(sorted(names))}. Rename one."
+        f"{offer.place} has several columns named {listed(sorted(names))}. Rename one."
     )
 
 
 def _lacks(offer: Offer, lacking: list[str], match: Match, remedy: str = "") -> InputError:
     others = _unmatched(offer, match)
     return InputError(
-        f"{_opening(offer.place)} has no column {listed(lacking)}"
+        f"{offer.place} has no column {listed(lacking)}"
         f"{f', and adds {listed(others)}' * bool(others)}. It must have every feature of the "
         f"source. {remedy}".strip()
     )

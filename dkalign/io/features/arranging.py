@@ -6,10 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from dkalign.errors import InputError
+from dkalign.errors import InputError, warn
+from dkalign.estimators.matching.columns import Match
 from dkalign.estimators.matching.panel import Offer, Panel
 from dkalign.io.features.extracted import Extracted
 from dkalign.io.features.roles import Columns
+from dkalign.io.features.units import is_same_unit
+from dkalign.io.formats.column_names import listed
 from dkalign.io.formats.numbers import spelled_number
 from dkalign.io.storage.row_sources import RowData, mapped
 from dkalign.linalg.arrays import Block
@@ -18,22 +21,42 @@ from dkalign.linalg.arrays import Block
 def shared(source: Extracted, target: Offer, remedy: str = "") -> Extracted:
     """The source with only the features that the target has too, and with their `panel`."""
     columns = source.columns
+    if source.kind == "text":
+        return _shared_beside_text(source, target)
     if source.kind not in ("array", "table") or not columns.features:
         return source
     # Dates are read only when the user names them, so the target must have them.
     offer = source.offer._replace(names=(*columns.numeric, *columns.categorical))
     panel = Panel.shared(offer, target, remedy)
-    kept = {*panel.names}
-    columns = replace(
-        columns,
-        numeric=tuple(name for name in columns.numeric if name in kept),
-        categorical=tuple(name for name in columns.categorical if name in kept),
-    )
+    columns = _only(columns, {*panel.names})
     panel = replace(panel, names=(*columns.numbers, *columns.categorical))
     if source.kind == "table":
         return replace(as_table(source, columns, panel), panel=panel)
     values = as_array(source, panel, source.width)
     return replace(source, values=values, columns=columns, panel=panel)
+
+
+def _shared_beside_text(source: Extracted, target: Offer) -> Extracted:
+    """The text alone will do, so the target may lack any number of the other columns."""
+    columns = source.columns
+    names = (*columns.numeric, *columns.categorical, *columns.text[1:])
+    if not (lacking := [names[at] for at in Match.between(names, target.names, False).lacking]):
+        return source
+    warn(f"{source.name}: left out {listed(lacking)}, which {target.place} lacks.")
+    text = tuple(name for name in columns.text if name not in lacking)
+    columns = replace(_only(columns, {*names} - {*lacking}), text=text)
+    beside, table = columns.tabular, None
+    if source.table is not None and beside.features:
+        table = as_table(source.table, beside, Panel((*beside.numbers, *beside.categorical)))
+    return replace(source, columns=columns, table=table)
+
+
+def _only(columns: Columns, kept: set[str]) -> Columns:
+    numeric, categorical = (
+        tuple(name for name in names if name in kept)
+        for names in (columns.numeric, columns.categorical)
+    )
+    return replace(columns, numeric=numeric, categorical=categorical)
 
 
 def as_array(found: Extracted, panel: Panel, width: int) -> RowData:
@@ -43,13 +66,16 @@ def as_array(found: Extracted, panel: Panel, width: int) -> RowData:
     if found.width != width:
         raise InputError(
             f"{found.name} has {found.width:,} feature columns, but the source has {width:,}. "
-            "Give the same features in the same order."
+            "Both need the same features, in the same order."
         )
     return found.values
 
 
 def as_table(found: Extracted, columns: Columns, panel: Panel) -> Extracted:
-    """A converted store has its own order, and may hold a flag as a category."""
+    """A converted store has its own order and units, and may hold a flag as a category."""
+    for name, unit in found.columns.units.items():
+        if not is_same_unit(unit, known := columns.units.get(name)):
+            raise InputError(f"{found.name} has {name!r} in {unit}, not {known}. Use one unit.")
     if (found.columns.numbers, found.columns.categorical) == (columns.numbers, columns.categorical):
         return found
     match, count, flags = panel.match(found.offer), len(found.columns.numbers), {}

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import hashlib
-import unicodedata
 from collections import Counter
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
@@ -14,11 +12,14 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from dkalign.errors import option
+from dkalign.estimators.labels import LISTS
+from dkalign.io.features.categories import key_of, level_of
 from dkalign.io.features.dates import date_features
 from dkalign.io.features.labels import too_many_classes
 from dkalign.io.features.roles import Columns
-from dkalign.io.features.row_names import NAMING_ROLES, names_in
+from dkalign.io.features.row_names import combined_names, names_in
 from dkalign.io.features.terms import WIDTHS, count_terms, documents_with_terms
+from dkalign.io.features.units import without_unit
 from dkalign.io.features.unlabelled import blanked_cells
 from dkalign.io.formats.batches import Cells
 from dkalign.io.formats.column_names import Header
@@ -38,7 +39,8 @@ class BatchTally:
 
     `parts` are each batch's arrays, in which a category or class is its `key_of`. `levels` counts
     (column, category) pairs. `gaps` has the first row of each label that may stand for none, and
-    `fault` the row and reason of the first bad cell, after which nothing is added.
+    `fault` the row and reason of the first bad cell, after which nothing is added. `lengths` are
+    the rows that each task read.
     """
 
     parts: list[dict[str, Any]] = field(default_factory=list)
@@ -51,6 +53,7 @@ class BatchTally:
     fault: tuple[int, str] | None = None
     term_totals: Any = 0
     text_bytes: int = 0
+    lengths: tuple[int, ...] = ()
 
     def __add__(self, later: BatchTally) -> BatchTally:
         start = sum(rows for _, rows in self.files)
@@ -68,6 +71,7 @@ class BatchTally:
                 later.fault and (start + later.fault[0], later.fault[1]),
                 self.term_totals + later.term_totals,
                 self.text_bytes + later.text_bytes,
+                self.lengths + later.lengths,
             )
         )
 
@@ -80,9 +84,13 @@ class BatchTally:
         return f"{file}, data row {before[file] + row + 1:,}"
 
 
-def key_of(name: str) -> int:
-    """A number for a name that every task agrees on, and that a float holds exactly."""
-    return int.from_bytes(hashlib.blake2b(name.encode(), digest_size=6).digest())
+def totals_of(numbers: Array) -> Array:
+    """The columns' sums above their counts, without gaps."""
+    with np.errstate(invalid="ignore", over="ignore"):  # Infinity is refused later.
+        if not np.isnan(sums := numbers.sum(0, np.float64)).any():
+            return np.array([sums, np.full(len(sums), len(numbers))])
+        present = ~np.isnan(numbers)
+        return np.array([numbers.sum(0, np.float64, where=present), present.sum(0)])
 
 
 def tally_of(cells: Cells, columns: Columns, regression: bool) -> BatchTally:
@@ -108,9 +116,12 @@ def tally_of(cells: Cells, columns: Columns, regression: bool) -> BatchTally:
         part["values"] = _table_values(column, columns, cells, tally)
     if columns.id is not None:
         part["ids"] = _ids(column(columns.id))
-    for role in NAMING_ROLES:
-        if (name := getattr(columns, role)) is not None:
-            part[role] = names_in(column(name), role, name, tally.notes)
+    if by := [names_in(column(name), "by", name, tally.notes) for name in columns.by_columns]:
+        part["by"] = combined_names(by)
+    if (name := columns.pairs) is not None:
+        part["pairs"] = names_in(column(name), "pairs", name, tally.notes)
+    if (name := columns.label) is not None and pa.types.is_nested(column(name).type):
+        raise CellError(0, f"{name!r} {LISTS}")
     labels = (
         None if columns.label is None else blanked_cells(column(columns.label), columns.unlabelled)
     )
@@ -142,14 +153,14 @@ def _table_values(
 ) -> Array:
     numbers = np.empty((0, len(cells.table)))
     if names := columns.numeric:
-        numbers = to_numbers(list(map(column, names)), names, cells.decimal, _NOT_NUMERIC)
+        bare = [without_unit(column(name), columns.units.get(name)) for name in names]
+        numbers = to_numbers(bare, names, cells.decimal, _NOT_NUMERIC)
     for name, day_first in zip(columns.date, columns.day_first, strict=True):
         numbers = np.vstack([numbers, date_features(column(name), name, day_first)])
-    present, keys = ~np.isnan(numbers), []
-    tally.totals = np.array([numbers.sum(1, np.float64, where=present), present.sum(1)])
+    tally.totals, keys = totals_of(numbers.T), []
     for at, name in enumerate(columns.categorical):
         codes, spellings = _coded(column(name))
-        levels = list(map(_level, spellings))
+        levels = list(map(level_of, spellings))
         for level, count in zip(levels, np.bincount(codes).tolist(), strict=True):
             tally.levels[at, level] += count
         keys.append(_keys(levels)[codes])
@@ -178,14 +189,6 @@ def _coded(cells: Any) -> tuple[Array, list[str]]:
 
 def _keys(names: Iterable[str]) -> Array:
     return np.array(list(map(key_of, names)), np.float64)
-
-
-def _level(cell: str) -> str:
-    """One spelling for a category: spreadsheets change letter case, and pandas writes 3 as 3.0."""
-    text = " ".join(unicodedata.normalize("NFKC", cell).casefold().split())
-    if text[-2:] in (".0", ",0") and text[:-2].lstrip("-").isdecimal():
-        return text[:-2]
-    return "" if is_missing_word(text) else text
 
 
 def _ids(cells: Any) -> Array:

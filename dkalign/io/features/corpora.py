@@ -1,15 +1,16 @@
 """The featurizers of documents and of pictures."""
 
-from dataclasses import dataclass, replace
-from functools import partial
+from dataclasses import replace
+from functools import partial, reduce
+from operator import add
 from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
 
-from dkalign.blocks.fused import plan_read
-from dkalign.blocks.passes import collect
 from dkalign.blocks.rows import Rows
+from dkalign.data.frames import is_text
+from dkalign.data.selection import zipped
 from dkalign.errors import InputError, warn
 from dkalign.io.features import dates
 from dkalign.io.features.extracted import Extracted
@@ -54,12 +55,11 @@ class WordFeaturizer(Featurizer):
         counts = _counts(found, HASHED_COLUMNS)
         return mapped(counts, partial(tf_idf, self.idf), dtype=np.float32)
 
-    def transform(self, rows: Any, *, source: bool | Array = False) -> Block:
-        if isinstance(rows, list):
-            return tf_idf(self.idf, _counted(rows, HASHED_COLUMNS))
-        return super().transform(rows)
+    def shortcut(self, rows: Any, source: bool | Array = False) -> Block | None:
+        is_plain = isinstance(rows, list) and is_text(rows)
+        return tf_idf(self.idf, _counted(rows, HASHED_COLUMNS)) if is_plain else None
 
-    def summary(self) -> dict[str, Any]:
+    def _described(self) -> dict[str, Any]:
         return _text_summary(self.columns)
 
 
@@ -96,28 +96,35 @@ class DocumentFeaturizer(Featurizer):
         sides = self._sides(found)
         if not sides:
             return terms
-        added = self.embedding_width + (len(self.beside.factors) if self.beside else 0)
-        width = len(self.weights) + added
+        width = self.table_columns.stop
         if not len(found):
             return sp.csr_array((0, width), dtype=np.float32)
-        if not isinstance(terms, Rows):
-            held = [collect("features", side) if isinstance(side, Rows) else side for side in sides]
-            return _Joining(self.words_weight, held)(terms, 0)
-        rows = terms.map_with_start(_Joining(self.words_weight, sides), tail=(width,))
-        return rows.weighing(terms.row_bytes + 8 * added)
+        rows = zipped(partial(_joined, self.words_weight), [terms, *sides], tail=(width,))
+        added = 8 * (width - len(self.weights))
+        return rows.weighing(rows.row_bytes + added) if isinstance(rows, Rows) else rows
 
-    def transform(self, rows: Any, *, source: bool | Array = False) -> Block:
-        if isinstance(rows, list) and not (self.embedding_width or self.beside):
+    def shortcut(self, rows: Any, source: bool | Array = False) -> Block | None:
+        if isinstance(rows, list) and is_text(rows) and not (self.embedding_width or self.beside):
             return weigh_terms(self.weights, _counted(rows, len(self.weights)))
-        return super().transform(rows)
+        return None
+
+    def unshared_categories(self, found: Extracted) -> set[str]:
+        if self.beside is None or found.table is None:
+            return set()
+        return self.beside.table.unshared_categories(found.table)
+
+    @property
+    def table_columns(self) -> range:
+        first = len(self.weights) + self.embedding_width
+        return range(first, first + (len(self.beside.factors) if self.beside else 0))
 
     @property
     def feature_names(self) -> None:
         return None
 
-    def summary(self) -> dict[str, Any]:
+    def _described(self) -> dict[str, Any]:
         text = _text_summary(self.columns)
-        table = self.beside.table.summary() if self.beside else {}
+        table = self.beside.table._described() if self.beside else {}
         return table | text | _encoder_summary(self.columns, self.embedding_width)
 
     def _sides(self, found: Extracted) -> list[RowData]:
@@ -146,32 +153,32 @@ class PictureFeaturizer(Featurizer):
         found.require(self.columns.encoder)
         return found.values if len(found) else np.empty((0, self.width), np.float32)
 
-    def summary(self) -> dict[str, Any]:
+    def _described(self) -> dict[str, Any]:
         return {"kind": "pictures"} | _encoder_summary(self.columns, self.width)
 
 
-def fit_corpus(source: Extracted, target: Extracted) -> Featurizer:
+def fit_corpus(source: Extracted, target: Extracted | None) -> Featurizer:
     if source.kind == "pictures":
         return PictureFeaturizer(source.columns, source.width)
-    if target.kind != "text":
+    if target is not None and target.kind != "text":
         raise mismatch(target, "text")
-    count, columns = len(source) + len(target), source.columns
-    plain = columns.encoder is None and source.table is None
-    if plain and not (columns.terms and target.columns.terms):
-        if columns.terms != target.columns.terms:
-            name = (target if columns.terms else source).name
+    sides, columns = [source] if target is None else [source, target], source.columns
+    count, is_alone = sum(map(len, sides)), columns.encoder is None and source.table is None
+    if is_alone and not all(side.columns.terms for side in sides):
+        for side in (side for side in sides if side.columns.terms != sides[-1].columns.terms):
+            name = (sides[-1] if side.columns.terms else side).name
             warn(f"{name} holds single words only, so the model has no pairs or grams.")
-        frequencies = source.totals[:HASHED_COLUMNS] + target.totals[:HASHED_COLUMNS]
+        frequencies = reduce(add, (side.totals[:HASHED_COLUMNS] for side in sides))
         return WordFeaturizer(
             replace(columns, terms=False), inverse_frequencies(frequencies, count)
         )
-    frequencies = source.totals + (target.totals[: source.width] if target.columns.terms else 0)
+    wide = (side.totals[: source.width] for side in sides if side.width >= source.width)
     return DocumentFeaturizer(
         columns,
-        term_weights(frequencies, count),
+        term_weights(reduce(add, wide), count),
         0 if source.embeddings is None else source.embeddings.shape[1],
-        None if source.table is None else _scaled_columns(source.table),
-        embedding_weight=_embedding_weight(source, target),
+        None if source.table is None else _scaled_columns(source.table, sides[-1].table),
+        embedding_weight=_embedding_weight(source, sides[-1]),
     )
 
 
@@ -185,9 +192,9 @@ def _embedding_weight(source: Extracted, target: Extracted) -> float:
     return float(np.sqrt(_EMBEDDING_WORDS / shared))
 
 
-def _scaled_columns(source: Extracted) -> ScaledColumns:
+def _scaled_columns(source: Extracted, target: Extracted | None) -> ScaledColumns:
     """Each number, date and category adds about as much to a row's length as any other."""
-    table, columns = fit_table(source), source.columns
+    table, columns = fit_table(source, target), source.columns
     width, count = len(table.feature_names), len(columns.numeric)
     centres, spreads, factors = np.zeros(width), np.ones(width), np.ones(width)
     centres[:count] = table.source_means[:count]
@@ -200,22 +207,8 @@ def _scaled_columns(source: Extracted) -> ScaledColumns:
     return ScaledColumns(table, centres, spreads, factors)
 
 
-@dataclass(frozen=True)
-class _Joining:
-    """Puts the same rows of the `sides` to the right of a block."""
-
-    weight: float
-    sides: list[RowData]
-
-    def __call__(self, block: Block, start: int) -> Block:
-        stop = start + block.shape[0]
-        parts = [
-            plan_read(side, start, stop, [])(side.steps, ())
-            if isinstance(side, Rows)
-            else side[start:stop]
-            for side in self.sides
-        ]
-        return sp.hstack([block * self.weight, *map(sp.csr_array, parts)], "csr", np.float32)
+def _joined(weight: float, terms: Block, *sides: Block) -> Block:
+    return sp.hstack([terms * weight, *map(sp.csr_array, sides)], "csr", np.float32)
 
 
 def _counts(found: Extracted, width: int) -> RowData:

@@ -4,13 +4,13 @@ Times are taken as they are written, in their own zone. A date alone stands for 
 """
 
 import re
-from contextlib import suppress
 from datetime import datetime
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from dateutil.parser import parse
 
 from dkalign.errors import InputError
 from dkalign.io.formats.numbers import CellError, is_missing_word, to_text
@@ -23,18 +23,7 @@ _TIME = (
     r"\s*(?P<half>(?i:[ap]\.?m\b\.?)?)(?:\s*(?:Z|[A-Z]{3,4}\b)?(?:[+-]\d\d(?::?\d\d)?)?)"
 )
 _UNIX = r"^\d{9,10}(\d{3})?$"  # Seconds, or the milliseconds that pandas writes to JSON.
-_WEEKDAY = re.compile(r"(?i)^(mon|tue|wed|thu|fri|sat|sun)[a-z]*\b|(?<=\d)(st|nd|rd|th)\b")
 _EITHER_WAY = re.compile(r"\s*(\d\d?)([-/.]) ?(\d\d?)\2 ?\d\d(\d\d)?(?!\d)")
-_FORMATS = (
-    "%Y %m %d",
-    *(
-        form.format(month=month, year=year)
-        for form in ("%d {month} {year}", "{month} %d {year}")
-        for month in ("%b", "%B")
-        for year in ("%Y", "%y")
-    ),
-)
-_BY_ORDER = {True: ("%d %m %Y", "%d %m %y"), False: ("%m %d %Y", "%m %d %y"), None: ()}
 _REMEDY = "Write it as 2024-03-31 or 2024-03-31 14:30"
 
 
@@ -96,11 +85,15 @@ def _hours(text: pa.StringArray) -> tuple[Array, Array]:
 
 def _weekday_and_month(day: str, day_first: bool | None) -> tuple[float, float]:
     """As shares of a week from Monday and of a year from January; NaN if it is no date."""
-    fields = re.findall(
-        r"[^\W_]+", _WEEKDAY.sub("", re.sub(r"^(\d{4})(\d\d)(\d\d)$", r"\1 \2 \3", day))
-    )
-    for form in (*_FORMATS, *_BY_ORDER[day_first]):
-        with suppress(ValueError):
-            date = datetime.strptime(" ".join(fields), form)
-            return date.weekday() / 7, (date.month - 1) / 12
-    return np.nan, np.nan
+    either = _EITHER_WAY.match(day)
+    try:
+        date = parse(day, default=datetime.min, dayfirst=bool(either and day_first), ignoretz=True)
+    except (ValueError, OverflowError):
+        return np.nan, np.nan
+    # The parser would make up what is missing, and swap a day and a month that do not fit.
+    is_swapped = either and (day_first is None or date.day != int(either[1 if day_first else 3]))
+    if is_swapped or date.year == 1 or (day.strip().isdecimal() and len(day.strip()) != 8):
+        return np.nan, np.nan
+    if str(date.year) not in day:  # Its century would depend on today's date.
+        date = date.replace(year=1969 + (date.year - 69) % 100)
+    return date.weekday() / 7, (date.month - 1) / 12

@@ -16,7 +16,7 @@ from dkalign.io.storage.row_sources import RowData
 
 @dataclass(frozen=True)
 class Wanted:
-    """Without `columns`, a table's are chosen from its first rows.
+    """Without `columns`, a table's are chosen from its sample.
 
     Labels that are not `complete` are a handful, which need not look like a set of classes.
     Unless `encoded`, the costly pass is left for `Extracted.encoded`. With `useful_terms`, a
@@ -49,6 +49,7 @@ class Extracted:
     `unlabelled` names the first row that has no label. `names` holds the columns "by" and
     "pairs", as text; for one that was wanted and is not there, `lacks` says so. `annotations`
     name the columns of an AnnData's obs. A source's `panel` has the features that it shares.
+    `partitions` are the lengths of a Dask frame's.
     """
 
     name: str
@@ -71,6 +72,7 @@ class Extracted:
     genes: bool = False
     annotations: tuple[str, ...] = ()
     panel: Panel | None = None
+    partitions: tuple[int, ...] | None = None
 
     @property
     def offer(self) -> Offer:
@@ -104,4 +106,5 @@ class Extracted:
 
     @property
     def width(self) -> int:
-        return int(self.values.shape[1])
+        """0 for objects."""
+        return int(sum(self.values.shape[1:]))

@@ -1,6 +1,6 @@
 """The one pass over an input's batches, and the joining of what they gave."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 from itertools import groupby
@@ -11,10 +11,12 @@ import numpy as np
 import pyarrow as pa
 
 from dkalign.blocks.scratch import TemporaryFolder
+from dkalign.data.dask_frames import Partitions
 from dkalign.errors import InputError, warn
 from dkalign.io.encoders.encoding import check_workers, embeddings_of
 from dkalign.io.features import labels
-from dkalign.io.features.batch_features import BatchTally, key_of, tally_of
+from dkalign.io.features.batch_features import BatchTally, tally_of
+from dkalign.io.features.categories import key_of
 from dkalign.io.features.extracted import Extracted, Wanted
 from dkalign.io.features.roles import Columns
 from dkalign.io.features.row_names import NAMING_ROLES
@@ -23,8 +25,9 @@ from dkalign.io.formats.batches import Cells, Piece, Request, runs
 from dkalign.io.formats.column_names import listed, name_key
 from dkalign.io.formats.numbers import CellError
 from dkalign.io.formats.opening import Tables
+from dkalign.io.formats.tables.frames import frame_cells
 from dkalign.io.storage.row_sources import Converted, RowData, joined, mapped
-from dkalign.linalg.arrays import Array, with_width
+from dkalign.linalg.arrays import Array, Block, with_width
 
 # Features may take about so many times the bytes that decide whether a file is small.
 _TERMS_GROWTH, _EMBEDDINGS_GROWTH = 4, 32
@@ -43,28 +46,35 @@ def extract_tables(tables: Tables, columns: Columns, wanted: Wanted) -> Extracte
     folder = tables.folder_for(0 if columns.pictures else growth * tables.size)
     if columns.encoder:
         check_workers(columns.encoder)
-    parse = partial(_tally, read, wanted.options.regression, space.piece_bytes, folder)
+    again = space if isinstance(space, Partitions) and folder is None else None
+    regression, kept = wanted.options.regression, _Nowhere("") if again else folder
+    parse = partial(_tally, read, regression, space.piece_bytes, kept)
     tally = space.reduce("parsing", parse, add, tasks)
     if tally.fault:
         raise InputError(f"{tally.place(tally.fault[0])}: {tally.fault[1]}.")
     for note in sorted(tally.notes):
         warn(f"{name}: {note}.")
+    reparse = partial(_parsed_again, again, read, regression) if again else None
+    member = partial(_member, tally, reparse)
     found = Extracted(name, "table", np.empty((0, 0)), columns=columns, totals=tally.totals)
+    if isinstance(space, Partitions):
+        found = replace(found, partitions=tally.lengths)
     if "matrix" in tally.parts[0]:
-        found = replace(found, kind="text" if columns.text else "svmlight", values=_sparse(tally))
+        kind: Any = "text" if columns.text else "svmlight"
+        found = replace(found, kind=kind, values=member("matrix"))
         if columns.text:
-            found = _with_text(found, tally)
+            found = _with_text(found, tally, member("values"))
     elif columns.pictures:
-        found = replace(found, kind="pictures", values=_member(tally, "documents"))
+        found = replace(found, kind="pictures", values=member("documents"))
         folder = tables.folder_for(len(found) * _PICTURE_BYTES)
     elif columns.features:
-        found = _with_table(found, tally)
+        found = _with_table(found, tally, member("values"))
     if columns.encoder:
         size = None if columns.pictures else tally.text_bytes
-        embed = partial(embeddings_of, columns.encoder, _member(tally, "documents"), size, folder)
+        embed = partial(embeddings_of, columns.encoder, member("documents"), size, folder)
         found = replace(found, embed=embed)
-    ids, weights, keys = (_member(tally, key) for key in ("ids", "weights", "labels"))
-    names = {role: _member(tally, role) for role in NAMING_ROLES if role in tally.parts[0]}
+    ids, weights, keys = map(member, ("ids", "weights", "labels"))
+    names = {role: member(role) for role in NAMING_ROLES if role in tally.parts[0]}
     found = replace(found, ids=ids, weights=weights, labels=keys, names=names)
     found = found if read.label is None else _with_labels(found, tally, wanted)
     return found.encoded() if wanted.encoded else found
@@ -77,15 +87,9 @@ def _tally(
     folder: TemporaryFolder | None,
     pieces: Sequence[Piece],
 ) -> BatchTally:
-    named = (
-        *columns.features,
-        columns.label,
-        columns.id,
-        columns.weight,
-        columns.by,
-        columns.pairs,
-    )
-    request = Request(frozenset(map(name_key, filter(None, named))))
+    named = (*columns.features, *columns.by_columns)
+    named += tuple(filter(None, (columns.label, columns.id, columns.weight, columns.pairs)))
+    request = Request(frozenset(map(name_key, named)))
     total = BatchTally(notes=request.notes)
     batches = (cells for piece in pieces for cells in piece.read(request))
     for run in _gathered(batches, batch_bytes):
@@ -99,7 +103,8 @@ def _tally(
             tally.parts = [{key: folder.keep(each) for key, each in tally.parts[0].items()}]
         if (total := total + tally).fault:
             break
-    return replace(total, notes=total.notes | request.notes)
+    lengths = (sum(rows for _, rows in total.files),)
+    return replace(total, notes=total.notes | request.notes, lengths=lengths)
 
 
 def _gathered(batches: Iterator[Cells], size: int) -> Iterator[list[Cells]]:
@@ -112,44 +117,76 @@ def _gathered(batches: Iterator[Cells], size: int) -> Iterator[list[Cells]]:
         yield from runs(alike, lambda cells: cells.table.get_total_buffer_size(), size)
 
 
-def _member(tally: BatchTally, key: str) -> RowData | None:
+class _Nowhere(TemporaryFolder):
+    """Keeps only the shapes and types of what will be parsed again."""
+
+    def write(self, data: bytes) -> str:
+        return ""
+
+
+def _member(tally: BatchTally, again: Callable[..., RowData] | None, key: str) -> RowData | None:
+    """All batches' arrays as one, in one type and at one width."""
     if key not in tally.parts[0]:
         return None
-    arrays = [part[key] for part in tally.parts]
-    dtype = np.result_type(*{array.dtype for array in arrays})
-    sources = [a if a.dtype == dtype else Converted(a, partial(_cast, dtype)) for a in arrays]
-    layout = (arrays[0].shape[1:], dtype, "object" if dtype.hasobject else "dense")
-    return joined(sources, list(map(len, arrays)), not isinstance(arrays[0], np.ndarray), *layout)
+    parts = [part[key] for part in tally.parts]
+    lengths, layout = [part.shape[0] for part in parts], tuple[Any, ...]()
+    if key == "matrix":
+        first, width = parts[0].data, max(part.shape[1] for part in parts)
+        entries = sum(len(part.data) for part in parts) / max(sum(lengths), 1)
+        layout = ((width,), first.dtype, "sparse", 4 + (4 + max(first.dtype.itemsize, 4)) * entries)
+        convert = partial(with_width, width)
+    else:
+        first, dtype = parts[0], np.result_type(*{part.dtype for part in parts})
+        layout = (first.shape[1:], dtype, "object" if dtype.hasobject else "dense")
+        convert = partial(_cast, dtype)
+    if again:
+        return again(key, convert, tally.lengths, layout)
+    sources = [Converted(part, convert) for part in parts]
+    return joined(sources, lengths, not isinstance(first, np.ndarray), *layout)
 
 
 def _cast(dtype: np.dtype[Any], block: Array) -> Array:
+    if block.dtype == dtype:
+        return block
     return (block.astype(str) if dtype.hasobject else block).astype(dtype)
 
 
-def _sparse(tally: BatchTally) -> RowData:
-    parts = [part["matrix"] for part in tally.parts]
-    (lengths, widths), data = zip(*(part.shape for part in parts), strict=True), parts[0].data
-    sources = [Converted(part, partial(with_width, max(widths))) for part in parts]
-    entries = sum(len(part.data) for part in parts) / max(sum(lengths), 1)
-    layout = ((max(widths),), data.dtype, "sparse", 4 + (4 + max(data.dtype.itemsize, 4)) * entries)
-    return joined(sources, lengths, not isinstance(data, np.ndarray), *layout)
+def _parsed_again(
+    space: Partitions,
+    columns: Columns,
+    regression: bool,
+    key: str,
+    convert: Callable[[Block], Block],
+    lengths: Sequence[int],
+    layout: tuple[Any, ...],
+) -> RowData:
+    unread: Any = {} if key in ("matrix", "documents") else {"text": ()}
+    unread |= (
+        {} if key == "values" else {"numeric": (), "categorical": (), "date": (), "day_first": ()}
+    )
+    parse = partial(_parsed, replace(columns, **unread), regression, key, convert)
+    return space.rows(parse, lengths, *layout)
 
 
-def _with_text(found: Extracted, tally: BatchTally) -> Extracted:
+def _parsed(columns: Columns, regression: bool, key: str, convert: Any, rows: Any) -> Block:
+    return convert(tally_of(frame_cells(rows, "", ()), columns, regression).parts[0][key])
+
+
+def _with_text(found: Extracted, tally: BatchTally, values: RowData) -> Extracted:
     if len(found) and not tally.term_totals.any():
         warn(f"{found.name}: there are no words in {listed(found.columns.text)}.")
     table = None
     if (beside := found.columns.tabular).features:
-        table = _with_table(replace(found, kind="table", columns=beside), tally)
+        table = _with_table(replace(found, kind="table", columns=beside), tally, values)
     return replace(found, totals=tally.term_totals, table=table)
 
 
-def _with_table(found: Extracted, tally: BatchTally) -> Extracted:
+def _with_table(found: Extracted, tally: BatchTally, values: RowData) -> Extracted:
     counts: list[dict[str, int]] = [{} for _ in found.columns.categorical]
     for (at, level), count in sorted(tally.levels.items()):
         counts[at][level] = count
     coders = [_lookup(list(each), np.arange(len(each))) for each in counts]
-    values = mapped(_member(tally, "values"), partial(_recoded, coders))
+    values = mapped(values, partial(_recoded, coders))
     levels, level_counts = tuple(map(tuple, counts)), tuple(tuple(c.values()) for c in counts)
     return replace(found, values=values, levels=levels, level_counts=level_counts)
 

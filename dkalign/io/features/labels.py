@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from dkalign.errors import InputError, option, warn
+from dkalign.estimators.labels import refuse_lists
 from dkalign.io.formats.column_names import listed
 from dkalign.io.formats.limits import MAX_CLASSES
 from dkalign.io.formats.numbers import FLAGS, is_missing_word
@@ -53,6 +54,7 @@ def check_classes(labels: Array, counts: Sequence[int], place: str) -> None:
     rows: Counter[str] = Counter()
     for label, count in zip(labels.tolist(), counts, strict=True):
         rows[str(label)] += count
+    refuse_lists(rows, place)
     measured = sum(bool(_FRACTION.fullmatch(name)) and not _WHOLE.fullmatch(name) for name in rows)
     if len(rows) > min(MAX_CLASSES, max(rows.total() / 2, _FEW)) or measured > _FEW:
         raise InputError(too_many_classes(place) + ".")

@@ -1,9 +1,10 @@
-"""Decide what each column of a table is for, from its name and its first rows."""
+"""Decide what each column of a table is for, from its name and a sample of its cells."""
 
 from __future__ import annotations
 
 import re
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import field, replace
 from itertools import zip_longest
 from typing import Any
@@ -15,10 +16,11 @@ import pyarrow.compute as pc
 from dkalign.errors import InputError, option, warn
 from dkalign.io.encoders.weights import Pretrained
 from dkalign.io.features import dates
+from dkalign.io.features.units import unit_of
 from dkalign.io.formats.batches import Cells
 from dkalign.io.formats.column_names import Header, listed, name_key
 from dkalign.io.formats.numbers import FLAGS, is_missing_word, is_number, plain_numbers, to_text
-from dkalign.io.options import ColumnOptions, FileOptions, declared
+from dkalign.io.options import ColumnOptions, FileOptions, as_names, declared
 from dkalign.records import record
 
 _FEW = 20  # Fewer distinct values than this are categories, whatever their share of the rows.
@@ -30,16 +32,14 @@ _DATE = re.compile(
     rf"\d{{4}}[-/.]{_DAY}\d|{_DAY}(\d\d?|{_MONTH})[-/. ]\d\d|{_MONTH} \d\d?, \d{{4}}"
     r"|(19|20)\d\d-(0\d|1[012])$"
 )
-_MEASURE = re.compile(r"[+-]?\d[\d.,]* ?((?:[^\W\d]|°)(?:[^\W\d]|[°/]){0,7})")
 _UNSPACED = re.compile("[\u0e00-\u0e7f\u3040-\u309f\u3400-\u9fff]{6}")
 _TO_FLOAT = pc.CastOptions.unsafe(pa.float64())
 _REASONS = {
     "spare": f"(ids). To use one, pass {option('numeric')} or {option('categorical')}",
-    "empty": "(empty in the first rows)",
+    "empty": "(empty)",
     "unnamed": "(no name in the header)",
     "counter": f"(numbers the rows). To use it, pass {option('numeric')}",
     "names": f"(most values differ, like ids). To use it, pass {option('categorical')}",
-    "units": "(numbers with a unit). To use it, remove the unit from the cells",
     "prose": f"(free text). To learn from it, pass {option('text')}",
     "temporal": f"(dates or times). To use their hour, weekday and month, pass {option('date')}",
     "nested": "(lists of unequal length, or not of numbers)",
@@ -56,7 +56,8 @@ class Columns:
     With `pictures`, the one text column holds their paths. `day_first` is for each `date`.
     `read_as` says how each domain's file was read: its `FileOptions`, and `day_first` by name.
     Released models have `header` and `sheet` instead, for both. Labels among the words
-    `unlabelled` are none.
+    `unlabelled` are none. Some numbers are written with `units`. Where several columns name a
+    domain, they are `by_parts` and `by` is their title. `notes` say what reading did in the fit.
     """
 
     numeric: tuple[str, ...] = ()
@@ -77,6 +78,18 @@ class Columns:
     pairs: str | None = None
     unlabelled: tuple[str, ...] = ()
     grams: bool = True
+    units: dict[str, str] = field(default_factory=dict)
+    by_parts: tuple[str, ...] = ()
+    notes: tuple[str, ...] = ()
+
+    @staticmethod
+    def domains(names: Sequence[str]) -> dict[str, Any]:
+        """The fields by which these columns name the domains."""
+        return {"by": "/".join(names) or None, "by_parts": tuple(names) if names[1:] else ()}
+
+    @property
+    def by_columns(self) -> tuple[str, ...]:
+        return self.by_parts or as_names(self.by)
 
     @property
     def finest_terms(self) -> str:
@@ -107,7 +120,7 @@ class Columns:
     @property
     def tabular(self) -> Columns:
         """Those that are not text."""
-        return Columns(self.numeric, self.categorical, date=self.date)
+        return Columns(self.numeric, self.categorical, date=self.date, units=self.units)
 
 
 def find_label(header: Header, other: Header | None, taken: tuple[str, ...] = ()) -> str | None:
@@ -131,7 +144,7 @@ def find_id(header: Header, columns: Columns, index: tuple[str, ...] = ()) -> st
     """The id column of a new file: the one seen in fitting, its `index`, or one named like it."""
     if columns.id is not None and header.find(columns.id) is not None:
         return columns.id
-    taken = {name_key(name) for name in (*columns.features, columns.label or "", columns.by or "")}
+    taken = set(map(name_key, (*columns.features, columns.label or "", *columns.by_columns)))
     free = [n for n in header.names if name_key(n) not in taken and (n in index or is_id(n))]
     return min(free, key=lambda name: _id_rank(name, index), default=None)
 
@@ -156,11 +169,12 @@ def choose_columns(sample: Cells, place: str, options: ColumnOptions) -> Columns
                 f"Column {name!r} was given as both {option(earlier)} and {option(role)}."
             )
     by_role: dict[str, list[str]] = {}
+    units = {}
     for at, (name, cells) in enumerate(zip(header.names, sample.table.columns, strict=True)):
-        role = given.get(at) or (
-            "identifier" if name in sample.row_names else _role(name, cells, sample.decimal)
-        )
-        by_role.setdefault(role, []).append(name)
+        known = given.get(at) or ("identifier" if name in sample.row_names else None)
+        if known in (None, "numeric") and (unit := _unit(name, cells, sample.decimal, place)):
+            known, units[name] = "numeric", unit
+        by_role.setdefault(known or _role(name, cells, sample.decimal), []).append(name)
 
     def of(*roles: str) -> tuple[str, ...]:
         return tuple(name for role in roles for name in by_role.get(role, ()))
@@ -168,26 +182,13 @@ def choose_columns(sample: Cells, place: str, options: ColumnOptions) -> Columns
     named = sorted(of("identifier"), key=lambda name: _id_rank(name, sample.row_names))
     asked = [header.names[header.require(options.id)]] if options.id else []
     ids = (*asked, *named, *of("counter", "names"), None)
-    others: Any = {role: (*of(role), None)[0] for role in ("label", "weight", "by", "pairs")}
-    others["id"] = ids[0]
-    # Free text is the input, unasked, if it is named "text" or there is nothing else.
-    text = of("text") or tuple(name for name in of("prose") if name_key(name) == "text")
-    if text := text or (() if of("numeric", "categorical") else of("prose")):
-        named_too = {header.names[at] for at in given}  # Beside text, no column is used unasked.
-        numeric, categorical = (
-            tuple(name for name in of(role) if name in named_too)
-            for role in ("numeric", "categorical")
-        )
-        columns = Columns(numeric, categorical, text, date=of("date"), terms=True, **others)
-        if unused := [
-            n for n in of("numeric", "categorical", "prose") if n not in columns.features
-        ]:
-            beside = "".join(f" and {name!r}" for name in columns.tabular.features)
-            warn(
-                f"{place}: learning from the text in {listed(text)}{beside} only, not "
-                f"{listed(unused)}. To add a column, pass {_ADDING}."
-            )
-        return columns
+    others: Any = {role: (*of(role), None)[0] for role in ("label", "weight", "pairs")}
+    others |= Columns.domains([header.names[header.require(name)] for name in options.by])
+    # Free text is learnt from unasked if some is named "text", or if there is nothing else.
+    prose = sorted(of("prose"), key=lambda name: name_key(name) != "text")
+    is_corpus = (prose and name_key(prose[0]) == "text") or not of("numeric", "categorical")
+    if is_corpus and not of("text"):
+        by_role |= {"text": prose, "prose": []}
     by_role["spare"] = [name for name in named if name != ids[0] and not is_index(name)]
     for role in filter(of, _REASONS):
         # "Unnamed: 0" is pandas' name for the first column. Messages count from 1.
@@ -195,12 +196,13 @@ def choose_columns(sample: Cells, place: str, options: ColumnOptions) -> Columns
             f"column {header.names.index(n) + 1}" if role == "unnamed" else n for n in of(role)
         )
         warn(f"{place}: left out {listed(shown)} {_REASONS[role]}.")
-    if not of("numeric", "categorical", "date"):
+    if not of("numeric", "categorical", "date", "text"):
         raise InputError(
             f"{place} has no column of numbers or categories to learn from. Name one with "
             f"{_ADDING}."
         )
-    return Columns(of("numeric"), of("categorical"), date=of("date"), **others)
+    features = Columns(of("numeric"), of("categorical"), of("text"), date=of("date"), units=units)
+    return replace(features, terms=bool(features.text), id=ids[0], **others)
 
 
 def with_date_orders(columns: Columns, sample: Cells, place: str) -> Columns:
@@ -220,9 +222,7 @@ def _role(name: str, cells: Any, mark: str | None) -> str:
         role := _if_plain(cells, mark)
     ):
         return role
-    counts = Counter(cell.strip() for cell in to_text(cells).to_pylist())
-    counts = Counter({cell: count for cell, count in counts.items() if not is_missing_word(cell)})
-    if not counts:
+    if not (counts := _counts(cells)):
         return "ignore" if key.startswith("unnamed:") else "empty"
     if key == "id" or (is_index(name) and key != "index"):
         return "identifier"
@@ -244,8 +244,19 @@ def _role(name: str, cells: Any, mark: str | None) -> str:
         or (distinct and (spaces >= 2 or _mean(_UNSPACED.search, counts) > 0.5))
     ):
         return "prose"
-    units = {(found := _MEASURE.fullmatch(cell)) and found[1] for cell in counts}
-    return "categorical" if not distinct else "units" if len(units) == 1 and all(units) else "names"
+    return "names" if distinct else "categorical"
+
+
+def _counts(cells: Any) -> Counter[str]:
+    counts = Counter(cell.strip() for cell in to_text(cells).to_pylist())
+    return Counter({cell: count for cell, count in counts.items() if not is_missing_word(cell)})
+
+
+def _unit(name: str, cells: Any, mark: str | None, place: str) -> str | None:
+    is_text = cells.type in (pa.string(), pa.large_string(), pa.string_view())
+    if not is_text or is_id(name) or _if_plain(cells, mark):
+        return None
+    return unit_of(_counts(cells), f"{place}: {name!r}")
 
 
 def _if_plain(cells: Any, mark: str | None) -> str | None:
@@ -255,7 +266,8 @@ def _if_plain(cells: Any, mark: str | None) -> str | None:
     except pa.ArrowException:
         if (values := plain_numbers(to_text(cells), mark)) is None:
             return None
-    if len(values) > _FEW and values[1] - values[0] == 1 and np.all(np.diff(values) == 1):
+    steps = np.diff(values)  # A sample leaps now and then.
+    if len(values) > _FEW and np.all(steps >= 1) and np.mean(steps == 1) > 0.95:
         return "counter"
     return "empty" if np.isnan(values).all() else "numeric"
 

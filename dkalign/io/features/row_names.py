@@ -9,7 +9,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from dkalign.data.selection import zipped
 from dkalign.errors import InputError, option
+from dkalign.estimators.names import tidy_name
 from dkalign.io.formats.column_names import listed
 from dkalign.io.formats.numbers import MISSING_WORDS, CellError, to_text
 from dkalign.io.ids import id_texts, without_fraction
@@ -27,6 +29,8 @@ def names_in(cells: Any, role: str, column: str, notes: set[str]) -> Array:
     coded = pc.dictionary_encode(to_text(cells))
     names = coded.dictionary
     if not pa.types.is_integer(cells.type):
+        if role == "by":  # Which are few.
+            names = pa.array(map(tidy_name, names.to_pylist()), pa.string())
         names = without_fraction(pc.utf8_trim_whitespace(names))
         lower = pc.utf8_lower(names)
         names = pc.if_else(pc.is_in(lower, pa.array(_EMPTY[role])), "", names)
@@ -37,6 +41,17 @@ def names_in(cells: Any, role: str, column: str, notes: set[str]) -> Array:
         row = int(np.argmax(np.asarray(blank)[codes]))
         raise CellError(row, f"{column!r} is empty. Name the row's domain, or remove the row")
     return names.to_numpy(zero_copy_only=False)[codes]
+
+
+def combined_names(parts: Sequence[RowData]) -> RowData:
+    """Each row's names in several columns as one, such as "ann/left"."""
+    return zipped(_joined, parts) if parts[1:] else parts[0]
+
+
+def _joined(*parts: Array) -> Array:
+    texts = pc.binary_join_element_wise(*(pa.array(part, pa.string()) for part in parts), "/")
+    coded = pc.dictionary_encode(texts)
+    return coded.dictionary.to_numpy(zero_copy_only=False)[coded.indices.to_numpy()]
 
 
 def member_names(values: RowData, role: str, column: str, place: str) -> RowData:

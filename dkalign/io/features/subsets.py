@@ -8,20 +8,23 @@ from typing import Any
 
 import numpy as np
 
+from dkalign.data.selection import selection
+from dkalign.io.features.batch_features import totals_of
 from dkalign.io.features.extracted import Extracted
 from dkalign.io.features.terms import documents_with_terms
-from dkalign.io.storage.row_sources import mapped, reduced, selected
+from dkalign.io.storage.row_sources import mapped, reduced
 from dkalign.linalg.arrays import Array, Block
 
 
 def subset(found: Extracted, chosen: Array, name: str) -> Extracted:
     """The rows where `chosen` is true, with their own totals and categories."""
+    choose = selection(chosen)
     members = ("values", "labels", "ids", "weights", "embeddings")
     rows: Any = {key: data for key in members if (data := getattr(found, key)) is not None}
-    rows = {key: selected(data, chosen) for key, data in rows.items()}
-    names = {role: selected(data, chosen) for role, data in found.names.items()}
+    rows = {key: choose(data) for key, data in rows.items()}
+    names = {role: choose(data) for role, data in found.names.items()}
     table = None if found.table is None else subset(found.table, chosen, name)
-    found = replace(found, name=name, names=names, table=table, **rows)
+    found = replace(found, name=name, names=names, table=table, partitions=None, **rows)
     if found.kind == "text":
         return replace(found, totals=reduced("counting terms", _term_totals, add, found.values))
     return _recounted(found) if found.kind == "table" else found
@@ -47,10 +50,8 @@ def _recounted(found: Extracted) -> Extracted:
 
 def _table_totals(sizes: list[int], _start: int, block: Array) -> list[Array]:
     numbers, codes = np.split(block, [block.shape[1] - len(sizes)], axis=1)
-    present = ~np.isnan(numbers)
-    totals = np.array([numbers.sum(0, np.float64, where=present), present.sum(0)])
     pairs = zip(codes.T.astype(int), sizes, strict=True)
-    return [totals, *(np.bincount(column, minlength=size) for column, size in pairs)]
+    return [totals_of(numbers), *(np.bincount(column, minlength=size) for column, size in pairs)]
 
 
 def _each_added(first: list[Array], second: list[Array]) -> list[Array]:

@@ -13,7 +13,8 @@ import scipy.sparse as sp
 
 from dkalign.alignment.learners.wide_ridge import solve_by_passes
 from dkalign.errors import InputError
-from dkalign.io.features.batch_features import key_of, tally_of
+from dkalign.io.features.batch_features import tally_of
+from dkalign.io.features.categories import key_of
 from dkalign.io.features.roles import Columns
 from dkalign.io.features.terms import WIDTHS, documents_with_terms, term_weights, weigh_terms
 from dkalign.io.formats.batches import Cells, Request, runs

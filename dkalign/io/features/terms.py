@@ -98,7 +98,8 @@ def term_weights(documents_with_term: Array, n_documents: int) -> Array:
 def weigh_terms(weights: Array, counts: sp.csr_array) -> sp.csr_array:
     """(1 + ln count) x weight, in rows of length one, of which the grams make up half."""
     values = weights.take(counts.indices)
-    values *= _LOGARITHMS.take(counts.data, mode="clip")
+    whole = counts.data if counts.dtype.kind == "u" else counts.data.astype(np.intp)
+    values *= _LOGARITHMS.take(whole, mode="clip")
     if counts.shape[1] <= FIRST_GRAM or not counts.nnz:
         return _of_length_one(counts, values)
     features = with_values(counts, values)

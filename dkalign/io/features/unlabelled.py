@@ -44,13 +44,19 @@ def blanked(found: Extracted, words: tuple[str, ...]) -> Extracted:
 def gaps_in(found: Extracted) -> Array:
     """Which rows have no label. A table has told of its gaps, and may need no pass."""
     told = found.kind != "array" and not found.columns.unlabelled and not found.unlabelled
-    if told or found.labels is None or found.labels.dtype.kind in "biu":
+    if told or found.labels is None:
         return np.broadcast_to(False, len(found))
     return gaps_among(found.labels)
 
 
 def gaps_among(labels: RowData) -> Array:
-    return np.concatenate(reduced("finding labels", _listed_gaps, add, labels))
+    """If there are none, the answer takes no memory."""
+    count, has_none = labels.shape[0], labels.dtype.kind in "biu"
+    found = [] if has_none else reduced("finding labels", _listed_gaps, add, labels)
+    gaps = np.zeros(count, bool) if found else np.broadcast_to(False, count)
+    for start, own in found:
+        gaps[start : start + len(own)] = own
+    return gaps
 
 
 def with_none(labels: RowData) -> RowData:
@@ -97,9 +103,9 @@ def _is_gap(labels: Array) -> Array:
     return gaps | (np.where(gaps, "", labels) == "") if labels.dtype.kind in "UO" else gaps
 
 
-def _listed_gaps(_start: int, labels: Array) -> list[Array]:
-    gaps = _is_gap(labels)
-    return [np.asarray(gaps.all(axis=tuple(range(1, gaps.ndim))))]
+def _listed_gaps(start: int, labels: Array) -> list[tuple[int, Array]]:
+    gaps = np.asarray(_is_gap(labels).all(axis=tuple(range(1, labels.ndim))))
+    return [(start, gaps)] if gaps.any() else []
 
 
 def _objects(labels: Array, typed: Any = np.asarray) -> Array:

@@ -11,18 +11,26 @@ from typing import Any
 
 import numpy as np
 
+from dkalign.alignment.domains.roster import MAX_DOMAINS, TOO_MANY
 from dkalign.blocks.engine import locally
 from dkalign.blocks.keeping import stored_if_room
-from dkalign.blocks.passes import Reduction, blockwise, collect, run
+from dkalign.blocks.passes import Reduction, collect, run
 from dkalign.blocks.plan import Plan
 from dkalign.blocks.rows import Rows
 from dkalign.blocks.sources import as_rows
-from dkalign.estimators.inputs import Data, checked_rows, common_schema
+from dkalign.data.dataset import Dataset
+from dkalign.data.domains import featurizer_of
+from dkalign.data.matrices import checked_rows, common_schema
+from dkalign.data.selection import zipped
+from dkalign.errors import InputError
 from dkalign.estimators.labels import encoded, is_missing, regression
+from dkalign.estimators.names import read_names
+from dkalign.io.features.extracted import Extracted
+from dkalign.io.features.featurizers import Featurizer
+from dkalign.io.features.subsets import subset
 from dkalign.io.storage.row_sources import RowData, mapped
 from dkalign.linalg.arrays import Array, Block, n_bytes
 
-_PER_ROW = ("X", "y", "codes", "weights", "samples")
 _FIT_BYTES = 200 * 2**20  # Of samples, landmarks and learners, however few the rows.
 _COPIES = 4  # The rows as they travel and as they arrive, and a fold's two sides.
 _GATHERED_BYTES = 2**28
@@ -30,27 +38,34 @@ _GATHERED_BYTES = 2**28
 
 @dataclass(frozen=True)
 class Cohort:
-    """`codes` are the rows' positions in `names`. Equal `samples` were measured more than once.
+    """The `data` has each row's position in `names` for its domain.
 
-    Once `prepared`, all of these are in memory or all are lazy. `columns` name the features.
+    Once `prepared`, all of its members are in memory or all are lazy.
     """
 
-    X: RowData
-    y: RowData
-    codes: RowData
+    data: Dataset
     names: list[Any]
-    weights: RowData | None = None
-    samples: RowData | None = None
-    columns: tuple[str, ...] | None = None
+    encoding: Featurizer
 
-    @property
-    def is_lazy(self) -> bool:
-        return isinstance(self.X, Rows)
+    @classmethod
+    def of(cls, whole: Extracted) -> Cohort:
+        """With one featurizer for all folds, no step of which looks at a label."""
+        names = read_names(whole.names["by"], "sample_domain", len(whole))
+        if len(names.distinct) > MAX_DOMAINS:
+            raise InputError(TOO_MANY)
+        steps = featurizer_of(whole, None)
+        if whole.embeddings is not None and names.distinct[1:]:
+            first = names.in_memory == 0  # An embedding's weight depends on what domains share.
+            rest, one = (subset(whole, chosen, whole.name) for chosen in (~first, first))
+            steps = featurizer_of(replace(rest, table=whole.table), one)
+        data = steps.dataset(whole, "source", source=True)
+        return cls(replace(data, sample_domain=names.positions), names.distinct, steps)
 
     @property
     def size(self) -> float:
         """Of the features, in bytes."""
-        return len(self.X) * self.X.row_bytes if isinstance(self.X, Rows) else n_bytes(self.X)
+        X = self.data.X
+        return len(X) * X.row_bytes if isinstance(X, Rows) else n_bytes(X)
 
     def fits_one_task(self, plan: Plan) -> bool:
         return _FIT_BYTES + _COPIES * self.size <= min(plan.task_bytes, plan.client_bytes)
@@ -66,55 +81,48 @@ class Cohort:
                 return stack.enter_context(stored_if_room("rows", rows)) if once else rows
 
             few = self.size <= _GATHERED_BYTES and self.fits_one_task(Plan.current())
-            yield self._each(kept if self.is_lazy and not few else _gathered)
+            yield replace(
+                self, data=self.data.each(kept if self.data.is_lazy and not few else _gathered)
+            )
 
     def check(self, has_classes: bool) -> None:
         """A fold would find the same faults, but later, and would count its own rows only."""
-        data = Data("input X", self.X, self.columns)
-        with nullcontext() if self.is_lazy else locally():
+        data = replace(self.data, name="input X")
+        with nullcontext() if data.is_lazy else locally():
             parts = [checked_rows(data, common_schema([data]))]
             if not has_classes:
-                filled = as_rows(self.y).map(_zero_filled)
-                parts.append(encoded(filled, regression(self.y, None), "y"))
+                filled = as_rows(data.labels).map(_zero_filled)
+                parts.append(encoded(filled, regression(filled, None), "y"))
             run("checking the rows", Reduction(_nothing, add, *parts))
 
     def counts(self) -> Array:
         """Each domain's rows, above those of them that have labels."""
         return self._reduced("labels", partial(_counts, len(self.names)))
 
-    def row_names(self) -> RowData:
-        """As `fit` is to get them: a negative number would mark a target."""
-        names = [name if isinstance(name, str) or name >= 0 else str(name) for name in self.names]
-        return mapped(self.codes, np.array(names, object).take, dtype=object, kind="object")
+    def named(self, name: str) -> Dataset:
+        """As a fit takes it."""
+        spelled = np.array(self.names, object).take
+        names = mapped(self.data.sample_domain, spelled, dtype=object, kind="object")
+        return replace(self.data, sample_domain=names, name=name)
 
     def only(self, domains: Array, unlabelled: bool) -> Cohort:
         """The rows of the `domains` that are true, with or without the `unlabelled` ones."""
-        wanted: Callable[..., Array] = partial(_wanted, domains, unlabelled)
-        if not isinstance(self.X, Rows):
-            chosen = np.flatnonzero(wanted(self.codes, self.y))
-            return self._each(lambda rows: rows[chosen])
-        keys = [replace(as_rows(self.codes), bounds=self.X.bounds), as_rows(self.y)]
-        (lengths,) = run("choosing rows", Reduction(partial(_counted, wanted), add, *keys))
-
-        def picked(rows: Rows) -> Rows:
-            layout = (rows.tail, rows.dtype, lengths, rows.kind == "sparse")
-            return as_rows(blockwise(partial(_picked, wanted), [*keys, rows], *layout))
-
-        return self._each(picked)
+        data = self.data
+        codes: Any = data.sample_domain
+        if isinstance(data.X, Rows):
+            codes = replace(codes, bounds=data.X.bounds)
+        mask = zipped(partial(_wanted, domains, unlabelled), [codes, data.labels], dtype=bool)
+        return replace(self, data=data.select(mask))
 
     def summed(self, name: str, function: Callable[..., Array], *more: Any) -> Array:
         """A row for each domain: the sums of `function(y, *more)` over its labelled rows."""
         return self._reduced(name, partial(_sums, function, len(self.names)), *more)
 
     def _reduced(self, name: str, step: Callable[..., Array], *more: Any) -> Array:
-        parts = (self.codes, self.y, *more)
-        if not self.is_lazy:
+        parts = (self.data.sample_domain, self.data.labels, *more)
+        if not self.data.is_lazy:
             return step(0, *parts)
         return run(name, Reduction(step, add, *map(as_rows, parts)))[0]
-
-    def _each(self, function: Callable[[Any], Any]) -> Cohort:
-        parts = {name: rows for name in _PER_ROW if (rows := getattr(self, name)) is not None}
-        return replace(self, **{name: function(rows) for name, rows in parts.items()})
 
 
 def _gathered(rows: RowData) -> Block:
@@ -141,14 +149,6 @@ def _has_label(y: Array) -> Array:
 
 def _wanted(domains: Array, unlabelled: bool, codes: Array, y: Array) -> Array:
     return domains[codes] & (unlabelled | _has_label(y))
-
-
-def _counted(wanted: Callable[..., Array], _start: int, codes: Array, y: Array) -> list[int]:
-    return [int(np.count_nonzero(wanted(codes, y)))]
-
-
-def _picked(wanted: Callable[..., Array], _start: int, codes: Array, y: Array, rows: Any) -> Block:
-    return rows[np.flatnonzero(wanted(codes, y))]
 
 
 def _sums(

@@ -4,18 +4,19 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from copy import copy
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 from sklearn.base import clone, is_classifier
 
-from dkalign.alignment.core.naming import feature_names
 from dkalign.alignment.trust.baseline import unadapted
 from dkalign.blocks.engine import Graph, active_client, add_task, share, unique_name
 from dkalign.blocks.forecast import expecting
 from dkalign.blocks.passes import Stage, run_stage
 from dkalign.blocks.plan import Plan
+from dkalign.data.dataset import Dataset
+from dkalign.data.domains import Domains
 from dkalign.errors import InputError, StorageError
 from dkalign.io.features.row_names import paired_rows
 from dkalign.io.formats.column_names import listed
@@ -59,7 +60,7 @@ def dealt(codes: Array, sizes: Array, most: int) -> list[Fold]:
 def outcomes(model: Any, cohort: Cohort, folds: Sequence[Fold]) -> list[Outcome]:
     plan, found = Plan.current(), dict[int, Outcome | None]()
     busy = cohort.size <= _SERIAL_BYTES or plan.threads <= 2 * len(folds)
-    if active_client() and not cohort.is_lazy and cohort.fits_one_task(plan) and busy:
+    if active_client() and not cohort.data.is_lazy and cohort.fits_one_task(plan) and busy:
         found |= enumerate(_one_to_a_worker(model, cohort, folds))
     waiting = [at for at in range(len(folds)) if not found.get(at)]
     for done, at in enumerate(waiting, 1):
@@ -96,16 +97,17 @@ def _outcome(model: Any, cohort: Cohort, fold: Fold) -> Outcome:
     run_stage(Stage(fold.title, 0, (), writes=True), lambda: ({}, [], []))  # Tells of progress.
     out = np.zeros(len(cohort.names), bool)
     out[fold.left_out] = True
-    source = cohort.only(~out, unlabelled=cohort.samples is not None)  # Standards need no label.
+    source = cohort.only(~out, unlabelled=cohort.data.samples is not None)  # Standards need none.
     target = cohort.only(out, unlabelled=True)
     try:
-        with feature_names(cohort.columns), collecting_warnings() as warned:
-            fitted = _fitted(model, source, target)
-            predicted = fitted.predict(target.X, sample_domain=target.row_names())
+        with collecting_warnings() as warned:
+            rows = replace(target.named("target"), labels=None, weights=None)
+            fitted = _fitted(model, source, rows)
+            predicted = fitted.predict(rows.X, sample_domain=rows.sample_domain)
             figures = _scores(fitted, predicted, target)
             with collecting_warnings():  # It has no target, and would only repeat the others.
                 if (plain := _unadapted(fitted, source)) is not None:
-                    theirs = _scores(plain, plain.predict(target.X), target)
+                    theirs = _scores(plain, plain.predict(rows.X), target)
                     figures |= {_UNADAPTED[key]: values for key, values in theirs.items()}
     except StorageError:
         raise
@@ -121,19 +123,11 @@ def _outcome(model: Any, cohort: Cohort, fold: Fold) -> Outcome:
     return Outcome(domains, list(dict.fromkeys(warned)))
 
 
-def _fitted(model: Any, source: Cohort, target: Cohort) -> Any:
-    pairs = None
-    if source.samples is not None and target.samples is not None:
-        pairs = paired_rows([source.samples, target.samples], ("the source", "the target"), "pairs")
-    return clone(model).fit(
-        source.X,
-        source.y,
-        target.X,
-        sample_domain=source.row_names(),
-        target_domain=target.row_names(),
-        sample_weight=source.weights,
-        pairs=pairs,
-    )
+def _fitted(model: Any, source: Cohort, target: Dataset) -> Any:
+    pairs, rows = None, source.named("source")
+    if rows.samples is not None and target.samples is not None:
+        pairs = paired_rows([rows.samples, target.samples], ("the source", "the target"), "pairs")
+    return Domains(rows, target, source.encoding, pairs).fit(clone(model))
 
 
 def _unadapted(fitted: Any, source: Cohort) -> Any:
@@ -146,7 +140,10 @@ def _unadapted(fitted: Any, source: Cohort) -> Any:
         plain.state_ = unadapted(state)
         return plain
     changes = {"shift": None} if is_default else {"aligner": "auto", "estimator": None}
-    return clone(fitted).set_params(**changes).fit(source.X, source.y, sample_weight=source.weights)
+    if source.data.samples is not None:
+        source = source.only(np.ones(len(source.names), bool), unlabelled=False)
+    pooled = Domains(replace(source.data, sample_domain=None), None, source.encoding)
+    return pooled.fit(clone(fitted).set_params(**changes))
 
 
 def _scores(model: Any, predicted: Any, target: Cohort) -> dict[str, Array]:

@@ -26,7 +26,7 @@ def errors(target: Cohort, predicted: Any) -> dict[str, Array]:
     """R² and the mean absolute error, averaged over the outputs. Equal labels have no R²."""
     rows, sums, squared, absolute = target.summed("scoring", _error_terms, predicted).swapaxes(0, 1)
     means = _ratio(sums, rows)
-    scatter = target.summed("labels", partial(_deviations, means), target.codes)
+    scatter = target.summed("labels", partial(_deviations, means), target.data.sample_domain)
     scatter[~(scatter > rows * (_ROUND_OFF * means) ** 2)] = 0
     explained = 1 - _ratio(squared, scatter)
     return {

@@ -9,16 +9,14 @@ from typing import Any
 import numpy as np
 from sklearn.base import is_classifier
 
-from dkalign.alignment.domains.roster import MAX_DOMAINS, TOO_MANY
-from dkalign.errors import InputError, warn
+from dkalign.blocks.scratch import Scratch
+from dkalign.data.arguments import parse_arguments
+from dkalign.errors import InputError, noting, warn, warn_once
 from dkalign.estimators.aligned_model import AlignedModel
-from dkalign.estimators.domains import computed_once
-from dkalign.estimators.inputs import read_data
-from dkalign.estimators.labels import read_labels
-from dkalign.estimators.names import read_names
+from dkalign.estimators.base import reading_options
 from dkalign.estimators.parameters import whole_number
-from dkalign.estimators.weights import read_weights
 from dkalign.io.formats.column_names import listed
+from dkalign.io.options import DomainOptions
 from dkalign.jobs.crossval.cohort import Cohort
 from dkalign.jobs.crossval.folds import Fold, Outcome, about, dealt, outcomes
 from dkalign.jobs.crossval.result import CrossValidation
@@ -28,6 +26,7 @@ _MOST_FOLDS = 20
 _MOST_WARNINGS = 10
 
 
+@reading_options
 def crossval(
     model: Any,
     X: Any,
@@ -36,6 +35,7 @@ def crossval(
     *,
     sample_weight: Any = None,
     folds: int | str = "auto",
+    **options: Any,
 ) -> CrossValidation:
     """How well `model` does on a new domain: leave each out in turn, as an unlabelled target.
 
@@ -48,12 +48,13 @@ def crossval(
         It is not changed.
     X, y : the rows of all domains and their labels, in any form that `fit` takes
         A row with None or NaN is adapted to with its domain, but neither learnt from nor scored.
-    sample_domain : names or numbers
+    sample_domain : names or numbers, or the name of their column
         The person, batch or instrument of each row.
     sample_weight : array of shape (n_rows,), optional
         How much each row counts in learning. Scores count every row once.
     folds : int or "auto"
         The most folds; "auto" is 20. More domains are left out in groups, each with its own map.
+    {options}
 
     Returns
     -------
@@ -70,10 +71,6 @@ def crossval(
     >>> [each["name"] for each in result["domains"]], result["mean"]["score"]
     ([0, 1, 2], 1.0)
     """
-    return validated(model, read_cohort(model, X, y, sample_domain, sample_weight), folds)
-
-
-def read_cohort(model: Any, X: Any, y: Any, sample_domain: Any, weights: Any = None) -> Cohort:
     if not isinstance(model, AlignedModel):
         raise InputError(
             f"crossval takes an AlignedClassifier or an AlignedRegressor, not {model!r}. To score "
@@ -85,14 +82,13 @@ def read_cohort(model: Any, X: Any, y: Any, sample_domain: Any, weights: Any = N
     for name, value in {"y": y, "sample_domain": sample_domain}.items():
         if value is None:
             raise InputError(f"crossval needs {name}, with one entry for each row of X.")
-    X, y, sample_domain, weights = computed_once(X, y, sample_domain, weights)
-    data = read_data(X, "input X", objects=callable(kernel))
-    names = read_names(sample_domain, "sample_domain", len(data))
-    if len(names.distinct) > MAX_DOMAINS:
-        raise InputError(TOO_MANY)
-    y = read_labels(y, "y", len(data), data.name)
-    weights = None if weights is None else read_weights(weights, len(data), data.name)
-    return Cohort(data.values, y, names.positions, names.distinct, weights, columns=data.names)
+    given = {"y": y, "sample_domain": sample_domain, "sample_weight": sample_weight}
+    reading = DomainOptions(**options)
+    with Scratch(reading.scratch) as space:
+        with noting() as notes:
+            cohort = Cohort.of(parse_arguments(X, None, given, reading, space, callable(kernel))[0])
+        warn_once(notes)
+        return validated(model, cohort, folds)
 
 
 def validated(model: Any, cohort: Cohort, most_folds: int | str | None) -> CrossValidation:

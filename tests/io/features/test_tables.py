@@ -18,7 +18,6 @@ from dkalign import (
     read_batch,
     read_domains,
 )
-from dkalign.alignment.core.naming import column_name
 from dkalign.blocks.passes import Observer, observed_by
 from dkalign.io.label_files import read_labels
 from dkalign.io.options import InputOptions
@@ -78,7 +77,7 @@ def test_gaps_of_both_domains_take_the_sources_mean_whatever_one_wild_cell(read,
         X, _, Xt, _ = read(source, target)
     known = np.sort(source.mass.dropna())
     assert [*X[[3, 80], 1], *Xt[:, 1]] == pytest.approx([known.clip(*known[[1, -2]]).mean()] * 62)
-    assert "filled 2 empty cell(s) in 'mass'" in str(caught[1].message)
+    assert "filled 2 empty cell(s) in 'mass'" in str(caught[0].message)
 
 
 def test_an_unseen_category_is_all_zeros(read, either_way):
@@ -97,7 +96,6 @@ def test_an_unseen_category_is_all_zeros(read, either_way):
         ("day", ["2024-03-01", "2024-03-02"] * 45, "dates"),
         ("notes", [f"seen by the river {index}" for index in range(90)], "`text=`"),
         ("ticket", [f"{'A/' * (index % 4 == 0)}{index * 7}" for index in range(90)], "differ"),
-        ("load", [f"{index / 4} kg" for index in range(90)], "remove the unit"),
         ("spare", np.nan, "empty"),
     ],
 )
@@ -277,12 +275,10 @@ def test_weights_are_no_feature_and_are_checked(tmp_path, either_way):
 
 
 def test_a_fit_knows_the_features_names():
-    class Namer:
-        def fit(self, *_):
-            self.names = [column_name(1), column_name(2)]
-
-    with read_domains(SOURCE, TARGET) as domains:
-        assert domains.fit(Namer()).names == ["'mass'", "'site=paris, tx'"]
+    with read_domains(SOURCE.assign(mass=SOURCE.mass * 1e150), TARGET) as domains:
+        assert domains.source.names[1:3] == ("mass", "site=paris, tx")
+        with pytest.raises(InputError, match="'mass' holds values so large"):
+            domains.fit(AlignedClassifier())
 
 
 def test_a_released_model_fills_each_domains_gaps_with_its_own_means():

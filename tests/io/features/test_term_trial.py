@@ -92,4 +92,4 @@ def test_a_model_of_pairs_reads_every_input_alike(tmp_path):
     for data in (raw, store):
         with read_batch(data, model) as batch:
             assert (held(batch.X) != expected).nnz == 0
-    assert (model.encoding_.transform([target.text[0]]) != expected[[0]]).nnz == 0
+    assert (model.encoding_.shortcut([target.text[0]]) != expected[[0]]).nnz == 0

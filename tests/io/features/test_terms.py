@@ -150,10 +150,9 @@ def test_single_words_are_the_same_by_every_route(tmp_path, either_way):
     assert model.n_features_in_ == HASHED_COLUMNS and model.score(TARGET, TARGET.label) > 0.9
 
 
-def test_single_words_are_for_text_alone(tmp_path):
+def test_single_words_need_text(tmp_path):
     np.save(array := tmp_path / "rows.npy", np.eye(3))
     for data, roles, message in (
-        (shop(40, 0), {"text": "text", "numeric": "price"}, "text alone.*'price' too"),
         (shop(40, 0)[["price", "label"]], {}, "needs text"),
         (array, {}, "holds arrays.*Leave out `single_words=`"),
     ):
@@ -196,9 +195,25 @@ def test_text_and_columns_make_one_model(tmp_path, either_way):
     assert load(tmp_path / "model.zarr").score(target, target.label) > 0.9
 
 
-def test_beside_text_only_named_columns_are_used():
+@pytest.mark.parametrize("options", [{}, {"text": "text"}, {"single_words": True}])
+def test_beside_text_every_column_is_used_and_they_lie_together(options):
+    source = shop(40, 0).assign(title=[f"note {at} about this thing" for at in range(40)])
+    with quietly(), read_domains(source, source[::-1], **options) as domains:
+        first, steps = (
+            HASHED_COLUMNS if "single_words" in options else TERM_COLUMNS,
+            domains.encoding,
+        )
+        assert steps.table_columns == range(first, first + 3) and domains.X.shape[1] == first + 3
+        price, ghent, turku = domains.X[:, first:].toarray().T
+    assert np.corrcoef(price, source.price)[0, 1] == pytest.approx(1)
+    assert (ghent > 0).tolist() == (turku == 0).tolist() == (source.town == "Ghent").tolist()
+    assert steps.columns.text == (("text",) if "text" in options else ("text", "title"))
+
+
+def test_a_target_of_bare_documents_leaves_the_other_columns_out():
+    source = shop(40, 0).assign(title=[f"note {at} about this thing" for at in range(40)])
     with (
-        pytest.warns(AlignmentWarning, match="'text' and 'price' only, not 'town'"),
-        read_domains(shop(40, 0), shop(40, 1), text="text", numeric="price") as domains,
+        pytest.warns(AlignmentWarning, match="left out 'price', 'town', 'title', which target"),
+        read_domains(source, source[["text"]]) as domains,
     ):
-        assert domains.X.shape[1] == TERM_COLUMNS + 1
+        assert domains.X.shape[1] == domains.Xt.shape[1] == TERM_COLUMNS

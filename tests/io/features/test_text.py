@@ -45,7 +45,7 @@ def test_a_row_does_not_depend_on_its_neighbours():
 @given(st.text("abAB1_é ,.-\n", max_size=90))
 def test_one_document_has_the_features_that_it_has_among_others(document):
     steps = WordFeaturizer(Columns(text=("text",)), np.arange(HASHED_COLUMNS, dtype="f4"))
-    assert (steps.transform([document]) != steps.transform(("ab", document))[[1]]).nnz == 0
+    assert (steps.shortcut([document]) != steps.shortcut(["ab", document])[[1]]).nnz == 0
 
 
 def test_the_hash_never_changes():
@@ -79,11 +79,10 @@ def test_any_script(text, words):
     assert counts(text).nnz == len(words.split())
 
 
-def test_several_text_columns_are_joined_and_others_named():
-    split = SOURCE.assign(title="breaking news", stars=np.arange(80) % 5)
+def test_several_text_columns_are_joined():
+    split = SOURCE.assign(title="breaking news")
     joined = SOURCE.assign(text=SOURCE.text + " breaking news")
     with (
-        pytest.warns(AlignmentWarning, match="only, not 'stars'"),
         read_domains(split, split, text=["title", "text"]) as first,
         read_domains(joined, joined) as second,
     ):
@@ -113,7 +112,7 @@ def test_a_folder_of_documents_is_labelled_by_its_sub_folders(tmp_path, either_w
     ordered = SOURCE[:12].sort_values("label", kind="stable")  # a2 comes before a10.
     with read_domains(tmp_path, TARGET) as domains:
         assert list(held(domains.y)) == list(ordered.label)
-        expected = domains.encoding.transform(list(ordered.text))
+        expected = domains.encoding.shortcut(list(ordered.text))
         assert (held(domains.X) != expected).nnz == 0
 
 

@@ -1,0 +1,1 @@
+"""One way in: files, frames, arrays and AnnData become a `Dataset`."""
