@@ -11,13 +11,16 @@ from dask.base import tokenize
 
 from dkalign.blocks.rows import Rows
 from dkalign.blocks.scratch import Scratch
+from dkalign.blocks.sources import is_lazy
 from dkalign.data import sides
 from dkalign.data.dask_frames import computed_once, lazy_rows
 from dkalign.data.domains import Domains, featurized
 from dkalign.data.frames import (
     as_pandas,
+    as_rows_or_frame,
     column,
     columns_of,
+    is_dask,
     is_frame,
     is_text,
     named_by,
@@ -92,7 +95,7 @@ def parse_arguments(
     objects: bool,
 ) -> tuple[Extracted, Extracted | None, Array | None, list[Any]]:
     """Both inputs before they are features, the pairs, and the inputs as they were opened."""
-    X, Xt = (_listed(each) if objects else as_pandas(each) for each in (X, Xt))
+    X, Xt = map(as_rows_or_frame if objects else as_pandas, (X, Xt))  # A dict is an object too.
     ours = {name: given.get(name) for name in ("y", "sample_weight", "sample_domain")}
     theirs = {
         "yt": _in_order_of(ours["y"], given.get("yt")),
@@ -263,21 +266,26 @@ def _no_target(argument: str) -> InputError:
     return InputError(f"{argument} is for the target's rows, but no target was given. Pass Xt too.")
 
 
-def _listed(X: Any) -> Any:
-    """For a kernel of objects, to which a dict is one."""
-    return as_pandas(X) if is_frame(X) else list(X) if hasattr(X, "__next__") else X
-
-
 def _one(value: Any, X: Any) -> str | None:
     return value if isinstance(value, str) and named_by(value, X) else None
 
 
 def _label_column(X: Any, y: Any) -> str | None:
-    """The one that `y` names. In `fit(table, table.label)`, the one that it is."""
-    if (name := _one(getattr(y, "name", None), X)) and is_frame(X) and not is_plain(X):
-        is_same = y.equals(X[name]) if hasattr(y, "equals") else tokenize(y) == tokenize(X[name])
-        return name if is_same else None
-    return _one(y, X)
+    """The one that `y` names, or that it is, as in `fit(table, table.label)`."""
+    if isinstance(y, str) or not is_frame(X):
+        return _one(y, X)
+    name = "label" if "label" in X.columns else None
+    if not is_plain(X):
+        name = _one(getattr(y, "name", None), X) or name
+    if name is None or y is None:
+        return None if is_plain(X) else name
+    if is_dask(X) or is_dask(y) or is_lazy(y):
+        return name if tokenize(y) == tokenize(X[name]) else None
+    given = np.asarray(X[name].notna())
+    ours, theirs = X[name].to_numpy(object), np.asarray(y, object)
+    return (
+        name if ours.shape == theirs.shape and np.array_equal(ours[given], theirs[given]) else None
+    )
 
 
 def _in_order_of(y: Any, yt: Any) -> Any:

@@ -45,18 +45,24 @@ def is_text(value: Any) -> bool:
     return one_column and isinstance(next(iter(value), None), str) and not isinstance(value, str)
 
 
-def as_pandas(value: Any) -> Any:
-    """A table with pandas' interface, which a Dask frame has. Anything else stays as it is."""
-    value = list(value) if isinstance(value, Iterator) else value
-    if is_records(value):
-        import pandas as pd
-
-        if not all(isinstance(each, Mapping) for each in value):
-            raise InputError("A list of records must hold a dict for every row.")
-        return pd.DataFrame(list(value))
+def as_rows_or_frame(value: Any) -> Any:
+    """An iterator as a list, and a table with pandas' interface, which a Dask frame has."""
+    if isinstance(value, Iterator):
+        return list(value)
     if hasattr(value, "iloc") or not is_frame(value):
         return value
     return nw.from_native(value).lazy().collect().to_pandas()
+
+
+def as_pandas(value: Any) -> Any:
+    """Records too. What is no table stays as it is."""
+    import pandas as pd
+
+    if not is_records(value := as_rows_or_frame(value)):
+        return value
+    if not all(isinstance(each, Mapping) for each in value):
+        raise InputError("A list of records must hold a dict for every row.")
+    return pd.DataFrame(list(value))
 
 
 def with_gaps(records: Any, features: Sequence[str]) -> Any:

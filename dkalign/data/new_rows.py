@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
@@ -14,6 +13,7 @@ from dkalign.data.arguments import open_argument, per_row, taken_apart
 from dkalign.data.dataset import Dataset
 from dkalign.data.frames import (
     as_pandas,
+    as_rows_or_frame,
     columns_of,
     is_dask,
     is_frame,
@@ -50,10 +50,8 @@ def read_like(
     `given` are arguments with an entry for each row, or the names of the columns that hold them.
     """
     steps = steps or ArrayFeaturizer(Columns(schema.names or ()), schema.width or 0)
-    X = list(X) if isinstance(X, Iterator) else X
-    X = X if isinstance(X, list | tuple) else as_pandas(X)
     spent = [value for value in given.values() if isinstance(value, str)]
-    X, given = taken_apart(X, "X", **given)
+    X, given = taken_apart(as_rows_or_frame(X), "X", **given)
     if schema.kind == "object":
         data = Dataset(_objects(X, name, owner), name=name)
     elif isinstance(X, list | tuple) and not X:

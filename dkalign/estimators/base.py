@@ -27,7 +27,7 @@ from dkalign.data.arguments import READING, read_arguments
 from dkalign.data.dask_frames import by_partition, is_reordered
 from dkalign.data.dataset import Dataset
 from dkalign.data.domains import Domains
-from dkalign.data.frames import as_pandas, is_dask, is_frame
+from dkalign.data.frames import as_rows_or_frame, is_dask, is_frame
 from dkalign.data.matrices import checked_rows, common_schema
 from dkalign.data.new_rows import domain_columns, read_like
 from dkalign.errors import InputError, noting, option
@@ -174,7 +174,7 @@ class DomainEstimator(BaseEstimator):
         If it has a `sample_domain` of None, that is the columns that the model remembers.
         """
         schema, steps = self._model.schema, encoding_of(self)
-        X = as_pandas(X) if is_frame(X) else X
+        X = as_rows_or_frame(X)
         if given.get("sample_domain", ...) is None:
             given["sample_domain"] = domain_columns(steps, X, bool(np.all(source)))
         return read_like(schema, X, name, type(self).__name__, steps, source=source, **given)
@@ -186,7 +186,7 @@ class DomainEstimator(BaseEstimator):
         roster, side = self._model.roster, domain if isinstance(domain, str) else None
         if domain is None or side in ("source", "target") or sample_domain is not None:
             given["sample_domain"] = sample_domain
-        X = list(X) if hasattr(X, "__next__") else X
+        X = as_rows_or_frame(X)
         data = self._read(X, "input", source=side == "source", **given)
         codes = row_codes(roster, domain, data.domains)
         if side == "source" or encoding_of(self).reads_sides_alike or isinstance(codes, Rows):
@@ -332,7 +332,6 @@ class Aligner(Transformer):
             raise InputError(
                 f"This {type(self).__name__} requires y to be passed, but the target y is None."
             )
-        y = y if self._uses_classes or isinstance(y, str) else None
         names = {"sample_domain": sample_domain, "target_domain": target_domain}
         return self._fit_arguments(X, Xt, options, y=y, yt=yt, uses_y=self._uses_classes, **names)
 

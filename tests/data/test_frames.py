@@ -91,6 +91,13 @@ def test_the_default_gives_the_command_lines_result_and_finds_the_label_among_th
     assert_allclose(model.predict_proba(TARGET), expected, atol=1e-9)
 
 
+@pytest.mark.parametrize("y", [None, SOURCE.label.to_numpy(), SOURCE.label.tolist()])
+def test_the_column_of_labels_is_never_a_feature(y):
+    assert "label" not in CORAL().fit(SOURCE, y, TARGET).feature_names_in_
+    numbers = NUMBERS.assign(label=NUMBERS.a > 0)
+    assert clone(LINEAR).fit(numbers, numbers.label, numbers).n_features_in_ == 2
+
+
 @pytest.mark.parametrize("aligner", [KOT(3), KWC(3), CORAL(), GMCV()], ids=str)
 def test_aligners_take_tables_and_reading_options(aligner):
     options = {"ignore": ["who", "leaf length"]}

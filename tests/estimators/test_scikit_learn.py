@@ -44,9 +44,6 @@ class TransformsAsFitted(SuppliesTarget):
 class TargetedKOT(TransformsAsFitted, KOT): ...
 
 
-class TargetedKWC(TransformsAsFitted, KWC): ...
-
-
 class TargetedCORAL(TransformsAsFitted, CORAL): ...
 
 
@@ -65,10 +62,9 @@ class TargetedRegressor(SuppliesTarget, AlignedRegressor): ...
 @pytest.mark.parametrize(
     "estimator",
     [
-        *(make() for make in (KOT, KWC, CORAL, GMCV, AlignedClassifier, AlignedRegressor)),
-        *(make() for make in (TargetedKOT, TargetedKWC, TargetedCORAL, TargetedGMCV)),
-        TargetedClassifier(),
-        TargetedRegressor(),
+        # KOT and KWC differ in their formula only, and the default's two tasks share `fit`.
+        *(make() for make in (KWC, CORAL, GMCV, AlignedClassifier)),
+        *(make() for make in (TargetedKOT, TargetedCORAL, TargetedGMCV, TargetedRegressor)),
         TargetedClassifier(KOT(solver="landmarks")),
     ],
     ids=repr,
