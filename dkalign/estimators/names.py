@@ -71,7 +71,7 @@ def read_names(value: Any, argument: str, n_rows: int) -> Names:
     else:
         counts = _counted(argument, 0, values)
     # Text and numbers that are spelled alike are one name.
-    distinct = sorted({str(name): name for name in counts}.values(), key=_rank)
+    distinct = _in_order(list({str(name): name for name in counts}.values()))
     place = {str(name): at for at, name in enumerate(distinct)}
     totals = np.bincount([place[str(name)] for name in counts], list(counts.values()))
     locate = partial(_positions, place)
@@ -159,10 +159,11 @@ def _is_negative(name: Any) -> bool:
     return not isinstance(name, str) and name < 0
 
 
-def _rank(name: Any) -> tuple[float, str]:
+def _in_order(names: list[Any]) -> list[Any]:
     """Numbers come in one order, whether a file spelled them or an array held them."""
-    is_number = not isinstance(name, str) or name.removeprefix("-").isdecimal()
-    return float(name) if is_number else np.inf, str(name)
+    if all(isinstance(name, str) and name.removeprefix("-").isdecimal() for name in names):
+        return sorted(names, key=lambda name: (float(name), name))
+    return sorted(names, key=lambda name: (isinstance(name, str), name))
 
 
 def _dtype_for(value: Any) -> Any:
