@@ -72,11 +72,24 @@ def in_partitions(answers: Any, lengths: Sequence[int]) -> Any:
     """A Dask array in the chunks that the frame's `assign` needs."""
     import dask.array as da
 
-    if len(answers):
-        return answers.rechunk({0: tuple(lengths)})
-    return da.empty(
-        answers.shape, dtype=answers.dtype, chunks=(tuple(lengths), *answers.chunks[1:])
-    )
+    chunks = (tuple(lengths), *answers.chunks[1:])
+    if not len(answers):
+        return da.empty(answers.shape, dtype=answers.dtype, chunks=chunks)
+    holding = _Holding(answers.__dask_graph__())
+    return answers.rechunk(chunks).map_blocks(holding, name=unique_name("answers"), meta=answers)
+
+
+class _Holding:
+    """Keeps a graph's futures alive in the client, for `assign` optimises them out of it."""
+
+    def __init__(self, graph: Any = None) -> None:
+        self._graph = graph
+
+    def __call__(self, block: Block) -> Block:
+        return block
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _Holding, ()
 
 
 def by_partition(answer: Callable[..., Any], frame: Any, names: Any) -> Any:

@@ -63,7 +63,7 @@ def _thinned(cells: Cells, share: float) -> Cells:
     table = cells.table
     count = share * min(_ROWS, _BYTES * len(table) / max(table.nbytes, 1))
     if count < len(table):
-        run = int(np.clip(count // 4, 1, _RUN))
+        run = int(np.clip(count // 2, 1, _RUN))
         starts = np.linspace(0, len(table) - run, max(int(count / run), 1)).astype(int)
         table = table.take((starts[:, None] + np.arange(run)).ravel())
     return cells._replace(table=table, matrix=None)

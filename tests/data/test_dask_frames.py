@@ -1,5 +1,7 @@
 """A Dask frame stays on the workers, and its answers fit its own rows."""
 
+import gc
+
 import dask.array as da
 import dask.dataframe as dd
 import numpy as np
@@ -9,6 +11,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from sample_files import articles, plants
 
 from dkalign import CORAL, KOT, AlignedClassifier, AlignedRegressor, InputError
+from dkalign.blocks import engine
 from dkalign.blocks.scratch import Scratch
 from dkalign.data import dask_frames
 from dkalign.io.storage import workspace
@@ -115,8 +118,10 @@ def test_the_client_parses_only_a_few_rows(client, model, persisted, monkeypatch
     monkeypatch.setattr(
         dask_frames, "frame_cells", lambda f, *a: parsed.append(len(f)) or cells(f, *a)
     )
+    monkeypatch.setattr(engine, "_INLINE_BYTES", 0)  # The model travels as futures.
     frame = dd.from_pandas(TABLE, 4)
     frame = frame.persist() if persisted else frame
-    found = frame.assign(guess=fitted(frame, frame).predict(frame)).compute()
-    assert_array_equal(found.guess, model.predict(TABLE))
+    found = frame.assign(guess=fitted(frame, frame).predict(frame))
+    gc.collect()
+    assert_array_equal(found.compute().guess, model.predict(TABLE))
     assert parsed and max(parsed) <= 100

@@ -33,6 +33,7 @@ _DATE = re.compile(
     r"|(19|20)\d\d-(0\d|1[012])$"
 )
 _UNSPACED = re.compile("[\u0e00-\u0e7f\u3040-\u309f\u3400-\u9fff]{6}")
+_STRINGS = (pa.string(), pa.large_string(), pa.string_view())
 _TO_FLOAT = pc.CastOptions.unsafe(pa.float64())
 _REASONS = {
     "spare": f"(ids). To use one, pass {option('numeric')} or {option('categorical')}",
@@ -171,10 +172,14 @@ def choose_columns(sample: Cells, place: str, options: ColumnOptions) -> Columns
     by_role: dict[str, list[str]] = {}
     units = {}
     for at, (name, cells) in enumerate(zip(header.names, sample.table.columns, strict=True)):
-        known = given.get(at) or ("identifier" if name in sample.row_names else None)
-        if known in (None, "numeric") and (unit := _unit(name, cells, sample.decimal, place)):
-            known, units[name] = "numeric", unit
-        by_role.setdefault(known or _role(name, cells, sample.decimal), []).append(name)
+        role = given.get(at) or (
+            "identifier" if name in sample.row_names else _role(name, cells, sample.decimal)
+        )
+        may_have_unit = role == "numeric" if at in given else role in ("categorical", "names")
+        may_have_unit &= cells.type in _STRINGS and not is_id(name)
+        if may_have_unit and (unit := unit_of(_counts(cells), f"{place}: {name!r}")):
+            role, units[name] = "numeric", unit
+        by_role.setdefault(role, []).append(name)
 
     def of(*roles: str) -> tuple[str, ...]:
         return tuple(name for role in roles for name in by_role.get(role, ()))
@@ -252,13 +257,6 @@ def _counts(cells: Any) -> Counter[str]:
     return Counter({cell: count for cell, count in counts.items() if not is_missing_word(cell)})
 
 
-def _unit(name: str, cells: Any, mark: str | None, place: str) -> str | None:
-    is_text = cells.type in (pa.string(), pa.large_string(), pa.string_view())
-    if not is_text or is_id(name) or _if_plain(cells, mark):
-        return None
-    return unit_of(_counts(cells), f"{place}: {name!r}")
-
-
 def _if_plain(cells: Any, mark: str | None) -> str | None:
     """The role of a column that Arrow can read as numbers, which is the usual and quick case."""
     try:
@@ -266,8 +264,8 @@ def _if_plain(cells: Any, mark: str | None) -> str | None:
     except pa.ArrowException:
         if (values := plain_numbers(to_text(cells), mark)) is None:
             return None
-    steps = np.diff(values)  # A sample leaps now and then.
-    if len(values) > _FEW and np.all(steps >= 1) and np.mean(steps == 1) > 0.95:
+    is_rising = len(values) > _FEW and values[1] - values[0] >= 1 and np.all(np.diff(values) >= 1)
+    if is_rising and np.mean(np.diff(values) == 1) > 0.75:  # A sample leaps now and then.
         return "counter"
     return "empty" if np.isnan(values).all() else "numeric"
 
