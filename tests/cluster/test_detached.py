@@ -111,8 +111,8 @@ def test_cancelling_leaves_the_earlier_model(gated, gates, fit, local_model, tmp
 
 
 def test_errors_and_warnings_reach_a_later_client(healthy, tmp_path):
-    arguments = ["fit", *write_domains(tmp_path), "-o", tmp_path / "model.zarr"]
-    job = submit(healthy, *arguments, "--method=kot", "--kernel", "linear", "--components", 40)
+    arguments = ["fit", *write_domains(tmp_path)[:2], "--method=kot", "-o", tmp_path / "model.zarr"]
+    job = submit(healthy, *arguments, "--kernel", "linear", "--components", 40)
     assert "Warning: " in run("wait", job).stderr
     assert any("components" in warning for warning in status(job)["warnings"])
 
