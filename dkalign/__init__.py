@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from dkalign.jobs.crossval.validation import crossval
     from dkalign.jobs.stream.iterables import stream
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 __all__ = [
     "CORAL",
     "GMCV",

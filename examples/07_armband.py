@@ -31,8 +31,8 @@ def main():
         dkalign("fit seven.csv --label gesture --by person -o model.zarr")
 
         # A newcomer needs only their own rows: no labels, and none of the others' data.
-        dkalign("predict model.zarr new.csv -o borrowed.csv")
-        dkalign("predict model.zarr new.csv --adapt -o own.csv")
+        dkalign("predict model.zarr new.csv --no-adapt -o borrowed.csv")
+        dkalign("predict model.zarr new.csv -o own.csv")
         print()
         for name, whose in {"borrowed": "someone else's map", "own": "their own map"}.items():
             right = pd.read_csv(f"{name}.csv").prediction == new.gesture.to_numpy()

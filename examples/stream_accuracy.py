@@ -72,7 +72,7 @@ def accuracies(domains, normalize, half_life):
                 forgetting.adapt(rows, half_life=half_life)
             models = {"frozen": frozen, "adapting": adapting}
             for how, model in {**models, "adapting with a half-life": forgetting}.items():
-                scores[f"{name}, {how}"].append(model.score(rows, labels))
+                scores[f"{name}, {how}"].append(model.score(rows, labels, adapt=False))
     return scores
 
 

@@ -3,13 +3,11 @@
     python tests/format_fixtures.py
 
 writes tests/io/models/format-N/: a zip file for each kind of model, with its inputs and what it
-gave for them, and the names of the records' fields. What is there already stays as it is.
+gave for them. What is there already stays as it is.
 """
 
-import json
 import shutil
 import tempfile
-from dataclasses import fields
 from pathlib import Path
 
 import anndata
@@ -19,11 +17,9 @@ import scipy.sparse as sp
 from cell_files import plain_strings
 
 from dkalign import CORAL, GMCV, KOT, KWC, AlignedClassifier, AlignedRegressor, load
-from dkalign.io.models.codec import record_class, record_modules
 from dkalign.io.models.saving import FORMAT_VERSION
 from dkalign.jobs.fit import FitJob
 from dkalign.jobs.predict import PredictJob
-from dkalign.records import RECORDS
 
 LANDMARKS = {"n_components": 3, "solver": "landmarks", "n_landmarks": 12}
 ESTIMATORS = {
@@ -70,12 +66,6 @@ def outputs(folder):
         for domain in domains
         if hasattr(model, method)
     }
-
-
-def record_fields():
-    for tag in record_modules():
-        record_class(tag)
-    return {tag: [field.name for field in fields(RECORDS[tag])] for tag in sorted(RECORDS)}
 
 
 def _domain(seed, shift):
@@ -147,9 +137,6 @@ def main():
             _fit(name, Path(folder))
             np.savez(Path(folder, "expected.npz"), **outputs(Path(folder)))
             shutil.make_archive(home / name, "zip", folder)
-    path = home / "records.json"
-    known = json.loads(path.read_text()) if path.exists() else {}
-    path.write_text(json.dumps(record_fields() | known, indent=1, sort_keys=True) + "\n")
 
 
 if __name__ == "__main__":

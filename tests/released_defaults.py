@@ -39,7 +39,7 @@ def domain(kind, seed, count=42):
 
 def responses(model, rows):
     respond = getattr(model, "predict_proba", model.predict)
-    return np.array([respond(rows), respond(rows, domain="source")])
+    return np.array([respond(rows, domain="target"), respond(rows, domain="source")])
 
 
 def fit(kind, folder):

@@ -16,9 +16,9 @@ import pandas as pd
 import pytest
 from click.testing import CliRunner
 
-from dkalign import KOT, AlignedClassifier
+from dkalign import KOT, AlignedClassifier, load
+from dkalign.alignment.core.identity import id_of
 from dkalign.cli.main import cli, main
-from dkalign.io.models.saving import fingerprint
 from dkalign.jobs.stream.checkpoint import objects
 
 S3 = pytest.param("s3_folder", marks=pytest.mark.s3)
@@ -136,7 +136,7 @@ class Stream:
                 if re.fullmatch(r"(rejected/.*|[^/]+)\.csv", name)
             },
             "log": [entry | varying for entry in self.log()],
-            "model": fingerprint(self.adapted),
+            "model": id_of(load(self.adapted).state_),
         }
 
 

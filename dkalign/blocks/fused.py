@@ -97,15 +97,16 @@ def add_block_tasks(
     function: Callable[..., Any],
     rows: Sequence[Rows],
     merge: Callable[[Any, Any], Any] | None = None,
+    blocks: Sequence[tuple[int, int]] | None = None,
 ) -> None:
-    """Add tasks that call `function(start, *blocks)` at the bounds of `rows[0]`.
+    """Add tasks that call `function(start, *blocks)` at the bounds of `rows[0]`, or of `blocks`.
 
     With fewer `keys` than blocks, each task takes a run of blocks and merges their results.
     """
     for each in rows:
         graph.update(each.graph)
     work = share(graph, _PassWork(function, merge, tuple(each.steps for each in rows)))
-    blocks = rows[0].blocks
+    blocks = rows[0].blocks if blocks is None else blocks
     for index, key in enumerate(keys):
         run = blocks[index * len(blocks) // len(keys) : (index + 1) * len(blocks) // len(keys)]
         inputs: list[TaskRef] = []

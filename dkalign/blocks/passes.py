@@ -24,6 +24,7 @@ from dkalign.linalg.arrays import Array, Block, spans, stack
 _MERGE_WIDTH = 4
 _TASKS_PER_THREAD = 8
 _BLOCKS_PER_TASK = 16
+_RUNS = 32
 
 
 @dataclass(frozen=True)
@@ -176,6 +177,25 @@ def collect_in_place(name: str, rows: Rows) -> Array:
 def take(name: str, rows: Rows, indices: Array) -> Block:
     """The rows at sorted `indices`, in this process."""
     return stack(run(name, Reduction(partial(pick, indices), add, rows))[0])
+
+
+def glimpse(name: str, rows: Rows | Block, count: int) -> Block:
+    """About `count` rows, in a few runs that are evenly spread, so that few blocks are read."""
+    total, length = rows.shape[0], -(-count // _RUNS)
+    runs = [(0, total)]
+    if total > length * _RUNS:
+        runs = [(at, at + length) for at in (np.arange(_RUNS) * total // _RUNS).tolist()]
+    if not isinstance(rows, Rows):
+        return rows if len(runs) == 1 else rows[np.concatenate([np.arange(*run) for run in runs])]
+    tasks = min(len(runs), len(rows.sources) if rows.is_computed else Plan.current().threads)
+
+    def build() -> tuple[Graph, list[Any], list[Any]]:
+        graph: Graph = {}
+        keys = [(prefix, index) for prefix in [unique_name(name)] for index in range(tasks)]
+        add_block_tasks(graph, keys, _listed, [rows], add, runs)
+        return graph, keys, keys
+
+    return stack(reduce(add, run_stage(Stage(name, tasks, [rows.steps, runs]), build)))
 
 
 def pick(indices: Array, start: int, block: Block) -> list[Block]:

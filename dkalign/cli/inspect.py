@@ -29,6 +29,10 @@ def inspect(model: str, as_json: bool) -> None:
     if as_json:
         click.echo(json.dumps(summary | {"domains": domains}, indent=2))
         return
+    if made := summary.get("provenance"):
+        versions = ", ".join(f"{name} {number}" for name, number in made["versions"].items())
+        files = [each["name"] for each in made.get("files", ())]
+        summary["provenance"] = {"versions": versions} | ({"files": files} if files else {})
     lines = list(_lines(summary, ""))
     width = max(len(name) for name, _ in lines)
     click.echo("\n".join(f"{name:<{width}}  {text}".rstrip() for name, text in lines))

@@ -124,6 +124,7 @@ fit_options = combined(
         type=click.Choice(["none", "l2", "zscore"], case_sensitive=False),
         help="Scaling of each domain.  [default: the four aligners z-score tables]",
     ),
+    click.option("--keep-rows", is_flag=True, help="Allow rows of the data in the saved model."),
     click.option(
         "--seed",
         type=click.IntRange(0, 2**32 - 1),
@@ -134,6 +135,13 @@ fit_options = combined(
     overwrite_option,
 )
 """Everything that makes a `FitJob`."""
+
+adapt_option = click.option(
+    "--adapt/--no-adapt",
+    default=None,
+    help="Take rows without a name as a new domain; or fit no map, so that no row's answer depends "
+    "on the others.  [default: a domain that is plainly new gets its own map]",
+)
 
 predict_options = combined(
     click.argument("model"),
@@ -147,9 +155,7 @@ predict_options = combined(
         metavar="LEVEL",
         help="Add the ends between which this share of a regression's true values lie.",
     ),
-    click.option(
-        "--adapt", is_flag=True, help="First fit a map for each new domain. MODEL is not changed."
-    ),
+    adapt_option,
     reading_options(),
     overwrite_option,
 )

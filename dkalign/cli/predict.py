@@ -20,7 +20,7 @@ from dkalign.cli.options import cluster_options, predict_options, quiet_option
 def predict(
     scheduler: str | None, workers: int | None, memory_limit: str | None, quiet: bool, **fields: Any
 ) -> None:
-    """Write MODEL's prediction for each target row of INPUT.
+    """Write MODEL's prediction for each row of INPUT, under its own domain's map.
 
     The model knows which columns to read and how. The output has the rows in input order, with
     their ids and a column "prediction". INPUT and OUT may be -, for standard input and output.
@@ -28,7 +28,7 @@ def predict(
 
     \b
       dkalign predict model.zarr field.csv -o predictions.csv
-      dkalign predict model.zarr new-person.csv --adapt -o predictions.csv
+      dkalign predict model.zarr new-person.csv -o predictions.csv
       dkalign predict model.zarr query.h5ad -o annotated.h5ad
     """
     with _lasting_imports():

@@ -21,7 +21,12 @@ from dkalign.errors import printable
 @click.argument("model")
 @click.argument("inbox")
 @options.output_option("OUTDIR", "Folder for the predictions, the log and the checkpoint.")
-@click.option("--adapt", is_flag=True, help="Fold new rows and labels into their domains' maps.")
+@click.option(
+    "--adapt/--no-adapt",
+    default=None,
+    help="Fold all rows and labels into their domains' maps; or change nothing.  [default: only "
+    "new domains are followed]",
+)
 @click.option(
     "--half-life",
     type=click.FloatRange(min=0, min_open=True),

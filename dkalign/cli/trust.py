@@ -21,6 +21,7 @@ _running = options.combined(
 @click.option("--label", metavar="COL", help="Column of true labels.  [default: the source's]")
 @click.option("--labels", metavar="FILE", help="True labels in a file of their own, joined by id.")
 @click.option("--by", metavar="COL", help="Also score each value of it.  [default: each domain]")
+@options.adapt_option
 @click.option("--json", "as_json", is_flag=True, help="Print the scores as JSON.")
 @_running
 def evaluate(as_json: bool, **fields: Any) -> None:
@@ -72,11 +73,11 @@ def suggest(**fields: Any) -> None:
 @options.output_option("OUT", "A Zarr store: X, and the input's id, y and by if it has them.")
 @click.option(
     "--domain",
-    default="target",
     metavar="target|source|NAME",
     help="Where the rows come from.  [default: each row's own domain, or the target]",
 )
 @click.option("--label", metavar="COL", help="Column of labels to keep.  [default: the source's]")
+@options.adapt_option
 @options.overwrite_option
 @_running
 def transform(**fields: Any) -> None:

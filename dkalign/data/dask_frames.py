@@ -26,6 +26,8 @@ from dkalign.linalg.arrays import Block, spans
 
 _REORDERING = re.compile("shuffle|merge|join|p2p", re.IGNORECASE)
 _FIRST_ROWS = 100
+_SAMPLED_ROWS = 4096
+_NAMES = "__names__"
 
 
 def is_reordered(value: Any) -> bool:
@@ -90,6 +92,19 @@ class _Holding:
 
     def __reduce__(self) -> tuple[Any, ...]:
         return _Holding, ()
+
+
+def sample_of(frame: Any, names: Any) -> tuple[Any, Any]:
+    """Some rows of each partition, with their `names`, in this process."""
+    count = -(-_SAMPLED_ROWS // frame.npartitions)
+    if not is_dask(names):
+        return frame.map_partitions(_spread, count).compute(), names
+    rows = frame.assign(**{_NAMES: names}).map_partitions(_spread, count).compute()
+    return rows.drop(columns=_NAMES), rows[_NAMES]
+
+
+def _spread(rows: Any, count: int) -> Any:
+    return rows.iloc[:: len(rows) // count + 1]
 
 
 def by_partition(answer: Callable[..., Any], frame: Any, names: Any) -> Any:

@@ -15,6 +15,8 @@ from dkalign.estimators.names import Names, read_names
 from dkalign.io.storage.row_sources import RowData
 from dkalign.linalg.arrays import Array
 
+Codes = int | Array | Rows
+
 _PER_ROW = ("X", "ids", "labels", "sample_domain", "weights", "samples")
 
 
@@ -35,6 +37,7 @@ class Dataset:
     name, names : what messages call the input, and the features.
     partitions : the lengths of a Dask frame's partitions, which answers must repeat.
     gathered : answers are wanted in memory, even if the rows are lazy.
+    codes : whose map each row gets, once a model has settled that.
     """
 
     X: RowData
@@ -48,13 +51,14 @@ class Dataset:
     names: tuple[str, ...] | None = None
     partitions: tuple[int, ...] | None = None
     gathered: bool = False
+    codes: Codes | None = None
 
     def __len__(self) -> int:
         return int(self.X.shape[0])
 
     def select(self, mask: Array | Rows) -> Dataset:
         """The rows where `mask` is true, which must be some. Lazy rows stay where they are."""
-        return replace(self.each(selection(mask)), partitions=None)
+        return replace(self.each(selection(mask)), partitions=None, codes=None)
 
     def each(self, function: Callable[[Any], Any]) -> Dataset:
         """With `function` of every member that has an entry for each row."""
@@ -68,10 +72,6 @@ class Dataset:
             return None
         argument = "target_domain" if self.name == "target" else "sample_domain"
         return read_names(self.sample_domain, argument, len(self))
-
-    @property
-    def values(self) -> RowData:
-        return self.X
 
     @property
     def is_lazy(self) -> bool:

@@ -14,7 +14,7 @@ from sklearn.base import clone
 from dkalign.alignment.auto import Auto, own_estimator
 from dkalign.alignment.auto.verdict import verdict_of
 from dkalign.alignment.core.fitting import Recipe
-from dkalign.alignment.core.model import Schema
+from dkalign.alignment.core.model import Model, Schema
 from dkalign.alignment.core.problem import Method
 from dkalign.alignment.core.tasks import Classification, Task
 from dkalign.alignment.kernel.unadapted import Unadapted
@@ -31,7 +31,6 @@ from dkalign.estimators.applying import Finish, Response, evaluate
 from dkalign.estimators.base import ROW_REQUESTS, Aligner, Fact, Transformer, reading_options
 from dkalign.estimators.foreign import ForeignTrainer, foreign_finish
 from dkalign.estimators.labels import is_missing, with_new_classes
-from dkalign.estimators.misuse import warn_of_source_rows
 from dkalign.estimators.parameters import choice, is_auto, seed_of, whole_number
 from dkalign.io.features.featurizers import encoding_of
 from dkalign.io.features.unlabelled import gaps_among
@@ -47,7 +46,7 @@ class AlignedModel(Transformer):
     aligner: Any
     estimator: Any
     normalize: str | None
-    keep_rows: int | str
+    keep_rows: bool | int
     shift: str | None
     random_state: Any
 
@@ -107,7 +106,9 @@ class AlignedModel(Transformer):
         normalize = choice("normalize", self.normalize, (None, "l2", "zscore", "source"))
         if normalize == "source" and self.aligner is not None:
             raise InputError('normalize="source" is for aligner=None, which adapts nothing.')
-        keep_rows = whole_number("keep_rows", self.keep_rows, least=0)
+        keep_rows = self.keep_rows
+        if not isinstance(keep_rows, bool):
+            keep_rows = whole_number("keep_rows", keep_rows, least=0) or 0
         aligner, (schema, method) = self._aligner, self._planned(domains)
         if normalize and (
             schema.kind == "object" or getattr(aligner, "kernel", "") == "precomputed"
@@ -121,8 +122,6 @@ class AlignedModel(Transformer):
         own_state = getattr(aligner, "random_state", None)
         seed = seed_of(self.random_state if own_state is None else own_state)
         foreign = None if self.estimator is None else ForeignTrainer(self.estimator)
-        if getattr(aligner, "kernel", "") == "precomputed":
-            keep_rows = 0  # It cannot adapt, and its rows are long.
         recipe = Recipe(method, foreign or train_on_all, normalize, keep_rows, seed)
         self._fit(domains, source, schema, recipe, task)
         self.state_ = replace(self.state_, aligner=aligner and clone(aligner))
@@ -133,13 +132,30 @@ class AlignedModel(Transformer):
             self.estimator_ = foreign.fitted
 
     def predict(
-        self, X: Any, *, domain: Any = None, sample_domain: Any = None, allow_source: bool = False
+        self,
+        X: Any,
+        *,
+        domain: Any = None,
+        sample_domain: Any = None,
+        adapt: bool | None = None,
+        allow_source: bool = False,
     ) -> Any:
-        """Predictions for rows from `domain`: "target" (the default), "source" or a source's id.
+        """Predictions for rows, each under its own domain's map. The model is not changed.
 
-        `sample_domain` gives each row's domain instead. `allow_source` is accepted for skada.
+        Parameters
+        ----------
+        X : rows, in any form that `fit` takes.
+        domain : "target", "source" or a fitted domain's name, optional
+            Whose rows they all are. By default that is found out, once for the call: rows that are
+            plainly a fitted domain's get its map, and those plainly unlike all get a new one.
+        sample_domain : a name or number for each row, or a column's name, optional
+            Each row's domain. A name that is new gets a map from its rows in this call.
+        adapt : bool, optional
+            False fits no map, so no row's answer depends on the others: rows without a known name
+            are the target's. True takes rows without a name as a new domain.
+        allow_source : accepted for skada.
         """
-        return self._respond("predict", X, domain, sample_domain)
+        return self._respond("predict", X, domain, sample_domain, adapt)
 
     def fit_transform(
         self, X: Any, y: Any = None, Xt: Any = None, yt: Any = None, **params: Any
@@ -157,7 +173,8 @@ class AlignedModel(Transformer):
         """
         from dkalign.alignment.trust.suggestion import suggest
 
-        model, (data, codes) = self._model, self._located(Xt, None, sample_domain)
+        route, data = self._routed(Xt, None, sample_domain, None)
+        model, codes = route.model, data.codes
         if isinstance(n, bool) or not isinstance(n, Integral) or not 1 <= n <= _MOST_SUGGESTED:
             raise InputError(f"n must be a whole number from 1 to {_MOST_SUGGESTED:,}, not {n!r}.")
         if not len(data):
@@ -169,15 +186,14 @@ class AlignedModel(Transformer):
             warn(f"Only {len(found):,} rows are left to suggest: the model has the others' labels.")
         return found
 
-    def novelty(self, X: Any, *, domain: Any = None, sample_domain: Any = None) -> Any:
+    def novelty(
+        self, X: Any, *, domain: Any = None, sample_domain: Any = None, adapt: bool | None = None
+    ) -> Any:
         """How unlike every source class each row is after alignment, from 0 to 1.
 
         Rows like the source's rarely pass 0.95. Arguments as `predict`.
         """
-        from dkalign.alignment.trust.novelty import novelty_of
-
-        plan = Response(novelty_of(self._model), 1, np.float64), Finish(np.ravel, (), np.float64)
-        return self._answer(lambda _: plan, X, domain, sample_domain)
+        return self._answer(_novelty, X, domain, sample_domain, adapt)
 
     def score(
         self,
@@ -187,22 +203,23 @@ class AlignedModel(Transformer):
         *,
         domain: Any = None,
         sample_domain: Any = None,
+        adapt: bool | None = None,
         allow_source: bool = False,
     ) -> float:
         """Accuracy or R², of the rows that have a label. skada's -1 in a target is none."""
         from sklearn.metrics import accuracy_score, r2_score
 
-        data, codes = self._located(X, domain, sample_domain, y=y, sample_weight=sample_weight)
-        if domain is None and isinstance(codes, int):
-            warn_of_source_rows(self._model, data)
-        response, finish = self._plan("predict", data)
-        predicted = evaluate(self._model, response, replace(data, gathered=True), codes, finish)
+        route, data = self._routed(
+            X, domain, sample_domain, adapt, y=y, sample_weight=sample_weight
+        )
+        response, finish = self._plan("predict", route.model, data)
+        predicted = evaluate(route.model, response, replace(data, gathered=True), finish)
         y, weights = (
             collect("labels", e) if isinstance(e, Rows) else e for e in (data.labels, data.weights)
         )
         kept = ~gaps_among(y)
         if names := data.domains:
-            roster = self._model.roster
+            roster = route.model.roster
             in_target = np.array([roster.find(name, False) is not None for name in names.distinct])
             kept &= ~_masked(y, (in_target | names.negative)[names.in_memory], self._model.task)
         if not kept.any():
@@ -234,7 +251,7 @@ class AlignedModel(Transformer):
     def _task(self, labels: Any) -> Task:
         raise NotImplementedError
 
-    def _finish(self, response: str, dtype: Any) -> Finish:
+    def _finish(self, response: str, model: Model, dtype: Any) -> Finish:
         raise NotImplementedError
 
     @property
@@ -276,26 +293,28 @@ class AlignedModel(Transformer):
                 "A model with its own estimator cannot adapt: only the built-in linear models are "
                 "refreshed. Fit with estimator=None, or fit again on the new rows."
             )
-        if (
-            self._model.memory is None
-            and self._model.alignment.facts.get("kernel") != "precomputed"
-        ):
+        memory, is_default = self._model.memory, self._model.alignment.facts["method"] == "auto"
+        knows_source = memory and (
+            is_default or (self._model.task and memory.knows(self._model.task))
+        )
+        if not knows_source and self._model.alignment.facts.get("kernel") != "precomputed":
             raise InputError(
-                "This model was fitted with keep_rows=0, so it has no source rows to refresh its "
-                "linear model from and cannot adapt. Fit again with keep_rows above 0."
+                "This model was saved with too little of its source to adapt, as when a class has "
+                f"under five rows. Fit it again with {option('keep_rows', True)}."
             )
 
-    def _respond(self, response: str, X: Any, domain: Any, sample_domain: Any) -> Any:
-        plan, look = partial(self._plan, response), partial(warn_of_source_rows, self._model)
-        return self._answer(plan, X, domain, sample_domain, look)
+    def _respond(self, response: str, X: Any, domain: Any, sample_domain: Any, adapt: Any) -> Any:
+        return self._answer(partial(self._plan, response), X, domain, sample_domain, adapt)
 
-    def _plan(self, response: str, data: Dataset) -> tuple[Response, Finish]:
-        model, dtype = self._model, data.float_dtype
+    def _plan(self, response: str, model: Model, data: Dataset) -> tuple[Response, Finish]:
+        dtype = data.float_dtype
         if model.head is None:
             features = Response.features(model, data)
             finish = foreign_finish(self.estimator_, response, features.width, dtype, model.task)
             return features, finish
-        return Response(model.scores, model.head.target.width, dtype), self._finish(response, dtype)
+        return Response(model.scores, model.head.target.width, dtype), self._finish(
+            response, model, dtype
+        )
 
     def _refuse_with_estimator(self, **given: Any) -> None:
         names = [name for name, value in given.items() if value is not None]
@@ -303,6 +322,12 @@ class AlignedModel(Transformer):
             raise InputError(
                 f"{names[0]} is for the built-in linear model. Set it on your estimator."
             )
+
+
+def _novelty(model: Model, _data: Dataset) -> tuple[Response, Finish]:
+    from dkalign.alignment.trust.novelty import novelty_of
+
+    return Response(novelty_of(model), 1, np.float64), Finish(np.ravel, (), np.float64)
 
 
 def _masked(y: Array, in_target: Array, task: Task | None) -> Array:

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from dkalign.alignment.core.model import Model
+from dkalign.alignment.core.scales import in_scale
 from dkalign.blocks.passes import collect, collect_in_place, to_dask
 from dkalign.blocks.rows import Rows
 from dkalign.blocks.sources import as_rows
@@ -19,7 +20,6 @@ from dkalign.data.matrices import BlockCheck, checked_rows
 from dkalign.linalg.arrays import Array, Block
 
 _DIRECT_ROWS = 2048
-Codes = int | Array | Rows
 
 
 @dataclass(frozen=True)
@@ -44,31 +44,33 @@ class Finish:
     dtype: Any
 
 
-def evaluate(
-    model: Model, response: Response, data: Dataset, codes: Codes, finish: Finish | None = None
-) -> Any:
+def evaluate(model: Model, response: Response, data: Dataset, finish: Finish | None = None) -> Any:
     """An ndarray for rows in memory or in an AnnData, and a lazy Dask array for lazy ones."""
     if data.is_lazy and not data.gathered:
-        answers = to_dask(evaluate_lazily(model, response, data, codes, finish))
+        answers = to_dask(evaluate_lazily(model, response, data, finish))
         return in_partitions(answers, data.partitions) if data.partitions else answers
+    codes = data.codes
     held = not data.is_lazy and not isinstance(codes, Rows)
     if held and len(data) <= _DIRECT_ROWS:  # No graph, for latency's sake.
         check = BlockCheck(data.name, model.schema.kind, model.schema.dtype, data.names)
-        return _responded(model.normalise, response, finish, check(data.X, 0), codes)
-    rows = evaluate_lazily(model, response, data, codes, finish)
+        block = in_scale(model.schema, check(data.X, 0), codes)
+        return _responded(model.normalise, response, finish, block, codes)
+    rows = evaluate_lazily(model, response, data, finish)
     return collect("apply", rows) if finish else collect_in_place("apply", rows)
 
 
 def evaluate_lazily(
-    model: Model, response: Response, data: Dataset, codes: Codes, finish: Finish | None = None
+    model: Model, response: Response, data: Dataset, finish: Finish | None = None
 ) -> Rows:
     """The results as `Rows`, for a caller that has more steps to fuse."""
-    rows = checked_rows(data, model.schema).weighing(4 * response.width)
+    each = data.codes if isinstance(data.codes, int) else as_rows(data.codes)
+    rows = in_scale(model.schema, checked_rows(data, model.schema), each)
+    rows = rows.weighing(4 * response.width)
     tail, dtype = (finish.tail, finish.dtype) if finish else ((response.width,), response.dtype)
     step = partial(_responded, model.normalise, response, finish)
-    if isinstance(codes, int):
-        return rows.map(partial(step, codes=codes), tail=tail, dtype=dtype, kind="dense")
-    return rows.map_paired(step, as_rows(codes), tail=tail, dtype=dtype, kind="dense")
+    if isinstance(each, int):
+        return rows.map(partial(step, codes=each), tail=tail, dtype=dtype, kind="dense")
+    return rows.map_paired(step, each, tail=tail, dtype=dtype, kind="dense")
 
 
 def _responded(

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from contextlib import nullcontext
+from copy import copy, deepcopy
 from dataclasses import replace
 from functools import partial
 from typing import Any, ClassVar, Self
@@ -16,6 +17,7 @@ from dkalign.alignment.core.adapting import adapt_model
 from dkalign.alignment.core.fitting import Recipe
 from dkalign.alignment.core.model import Model, Schema
 from dkalign.alignment.core.naming import feature_names
+from dkalign.alignment.core.privacy import without_rows
 from dkalign.alignment.core.problem import Method, Planned
 from dkalign.alignment.core.tasks import Task
 from dkalign.alignment.core.widening import widened
@@ -24,18 +26,18 @@ from dkalign.blocks.rows import Rows
 from dkalign.blocks.scratch import Scratch, scratch_folder
 from dkalign.blocks.sources import as_rows
 from dkalign.data.arguments import READING, read_arguments
-from dkalign.data.dask_frames import by_partition, is_reordered
+from dkalign.data.dask_frames import by_partition, is_reordered, sample_of
 from dkalign.data.dataset import Dataset
 from dkalign.data.domains import Domains
 from dkalign.data.frames import as_rows_or_frame, is_dask, is_frame
 from dkalign.data.matrices import checked_rows, common_schema
 from dkalign.data.new_rows import domain_columns, read_like
 from dkalign.errors import InputError, noting, option
-from dkalign.estimators.applying import Codes, Finish, Response, evaluate
+from dkalign.estimators.applying import Finish, Response, evaluate
 from dkalign.estimators.labels import classification, with_new_classes
 from dkalign.estimators.misuse import warn_of_masked_labels
-from dkalign.estimators.names import row_codes
 from dkalign.estimators.parameters import number, seed_of
+from dkalign.estimators.routing import LOCAL_ROWS, Route
 from dkalign.estimators.summary import summarise
 from dkalign.estimators.tables import batch_of, fitted_model
 from dkalign.io.changes import moved_words
@@ -43,8 +45,9 @@ from dkalign.io.features.featurizers import Featurizer, encoding_of
 from dkalign.io.options import DomainOptions, with_keywords
 from dkalign.linalg.arrays import Array
 
+Plan = Callable[[Model, Dataset], tuple[Response, Finish | None]]
+
 ROW_REQUESTS = {"sample_domain": True, "allow_source": True}
-_LOCAL_BATCH_ROWS = 20_000
 reading_options = with_keywords(DomainOptions, READING)
 
 
@@ -105,7 +108,7 @@ class DomainEstimator(BaseEstimator):
             raise InputError(f"{type(self).__name__} cannot use yt. {_WHO_USES_LABELS}")
         data = self._read(Xt, "batch", ids=True, yt=yt, sample_domain=sample_domain)
         # Shipping a small batch to a cluster would take longer than using it.
-        with nullcontext() if data.is_lazy or len(data) > _LOCAL_BATCH_ROWS else locally():
+        with nullcontext() if data.is_lazy or len(data) > LOCAL_ROWS else locally():
             if len(data):
                 if model.task is not None:
                     model = widened(model, with_new_classes(model.task, data.labels))
@@ -147,6 +150,21 @@ class DomainEstimator(BaseEstimator):
             raise AttributeError("Only a model fitted on named columns has feature_names_in_.")
         return np.array(names, object)
 
+    def __getstate__(self) -> dict[str, Any]:
+        """A pickle is a saved model too, and holds no sample of rows."""
+        state = dict(super().__getstate__())
+        return state | {"state_": without_rows(self.state_)} if "state_" in state else state
+
+    def __copy__(self) -> Self:
+        twin = object.__new__(type(self))
+        twin.__dict__.update(vars(self))
+        return twin
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> Self:
+        twin = object.__new__(type(self))
+        twin.__dict__.update(deepcopy(vars(self), memo))
+        return twin
+
     def __sklearn_is_fitted__(self) -> bool:
         return "state_" in vars(self)
 
@@ -179,41 +197,43 @@ class DomainEstimator(BaseEstimator):
             given["sample_domain"] = domain_columns(steps, X, bool(np.all(source)))
         return read_like(schema, X, name, type(self).__name__, steps, source=source, **given)
 
-    def _located(
-        self, X: Any, domain: Any, sample_domain: Any, **given: Any
-    ) -> tuple[Dataset, Codes]:
-        """New rows and their domains' codes, which are the target's unless a domain is given."""
-        roster, side = self._model.roster, domain if isinstance(domain, str) else None
+    def _routed(
+        self, X: Any, domain: Any, sample_domain: Any, adapt: bool | Route | None, **given: Any
+    ) -> tuple[Route, Dataset]:
+        """New rows with their `codes`, and the model that has a map for each of those."""
+        if isinstance(X, Dataset) and X.codes is not None:
+            return Route(self._model), X
+        side = domain if isinstance(domain, str) else None
         if domain is None or side in ("source", "target") or sample_domain is not None:
             given["sample_domain"] = sample_domain
         X = as_rows_or_frame(X)
         data = self._read(X, "input", source=side == "source", **given)
-        codes = row_codes(roster, domain, data.domains)
-        if side == "source" or encoding_of(self).reads_sides_alike or isinstance(codes, Rows):
-            return data, codes
-        if np.any(source := roster.is_source[codes]) and not (data.is_lazy and np.ndim(source)):
-            data = self._read(X, "input", source=source, **given)
-        return data, codes
+        route = adapt if isinstance(adapt, Route) else Route.of(self._model, data, domain, adapt)
+        codes = route.codes(data, domain)
+        if not (side == "source" or encoding_of(self).reads_sides_alike or isinstance(codes, Rows)):
+            source = route.model.roster.is_source[codes]
+            if np.any(source) and not (data.is_lazy and np.ndim(source)):
+                data = self._read(X, "input", source=source, **given)
+        return route, replace(data, codes=codes)
 
-    def _answer(
-        self,
-        plan: Callable[[Dataset], tuple[Response, Finish | None]],
-        X: Any,
-        domain: Any,
-        sample_domain: Any,
-        look: Callable[[Dataset], None] | None = None,
-    ) -> Any:
-        """What `plan` makes of each row, in the form that suits `X`.
+    def _meeting(self, batch: Dataset, adapt: bool | None) -> tuple[Self, Dataset, Route]:
+        """For several answers about one batch: a copy that has met its domains, and its codes."""
+        route, data = self._routed(batch.X, None, batch.sample_domain, adapt)
+        met = copy(self)
+        met.state_ = route.model
+        return met, replace(batch, X=data.X, names=data.names, codes=data.codes), route
 
-        `look` is shown rows that name no domain, and are about to be treated as the target's.
-        """
+    def _answer(self, plan: Plan, X: Any, domain: Any, sample_domain: Any, adapt: Any) -> Any:
+        """What `plan` makes of each row, in the form that suits `X`."""
         if is_dask(X) and (is_reordered(X) or encoding_of(self).columns.encoder):
-            return by_partition(partial(_answer_of_part, self, plan, domain), X, sample_domain)
-        data, codes = self._located(X, domain, sample_domain)
-        if look and domain is None and isinstance(codes, int):
-            look(data)
-        response, finish = plan(data)
-        return evaluate(self._model, response, data, codes, finish)
+            rows, names = sample_of(X, sample_domain)
+            route = self._routed(rows, domain, names, adapt)[0]
+            return by_partition(
+                partial(_answer_of_part, self, plan, domain, route), X, sample_domain
+            )
+        route, data = self._routed(X, domain, sample_domain, adapt)
+        response, finish = plan(route.model, data)
+        return evaluate(route.model, response, data, finish)
 
     def _fit_arguments(self, X: Any, Xt: Any, options: dict[str, Any], **given: Any) -> Self:
         reading = DomainOptions(**options)
@@ -255,17 +275,23 @@ class Transformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, DomainEstim
     __metadata_request__transform: ClassVar = ROW_REQUESTS
 
     def transform(
-        self, X: Any, *, domain: Any = None, sample_domain: Any = None, allow_source: bool = False
+        self,
+        X: Any,
+        *,
+        domain: Any = None,
+        sample_domain: Any = None,
+        adapt: bool | None = None,
+        allow_source: bool = False,
     ) -> Any:
-        """Features of rows from `domain`: "target" (the default), "source" or a source's id.
+        """Features of rows, each under its own domain's map. Arguments as in `predict`.
 
-        `sample_domain` gives each row's domain instead. `allow_source` is accepted for skada.
+        An aligner that was fitted by itself to one target takes rows without a name as that one's.
 
         Returns
         -------
         An array of shape (n_rows, n_features_out), which is a lazy Dask array if `X` is lazy.
         """
-        return self._answer(partial(_features, self._model), X, domain, sample_domain)
+        return self._answer(_features, X, domain, sample_domain, adapt)
 
     def _fitted_rows(self, X: Any, Xt: Any, sample_domain: Any) -> Any:
         """The features of the `X` that `fit` was given, and has told of."""
@@ -386,9 +412,11 @@ def _features(model: Model, data: Dataset) -> tuple[Response, None]:
     return Response.features(model, data), None
 
 
-def _answer_of_part(estimator: Any, plan: Any, domain: Any, rows: Any, names: Any) -> Array:
+def _answer_of_part(
+    estimator: Any, plan: Plan, domain: Any, route: Route, rows: Any, names: Any
+) -> Array:
     with noting():  # A worker has nobody to tell.
-        return np.asarray(estimator._answer(plan, rows, domain, names))
+        return np.asarray(estimator._answer(plan, rows, domain, names, route))
 
 
 def _looks_like_rows(y: Any, X: Any, objects: bool) -> bool:

@@ -129,8 +129,8 @@ class GMCV(Aligner):
             own=None,
         )
         finish = Finish(_whole_numbers, (), np.dtype(np.intp))
-        model, (data, codes) = replace(model, alignment=numbering), self._located(X, domain, None)
-        return evaluate(model, Response.features(model, data), data, codes, finish)
+        model, data = replace(model, alignment=numbering), self._routed(X, domain, None, False)[1]
+        return evaluate(model, Response.features(model, data), data, finish)
 
     @property
     def _uses_classes(self) -> bool:

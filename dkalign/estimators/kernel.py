@@ -128,11 +128,11 @@ class _KernelAligner(Aligner):
         assert isinstance(model.method, KernelMethod)
         settings, facts = model.method.settings, model.alignment.facts
         kernel = replace(settings.kernel, gamma=facts["gamma"])
-        located = self._located(X, "source", None), self._located(Xt, None, None)
-        data = [each for each, _ in located]
+        data = [
+            self._routed(rows, side, None, False)[1] for rows, side in ((X, "source"), (Xt, None))
+        ]
         source, target = (
-            to_dask(evaluate_lazily(model, Response.features(model, each), each, code))
-            for each, code in located
+            to_dask(evaluate_lazily(model, Response.features(model, each), each)) for each in data
         )
         if kernel.name == "precomputed" and sum(map(len, data)) != model.schema.width:
             raise InputError("With a precomputed kernel, kernel_blocks needs the fitted rows.")

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections import Counter
 from dataclasses import dataclass
 from functools import partial
@@ -12,18 +11,23 @@ from typing import Any
 
 import numpy as np
 
-from dkalign.alignment.domains.roster import MAX_DOMAINS, SOURCE, TARGET, TOO_MANY, Roster
+from dkalign.alignment.domains.roster import (
+    MAX_DOMAINS,
+    SOURCE,
+    TARGET,
+    TOO_MANY,
+    Roster,
+    tidy_name,
+)
 from dkalign.blocks.passes import Reduction, collect, run
 from dkalign.blocks.rows import Rows
 from dkalign.blocks.sources import as_rows, is_lazy
-from dkalign.errors import InputError, warn
+from dkalign.errors import InputError
 from dkalign.linalg.arrays import Array
 
 ONLY_SOURCE = 1
 """The id of a source that came without a name, as skada numbers it."""
 _HELD_ROWS = 2**23  # So many rows' codes are kept, so that no later pass reads their names.
-_SPACES = str.maketrans("\xa0\u2007\u2009\u202f\u3000", 5 * " ", "\u200b\ufeff")
-_FRACTION = re.compile(r"^(-?\d+)[.,]00?$")
 
 
 @dataclass(frozen=True)
@@ -48,7 +52,7 @@ class Names:
     @property
     def negative(self) -> Array:
         """For each distinct name, whether it is skada's mark of a target."""
-        return np.array(list(map(_is_negative, self.distinct)), bool)
+        return np.array(list(map(is_negative, self.distinct)), bool)
 
 
 def one_for_each(value: Any, argument: str, n_rows: int) -> Array | Rows:
@@ -82,30 +86,6 @@ def read_names(value: Any, argument: str, n_rows: int) -> Names:
     return Names(distinct, totals.astype(np.int64), held)
 
 
-def tidy_name(name: str) -> str:
-    """With plain spaces, and 7 for the "7.0" that pandas makes of it beside a gap."""
-    return _FRACTION.sub(r"\1", name.translate(_SPACES).strip())
-
-
-def row_codes(roster: Roster, domain: Any, names: Names | None) -> int | Array | Rows:
-    """One code for all rows, or one for each. A name on both sides means the target."""
-    side = domain if isinstance(domain, str) and domain in ("source", "target") else None
-    if names is None:
-        return _only_code(roster, domain, side)
-    if domain is not None and side is None:
-        raise InputError('Beside sample_domain, domain can only be "source" or "target".')
-    codes = [_found(roster, name, side) for name in names.distinct]
-    if unknown := [name for name, code in zip(names.distinct, codes, strict=True) if code is None]:
-        if side == "source":
-            raise _not_seen(roster, unknown[0])
-        warn(
-            f"The model has no map for {_listed(unknown)}, so those rows get the pooled target's, "
-            "which may not suit them. To fit their own, adapt the model to them "
-            "(`adapt` with sample_domain, or `dkalign predict --adapt`)."
-        )
-    return names.spread(np.array([TARGET if code is None else code for code in codes], np.int32))
-
-
 def enrolled_targets(roster: Roster, names: Names) -> tuple[Roster, Array]:
     """For `adapt`. skada's -1 is the target that was fitted without a name."""
     unnamed = roster.names[TARGET] is None and roster.find(-1, False) is None
@@ -113,49 +93,22 @@ def enrolled_targets(roster: Roster, names: Names) -> tuple[Roster, Array]:
     return roster.enrolled(given, names.counts, source=False)
 
 
-def _only_code(roster: Roster, domain: Any, side: str | None) -> int:
-    if side == "source" and len(sources := roster.side(source=True)) > 1:
-        raise InputError(
-            "There are several sources, so domain must be one of their ids: "
-            f"[{_listed([roster.name(code) for code in sources])}]."
-        )
-    if domain is None and not roster.rows[TARGET]:
-        warn(
-            "The model has a map for each of several targets, but these rows do not say which "
-            "they come from, so they get the pooled target's. Pass sample_domain."
-        )
-    if domain is None or side:
-        return SOURCE if side == "source" else TARGET
-    if isinstance(domain, bool) or not isinstance(domain, str | Integral):
-        raise InputError(f'domain must be "target", "source" or a domain\'s name, not {domain!r}.')
-    if (code := _found(roster, _plain(domain), None)) is None and not _is_negative(domain):
-        raise _not_seen(roster, domain)
-    return TARGET if code is None else code
-
-
-def _found(roster: Roster, name: Any, side: str | None) -> int | None:
+def code_of(roster: Roster, name: Any, side: str | None = None) -> int | None:
+    """A name on both sides means the target. None if the model has seen no row of it."""
     for source in (side == "source",) if side else (False, True):
         if (code := roster.find(name, source)) is not None:
             return code
-    if _is_negative(name):
+    if is_negative(name):
         return TARGET if roster.rows[TARGET] and side != "source" else None
     unnamed = roster.names[SOURCE] is None and roster.rows[SOURCE]
     return SOURCE if unnamed and (side == "source" or (name == ONLY_SOURCE and not side)) else None
 
 
-def _not_seen(roster: Roster, name: Any) -> InputError:
-    known = _listed([each for each in roster.names if each is not None] or [ONLY_SOURCE])
-    return InputError(
-        f'Source {name!r} was not seen in fit. The domain must be "target", "source" or one of '
-        f"{known}."
-    )
-
-
-def _listed(names: list[Any]) -> str:
+def listed(names: list[Any]) -> str:
     return ", ".join(map(repr, names[:8])) + f" and {len(names) - 8:,} more" * (len(names) > 8)
 
 
-def _is_negative(name: Any) -> bool:
+def is_negative(name: Any) -> bool:
     return not isinstance(name, str) and name < 0
 
 

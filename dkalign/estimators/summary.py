@@ -36,9 +36,11 @@ def summarise(estimator: str, model: Model, steps: Featurizer) -> dict[str, Any]
         summary["n_outputs"] = model.task.n_outputs
     if model.head is not None:
         summary["final_model"] = model.head.kind
-    if model.memory is not None:
+    if model.memory is not None and model.memory.consent:
         kept = {"source": sum(map(len, model.memory.sources)), "target": len(model.memory.target)}
         summary["kept_rows"] = kept
+    if model.provenance:
+        summary["provenance"] = model.provenance
     return _plain(summary)
 
 

@@ -13,7 +13,9 @@ from sklearn.base import ClassifierMixin, RegressorMixin
 from sklearn.exceptions import DataConversionWarning
 from sklearn.utils.metaestimators import available_if
 
+from dkalign.alignment.core.model import Model
 from dkalign.alignment.core.tasks import Classification, Regression, Task
+from dkalign.data.dataset import Dataset
 from dkalign.errors import InputError
 from dkalign.estimators.aligned_model import AlignedModel
 from dkalign.estimators.applying import Finish, Response
@@ -42,9 +44,9 @@ _SHARED_PARAMETERS = """
         Scale each row to unit length, or z-score each domain (sparse rows are only scaled).
         With no aligner, "source" z-scores every domain by the source's means and deviations.
         "auto" needs none of them for a table, whose columns it scales alike in all domains.
-    keep_rows : int or "auto"
-        The most source rows, and target rows, that the model keeps for `adapt` and `drift`.
-        "auto" is 5,000, or 64 MiB of wide rows. 0 keeps no sample.
+    keep_rows : bool or int
+        Your consent to rows in a saved model: 5,000 of each domain, or so many. Without it, the
+        model saves means of five or more rows, and does all that it otherwise would.
     shift : "instrument" or "population", optional
         For "auto", if you know: the domains differ by artefacts of measuring, which are to be
         removed; or they really differ, and rows are to stay where they are.
@@ -106,7 +108,7 @@ class AlignedClassifier(ClassifierMixin, AlignedModel):
         C: float | str = "auto",
         class_weight: Any = None,
         normalize: str | None = None,
-        keep_rows: int | str = "auto",
+        keep_rows: bool | int = False,
         shift: str | None = None,
         random_state: Any = None,
     ) -> None:
@@ -121,17 +123,29 @@ class AlignedClassifier(ClassifierMixin, AlignedModel):
 
     @_offers("predict_proba")
     def predict_proba(
-        self, X: Any, *, domain: Any = None, sample_domain: Any = None, allow_source: bool = False
+        self,
+        X: Any,
+        *,
+        domain: Any = None,
+        sample_domain: Any = None,
+        adapt: bool | None = None,
+        allow_source: bool = False,
     ) -> Any:
         """Probabilities of `classes_`, calibrated on the source. Arguments as `predict`."""
-        return self._respond("predict_proba", X, domain, sample_domain)
+        return self._respond("predict_proba", X, domain, sample_domain, adapt)
 
     @_offers("decision_function")
     def decision_function(
-        self, X: Any, *, domain: Any = None, sample_domain: Any = None, allow_source: bool = False
+        self,
+        X: Any,
+        *,
+        domain: Any = None,
+        sample_domain: Any = None,
+        adapt: bool | None = None,
+        allow_source: bool = False,
     ) -> Any:
         """A score for each class; of two classes, the second's. Arguments as `predict`."""
-        return self._respond("decision_function", X, domain, sample_domain)
+        return self._respond("decision_function", X, domain, sample_domain, adapt)
 
     @property
     def classes_(self) -> Array:
@@ -146,8 +160,8 @@ class AlignedClassifier(ClassifierMixin, AlignedModel):
             warnings.warn(message, DataConversionWarning, stacklevel=7)
         return classification(labels, self.class_weight, C)
 
-    def _finish(self, response: str, dtype: Any) -> Finish:
-        task, head = self._model.task, self._model.head
+    def _finish(self, response: str, model: Model, dtype: Any) -> Finish:
+        task, head = model.task, model.head
         assert isinstance(task, Classification) and head is not None
         if response == "predict":
             return Finish(task.predictions, (), task.classes.dtype)
@@ -188,7 +202,7 @@ class AlignedRegressor(RegressorMixin, AlignedModel):
         estimator: Any = None,
         alpha: float | str = "auto",
         normalize: str | None = None,
-        keep_rows: int | str = "auto",
+        keep_rows: bool | int = False,
         shift: str | None = None,
         random_state: Any = None,
     ) -> None:
@@ -201,7 +215,13 @@ class AlignedRegressor(RegressorMixin, AlignedModel):
         self.random_state = random_state
 
     def predict_interval(
-        self, X: Any, level: float = 0.9, *, domain: Any = None, sample_domain: Any = None
+        self,
+        X: Any,
+        level: float = 0.9,
+        *,
+        domain: Any = None,
+        sample_domain: Any = None,
+        adapt: bool | None = None,
     ) -> Any:
         """Ends between which about the share `level` of the true values lie.
 
@@ -214,14 +234,19 @@ class AlignedRegressor(RegressorMixin, AlignedModel):
         """
         from dkalign.alignment.trust.intervals import Intervals
 
-        model, task = self._model, self._model.task
+        task = self._model.task
         assert isinstance(task, Regression)
         if not isinstance(level, Real) or not 0 < float(level) < 1:
             raise InputError(f"An interval's level must lie between 0 and 1, not {level!r}.")
         tail = (2,) if task.flat else (2, task.n_outputs)
-        ends = Response(Intervals.of(model, float(level)), 2 * task.n_outputs, np.float64)
         finish = Finish(methodcaller("reshape", -1, *tail), tail, np.float64)
-        return self._answer(lambda _: (ends, finish), X, domain, sample_domain)
+
+        def plan(model: Model, _data: Dataset) -> tuple[Response, Finish]:
+            return Response(
+                Intervals.of(model, float(level)), int(np.prod(tail)), np.float64
+            ), finish
+
+        return self._answer(plan, X, domain, sample_domain, adapt)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -233,7 +258,7 @@ class AlignedRegressor(RegressorMixin, AlignedModel):
         self._refuse_with_estimator(alpha=alpha)
         return regression(labels, alpha)
 
-    def _finish(self, response: str, dtype: Any) -> Finish:
+    def _finish(self, response: str, model: Model, dtype: Any) -> Finish:
         task = self._model.task
         assert isinstance(task, Regression)
         return Finish(task.predictions, () if task.flat else (task.n_outputs,), np.float64)

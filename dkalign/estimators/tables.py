@@ -3,15 +3,12 @@
 from __future__ import annotations
 
 from dataclasses import replace
-from functools import partial
-from typing import Any
 
 import numpy as np
-import scipy.sparse as sp
 
 from dkalign.alignment.core.fitting import Recipe, fit_model
 from dkalign.alignment.core.model import Model, Schema
-from dkalign.alignment.core.problem import Alignment, DomainWise, Method, Problem, Standards
+from dkalign.alignment.core.problem import DomainWise, Method, Standards
 from dkalign.alignment.core.samples import Sample
 from dkalign.alignment.core.survey import Table
 from dkalign.alignment.core.tasks import Classification, Task
@@ -46,8 +43,7 @@ def fitted_model(
         for part, own in zip(parts, np.split(codes, len(parts)), strict=True)
     ]
     if domains.target is None:
-        roster, codes = roster.enrolled([None], np.array([len(sources[0].rows)]), source=False)
-        target = Table("target", sources[0].rows, codes)
+        target = Table("target", sources[0].rows, np.array([TARGET]))
     else:
         roster, codes = _enrolled(roster, domains.target, source=False)
         target = table_of(domains.target, codes, schema, task, "yt")
@@ -55,23 +51,9 @@ def fitted_model(
     if domains.pairs is not None:
         sides = zip(domains.sides, domains.pairs.T, (SOURCE, TARGET), strict=True)
         pairs = Standards(*(_standards(*each, roster, schema) for each in sides))
-    if recipe.normalize != "source":
-        return fit_model(recipe, schema, roster, sources, target, task, pairs)
-    # The sources are z-scored as one, and every other row takes their scaler.
-    recipe = replace(recipe, normalize="zscore", train=partial(_in_source_scale, recipe.train))
-    pooled, target = (replace(each, codes=None) for each in (*sources, target))
-    model = fit_model(recipe, schema, roster, [pooled], target, task)
-    return replace(model, target_scaler=model.source_scalers[0])
-
-
-def _in_source_scale(train: Any, problem: Problem, alignment: Alignment) -> Any:
-    ours, target = problem.sources[0].scaler, problem.target
-    if (known := target.labelled) is not None:
-        assert target.scaler.factor is not None
-        rows = known.rows / target.scaler.factor
-        rows = sp.csr_array(rows) if sp.issparse(rows) else rows + target.scaler.shift
-        target = replace(target, labelled=replace(known, rows=ours(rows)))
-    return train(replace(problem, target=target), alignment)
+    if schema.kind == "sparse" and (table := getattr(domains.encoding, "dense_columns", None)):
+        schema = replace(schema, table=(table.start, table.stop))
+    return fit_model(recipe, schema, roster, sources, target, task, pairs)
 
 
 def batch_of(model: Model, data: Dataset) -> tuple[Roster, Table]:

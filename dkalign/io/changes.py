@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-from collections import Counter
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -14,12 +13,10 @@ import scipy.sparse as sp
 from scipy.special import ndtri
 
 from dkalign.alignment.core.samples import Sample
-from dkalign.io.contents import some_texts
 from dkalign.io.features.corpora import DocumentFeaturizer
 from dkalign.io.features.featurizers import Featurizer, TableFeaturizer, encoding_of
 from dkalign.io.features.terms import count_terms
-from dkalign.io.features.words import HASHED_COLUMNS, words_of
-from dkalign.io.formats.opening import Input, Tables
+from dkalign.io.features.words import HASHED_COLUMNS
 from dkalign.linalg.arrays import Array, Block
 
 _SHOWN_COLUMNS, _SHOWN_WORDS, _KEPT_WORDS = 3, 5, 200
@@ -62,7 +59,10 @@ class Movement:
 
 
 def what_changed(model: Any) -> str | None:
-    """One sentence. None if the model keeps no rows to tell from."""
+    """One sentence. None if the model keeps no sample to tell from."""
+    fitted, sentence = getattr(model, "_changes", (None, None))
+    if fitted == model.state_.id:  # As it was saved, when the real rows were at hand.
+        return sentence  # type: ignore[no-any-return]
     if not (pair := _kept_rows(model)):
         return None
     steps = encoding_of(model)
@@ -81,16 +81,6 @@ def what_changed(model: Any) -> str | None:
     return "; ".join(parts) + "." if parts else f"no single {noun} moved by more than chance."
 
 
-def vocabulary(inputs: Iterable[Input], names: Sequence[str]) -> tuple[str, ...]:
-    """The words of a bounded sample of the inputs' texts, commonest first."""
-    texts = [t for each in inputs if isinstance(each, Tables) for t in some_texts(each, names)]
-    words: Counter[str] = Counter()
-    for token, count in Counter(token for text in texts for token in text.split()).items():
-        for word in words_of(token):
-            words[word] += count
-    return tuple(word for word, _ in words.most_common())
-
-
 def moved_words(model: Any, words: Sequence[str]) -> tuple[str, ...]:
     """Those of `words` that moved most. A model has only hashes, so it must save these."""
     if not (pair := _kept_rows(model)):
@@ -101,7 +91,11 @@ def moved_words(model: Any, words: Sequence[str]) -> tuple[str, ...]:
 
 def _kept_rows(model: Any) -> list[Block]:
     memory = model.state_.memory
-    if memory is None or model.state_.schema.kind == "object":
+    if (
+        memory is None
+        or not (memory.kept_sources and memory.kept_targets)
+        or model.state_.schema.kind == "object"
+    ):
         return []
     domains = Sample.pooled(memory.sources), memory.target
     return [sample.evened(_ROWS, 0, "changes").rows for sample in domains]

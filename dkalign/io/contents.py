@@ -21,7 +21,6 @@ from dkalign.io.inputs import extract
 from dkalign.io.options import ColumnOptions
 from dkalign.io.storage.row_sources import RowData, mapped
 from dkalign.linalg.arrays import Array
-from dkalign.linalg.draws import draw_indices
 
 _SAMPLED_PIECES, _SAMPLED_ROWS, _SAMPLED_CHARACTERS = 4, 500, 4000
 
@@ -54,19 +53,6 @@ def column_of(opened: Input, name: str, layer: str | None) -> RowData:
 
 def _named(cells: Array) -> Array:
     return np.array([text or "(empty)" for text in id_texts(cells)], object)
-
-
-def some_texts(tables: Tables, names: Sequence[str]) -> list[str]:
-    """The beginnings of a bounded number of texts, from all over the input."""
-    chosen, texts = draw_indices(len(tables.pieces), _SAMPLED_PIECES, 0, "texts"), []
-    count = _SAMPLED_ROWS * _SAMPLED_PIECES // len(chosen)
-    for at in chosen:
-        for cells in tables.pieces[at].read(_request(names)):
-            rows = _rows(cells, draw_indices(len(cells.table), count, 0, "texts"), names)
-            texts += [cell[:_SAMPLED_CHARACTERS] for row in rows for cell in row]
-            if rows:
-                break
-    return texts
 
 
 def _count(names: Sequence[str], piece: Piece) -> int:

@@ -77,11 +77,11 @@ def results_of(
     novelty: bool = False,
     interval: float | None = None,
 ) -> RowResults:
-    """The predictions and what else is asked for, each row's under its own domain's map."""
+    """The predictions and what else is asked for, of a batch that the `model` has met."""
     held: Any = as_rows if isinstance(batch.X, Rows) else np.asarray
 
     def response(method: Any, *arguments: Any) -> Any:
-        return held(method(batch.X, *arguments, sample_domain=batch.sample_domain))
+        return held(method(batch, *arguments))
 
     classes = getattr(model, "classes_", None)
     if classes is not None and (proba or confidence):

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import os
 import shlex
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import KW_ONLY, dataclass, fields, replace
 from typing import Any
 
 import dkalign
@@ -13,7 +14,9 @@ from dkalign.errors import InputError
 from dkalign.io.formats.discovery import check_store_name
 from dkalign.io.options import DomainOptions
 from dkalign.io.storage.atomic import check_output
+from dkalign.io.storage.locations import is_url
 from dkalign.jobs.job import Job
+from dkalign.jobs.resuming.fingerprints import digest_of_contents
 
 # Option -> the aligner's parameter, and the methods that have it.
 _METHOD_OPTIONS = {
@@ -24,6 +27,7 @@ _METHOD_OPTIONS = {
     "clusters": ("clusters", ("gmcv",)),
     "rotate": ("rotate", ("gmcv",)),
 }
+_PLACES = ("source", "target", "output", "scratch", "overwrite")
 
 
 @dataclass(frozen=True)
@@ -45,6 +49,7 @@ class FitJob(Job, DomainOptions):
     seed: int = 0
     class_weight: str | None = None
     shift: str | None = None
+    keep_rows: bool = False
 
     _INPUTS = ("source", "target")
 
@@ -69,6 +74,7 @@ class FitJob(Job, DomainOptions):
                     "them, with --label."
                 )
             model = domains.fit(self._estimator(domains.encoding.summary()["kind"]))
+        self._record_in(model)
         model.save(self.output, overwrite=self.overwrite)
         ours, theirs = len(domains.source), len(domains.target or ())
         label, facts = domains.encoding.columns.label, model.state_.alignment.facts
@@ -83,6 +89,20 @@ class FitJob(Job, DomainOptions):
         rows = {"source_rows": ours, "target_rows": theirs}
         return {"output": self.output, **rows, "message": "\n".join(lines)}
 
+    def _record_in(self, model: Any) -> None:
+        """The inputs and the options, without the folders that they lay in."""
+        known, paths = model.state_.provenance, filter(None, (self.source, self.target))
+        files = [{"name": _file_name(path), "sha256": digest_of_contents(path)} for path in paths]
+        usual = {field.name: field.default for field in fields(self)}
+        options = {
+            name: _file_name(value) if is_url(str(value)) or os.path.isabs(str(value)) else value
+            for name, default in usual.items()
+            if name not in _PLACES and (value := getattr(self, name)) != default
+        }
+        model.state_ = replace(
+            model.state_, provenance=known | {"files": files, "options": options}
+        )
+
     def _check_options(self) -> None:
         self._method()
         if self.class_weight and self.regression:
@@ -96,6 +116,7 @@ class FitJob(Job, DomainOptions):
         return estimator(
             self._aligner(),
             normalize=None if normalize == "none" else normalize,
+            keep_rows=self.keep_rows,
             random_state=self.seed,
             **{name: value for name, value in named.items() if value is not None},
         )
@@ -122,9 +143,17 @@ class FitJob(Job, DomainOptions):
                     f"{method}. Leave it out, or pass --method {methods[0]}."
                 )
             parameters[parameter] = int(value) if str(value).isdecimal() else value
-        if self.landmarks is not None:
-            parameters.setdefault("solver", "landmarks")
+        # The exact solver's model is made of rows, unless its kernel is linear.
+        would_hold_rows = method in ("kot", "kwc") and self.kernel not in ("linear", "cosine")
+        if parameters.get("solver", "auto") == "auto" and (
+            self.landmarks or (would_hold_rows and not self.keep_rows)
+        ):
+            parameters["solver"] = "landmarks"
         return method, parameters
+
+
+def _file_name(location: str) -> str:
+    return os.path.basename(str(location).rstrip("/"))
 
 
 @contextmanager

@@ -7,12 +7,14 @@ from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from typing import Any, Literal
 
+from dkalign.alignment.domains.roster import TARGET
 from dkalign.errors import InputError
+from dkalign.estimators.routing import Route
 from dkalign.io.datasets import Batch, open_batch
 from dkalign.io.features.featurizers import ArrayFeaturizer, encoding_of
 from dkalign.io.features.unlabelled import gaps_among
+from dkalign.io.formats.column_names import listed
 from dkalign.io.label_files import Labelled
-from dkalign.jobs import routing
 from dkalign.jobs.job import Job
 from dkalign.linalg.arrays import Array
 
@@ -53,14 +55,21 @@ class OnInput(Job):
             gaps = None if batch.labels is None else gaps_among(batch.labels)
             yield batch, gaps if gaps is not None and gaps.any() and not gaps.all() else None
 
-    def _routed(self, model: Any, batch: Batch) -> tuple[Any, Batch]:
-        """The model has a map for every name in the batch. The user hears of any stand-in."""
-        batch = routing.with_names(model, batch, self.input)
-        names = routing.names_of(batch)
-        routing.warn_of_new(model, names, can_adapt=self.command == "predict")
-        return routing.with_pooled_maps(model, names), batch
-
     def _to_label(self, model: Any, batch: Batch) -> Labelled:
         classes = model.classes_.tolist() if hasattr(model, "classes_") else None
         columns = encoding_of(model).columns
         return Labelled(self.input, batch.X, batch.ids, batch.id_name, columns, classes)
+
+
+def whose_map(route: Route, batch: Batch) -> str:
+    """A sentence, if the rows did not just get the maps that their names or the fit suggest."""
+    if route.new:
+        if batch.sample_domain is None:
+            return " They got a map of their own."
+        return f" Fitted a map for {listed(map(str, route.new))}."
+    if not isinstance(route.owner, int):
+        return " They are of several fitted domains, and each got its own domain's map."
+    if route.owner == TARGET:
+        return ""
+    name = route.model.roster.names[route.owner]
+    return f" They are plainly of {'the source' if name is None else repr(name)}, and got its map."

@@ -5,10 +5,9 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import Any
 
-from dkalign.errors import InputError, option, warn
+from dkalign.errors import InputError, option
 from dkalign.io.annotated import check_annotatable, write_annotated
 from dkalign.io.datasets import Batch
-from dkalign.io.formats.column_names import listed
 from dkalign.io.models.saving import load
 from dkalign.io.predictions import (
     check_destination,
@@ -16,8 +15,7 @@ from dkalign.io.predictions import (
     results_of,
     write_predictions,
 )
-from dkalign.jobs.on_input import OnInput
-from dkalign.jobs.routing import with_own_maps
+from dkalign.jobs.on_input import OnInput, whose_map
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -27,7 +25,7 @@ class PredictJob(OnInput):
     proba: bool = False
     novelty: bool = False
     interval: float | None = None
-    adapt: bool = False
+    adapt: bool | None = None
 
     def check(self) -> None:
         super().check()
@@ -38,7 +36,7 @@ class PredictJob(OnInput):
 
     def run(self) -> dict[str, Any]:
         self.check()
-        model, adapted = load(self.model), ""
+        model = load(self.model)
         check_predicts(model, self.proba)
         if self.interval is not None and not hasattr(model, "predict_interval"):
             raise InputError(
@@ -46,13 +44,9 @@ class PredictJob(OnInput):
                 f"{option('proba')} says how sure it is."
             )
         with self._read(model) as batch:
-            if self.adapt:
-                model, batch, new = with_own_maps(model, batch, self.input)
-                adapted = f" Adapted to {listed(map(str, new))}." if new else " No domain was new."
-            else:
-                model, batch = self._routed(model, batch)
+            model, batch, route = model._meeting(batch, self.adapt)
             (self._annotate if self._annotates else self._write)(model, batch)
-        message = f"Wrote {len(batch):,} predictions to {self.output}.{adapted}"
+        message = f"Wrote {len(batch):,} predictions to {self.output}.{whose_map(route, batch)}"
         return {"output": self.output, "rows": len(batch), "message": message}
 
     @property
@@ -66,15 +60,12 @@ class PredictJob(OnInput):
         write_predictions(self.output, results, overwrite=self.overwrite, scratch=self.scratch)
 
     def _annotate(self, model: Any, batch: Batch) -> None:
-        novelty = self.novelty or model.state_.memory is not None
-        if not novelty:
-            warn("The model keeps no source rows, so the cells get no novelty.")
         results = results_of(
             model,
             batch,
             proba=self.proba,
             confidence=hasattr(model, "classes_"),
-            novelty=novelty,
+            novelty=self.novelty or model.state_.memory is not None,
             interval=self.interval,
         )
         model.set_output(transform="default")
@@ -82,7 +73,7 @@ class PredictJob(OnInput):
             self.output,
             self.input,
             results.columns,
-            model.transform(batch.X, sample_domain=batch.sample_domain),
+            model.transform(batch),
             categories=None if results.classes is None else {"prediction": results.classes},
             titles={"proba": results.class_titles},
             overwrite=self.overwrite,

@@ -9,6 +9,7 @@ import scipy.sparse as sp
 
 from dkalign.linalg.arrays import Array, Block
 from dkalign.linalg.moments import Moments
+from dkalign.linalg.neighbourhoods import FEWEST_MEMBERS
 from dkalign.records import record
 
 
@@ -57,6 +58,10 @@ class GroupSums:
     def only(self, codes: Array) -> GroupSums:
         kept = np.isin(self.codes, codes)
         return GroupSums(self.origin, self.codes[kept], *(part[kept] for part in self._parts))
+
+    def of_several_rows(self) -> GroupSums:
+        """The sum of a group of one row is that row."""
+        return self.only(self.codes[self.count >= FEWEST_MEMBERS])
 
     def faded(self, shares: Array) -> GroupSums:
         """With the weight of each group's rows multiplied by `shares[code]`."""

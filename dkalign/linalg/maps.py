@@ -11,7 +11,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from dkalign.linalg.arrays import Array
-from dkalign.linalg.roots import transport_map
+from dkalign.linalg.transport import covariance_map
 
 
 @dataclass(frozen=True)
@@ -33,9 +33,9 @@ def transport_matrix(spectra: Spectra, rho: float) -> Array:
     ridge = rho * np.eye(len(spectra.target_values))
     if spectra.cosines is None or spectra.source_values is None:
         assert spectra.projected is not None
-        return transport_map(spectra.projected + ridge, np.diag(spectra.target_values))
+        return covariance_map(spectra.projected + ridge, np.diag(spectra.target_values), "optimal")
     source = (spectra.cosines * (spectra.source_values - rho)) @ spectra.cosines.T
-    return transport_map(source + ridge, np.diag(spectra.target_values - rho))
+    return covariance_map(source + ridge, np.diag(spectra.target_values - rho), "optimal")
 
 
 def colouring(spectra: Spectra, rho: float) -> Array:

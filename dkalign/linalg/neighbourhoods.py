@@ -81,13 +81,14 @@ def _halved(points: Array, order: Array, sizes: Array, places: Array) -> tuple[A
     starts, node = np.cumsum(sizes) - sizes, np.repeat(np.arange(len(sizes)), sizes)
     centred = points[order]
     centred -= (np.add.reduceat(centred, starts) / sizes[:, None].astype(np.float32))[node]
-    along = np.einsum("ij,ij->i", centred, centred[starts][node])
+    # The search starts from the farthest row, which is the same in any order of the rows.
+    farthest = np.lexsort((-_rounded(np.einsum("ij,ij->i", centred, centred)), node))[starts]
+    along = np.einsum("ij,ij->i", centred, centred[farthest][node])
     for _ in range(_POWER_STEPS):
         direction = np.add.reduceat(centred * along[:, None], starts)
         direction /= np.linalg.norm(direction, axis=1, keepdims=True) + 1e-30
         along = np.einsum("ij,ij->i", centred, direction[node])
-    # Rounded, so that rows which tie do so in any units.
-    rank = np.lexsort((order, np.round(along / (np.abs(along).max() or 1), 4), node))
+    rank = np.lexsort((order, _rounded(along), node))
     totals = np.r_[0, np.cumsum(along[rank], dtype=np.float64)]
 
     # A cut leaves each side whole groups. The best parts the sides' means most (Otsu's rule).
@@ -102,3 +103,8 @@ def _halved(points: Array, order: Array, sizes: Array, places: Array) -> tuple[A
     sizes = np.c_[left[best], sizes - left[best]].ravel()
     places = np.c_[left_places[best], places - left_places[best]].ravel()
     return order[rank], sizes[places > 0], places[places > 0]
+
+
+def _rounded(values: Array) -> Array:
+    """So that rows which tie do so in any units."""
+    return np.round(values / (np.abs(values).max() or 1), 5)

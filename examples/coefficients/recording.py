@@ -1,6 +1,7 @@
 """Run the default's steps on every task, and note each option's signals beside how well it did."""
 
 import warnings
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -14,19 +15,19 @@ from dkalign.alignment.auto.decision import (
     Given,
     can_align,
     has_words,
+    plain_scores,
     refinement_signals,
     refinements,
 )
-from dkalign.alignment.auto.frames import Columns, rescaling
+from dkalign.alignment.auto.domain import fitted_domain, shift_of
+from dkalign.alignment.auto.frames import Columns, placed
 from dkalign.alignment.auto.self_training import strength_of
-from dkalign.alignment.auto.shift import kept_reference
-from dkalign.alignment.auto.subspace import subspace
-from dkalign.alignment.auto.targets import Study, fitted_domain
-from dkalign.alignment.auto.vocabulary import with_own_words
+from dkalign.alignment.auto.vocabulary import own_words
 from dkalign.alignment.core.repeats import RowKeys
 from dkalign.alignment.core.samples import Sample
+from dkalign.alignment.core.scales import in_scale
 from dkalign.alignment.core.tasks import Classification, Regression
-from dkalign.alignment.features.counts import LogCounts, are_counts
+from dkalign.alignment.features.counts import are_amounts, are_counts, log_counts
 from dkalign.alignment.learners.dataset import Coding
 
 warnings.simplefilter("ignore")
@@ -44,7 +45,9 @@ def view_records(data_set):
             for name, view in offered.items() if len(offered) > 1 else ():
                 probe, viewed = inputs.probe(view), view.unclipped(inputs.target.rows)
                 fence = view.placement.fence()
-                scaling = rescaling(Columns.of(probe.sample.rows), Columns.of(viewed), fence)
+                scaling = placed(
+                    Columns.of(probe.sample.rows), Columns.of(viewed), fence, "diagonal"
+                )
                 plain, scaled = (
                     _worth(data_set, task, inputs.coding, probe(e(viewed)))
                     for e in (fence, scaling)
@@ -62,16 +65,16 @@ def trained(data_set):
         method = Auto(without=("self-training", "words"))
         model = (AlignedRegressor if task.is_regression else AlignedClassifier)(method)
         state = model.fit(task.X, task.y, task.Xt, sample_domain=trial.sample_domain).state_
-        found.append((state.alignment.statistics.source, state.memory.sources, trial.tasks))
+        found.append((state.alignment.statistics.source, state.schema, trial.tasks))
     return found
 
 
 def candidate_records(data_set, fits):
     """Every frame, and every refinement in every frame."""
     rows = []
-    for key, task, source, study in _studies(fits):
-        shift = study.shift(source)[0]
-        task, target = _distinct(task, study), signals.of_target(shift)
+    for key, task, source, sample in _studies(fits):
+        shift = shift_of(source, sample, None)[0]
+        task, target = _distinct(task, sample), signals.of_target(shift)
         for name, propose in CANDIDATES.items() if can_align(shift) else ():
             if (candidate := propose(shift)) is None:
                 continue
@@ -84,8 +87,8 @@ def candidate_records(data_set, fits):
             found[0] = found[0] | signals.of_candidate(name, candidate) | {"unrefined": 1.0}
             for scores, own in zip(options.values(), found, strict=True):
                 if has_words(shift):
-                    scores = scores if strength_of(shift) else subspace(shift, scores)
-                    scores = with_own_words(shift, source.model.model, scores, None)[1]
+                    scores = plain_scores(shift, scores)
+                    scores = scores + own_words(shift, None, scores, None)(shift.rows)
                 worth = _worth(data_set, task, source.coding, scores)
                 rows.append(own | _known(data_set, task, key, worth) | {"frame": name})
     return pd.DataFrame(rows)
@@ -94,31 +97,30 @@ def candidate_records(data_set, fits):
 def decision_records(data_set, fits):
     """The signs of each whole decision, beside its accuracy or its mean absolute error."""
     rows = []
-    for key, task, source, study in _studies(fits):
-        fit, coding = fitted_domain(source, study), source.coding
-        scores, truth = fit.model(_floats(task.Xt, study.sample.rows.dtype)), task.target_labels
+    for key, task, source, sample in _studies(fits):
+        fit, coding = fitted_domain(source, sample, None, Given()), source.coding
+        scores, truth = fit.scores(source, task.Xt), task.target_labels
         known = _known(data_set, task, key, _worth(data_set, task, coding, scores))
         if task.is_regression:
             known["misses"] = np.abs(scores[:, 0] * coding.unit + coding.centre - truth)
-            known["usual miss"] = np.quantile(source.model.held_out["misses"] * coding.unit, 0.9)
+            known["usual miss"] = np.quantile(source.held_out["misses"] * coding.unit, 0.9)
         else:
             known["accuracy"] = np.mean(coding.task.predictions(scores) == truth)
             known["new share"] = 1 - np.isin(truth, coding.task.classes).mean()
-        rows.append(fit.verdict["signs"] | known)
+        rows.append(fit.signs | known)
     return pd.DataFrame(rows)
 
 
 def _studies(fits):
-    for at, (model, kept, tasks) in enumerate(fits):
-        source = kept_reference(model, kept, 0)
+    for at, (source, schema, tasks) in enumerate(fits):
         for number, task in enumerate(tasks):
-            sample = RowKeys(True).distinct(_sample(_floats(task.Xt, kept[0].rows.dtype)))
-            yield f"{at}.{number}", task, source, Study(sample, None, Given())
+            task = replace(task, Xt=in_scale(schema, _floats(task.Xt, schema.dtype)))
+            yield f"{at}.{number}", task, source, RowKeys(True).distinct(_sample(task.Xt))
 
 
-def _distinct(task, study):
+def _distinct(task, sample):
     return type(task)(
-        task.name, None, None, None, task.target_labels[study.sample.positions], task.is_regression
+        task.name, None, None, None, task.target_labels[sample.positions], task.is_regression
     )
 
 
@@ -145,7 +147,11 @@ def _inputs(task, domains):
         kind = Classification(classes, counts, np.ones(len(classes)), None)
     source, target = _sample(_floats(task.X), labels, domains), _sample(_floats(task.Xt))
     inputs = views.Inputs(Coding.of(kind, source), source, target, 0, True)
-    return inputs.mapped(LogCounts()) if are_counts(source.rows) else inputs
+    return (
+        inputs.mapped(lambda e: log_counts(e) if are_amounts(e) else e)
+        if are_counts(source.rows)
+        else inputs
+    )
 
 
 def _sample(rows, labels=None, domains=None):

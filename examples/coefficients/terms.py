@@ -10,7 +10,7 @@ FRAME = (
 )
 FRAME_OF_OUTPUTS = ("moves", "moves * odd", "move")
 REFINEMENT = (
-    *("self-trained", "self-trained * frame's margin lost"),
+    *("kot", "kwc", "self-trained", "self-trained * frame's margin lost"),
     *("support", "nearest agree", "log cut", "log cut * many rows"),
     *("neighbours agree * unmoved cut", "class gap * only shares"),
     *("pattern * few rows", "cut * few rows"),

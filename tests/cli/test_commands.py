@@ -38,7 +38,9 @@ def folder(tmp_path, monkeypatch):
 def model(tmp_path_factory):
     path = tmp_path_factory.mktemp("model") / "model.zarr"
     with dkalign.read_domains(SOURCE, TARGET) as domains:
-        domains.fit(dkalign.AlignedClassifier(dkalign.KOT(4), normalize="zscore")).save(path)
+        domains.fit(
+            dkalign.AlignedClassifier(dkalign.KOT(4, solver="exact"), normalize="zscore")
+        ).save(path)
     return path
 
 

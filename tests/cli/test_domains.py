@@ -118,43 +118,29 @@ def test_intervals_of_several_outputs():
 
 
 @WAYS
-def test_a_new_person_is_adapted_to_only_when_asked(model, way):
+def test_a_new_person_is_adapted_to_unless_forbidden(model, way):
     later, saved = people({"dee": 40, "ann": 30, "fay": 120}, 1), fingerprint(model)
     new = later.person == "fay"
     with way():
-        pooled, warned = predicted(model, later, "--proba")
-        own, told = predicted(model, later, "--proba", "--adapt")
-    assert warned.stderr.count("Warning") == 1
-    assert "no map for 'fay'" in warned.stderr and "use --adapt" in warned.stderr
+        pooled, _ = predicted(model, later, "--proba", "--no-adapt")
+        own, told = predicted(model, later, "--proba")
     as_pooled = dkalign.load(model).predict(later[new][SENSORS].to_numpy(), domain="target")
     assert pooled.prediction[new].tolist() == as_pooled.tolist()
-    assert (told.stderr, "Adapted to 'fay'." in told.stdout) == ("", True)
+    assert (told.stderr, "Fitted a map for 'fay'." in told.stdout) == ("", True)
     assert np.mean((own.prediction == later.label)[new]) > 0.95
     pd.testing.assert_frame_equal(own[~new], pooled[~new])
     assert fingerprint(model) == saved
 
 
 @WAYS
-def test_a_file_without_the_column_is_the_pooled_target_or_one_new_domain(model, way):
+def test_a_file_without_the_column_is_one_new_domain_or_the_pooled_target(model, way):
     later = person("fay", 120).drop(columns=["person", "force"])
     with way():
-        pooled, warned = predicted(model, later)
-        own, told = predicted(model, later, "--adapt")
-    assert warned.stderr.count("Warning") == 1
-    assert "in.csv has no column 'person'" in warned.stderr
+        pooled, _ = predicted(model, later, "--no-adapt")
+        own, told = predicted(model, later)
     as_pooled = dkalign.load(model).predict(later[SENSORS].to_numpy(), domain="target")
     assert pooled.prediction.tolist() == as_pooled.tolist()
     assert (told.stderr, np.mean(own.prediction == later.label) > 0.95) == ("", True)
-
-
-@pytest.mark.parametrize("words", ["evaluate", "suggest -o ask.csv", "transform -o z.zarr"])
-def test_other_commands_name_the_one_that_adapts(model, words):
-    people({"dee": 40, "fay": 40}, 1).to_csv("in.csv", index=False)
-    name, *flags = words.split()
-    assert command(name, model, "in.csv", "-q", *flags).stderr == (
-        "Warning: The model has no map for 'fay', so those rows get the pooled target's, which "
-        "may not suit them. To fit their own, use `dkalign predict --adapt`.\n"
-    )
 
 
 def test_an_empty_name_is_refused_with_its_row_and_no_rows_need_none(model):
@@ -269,6 +255,15 @@ def test_a_submitted_fit_of_converted_data_is_the_local_one(tmp_path, cluster, m
     with in_pieces(4096):
         command("predict", "far.zarr", "in.csv", "--adapt", "-o", "far.csv", *there)
     job = command("submit", "predict", "far.zarr", "in.csv", "--adapt", "-o", "left.csv", *there)
-    assert "Adapted to 'fay'" in command("wait", job.stdout.strip(), "--timeout", 120).stdout
+    assert "Fitted a map for 'fay'" in command("wait", job.stdout.strip(), "--timeout", 120).stdout
     for name in ("far.csv", "left.csv"):
         pd.testing.assert_frame_equal(pd.read_csv(name), here, atol=1e-3)
+
+
+def test_evaluate_scores_a_new_person_under_their_own_map(model):
+    people({"dee": 40, "fay": 120}, 1).to_csv("in.csv", index=False)
+    own, frozen = (
+        json.loads(command("evaluate", model, "in.csv", "--json", "-q", *flags).stdout)
+        for flags in ([], ["--no-adapt"])
+    )
+    assert own["accuracy"]["value"] > 0.95 > 0.9 > frozen["accuracy"]["value"]

@@ -145,7 +145,9 @@ def test_many_domains_are_left_out_in_groups_and_keep_their_own_maps():
         own = who == each["name"]
         assert each["score"] == fitted.score(X[own], y[own], domain=each["name"])
     out = np.isin(who, [each["name"] for each in group])
-    assert np.mean([each["score"] for each in group]) > fitted.score(X[out], y[out]) + 0.1
+    assert (
+        np.mean([each["score"] for each in group]) > fitted.score(X[out], y[out], adapt=False) + 0.1
+    )
 
 
 @pytest.mark.parametrize("outputs", [0, [0, 1]])
@@ -154,7 +156,7 @@ def test_a_regression_has_r2_and_errors(outputs):
     y, model = 1e6 + X[:, outputs] ** 2, AlignedRegressor(CORAL())
     found, out = crossval(model, X, y, who)["domains"][1], who == "p1"
     fits = by_hand(model, X, y, who, ["p1"]), AlignedRegressor().fit(X[~out], y[~out])
-    ours, plain = (each.predict(X[out]) for each in fits)
+    ours, plain = (each.predict(X[out], adapt=False) for each in fits)
     assert [found[key] for key in ("score", "error", "unadapted", "unadapted_error")] == (
         pytest.approx(
             [f(y[out], p) for p in (ours, plain) for f in (r2_score, mean_absolute_error)]

@@ -1,6 +1,7 @@
 """Any table goes straight to every method, with the command line's result."""
 
 import json
+import pickle
 import warnings
 
 import dask.dataframe as dd
@@ -77,6 +78,7 @@ def test_every_method_gives_the_command_lines_result(files, form):
     assert_array_equal(model.predict(form(TARGET)), predicted := from_the_file(files, "predict"))
     assert model.score(form(TARGET), "label") == np.mean(predicted == TARGET.label)
     assert_array_equal(model.suggest(form(TARGET), 5), model.suggest(TARGET, 5))
+    model = pickle.loads(pickle.dumps(model))  # Without its rows, as theirs is.
     theirs, later = load(files / "coral"), messy(40, 3, 2).assign(who="cy")
     with read_batch(later, theirs, target_label="label") as batch:
         assert model.drift(form(later)).score == pytest.approx(theirs.drift(batch.X).score)

@@ -23,8 +23,8 @@ def test_it_is_the_same_fit_and_rows_keep_their_order(wrap):
 
 @pytest.mark.parametrize("wrap", [np.asarray, lambda array: da.from_array(array, 37)])
 def test_target_entries_of_y_are_ignored(wrap):
-    expected = AlignedClassifier(KOT(4)).fit(X, y, Xt).decision_function(Xt)
-    model = AlignedClassifier(KOT(4)).fit(
+    expected = AlignedClassifier(KOT(4, tol=1e-9)).fit(X, y, Xt).decision_function(Xt)
+    model = AlignedClassifier(KOT(4, tol=1e-9)).fit(
         wrap(ROWS), wrap(np.where(IDS < 0, 99, MASKED)), sample_domain=IDS
     )
     assert model.classes_.tolist() == [0, 1, 2]
@@ -52,6 +52,7 @@ def test_each_source_is_aligned_on_its_own(make, solver):
     sources = {1: X, 5: 0.7 * X[::2] - 0.5}
     ids = np.r_[np.full(90, 1), np.full(45, 5), np.full(70, -1)]
     params = {"gamma": 0.3, "rho": 1e-3, "solver": solver}
+    params["landmarks"] = np.vstack([*sources.values(), Xt]) if solver == "landmarks" else None
     both = make(4, **params, tol=1e-9).fit(np.vstack([*sources.values(), Xt]), sample_domain=ids)
     for id, rows in sources.items():
         alone = make(4, **params, tol=1e-9).fit(rows, Xt=Xt)

@@ -20,24 +20,18 @@ FOLDS = KFold(2, shuffle=True, random_state=0)
 
 
 @pytest.mark.parametrize("tool", [cross_val_predict, cross_val_score])
-def test_tools_that_do_not_route_the_domain_to_predict_warn(tool):
+def test_tools_that_do_not_route_the_domain_to_predict_get_the_sources_map(tool):
     extra = {"scoring": "accuracy"} if tool is cross_val_score else {}
-    with pytest.warns(AlignmentWarning, match="look like the source's.*cross_val_predict"):
-        tool(
-            AlignedClassifier(CORAL()),
-            ROWS,
-            MASKED,
-            cv=FOLDS,
-            params={"sample_domain": IDS},
-            **extra,
-        )
+    model, params = AlignedClassifier(CORAL()), {"sample_domain": IDS}
+    found = tool(model, ROWS, MASKED, cv=FOLDS, params=params, **extra)
+    right = found[IDS > 0] == y if tool is cross_val_predict else 2 * found  # Half are masked.
+    assert np.mean(right) > 0.9
 
 
-def test_a_pipeline_whose_scaler_skipped_the_target_warns():
+def test_a_pipeline_whose_scaler_skipped_the_target_still_predicts():
     pipeline = make_pipeline(StandardScaler(), AlignedClassifier())
     pipeline.fit(10 * X + 100, y, alignedclassifier__Xt=10 * X[::-1] + 101)
-    with pytest.warns(AlignmentWarning, match="transform_input"):
-        pipeline.predict(10 * X + 101)
+    assert pipeline.score(10 * X + 101, y) > 0.95
 
 
 def test_rows_on_their_own_path_do_not_warn():
@@ -53,7 +47,7 @@ def test_a_pipeline_that_would_learn_the_mask_warns():
 
 
 def test_the_fitted_aligner_is_the_one_that_ran(tmp_path):
-    model = AlignedClassifier(KOT(3)).fit(X, y, Xt).set_params(aligner=KWC(2))
+    model = AlignedClassifier(KOT(3), keep_rows=True).fit(X, y, Xt).set_params(aligner=KWC(2))
     model.save(tmp_path / "model")
     for each in (model, load(tmp_path / "model"), model.set_params(aligner="auto")):
         assert repr(each.aligner_) == "KOT(n_components=3)"
@@ -61,6 +55,8 @@ def test_the_fitted_aligner_is_the_one_that_ran(tmp_path):
 
 
 def test_a_classifiers_output_frames_survive_saving(tmp_path):
-    AlignedClassifier(KOT(2)).set_output(transform="pandas").fit(X, y, Xt).save(tmp_path / "model")
+    AlignedClassifier(KOT(2, solver="exact")).set_output(transform="pandas").fit(X, y, Xt).save(
+        tmp_path / "model"
+    )
     columns = load(tmp_path / "model").transform(Xt).columns.tolist()
     assert columns == ["alignedclassifier0", "alignedclassifier1"]

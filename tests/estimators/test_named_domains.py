@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 
-from dkalign import CORAL, GMCV, KOT, KWC, AlignedClassifier, AlignmentWarning, InputError
+from dkalign import CORAL, GMCV, KOT, KWC, AlignedClassifier, InputError
 
 every_method = pytest.mark.parametrize(
     "aligner", ["auto", KOT(3, kernel="linear"), KWC(3, kernel="linear"), CORAL(), GMCV()], ids=str
@@ -78,11 +78,12 @@ def test_a_name_on_both_sides_has_a_map_on_each_and_means_the_target(aligner):
     assert model.summary()["target_ids"] == ["a", "c"]
 
 
-def test_an_unknown_name_gets_the_pooled_map_and_a_warning():
+def test_an_unknown_name_gets_its_own_map_or_the_pooled_one():
     X, _, names = joined(a=person(60, 1), b=person(60, 2, 3))
     aligner = CORAL().fit(person(60, 0)[0], Xt=X, target_domain=names)
-    with pytest.warns(AlignmentWarning, match="no map for 'z'.*adapt"):
-        assert_allclose(aligner.transform(X, sample_domain="z"), X)
+    assert_allclose(aligner.transform(X, sample_domain="z", adapt=False), X)
+    moved = aligner.transform(3 * X + 9, sample_domain="z")
+    assert_allclose(moved.mean(axis=0), X.mean(axis=0), atol=1e-6)
 
 
 @pytest.mark.parametrize("argument", ["sample_domain", "target_domain"])

@@ -54,7 +54,7 @@ def test_a_fit_reads_the_input_a_fixed_number_of_times(estimator, source_passes)
 def test_lazy_results_read_nothing_until_they_are_computed():
     X, y, Xt = shifted_domains()
     target = CountedReads(Xt)
-    lazy = AlignedClassifier(KOT()).fit(X, y, Xt).predict(target.rows)
+    lazy = AlignedClassifier(KOT()).fit(X, y, Xt).predict(target.rows, adapt=False)
     assert isinstance(lazy, da.Array) and target.passes == 0
     lazy.compute()
     assert target.passes == 1

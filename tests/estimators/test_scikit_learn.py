@@ -29,8 +29,11 @@ class SuppliesTarget:
     """Gives the checks a real target, a part of their rows, or they would align nothing."""
 
     def fit(self, X, y=None):
+        rows = np.asarray(X) if type(X).__name__ == "_NotAnArray" else X
+        if type(X).__name__ == "DataFrame":
+            return super().fit(X, y, X[np.arange(len(X)) % 7 != 6])
         try:
-            target = X[[i for i in range(X.shape[0]) if i % 7 != 6]]
+            target = rows[[i for i in range(rows.shape[0]) if i % 7 != 6]]
         except (AttributeError, TypeError, KeyError, NotImplementedError):
             target = X
         return super().fit(X, y, target)

@@ -82,7 +82,7 @@ def test_each_domain_keeps_its_order_of_day_and_month(target):
     model, frame = dkalign.load("m.zarr"), pd.DataFrame({"when": ["02/05/2024"]})
     assert month(later(model, "when\n02/05/2024\n05/31/2024\n")) == 2
     assert month(later(model, "when\n02/05/2024\n")) == 5
-    assert [month(model._located(frame, each, None)[0].X) for each in (1, "target")] == [2, 5]
+    assert [month(model._routed(frame, each, None, None)[1].X) for each in (1, "target")] == [2, 5]
     command("transform", "m.zarr", "n.csv", "--domain", "source", "-o", "z.zarr")
     np.testing.assert_allclose(zarr.open("z.zarr")["X"], model.transform(frame, domain="source"))
 

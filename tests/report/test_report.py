@@ -215,7 +215,7 @@ def test_a_released_model_has_a_report(name, tmp_path):
     assert {*Page(tmp_path / "report.html").plots} >= {*EVERY_PLOT}
 
 
-def test_a_model_that_keeps_no_rows_takes_them_from_the_caller(tmp_path):
+def test_an_aligner_by_itself_takes_rows_them_from_the_caller(tmp_path):
     aligner, path = KOT(3).fit(X, Xt=XT), tmp_path / "report.html"
     plot.report(aligner, path)
     assert list(Page(path).plots) == ["Spectra"] and "keeps no rows" in Page(path).text
@@ -224,9 +224,6 @@ def test_a_model_that_keeps_no_rows_takes_them_from_the_caller(tmp_path):
     assert not pyplot.get_fignums()
     plot.report(aligner, path, X=X, Xt=da.from_array(XT, chunks=40), overwrite=True)
     assert list(Page(path).plots) == ["The domains", "Distance", "Spectra"]
-    regressor = AlignedRegressor(KOT(3), keep_rows=0).fit(X, X[:, 0], XT)
-    with pytest.raises(InputError, match="no source labels"):
-        plot.predictions(regressor, X=X, Xt=XT)
 
 
 @pytest.mark.parametrize("flags", [[], ["--adapt"]])
@@ -238,7 +235,7 @@ def test_a_stream_adds_its_drift(tmp_path, flags):
     stream.deliver("a.npy", two_classes(2, 50, 0.5)[0])
     stream.deliver("b<b>.npy", two_classes(3, 50, 4)[0])
     stream.deliver("c.npy", X[:, :2])
-    stream.once(*flags)
+    stream.once(*flags, code=2)
     command(stream.out, path)
     page = Page(path)
     assert list(page.plots) == ["Drift", "The domains", "Distance", "Spectra", "Predictions"]

@@ -146,14 +146,13 @@ def test_the_inbox_may_hold_the_output(stream):
     assert stream.statuses() == [("a.npy", "done")]
 
 
-def test_a_model_without_samples_predicts_but_cannot_adapt(tmp_path):
+def test_a_model_that_keeps_no_rows_adapts_but_an_aligner_predicts_nothing(tmp_path):
     stream = Stream(tmp_path, small_model(keep_rows=0))
     stream.deliver("a.npy", ROWS)
-    assert "keep_rows" in stream.once("--adapt", code=2)
-    assert "keep_rows" in stream.once()
-    assert stream.log()[0]["drift"] is None
+    stream.once("--adapt")
+    assert stream.log()[0]["adapted"] and stream.log()[0]["drift"] > 0
     assert len(stream.predictions("a.npy")) == len(ROWS)
-    KOT(2).fit(ROWS, Xt=ROWS + 1).save(stream.model, overwrite=True)
+    KOT(2, solver="exact").fit(ROWS, Xt=ROWS + 1).save(stream.model, overwrite=True)
     assert "predicts nothing" in stream.once(code=2)
 
 

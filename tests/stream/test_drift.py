@@ -94,7 +94,9 @@ def test_the_fitted_target_is_not_drift(draw):
 
 def test_chunks_and_saving_change_nothing(tmp_path):
     rng = np.random.default_rng(0)
-    model = AlignedRegressor(KOT(3)).fit(gaussian(rng, 100), rng.random(100), gaussian(rng, 100))
+    model = AlignedRegressor(KOT(3, solver="exact")).fit(
+        gaussian(rng, 100), rng.random(100), gaussian(rng, 100)
+    )
     state, batch = model.state_, gaussian(rng, 50_000)
     model.save(tmp_path / "model.zarr")
     expected = model.drift(batch)
@@ -119,11 +121,9 @@ def test_objects_are_compared_by_the_models_kernel():
     assert model.drift(strings(30, "abxyz")).flagged
 
 
-@pytest.mark.parametrize(
-    ("parameters", "rows", "message"),
-    [({"keep_rows": 0}, 5, "keep_rows"), ({"keep_rows": 8}, 5, "at least 12"), ({}, 0, "no rows")],
-)
-def test_says_why_it_cannot_measure(parameters, rows, message):
+@pytest.mark.parametrize(("known", "rows", "message"), [(8, 5, "at least 12"), (50, 0, "no rows")])
+def test_says_why_it_cannot_measure(known, rows, message):
     rng = np.random.default_rng(0)
+    model = AlignedRegressor(KOT(3)).fit(gaussian(rng, 50), rng.random(50), gaussian(rng, known))
     with pytest.raises(InputError, match=message):
-        fitted(gaussian, rng, **parameters).drift(gaussian(rng, rows))
+        model.drift(gaussian(rng, rows))

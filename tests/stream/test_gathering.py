@@ -83,18 +83,19 @@ def test_a_step_writes_only_what_changed(tmp_path, monkeypatch):
     assert small < 50 * 4 * 8 + 5000
     assert changed < whole
     pieces = [name for name in stream.files() if "pieces/" in name and "array-" not in name]
-    assert pieces == ["checkpoint/pieces/model-3.npz"]
+    names = [name.removeprefix("checkpoint/pieces/") for name in pieces]
+    assert names == ["fits-1.npz", "fits-3.npz", "model-3.npz", "rows-1.npz", "rows-3.npz"]
 
 
-def test_arrays_that_stay_are_stored_once(tmp_path):
+def test_rows_that_stay_are_stored_once(tmp_path):
     X, y = two_classes(0, 1500)
     stream = Stream(tmp_path, small_model(keep_rows=1500).fit(X, y, X + 0.5))
     versions = []
 
     def note(_entry):
-        arrays = (stream.out / "checkpoint" / "pieces").glob("array-*")
+        arrays = (stream.out / "checkpoint" / "pieces").glob("rows-*")
         versions.append({(path.name, path.stat().st_mtime_ns) for path in arrays})
 
-    dkalign.stream(stream.model, batches(200, 200), stream.out, adapt=True, callback=note)
-    assert versions[0] & versions[1], "the kept source rows were written again"
-    assert versions[0] - versions[1], "the outdated target rows were not deleted"
+    dkalign.stream(stream.model, batches(200, 200, 200), stream.out, adapt=True, callback=note)
+    assert versions[0] & versions[2], "the kept source rows were written again"
+    assert versions[1] - versions[2], "the outdated target rows were not deleted"

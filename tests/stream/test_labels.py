@@ -41,7 +41,7 @@ def test_a_batch_is_predicted_before_its_labels_are_learnt(stream):
         assert stream.predictions(entry["file"]) == predicted.tolist()
         right += list(predicted == labels)
         assert entry["accuracy"] == pytest.approx(np.mean(predicted == labels))
-        assert entry["frozen_accuracy"] == pytest.approx(frozen.score(rows, labels))
+        assert entry["frozen_accuracy"] == pytest.approx(frozen.score(rows, labels, adapt=False))
         assert entry["overall_accuracy"] == pytest.approx(np.mean(right))
         model.adapt(rows, labels)
     np.testing.assert_allclose(load(stream.adapted).predict_proba(rows), model.predict_proba(rows))
@@ -191,7 +191,7 @@ def test_a_regression_logs_r2_and_refuses_several_outputs(tmp_path):
         model, enumerate(given), tmp_path / "a", target_label="price", callback=log.append
     )
     for prefix, rows in {"": days[1].dropna(), "overall_": pd.concat(days).dropna()}.items():
-        expected = r2_score(rows["price"], model.predict(rows[FEATURES]))
+        expected = r2_score(rows["price"], model.predict(rows[FEATURES], adapt=False))
         assert log[1][f"{prefix}r2"] == log[1][f"{prefix}frozen_r2"] == pytest.approx(expected)
     assert (log[2]["rows"], log[2]["labelled"]) == (50, 50) and log[2]["r2"] < 0.1
     with pytest.raises(InputError, match="one of the model's features"):

@@ -84,7 +84,9 @@ def test_late_parts_of_labels(stream):
 def test_documents_that_come_late_keep_their_paths(tmp_path):
     texts = pd.DataFrame({"text": ["a good day", "a bad day"] * 10, "label": ["+", "-"] * 10})
     with dkalign.read_domains(texts, texts[["text"]], text="text") as domains:
-        stream = Stream(tmp_path, domains.fit(dkalign.AlignedClassifier(dkalign.KOT(1))))
+        stream = Stream(
+            tmp_path, domains.fit(dkalign.AlignedClassifier(dkalign.KOT(1, solver="exact")))
+        )
     for documents in (
         {"x/1.txt": b"good", "2.txt": b"bad", "3.txt": bytes(9)},
         {"x/4.txt": b"bad"},

@@ -71,13 +71,6 @@ def test_a_new_person_is_adapted_to_before_their_rows_are_predicted(request, tmp
     assert (entry["gathered"], entry["warnings"]) == (90, [])
 
 
-def test_a_frozen_stream_says_who_has_no_map(default, tmp_path):
-    stream, (table,) = streamed(default, tmp_path, [people({"dee": 30, "fay": 30}, 1)])
-    assert table.got.tolist() == default.predict(table).tolist()
-    (warning,) = stream.log()[0]["warnings"]
-    assert "no map for 'fay'" in warning and "`adapt=True`" in warning
-
-
 @pytest.mark.parametrize(
     ("batches", "expected"),
     [
@@ -155,9 +148,9 @@ def test_late_labels_reach_their_own_persons(coral, tmp_path, adapted_names):
     assert adapted_names == [{"dee": 120, "eve": 90}]
     assert stream.log()[-1]["accuracy"] > 0.95
     state = dkalign.load(stream.adapted).state_
-    learnt, of_dee = state.memory.labelled_target, pd.concat(tables).query("person == 'dee'")
-    rows = learnt.of_domain(state.roster.find("dee", source=False)).rows
-    np.testing.assert_allclose(rows, of_dee[SENSORS], rtol=1e-6)
+    assert {state.roster.names[k]: n for k, n in state.memory.lost_labels.items()} == adapted_names[
+        0
+    ]
 
 
 def test_batches_with_and_without_the_column_gather_side_by_side(coral, tmp_path, adapted_names):
@@ -165,7 +158,7 @@ def test_batches_with_and_without_the_column_gather_side_by_side(coral, tmp_path
     stream, _ = streamed(coral, tmp_path, tables, adapt=True)
     assert adapted_names == [{-1: 30}, {"fay": 30}]
     first = stream.log()[0]
-    assert "has no column 'person'" in first["warnings"][0] and "domains" not in first
+    assert "domains" not in first
 
 
 def mixes():

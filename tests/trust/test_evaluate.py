@@ -172,12 +172,11 @@ def test_one_labelled_row(plant_model, field):
     assert np.ptp(found["accuracy"]["interval"]) > 0.7
 
 
-def test_a_model_that_keeps_no_rows_stands_alone(field):
+def test_a_model_that_keeps_no_rows_is_compared_with_the_unadapted_one(field):
     with dkalign.read_domains(plants(), field) as domains:
-        domains.fit(dkalign.AlignedClassifier(dkalign.KOT(4), keep_rows=0)).save("m.zarr")
+        domains.fit(dkalign.AlignedClassifier(dkalign.CORAL())).save("m.zarr")
     field.to_csv("f.csv", index=False)
-    assert scores("m.zarr", "f.csv")["accuracy"]["unadapted"] is None
-    assert "Difference" not in command("evaluate", "m.zarr", "f.csv").stdout
+    assert scores("m.zarr", "f.csv")["accuracy"]["unadapted"]["value"] > 0.5
 
 
 def test_biased_labels_are_named(plant_model, lab, field):

@@ -56,7 +56,9 @@ def test_each_groups_accuracy(model, way, by):
         assert [each["expected_range"] for each in found["groups"]] == ranges
 
 
-@pytest.mark.parametrize("aligner", ["auto", None, dkalign.CORAL(), dkalign.KOT()], ids=str)
+@pytest.mark.parametrize(
+    "aligner", ["auto", None, dkalign.CORAL(), dkalign.KOT(solver="exact")], ids=str
+)
 def test_the_unadapted_model_knows_no_domains(aligner):
     """So it is right on the sources' rows under any name, and wrong on a displaced person's."""
     saved(dkalign.AlignedClassifier(aligner, normalize=None if aligner == "auto" else "zscore"))

@@ -180,7 +180,18 @@ def test_arrays_go_by_row_number():
     assert [*asked] == ["row", "label", "column 1", "column 2", "column 3"]
     assert asked.iloc[:, 2:].to_numpy() == pytest.approx(Xt[asked.row - 1])
     asked.assign(label=1.0 * (asked["column 1"] > 0)).to_csv("ask.csv", index=False)
-    command("fit", "s.npz", "t.npy", "-o", "n.zarr", "--method", "coral", "--labels", "ask.csv")
+    command(
+        "fit",
+        "s.npz",
+        "t.npy",
+        "-o",
+        "n.zarr",
+        "--keep-rows",
+        "--method",
+        "coral",
+        "--labels",
+        "ask.csv",
+    )
     learnt = dkalign.load("n.zarr").state_.memory.labelled_target
     assert learnt.labels.tolist() == (Xt[np.sort(asked.row - 1), 0] > 0).tolist()
     found = json.loads(

@@ -52,7 +52,7 @@ def centring(shift: Shift) -> Candidate | None:
     """Each column has an offset. Sparse rows must stay so, and their scores are centred instead."""
     if not shift.is_sparse:  # There scaling does as well.
         return None
-    offset = shift.source.model.held_out["mean"] - shift.unmoved.scores.mean(axis=0)
+    offset = shift.source.held_out["mean"] - shift.unmoved.scores.mean(axis=0)
     return Candidate("Moved the target's mean onto the source's", shift.unmoved, offset)
 
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from dkalign.alignment.auto.shift import Shift, ramp
+from dkalign.alignment.auto.shift import Framed, Shift, ramp
 from dkalign.alignment.auto.source import SourceModel
 from dkalign.alignment.core.blends import Composed, blend
 from dkalign.alignment.core.projection import RowMap
@@ -65,7 +65,7 @@ def corrected(shift: Shift, scores: Array) -> tuple[Array, Array]:
     """
     known = shift.known
     assert known is not None
-    directions = shift.student.directions(int(np.clip(len(known) // 2, *_DIRECTIONS)))
+    directions = shift.student.directions(int(np.clip(len(known) // 2, *_DIRECTIONS)))[0]
     blocks = (
         np.ones((len(scores), 1)),
         scores - scores.mean(axis=0),
@@ -78,7 +78,7 @@ def corrected(shift: Shift, scores: Array) -> tuple[Array, Array]:
         ]
     )
     features *= _leeway(shift)
-    errors = _Errors(features[-len(known) :], scores[-len(known) :], known, shift.source.model)
+    errors = _Errors(features[-len(known) :], scores[-len(known) :], known, shift.source)
     trials = [errors.held_out(widening) for widening in _WIDENINGS]
     losses = [_loss(each, known, shift.source.coding.has_classes)[0] for each in trials]
     best = int(np.argmin(losses + _WIDENING_PRICE * np.arange(len(losses))))
@@ -107,7 +107,7 @@ def _are_hard(shift: Shift) -> bool:
 def relearnt(shift: Shift, raw: Block) -> tuple[RowMap, Array] | None:
     """Trees on a table's labelled `raw` rows, for a law that has changed; and their scores."""
     known, coding = shift.known, shift.source.coding
-    if known is None or len(known) < _RELEARNING_ROWS or not shift.source.model.is_table:
+    if known is None or len(known) < _RELEARNING_ROWS or not shift.source.is_table:
         return None
     count, labels = len(known), known * coding.unit + coding.centre
     if coding.has_classes:
@@ -133,13 +133,16 @@ def new_classes(shift: Shift) -> Array:
     return np.flatnonzero(shift.known.any(axis=0) & (shift.source.priors == 0))
 
 
-def with_new_classes(shift: Shift, scores: Array, rows: Block) -> Array:
+def with_new_classes(shift: Shift, scores: Array, framed: Framed) -> Array:
     """A new class leads where one of its rows is nearer than any other row that has a label."""
     if not len(new := new_classes(shift)):
         return scores
     assert shift.known is not None
-    distances, labels = DistancesTo(rows[-len(shift.known) :])(rows), shift.known.argmax(axis=1)
-    others = np.c_[shift.source.measure(rows), distances[:, ~np.isin(labels, new)]].min(axis=1)
+    rows, labels = framed.compared, shift.known.argmax(axis=1)
+    distances = DistancesTo(rows[-len(shift.known) :])(rows)
+    others = np.c_[
+        shift.source.reference.means.nearest(rows)[0], distances[:, ~np.isin(labels, new)]
+    ].min(axis=1)
     scores, best, least = (
         scores.copy(),
         np.delete(scores, new, axis=1).max(axis=1),
@@ -153,7 +156,7 @@ def with_new_classes(shift: Shift, scores: Array, rows: Block) -> Array:
 
 def _leeway(shift: Shift) -> float:
     """How far labels may move the model at first: more, the larger the shift looks."""
-    scores, held_out = shift.unmoved.scores, shift.source.model.held_out
+    scores, held_out = shift.unmoved.scores, shift.source.held_out
     if shift.source.coding.has_classes:
         moved = np.abs(hard_labels(scores).mean(axis=0) - held_out["shares"]).sum() / 2
     else:

@@ -10,16 +10,17 @@ import numpy as np
 from dkalign.alignment.auto import correction, selector, signals
 from dkalign.alignment.auto.candidates import CANDIDATES, UNMOVED, Candidate, unadapted
 from dkalign.alignment.auto.frames import mixed
+from dkalign.alignment.auto.kernel_maps import KERNEL_MAPS, kernel_mapped
 from dkalign.alignment.auto.pairs import paired_candidates, reweighed_by_pairs
 from dkalign.alignment.auto.self_training import SELF_TRAINING, self_trained, strength_of
 from dkalign.alignment.auto.shift import Framed, Shift
-from dkalign.alignment.auto.subspace import subspace
-from dkalign.alignment.auto.vocabulary import with_own_words
+from dkalign.alignment.auto.vocabulary import own_words
 from dkalign.alignment.core.blends import Composed, blend
 from dkalign.alignment.core.problem import Domain
 from dkalign.alignment.core.projection import RowMap
 from dkalign.alignment.domains.moments import FEWEST_ROWS
 from dkalign.alignment.features.placement import Placement
+from dkalign.alignment.learners.ensemble import averaged
 from dkalign.linalg.arrays import Array, Block
 from dkalign.linalg.scores import confidence, hard_labels, sharpness_for
 
@@ -32,28 +33,32 @@ _SAME_CLASSES = 0.99
 class Given:
     """What is known of a domain beside its rows' place in the view.
 
-    `raw` are the rows before the view, and `whole` all of them at a fit. `pairs` are standards in
-    the frame and in the view. `previous` are the scores of a stream's last decision, if the domain
-    is drifting on from it. Benchmarks go `without` some parts.
+    `raw` are the rows before the view, and `whole` all of an only target's, at a fit. `pairs` are
+    standards in the frame and in the view. `previous` are the scores of a stream's last decision,
+    if the domain is drifting on from it. Benchmarks go `without` some parts.
     """
 
-    raw: Block = None
     shift: str | None = None
     pairs: tuple[Block, Block] | None = None
     previous: Array | None = None
     whole: Domain | None = None
+    raw: Block = None
     without: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
 class Decision:
-    """A `model` of the domain's raw rows, with its `scores`, which `sharpness` calibrates.
+    """The `learners`' weights, an `offset`, a `correction` and any `relearnt` trees give these
+    `scores`, which `sharpness` calibrates.
 
     The `candidates` have these `weights`, and `frame` is their mean. `steps` are the weights of
     what was done after that. `checked` is what any labels say of the result.
     """
 
-    model: RowMap
+    learners: Array
+    offset: Array | float
+    correction: RowMap | None
+    relearnt: RowMap | None
     scores: Array
     sharpness: float
     frame: Candidate
@@ -73,44 +78,55 @@ def can_align(shift: Shift) -> bool:
 
 
 def decide(shift: Shift, given: Given) -> Decision:
+    """Weigh the frames, then correct the best one's scores by labels and by the target's shape."""
     candidates, weights = _weighed_frames(shift, given)
     frame = _mean_frame(shift, [*candidates.values()], weights)
-    exact: RowMap = blend(
-        [(Composed(shift.source.model.view, frame.framed.model), 1.0)], frame.offset
-    )
-    first, steps, sharpness = frame.scores, {}, shift.source.sharpness
+    first, steps, kept = frame.scores, dict[str, float](), 1.0
+    added: list[tuple[RowMap, float]] = []
+    trees = None
     if relearnt := correction.relearnt(shift, given.raw):
-        share = selector.pruned(
-            correction.reweighed(shift, np.array([first, relearnt[1]]), np.r_[1.0, 0])
-        )[1]
-        exact = blend([(exact, 1 - share), (relearnt[0], share)])
-        first, steps["relearnt"] = (1 - share) * first + share * relearnt[1], float(share)
-    trains, checked = can_align(shift) and not len(correction.new_classes(shift)), {}
-    scores = plain = first
-    if trains and has_words(shift) and not strength_of(shift) and "words" not in given.without:
-        scores = plain = subspace(shift, first)
+        options = np.array([first, relearnt[1]])
+        kept, share = selector.pruned(correction.reweighed(shift, options, np.r_[1.0, 0])).tolist()
+        first, steps["relearnt"] = kept * first + share * relearnt[1], share
+        trees = blend([(relearnt[0], share)]) if share else None
+
+    refines = can_align(shift) and not len(correction.new_classes(shift))
+    learns_words = refines and has_words(shift) and "words" not in given.without
+    scores, checked = plain_scores(shift, first) if learns_words else first, {}
     if shift.known is not None:
         scores, held_out = correction.corrected(shift, scores)
-        plain, checked = scores, correction.checked(shift, held_out)
-    if trains and strength_of(shift) and "self-training" not in given.without:
-        scores, taken = _refined(shift, frame, plain, given)
+        checked = correction.checked(shift, held_out)
+    unrefined = scores
+    if refines and strength_of(shift) and "self-training" not in given.without:
+        scores, taken = _refined(shift, frame, scores, given)
         steps |= taken
-    scores = correction.with_new_classes(shift, scores, frame.framed.rows)
-    model: RowMap = exact
+    scores = correction.with_new_classes(shift, scores, frame.framed)
+
     if "previous" in steps:  # The learners have been left behind, and would only add their noise.
-        student, scores = shift.student.imitating(scores)
-        model = Composed(shift.source.model.view, student)
-    elif scores is not first:  # Only what was added to the learners' scores rests on the sample.
-        added, found = shift.student.imitating(scores - first)
-        model = blend([(exact, 1.0), (Composed(shift.source.model.view, added), 1.0)])
-        scores = first + found
-    if trains and has_words(shift) and "words" not in given.without:
-        (model, scores), steps["words"] = with_own_words(shift, model, scores, given.whole), 1.0
+        kept, first, trees = 0.0, 0 * first, None
+    if scores is not first:  # Only what was added to the learners' scores rests on the sample.
+        student, found = shift.student.imitating(scores - first)
+        scores, added = first + found, [*added, (student, 1.0)]
+    learners, offset = kept * frame.framed.weights, kept * frame.offset
+    if learns_words:
+        learnt = Composed(frame.framed.placement, averaged(shift.source.members, learners))
+        words = own_words(shift, blend([(learnt, 1.0), *added], offset), scores, given.whole)
+        scores, added, steps["words"] = scores + words(shift.rows), [*added, (words, 1.0)], 1.0
+
+    sharpness = shift.source.sharpness
     if any(weight for name, weight in steps.items() if name != "relearnt"):
         # Self-training sharpens scores without making them surer.
-        sharpness = sharpness_for(scores, confidence(plain, sharpness))
+        sharpness = sharpness_for(scores, confidence(unrefined, sharpness))
     named = dict(zip(candidates, weights.tolist(), strict=True))
-    return Decision(model, scores, sharpness, frame, candidates, named, steps, checked)
+    model = blend(added) if added else None
+    return Decision(
+        learners, offset, model, trees, scores, sharpness, frame, candidates, named, steps, checked
+    )
+
+
+def plain_scores(shift: Shift, scores: Array) -> Array:
+    """What documents' own words start from, where nothing else refines their scores."""
+    return scores if strength_of(shift) else kernel_mapped(shift, scores, "mean")
 
 
 def _weighed_frames(shift: Shift, given: Given) -> tuple[dict[str, Candidate], Array]:
@@ -161,18 +177,24 @@ def _mean_frame(shift: Shift, candidates: Sequence[Candidate], weights: Array) -
 def refinements(
     shift: Shift, scores: Array, without: tuple[str, ...] = (), labelled: bool = False
 ) -> dict[str, Array]:
-    """The scores as they are, and self-trained in each way; if `labelled`, with known labels."""
+    """The scores as they are, after each kernel map, and self-trained with or without labels."""
     ways = {name: way for name, way in SELF_TRAINING.items() if name not in without}
-    start = subspace(shift, scores) if shift.is_sparse and "subspace" not in without else scores
+    maps = {k: kernel_mapped(shift, scores, e) for k, e in KERNEL_MAPS.items() if k not in without}
+    # Among words, the plain projection starts self-training a little better than either map.
+    start = kernel_mapped(shift, scores, "mean") if shift.is_sparse else scores
     trained = self_trained(shift, start, [*ways.values()], labelled=labelled)
-    return {"unrefined": scores, **dict(zip(ways, trained, strict=True))}
+    return {"unrefined": scores, **maps, **dict(zip(ways, trained, strict=True))}
 
 
 def refinement_signals(frame: Candidate, options: dict[str, Array]) -> list[dict[str, float]]:
     target = signals.of_target(frame.framed.shift)
     return [
         target
-        | {name: 1.0, "self-trained": float(name != "unrefined")}
+        | {
+            name: 1.0,
+            "self-trained": float(name in SELF_TRAINING),
+            "mapped": float(name in KERNEL_MAPS),
+        }
         | signals.of_scores(frame.framed, each)
         for name, each in options.items()
     ]
@@ -188,7 +210,9 @@ def _refined(
         weights = selector.pruned(
             correction.reweighed(shift, np.array([*options.values()]), weights)
         )
-    scores, steps = plain, {"self-trained": float(1 - weights[0])}
+    shares = dict(zip(options, weights.tolist(), strict=True))
+    steps = {name: shares[name] for name in KERNEL_MAPS if name in shares}
+    scores, steps["self-trained"] = plain, sum(shares.get(name, 0.0) for name in SELF_TRAINING)
     if weights[0] < 1:
         if shift.known is not None:
             options = refinements(shift, plain, given.without, labelled=True)
@@ -207,7 +231,7 @@ def _refined(
 
 def has_words(shift: Shift) -> bool:
     """Whether rows are wide, sparse and as they came, so that landmarks span little of them."""
-    model = shift.source.model
+    model = shift.source
     return (
         shift.is_sparse
         and model.coding.has_classes

@@ -32,7 +32,7 @@ _SURE_WIDTH, _SURE_FACTOR = (0.13, 0.23), (1.4, 1.8)
 
 def signs_of(framed: Framed, scores: Array, sharpness: float) -> Signs:
     """Of a model that gives these `scores` to rows in this frame."""
-    shift, held_out = framed.shift, framed.shift.source.model.held_out
+    shift, held_out = framed.shift, framed.shift.source.held_out
     signs = {
         "rows": len(shift),
         "source_rows": min(held_out["rows"], 2048),
@@ -100,10 +100,8 @@ def expectation(signs: Signs) -> dict[str, Any]:
     return found | {"caution": _CAUTION if is_far and found["sureness"] == "low" else None}
 
 
-def interval_error(verdict: dict[str, Any]) -> float | None:
+def interval_error(signs: Signs) -> float:
     """The mean absolute error by which to scale a regression's held-out errors into intervals."""
-    if "chance" not in (signs := verdict.get("signs", {})):  # As in a model of format 1.
-        return verdict.get("expected_error")
     signs = derived(signs)
     logs = predicted("error", signs) + predicted("interval", signs)
     return _with_labelled_error(signs, signs["error"] * np.exp(logs), 1)

@@ -17,9 +17,9 @@ from dkalign.alignment.learners.dataset import Coding
 from dkalign.blocks.rows import Rows
 from dkalign.linalg.arrays import Array
 from dkalign.linalg.groups import GroupSums
+from dkalign.linalg.transport import Structure
 
-# The weights of centring and of scaling, in each move that a source may get.
-_MOVES = {"centring": (1.0, 0.0), "scaling": (0.0, 1.0)}
+_MOVES: dict[str, Structure] = {"centring": "mean", "scaling": "diagonal"}
 _WILD = 100  # Times the fence.
 
 
@@ -51,7 +51,7 @@ def left_out_sources(
         pool = Columns.of(source.labelled.rows, source.labelled.weights)
         sums = column_sums(source.rows, source.codes, pool.mean, fence, count)
         codes, own = sums.codes, Columns(*sums.shrunk(sums.pooled, enough_rows(sums)))
-        options |= {name: moves_of(codes, pool, own, *each) for name, each in _MOVES.items()}
+        options |= {name: moves_of(codes, pool, own, each) for name, each in _MOVES.items()}
     probes = {
         name: Probe.of(coding, _placed(sample, each, fence)) for name, each in options.items()
     }

@@ -1,99 +1,190 @@
-"""What the default keeps of its domains, and the maps that follow from that."""
+"""What the default keeps of its domains, and how a row of any of them is scored."""
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
+
+import numpy as np
 
 from dkalign.alignment.auto.source import SourceModel
 from dkalign.alignment.core.blends import Composed, blend
 from dkalign.alignment.core.problem import Alignment, Facts, Head
 from dkalign.alignment.core.projection import RowMap
-from dkalign.alignment.domains.maps import Moves, OwnMaps
+from dkalign.alignment.domains.maps import Moves, by_groups
 from dkalign.alignment.domains.roster import TARGET
-from dkalign.alignment.features.embedding import Embedding
+from dkalign.alignment.features.embedding import Embedding, without_offsets
+from dkalign.alignment.features.novelty import Among
 from dkalign.alignment.features.placement import Placement
+from dkalign.alignment.learners.ensemble import averaged, weighted_scores
 from dkalign.linalg.arrays import Array, Block
 from dkalign.linalg.groups import GroupSums
+from dkalign.linalg.moments import Moments
 from dkalign.records import record
 
 
 @record("domain-fit")
 class DomainFit:
-    """A target's `placement` from the view into the frame, and its `model` of raw rows.
+    """One domain's decision. It refers to no learner, so it is small and travels by itself.
 
-    `offsets` are those of its `Embedding`. `rows` are a few of the `count` that it was fitted on,
-    in the view, to tell whether it has drifted since.
+    The `placement` takes rows from the view into the frame, where the learners have these
+    `weights`. Their scores gain an `offset` and a `correction`, which takes rows in the view, and
+    what was `relearnt` from rows before it; and are multiplied by `sharpness`. `class_offsets` are
+    those of its `Embedding`. It was made on `count` rows, and `signs` are what its estimate rests
+    on.
+
+    A fit of an earlier format is `stored` whole: as maps of rows to scores and to features.
     """
 
     placement: Placement
-    model: RowMap
+    weights: Array
     verdict: dict[str, Any]
-    offsets: Array | None = None
-    rows: Block | None = None
+    signs: dict[str, float]
+    offset: Array | float = 0.0
+    correction: RowMap | None = None
+    relearnt: RowMap | None = None
+    sharpness: float = 1.0
+    class_offsets: Array | None = None
+    novelty: Among | None = None
     count: int = 0
+    stored: tuple[RowMap, RowMap] | None = None
+
+    def scores(self, source: SourceModel, rows: Block) -> Array:
+        """Coded, of normalised rows."""
+        if self.stored:
+            coded = (self.stored[0](rows) - source.coding.centre) / source.coding.unit
+            return coded * self.sharpness
+        viewed = source.view(rows)
+        learnt = weighted_scores(source.members, self.weights, self.placement(viewed))
+        return self.corrected(learnt, viewed, rows)
+
+    def corrected(self, learnt: Array, viewed: Block, rows: Block) -> Array:
+        scores = learnt + self.offset
+        if self.correction is not None:
+            scores += self.correction(viewed)
+        if self.relearnt is not None:
+            scores += self.relearnt(rows)
+        return scores * self.sharpness
 
 
 @record("default-fit")
 class DefaultFit:
-    """The targets that were studied one by one have `fits`, and so has the pooled one.
+    """Each target with enough rows is one of the `fits`, and so is the pooled target.
 
-    The others only have `moves`, from the running `sums` of their columns.
+    Smaller ones have only `moves`, from the running `sums` of their columns drawn towards the
+    `pool`'s. They go as far as the fits did on average: `scaled` has their total and number.
     """
 
     source: SourceModel
     fits: dict[int, DomainFit]
+    pool: Moments | None = None
     moves: Moves | None = None
     sums: GroupSums | None = None
+    scaled: tuple[float, int] = (0.0, 0)
 
-    @property
-    def frame(self) -> tuple[list[RowMap], OwnMaps]:
-        """Into the frame: the pooled source's and target's maps, and the others'."""
-        source = self.source
-        placed: Any = {
-            code: Composed(source.view, fit.placement) for code, fit in self.fits.items()
-        }
-        return self._paths(placed, source.fence)
+    def fit_of(self, code: int, is_source: bool) -> DomainFit:
+        """A domain without a decision has its move, if any, and the learners as they are."""
+        if (fit := self.fits.get(code)) is not None:
+            return fit
+        source, moves = self.source, self.source.moves if is_source else self.moves
+        own = moves.of(code) if moves else None
+        if own is None and not is_source:
+            return self.fits[TARGET]
+        placement = (
+            source.fence if own is None else replace(source.fence, shift=own[0], factor=own[1])
+        )
+        offsets = source.held_out.get("offsets", {}).get(code)
+        return DomainFit(placement, source.weights, {}, {}, class_offsets=offsets)
 
-    def alignment(self, facts: Facts) -> Alignment:
-        source, coding = self.source, self.source.coding
-        scale = (coding.unit, coding.centre)
-        scores: Any = {
-            code: blend([(fit.model, scale[0])], scale[1]) for code, fit in self.fits.items()
-        }
-        plain = Composed(source.fence, source.model)
-        (on_source, on_target), own = self._paths(scores, blend([(plain, scale[0])], scale[1]))
-        learners = [name for name, w in zip(source.members, source.weights, strict=True) if w.any()]
-        head = Head(
-            (on_source,), on_target, float(source.held_out["sharpness"]), ", ".join(learners), own
+    def framed(self, is_source: Array, block: Block, codes: Array | int) -> Block:
+        """Normalised rows as the learners see them."""
+        viewed = self.source.view(block)
+        return self._framed(viewed, [*self._groups(is_source, codes)])
+
+    def scores(self, is_source: Array, block: Block, codes: Array | int) -> Array:
+        """Of normalised rows. The learners run once, however many domains the rows come from."""
+        coding = self.source.coding
+        return (
+            self._scored(block, [*self._groups(is_source, codes)])[1] * coding.unit + coding.centre
         )
 
-        def embedding(placement: Any, model: RowMap, offsets: Array | None) -> Embedding:
-            return Embedding(
-                Composed(placement, source.features), model, source.held_out["size"], offsets
-            )
+    def features(self, is_source: Array, block: Block, codes: Array | int) -> Array:
+        source, groups = self.source, [*self._groups(is_source, codes)]
+        framed, scores = self._scored(block, groups)
+        features = np.hstack([source.features(framed), scores * source.held_out["size"]])
 
-        embedded: Any = {
-            code: embedding(Composed(source.view, fit.placement), fit.model, fit.offsets)
-            for code, fit in self.fits.items()
-        }
-        for code, offsets in source.held_out.get("offsets", {}).items():
-            moved = Composed(source.view, source.placement(code))
-            embedded[code] = embedding(moved, Composed(moved, source.model), offsets)
-        (in_source, in_target), own = self._paths(embedded, embedding(source.fence, plain, None))
-        return Alignment((in_source,), in_target, facts, self, head, own=own)
+        def own(fit: DomainFit, rows: Array | slice) -> Array:
+            if fit.stored:
+                return fit.stored[1](block[rows])
+            return without_offsets(features[rows], scores[rows], fit.class_offsets)
+
+        return by_groups(groups, own)
+
+    def alignment(self, facts: Facts) -> Alignment:
+        """Its own maps are those of a domain that is not moved."""
+        source, coding = self.source, self.source.coding
+        into_frame = Composed(source.view, source.fence)
+        plain = Composed(into_frame, averaged(source.members, source.weights))
+        scores = blend([(plain, coding.unit)], coding.centre)
+        learners = [name for name, w in zip(source.members, source.weights, strict=True) if w.any()]
+        head = Head((scores,), scores, source.sharpness, ", ".join(learners))
+        features = Embedding(Composed(into_frame, source.features), plain, source.held_out["size"])
+        return Alignment((features,), features, facts, self, head)
 
     def widened(self, source: SourceModel, widen: RowMap) -> DefaultFit:
         """With more classes, whose scores `widen` adds."""
-        fits = {
-            k: replace(fit, model=Composed(fit.model, widen), offsets=None)
-            for k, fit in self.fits.items()
-        }
-        return replace(self, source=source, fits=fits)
+        places = blend([(widen, 1.0)], -widen(np.zeros((1, self.source.coding.width)))[0])
 
-    def _paths(self, separate: dict[int, Any], then: Any) -> tuple[list[RowMap], OwnMaps]:
-        """`then` takes rows in the view, after any move."""
-        moves = self.source.moves if self.moves is None else self.moves.over(self.source.moves)
-        others = {code: each for code, each in separate.items() if code != TARGET}
-        view = self.source.view
-        return [Composed(view, then), separate[TARGET]], OwnMaps(others, moves, view, then)
+        def wider(fit: DomainFit) -> DomainFit:
+            if fit.stored:
+                scores = Composed(fit.stored[0], widen)
+                directions = Composed(Composed(source.view, fit.placement), source.features)
+                features = Embedding(directions, scores, source.held_out["size"])
+                fit = replace(fit, stored=(scores, features))
+            # The learners bring the new classes' low scores, unless they have been left behind.
+            rest = (1 - fit.weights[:, 0].sum()) * widen(np.zeros((1, fit.weights.shape[1])))[0]
+            return replace(
+                fit,
+                weights=fit.weights[:, :1] * np.ones(widen.width),
+                offset=places(np.zeros((1, fit.weights.shape[1])) + fit.offset)[0] + rest,
+                correction=fit.correction and Composed(fit.correction, places),
+                relearnt=fit.relearnt and Composed(fit.relearnt, places),
+                class_offsets=None,
+            )
+
+        return replace(self, source=source, fits={k: wider(e) for k, e in self.fits.items()})
+
+    def _groups(self, is_source: Array, codes: Array | int) -> Iterator[tuple[DomainFit, Any]]:
+        """Each fit, and which rows are its."""
+        if np.ndim(codes) == 0 or np.ptp(codes) == 0:
+            code = int(np.ravel(codes)[0])
+            yield self.fit_of(code, is_source[code]), slice(None)
+            return
+        order = np.argsort(codes, kind="stable")
+        present, starts = np.unique(np.take(codes, order), return_index=True)
+        for code, rows in zip(present.tolist(), np.split(order, starts[1:]), strict=True):
+            yield self.fit_of(code, is_source[code]), rows
+
+    def _framed(self, viewed: Block, groups: list[tuple[DomainFit, Any]]) -> Block:
+        return by_groups(groups, lambda fit, rows: fit.placement(_some(viewed, rows)))
+
+    def _scored(self, block: Block, groups: list[tuple[DomainFit, Any]]) -> tuple[Block, Array]:
+        source, viewed = self.source, self.source.view(block)
+        framed, weights = self._framed(viewed, groups), groups[0][0].weights
+        if len(groups) > 1:
+            each = by_groups(groups, lambda fit, rows: np.tile(fit.weights, (len(rows), 1, 1)))
+            weights = each.transpose(1, 0, 2)
+        learnt = weighted_scores(source.members, weights, framed)
+
+        def own(fit: DomainFit, rows: Array | slice) -> Array:
+            if fit.stored:
+                return fit.scores(source, _some(block, rows))
+            parts = fit.correction and _some(viewed, rows), fit.relearnt and _some(block, rows)
+            return fit.corrected(learnt[rows], *parts)
+
+        return framed, by_groups(groups, own)
+
+
+def _some(block: Block, rows: Array | slice) -> Block:
+    return block if isinstance(rows, slice) else block[rows]  # Slicing sparse rows copies them.

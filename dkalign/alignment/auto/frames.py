@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 import scipy.sparse as sp
@@ -12,13 +12,15 @@ from dkalign.alignment.domains.maps import Moves
 from dkalign.alignment.features.placement import Placement
 from dkalign.linalg.arrays import Array, Block
 from dkalign.linalg.moments import column_moments
+from dkalign.linalg.transport import Gaussian, Structure, transport
+from dkalign.records import record
 
 _TAIL = 0.01
 _MOST_LEVELS = 8
 _SHRINKAGE = 0.1
 
 
-@dataclass(frozen=True)
+@record("column-moments")
 class Columns:
     """Each column's mean and variance: of one domain, or in a row for each of several.
 
@@ -26,7 +28,7 @@ class Columns:
     """
 
     mean: Array
-    variance: Array
+    variance: Block
     levels: dict[int, Array] | None = None
 
     @classmethod
@@ -34,7 +36,8 @@ class Columns:
         """With the outer hundredths pulled in, so that no wild cell counts."""
         if sp.issparse(rows):
             found = column_moments(Placement.for_wide(rows)(rows))
-            return cls(found.mean, found.covariance)
+            # Of a million columns few are used, and their means are not needed.
+            return cls(np.zeros(0), sp.csr_array(found.covariance[None], dtype=np.float32))
         ordered, tail = np.sort(rows.T, axis=1), int(_TAIL * len(rows)) + 1
         distinct = np.count_nonzero(ordered[:, 1:] != ordered[:, :-1], axis=1) + 1
         is_graded = distinct <= np.clip(len(rows) // 4, 2, _MOST_LEVELS)
@@ -42,11 +45,8 @@ class Columns:
             rows = np.where(is_graded, rows, rows.clip(ordered[:, tail], ordered[:, -1 - tail]))
         mean = np.average(rows, axis=0, weights=weights).astype(np.float64)
         variance = np.average(np.square(rows - mean), axis=0, weights=weights)
-        return cls(
-            mean,
-            variance,
-            {at: np.unique(ordered[at]) for at in np.flatnonzero(is_graded).tolist()},
-        )
+        levels = {at: np.unique(ordered[at]) for at in np.flatnonzero(is_graded).tolist()}
+        return cls(mean, variance, levels)
 
     def same_levels(self, other: Columns) -> Array:
         """The columns in which only the shares of a few values differ. No instrument does so."""
@@ -55,49 +55,37 @@ class Columns:
             if other.levels is None:
                 same[at] = len(ours) <= 2
             elif (theirs := other.levels.get(at)) is not None:
-                same[at] = 2 * len({*ours.tolist()} & {*theirs.tolist()}) > min(
-                    len(ours), len(theirs)
-                )
+                shared = len({*ours.tolist()} & {*theirs.tolist()})
+                same[at] = 2 * shared > min(len(ours), len(theirs))
         return same
 
 
-def stretches(source: Columns, own: Columns) -> Array:
-    """The factors that give columns the source's deviation, drawn towards the typical factor."""
-    varies, prior = source.variance > 0, _SHRINKAGE * source.variance.mean()
-    if not varies.any():
-        return np.ones_like(own.variance)
-    wider = source.variance >= np.median(source.variance[varies])
-    typical = np.median(own.variance[..., wider] / source.variance[wider], axis=-1, keepdims=True)
-    theirs = own.variance + prior * np.where(typical, typical, 1)
-    return np.sqrt((source.variance + prior) / theirs)
+def moved(
+    source: Columns, own: Columns, structure: Structure, strength: float = 1.0
+) -> tuple[Array, Array]:
+    """The transport onto the source, as (row - shift) * factor. Graded columns stay as they are."""
+    ours, theirs = _steadied(source.variance, own.variance)
+    strengths = strength * ~source.same_levels(own)
+    origin, factor, destination = transport(
+        Gaussian(own.mean, theirs), Gaussian(source.mean, ours), structure, strengths
+    )
+    return origin - destination / factor, factor
 
 
-def moved(source: Columns, own: Columns, factor: Array | float) -> tuple[Array, Array]:
-    """The shift and the factor that bring the mean onto the source's, but for graded columns."""
-    flags = source.same_levels(own)
-    factor = np.where(flags, 1, factor * np.ones_like(own.mean))
-    return np.where(flags, 0, own.mean - source.mean / factor), factor
-
-
-def centring(source: Columns, own: Columns, fence: Placement) -> Placement:
-    return replace(fence, shift=moved(source, own, 1)[0])
-
-
-def rescaling(source: Columns, own: Columns, fence: Placement) -> Placement:
+def placed(source: Columns, own: Columns, fence: Placement, structure: Structure) -> Placement:
     """Sparse rows get one factor, and no shift."""
     if fence.shift is None:
-        return replace(
-            fence, factor=float(np.sqrt(source.variance.sum() / (own.variance.sum() or 1)))
-        )
-    shift, factor = moved(source, own, stretches(source, own))
+        ratio = source.variance.sum() / (own.variance.sum() or 1)
+        return replace(fence, factor=float(np.sqrt(ratio)))
+    shift, factor = moved(source, own, structure)
     return replace(fence, shift=shift, factor=factor)
 
 
-def moves_of(codes: Array, source: Columns, own: Columns, centred: float, scaled: float) -> Moves:
-    """For many domains at once. The rest of the weight is on leaving them where they are."""
-    parts = [moved(source, own, factor) for factor in (1.0, stretches(source, own))]
-    parts.append((np.zeros_like(own.mean), np.ones_like(own.mean)))
-    return Moves(codes, *_mean_of(parts, [centred, scaled, 1 - centred - scaled]))
+def moves_of(
+    codes: Array, source: Columns, own: Columns, structure: Structure, strength: float = 1.0
+) -> Moves:
+    """For many domains at once."""
+    return Moves(codes, *moved(source, own, structure, strength))
 
 
 def mixed(placements: Sequence[Placement], weights: Array) -> Placement:
@@ -106,16 +94,18 @@ def mixed(placements: Sequence[Placement], weights: Array) -> Placement:
     if all(each is first for each in placements):
         return first
     if first.shift is None:
-        return replace(
-            first, factor=float(weights @ np.array([each.factor for each in placements]))
-        )
-    shift, factor = _mean_of([(each.shift, each.factor) for each in placements], weights)
-    return replace(first, shift=shift, factor=factor)
+        return replace(first, factor=float(weights @ [each.factor for each in placements]))
+    ones = np.ones_like(first.shift)
+    shares = weights[:, None] * np.array([each.factor * ones for each in placements])
+    shifts, factor = np.array([each.shift for each in placements]), shares.sum(axis=0)
+    return replace(first, shift=(shifts * shares).sum(axis=0) / factor, factor=factor)
 
 
-def _mean_of(moves: Sequence[tuple], weights: Sequence[float] | Array) -> tuple[Array, Array]:
-    pairs = [
-        (shift, weight * factor) for (shift, factor), weight in zip(moves, weights, strict=True)
-    ]
-    factor = np.sum([share * np.ones_like(shift) for shift, share in pairs], axis=0)
-    return np.sum([shift * share for shift, share in pairs], axis=0) / factor, factor
+def _steadied(source: Array, own: Array) -> tuple[Array, Array]:
+    """Both sides' variances with a ridge, which draws each column's factor to the typical one."""
+    varies, ridge = source > 0, _SHRINKAGE * source.mean()
+    if not varies.any():
+        return np.ones_like(source), np.ones_like(own)
+    wider = source >= np.median(source[varies])
+    typical = np.median(own[..., wider] / source[wider], axis=-1, keepdims=True)
+    return source + ridge, own + ridge * np.where(typical, typical, 1)

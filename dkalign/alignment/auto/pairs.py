@@ -10,7 +10,9 @@ from scipy.special import softmax
 from dkalign.alignment.auto import frames
 from dkalign.alignment.auto.candidates import Candidate
 from dkalign.alignment.auto.shift import Framed, Shift
+from dkalign.alignment.learners.ensemble import averaged
 from dkalign.linalg.arrays import Array, Block
+from dkalign.linalg.transport import Structure
 
 # How many numbers a column each candidate takes from the standards themselves.
 _FITTED = {"paired centring": 1, "paired scaling": 2}
@@ -26,12 +28,13 @@ def paired_candidates(shift: Shift, source: Block, target: Block) -> dict[str, C
         frames.Columns(e.mean(axis=0, dtype=float), e.var(axis=0, dtype=float))
         for e in (source, target)
     )
-    moves = {"paired centring": frames.centring}
-    moves |= {"paired scaling": frames.rescaling} if len(source) >= _FEWEST_TO_SCALE else {}
+    moves: dict[str, Structure] = {"paired centring": "mean"}
+    if len(source) >= _FEWEST_TO_SCALE:
+        moves["paired scaling"] = "diagonal"
     sentence = f"Moved the target by what {len(source):,} pairs of standards show"
     return {
-        n: Candidate(sentence, Framed(shift, move(there, here, shift.fence)))
-        for n, move in moves.items()
+        n: Candidate(sentence, Framed(shift, frames.placed(there, here, shift.fence, structure)))
+        for n, structure in moves.items()
     }
 
 
@@ -42,7 +45,7 @@ def reweighed_by_pairs(
     count, logits = source.shape[0], []
     priors = np.r_[first, np.ones(len(candidates) - len(first))] + _DOUBT
     for name, each in candidates.items():
-        learners = each.framed.model.second
+        learners = averaged(each.framed.shift.source.members, each.framed.weights)
         misses = learners(each.framed.placement(target)) + each.offset - learners(source)
         # What was fitted to the standards would miss a further one by more.
         fitted = _FITTED.get(name, 0)

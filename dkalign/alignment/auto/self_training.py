@@ -34,7 +34,7 @@ def strength_of(shift: Shift) -> float:
     In a table whose classes overlap, a wrong model agrees with its neighbours as well as any. Among
     documents, neighbours share a topic more than a sentiment.
     """
-    model = shift.source.model
+    model = shift.source
     purity = model.held_out.get("purity", 0.0)
     least = (
         _TABLE_PURITY if model.is_table else _SPARSE_PURITY if shift.is_sparse else _LEAST_PURITY

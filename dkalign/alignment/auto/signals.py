@@ -12,15 +12,15 @@ from dkalign.linalg.scores import hard_labels, margins, probabilities
 _ONE_CLASS = (0.15, 0.4)  # Of the source's impurity. A few stray labels have no agreement to show.
 _CHANCE_GAP, _CHANCE_MARGIN = 4, 0.05
 _LONG_MOVE = 1.3
-_METRIC_ROWS = 256
 _METRIC_RIDGE = 1e-6
 
 
 def of_target(shift: Shift) -> dict[str, float]:
     """What holds whatever the candidate. These say how much the others count."""
     source, unmoved = shift.source, shift.unmoved
-    varies = source.columns.variance > 0
-    graded = source.columns.same_levels(shift.columns)[varies].mean() if varies.any() else 0
+    graded = 0.0
+    if not shift.is_sparse and (varies := source.columns.variance > 0).any():
+        graded = source.columns.same_levels(shift.columns)[varies].mean()
     signals = {
         "far": ramp(unmoved.distance, 0, 3) ** 2,
         "graded": float(graded),
@@ -31,7 +31,7 @@ def of_target(shift: Shift) -> dict[str, float]:
     if not source.coding.has_classes:
         return signals | _odd_direction(shift)
     return signals | {
-        "clean": ramp(source.model.held_out["purity"], 0.5, 0.85),
+        "clean": ramp(source.held_out["purity"], 0.5, 0.85),
         "explained": unmoved.mixture.explained,
         "only shares": unmoved.mixture.explained**4,
         "margin lost": margin_lost(unmoved),
@@ -53,12 +53,13 @@ def is_alike(shift: Shift) -> bool:
 
 def of_candidate(name: str, candidate: Candidate) -> dict[str, float]:
     framed, shift = candidate.framed, candidate.framed.shift
-    rows, held_out = shift.measured, shift.source.model.held_out
+    rows, held_out = shift.measured, shift.source.held_out
     change = squared_norms(framed.rows[rows] - shift.unmoved.rows[rows]).mean()
+    unit = 2 * float(shift.source.columns.variance.sum()) or 1.0
     signals = {
         name: 1.0,
         "moves": float(name not in UNMOVED),
-        "move": float(np.sqrt(np.log1p(2 * change / shift.source.unit))),
+        "move": float(np.sqrt(np.log1p(2 * change / unit))),
         "sources' gain": held_out["gains"].get(name, 0.0),
     }
     if shift.source.coding.has_classes:
@@ -76,7 +77,7 @@ def of_scores(framed: Framed, scores: Array) -> dict[str, float]:
     return {
         "support": float(np.sum(chances * labels) / len(labels)),
         "nearest agree": float(
-            np.sum(source.labels[framed.nearest[1]].mean(axis=1) * some) / len(some)
+            np.sum(source.reference.labels[framed.nearest[1]].mean(axis=1) * some) / len(some)
         ),
         "neighbours agree": float(np.sum(labels * (shift.graph.walk @ labels)) / len(labels)),
         "cut": cut(shift, labels),
@@ -91,14 +92,14 @@ def of_scores(framed: Framed, scores: Array) -> dict[str, float]:
 
 def margin_lost(framed: Framed) -> float:
     """From 0, where the learners separate the best two classes as on the source, to 1."""
-    kept = margins(framed.scores).mean() / (framed.shift.source.model.held_out["margin"] or 1)
+    kept = margins(framed.scores).mean() / (framed.shift.source.held_out["margin"] or 1)
     return float(np.clip(-np.log(kept + 1e-3), 0, 1))
 
 
 def cut(shift: Shift, labels: Array) -> float:
     """How much less often neighbours get the same class than in the source, by Cohen's kappa."""
     own, usual = (1 - e @ e for e in (labels.mean(axis=0), shift.source.priors))
-    lost = shift.source.model.held_out["agreement"] - shift.graph.agreement(labels)
+    lost = shift.source.held_out["agreement"] - shift.graph.agreement(labels)
     return float(np.clip(lost, 0, 0.5)) * ramp(own / (usual or 1), *_ONE_CLASS)
 
 
@@ -107,28 +108,19 @@ def _entropy(shares: Array) -> float:
 
 
 def _class_pattern(shift: Shift, labels: Array) -> dict[str, float]:
-    """Whether the classes' means lie to each other as the source's do, and how near to those.
-
-    For weights a and b that add up to zero, ⟨Σ a x, Σ b x⟩ is -½ aᵀ D b in squared distances D.
-    """
+    """Whether the classes' means lie to each other as the source's do, and how near to those."""
     source, shares = shift.source, labels.mean(axis=0)
-    ours, theirs = labels / np.maximum(labels.sum(axis=0), 1), source.class_rows
-    own, cross = (
-        ours.T @ shift.unmoved.own_distances @ ours,
-        ours.T @ shift.unmoved.distances @ theirs,
-    )
-    usual = source.class_distances
+    ours = labels.T @ shift.unmoved.compared[shift.measured] / np.maximum(labels.sum(0), 1)[:, None]
+    theirs = source.reference.class_means
 
-    def product(distances: Array, weights: Array) -> float:
-        return float(weights @ distances @ weights - weights @ distances.diagonal()) / 2
+    def product(first: Array, second: Array, weights: Array) -> float:
+        return float(weights @ np.sum((first - weights @ first) * (second - weights @ second), 1))
 
-    between = product(usual, source.priors) or 1.0
-    sizes = [max(product(each, shares), 0) + between / 10 for each in (own, usual)]
-    gap = max(shares @ (cross - own / 2 - usual / 2).diagonal(), 0)
+    between = product(theirs, theirs, source.priors) or 1.0
+    sizes = [product(each, each, shares) + between / 10 for each in (ours, theirs)]
     return {
-        "pattern": (product(cross, shares) + between / 10)
-        / float(np.sqrt(sizes[0] * sizes[1]) or 1),
-        "class gap": float(np.log(0.1 + gap / abs(between))),
+        "pattern": (product(ours, theirs, shares) + between / 10) / float(np.sqrt(np.prod(sizes))),
+        "class gap": float(np.log(0.1 + shares @ np.square(ours - theirs).sum(axis=1) / between)),
     }
 
 
@@ -139,10 +131,7 @@ def _odd_direction(shift: Shift) -> dict[str, float]:
     """
     if shift.is_sparse:
         return {}
-    rows = np.asarray(
-        shift.source.sample.rows[:: len(shift.source.sample) // _METRIC_ROWS + 1], float
-    )
-    _, sizes, axes = np.linalg.svd((rows - rows.mean(axis=0)) / np.sqrt(len(rows)), False)
+    sizes, axes = shift.source.reference.axes
     ridge = _METRIC_RIDGE * np.sum(sizes**2) or 1.0
 
     def length(vectors: Array) -> float:

@@ -3,12 +3,15 @@
 from __future__ import annotations
 
 from dataclasses import replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from dkalign.alignment.auto.evidence import Evidence
-from dkalign.alignment.core.blends import Blend, Composed
+from dkalign.alignment.auto.frames import Columns
+from dkalign.alignment.auto.reference import Reference
+from dkalign.alignment.core.blends import Composed
 from dkalign.alignment.core.projection import InputBasis, Projection, RowMap
 from dkalign.alignment.core.samples import Sample
 from dkalign.alignment.core.tasks import Classification, Task
@@ -19,12 +22,12 @@ from dkalign.alignment.features.placement import Placement
 from dkalign.alignment.learners.dataset import Coding
 from dkalign.alignment.learners.ensemble import (
     Member,
-    averaged,
     dissent,
     quality,
     reweighed,
 )
 from dkalign.linalg.arrays import Array
+from dkalign.linalg.neighbourhoods import FEWEST_MEMBERS
 from dkalign.linalg.scores import (
     confidence,
     fit_sharpness,
@@ -44,7 +47,8 @@ class SourceModel:
     """Rows pass through the `view`, their domain's move and the `fence` to the `members`.
 
     `features` are the frame's leading directions. `moves` are the sources', if they have any.
-    `held_out` has figures of the learners' mean on source rows that it had not seen.
+    `held_out` has figures of the learners' mean on source rows that it had not seen. The
+    `reference` is what a target is compared with.
     """
 
     coding: Coding
@@ -55,19 +59,26 @@ class SourceModel:
     is_table: bool
     held_out: dict[str, Any]
     moves: Moves | None = None
+    reference: Reference = None  # type: ignore[assignment]
+    seed: int = 0
+
+    @property
+    def priors(self) -> Array:
+        return self.reference.priors
+
+    @property
+    def columns(self) -> Columns:
+        return self.reference.columns
+
+    @property
+    def sharpness(self) -> float:
+        return float(self.held_out["sharpness"])
 
     def placed(self, sample: Sample) -> Sample:
         """Of the sources, as the learners saw them."""
         if self.moves is None:
             return sample.mapped(Composed(self.view, self.fence))
         return replace(sample, rows=self.fence(self.moves(self.view(sample.rows), sample.codes)))
-
-    def placement(self, code: int) -> Placement:
-        """Of one source, from the view into the frame."""
-        if self.moves is None:
-            return self.fence
-        at = np.searchsorted(self.moves.codes, code)
-        return replace(self.fence, shift=self.moves.shift[at], factor=self.moves.factor[at])
 
     def widened(self, task: Task) -> tuple[SourceModel, Projection]:
         """For a task with further classes; and the map from the old scores to the new."""
@@ -93,16 +104,14 @@ class SourceModel:
             "offsets": {},
         }
         coding = Coding(task, np.zeros(task.n_strata), np.ones(task.n_strata))
-        return replace(self, coding=coding, members=members, held_out=figures), widen
+        reference = self.reference.widened(places)
+        wider = replace(self, coding=coding, members=members, held_out=figures, reference=reference)
+        return wider, widen
 
-    @property
+    @cached_property
     def weights(self) -> Array:
         """The learners', for rows like the source's."""
         return reweighed(self.members, np.zeros(1), 0, self.fence.shift is None)
-
-    @property
-    def model(self) -> Blend:
-        return averaged(self.members, self.weights)
 
 
 def held_out_figures(
@@ -139,7 +148,10 @@ def held_out_figures(
         wanted = max(confidence(mean, sharpness) - evidence.flattery, 1.1 / coding.width)
         sharpness = min(sharpness, sharpness_for(mean, wanted))
     features = np.c_[directions, mean * figures["size"]]
-    figures["class means"] = means = y.T @ features / np.maximum(y.sum(axis=0), 1)[:, None]
+    counts = y.sum(axis=0)[:, None]
+    figures["class means"] = means = (
+        y.T @ features / np.where(counts < FEWEST_MEMBERS, np.inf, counts)
+    )
     if 1 < len(codes := np.unique(judged.codes)) <= _CORRECTED_SOURCES:
         parts = {code: judged.codes == code for code in codes.tolist()}
         figures["offsets"] = {

@@ -3,16 +3,19 @@
 from __future__ import annotations
 
 import numpy as np
+import scipy.sparse as sp
 from scipy.linalg import eigh
 
 from dkalign.alignment.core.blends import Composed
-from dkalign.alignment.features.bandwidth import default_kernel
+from dkalign.alignment.core.projection import InputBasis, KernelBasis, Projection
+from dkalign.alignment.core.summaries import landmarks_of
+from dkalign.alignment.features.bandwidth import rbf_kernel
 from dkalign.alignment.features.placement import Placement
 from dkalign.alignment.features.space import FeatureSpace
-from dkalign.alignment.learners.ridge import Smoother
-from dkalign.linalg.arrays import Array, Block
+from dkalign.alignment.learners.ridge import Affine, Smoother
+from dkalign.linalg.arrays import Array, Block, occupied_columns
 from dkalign.linalg.draws import draw_indices
-from dkalign.linalg.moments import column_moments
+from dkalign.linalg.kernels import Kernel
 
 _LANDMARKS = 512
 _PENALTY = 0.2
@@ -20,30 +23,41 @@ _SMALLEST_EIGENVALUE = 1e-5  # As a share of the largest; float32 is noise below
 
 
 class Student:
-    """`rows` are what the `placement` made of the rows in the view."""
+    """`rows` are what the `placement` made of the rows in the view.
 
-    def __init__(self, rows: Block, placement: Placement, seed: int) -> None:
-        self._placement = placement
-        anchors = rows[draw_indices(rows.shape[0], _LANDMARKS, seed, "student")]
-        kernel = default_kernel(anchors, seed, column_moments(anchors))
+    Its landmarks are means of neighbours. Wide sparse rows get a linear model, which is kept as a
+    weight for each column.
+    """
+
+    def __init__(
+        self, rows: Block, placement: Placement, seed: int, strata: Array | None = None
+    ) -> None:
+        self._placement, self._directions = placement, dict[int, tuple[Array, Array]]()
+        if sp.issparse(rows):
+            kernel = Kernel("linear", None, {})
+            anchors = rows[draw_indices(rows.shape[0], _LANDMARKS, seed, "student")]
+        else:
+            kernel, anchors = rbf_kernel(rows, seed), landmarks_of(rows, _LANDMARKS, seed, strata)
         self._space = FeatureSpace.spanned_by(kernel, anchors, rows.dtype)
         coordinates = self._space.coordinates(rows)
         self._mean = coordinates.mean(axis=0, dtype=np.float64)
-        centred = (coordinates - self._mean.astype(coordinates.dtype)).astype(
-            np.float32, copy=False
-        )
+        coordinates -= self._mean.astype(coordinates.dtype)
+        centred = coordinates.astype(np.float32, copy=False)
         self._scatter = centred.T @ centred
         self.smoother = Smoother.of(centred, self._scatter, _PENALTY)
 
-    def coordinates(self, rows: Block) -> Array:
-        """Of other rows in the frame."""
-        return self._space.coordinates(rows)
+    def directions(self, count: int) -> tuple[Array, Array]:
+        """The target's leading ones among the coordinates, and its variance along them."""
+        if count not in self._directions:
+            size = len(self._scatter)
+            values, vectors = eigh(self._scatter, subset_by_index=[max(size - count, 0), size - 1])
+            kept = np.flatnonzero(values >= _SMALLEST_EIGENVALUE * values[-1])[::-1]
+            self._directions[count] = vectors[:, kept], values[kept] / len(self.smoother.rows)
+        return self._directions[count]
 
-    def directions(self, count: int) -> Array:
-        """The target's leading ones among those coordinates."""
-        size = len(self._scatter)
-        values, vectors = eigh(self._scatter, subset_by_index=[max(size - count, 0), size - 1])
-        return vectors[:, np.flatnonzero(values >= _SMALLEST_EIGENVALUE * values[-1])[::-1]]
+    def along(self, directions: Array) -> Projection:
+        """From other rows in the frame to their scores on those."""
+        return self._of_rows(Affine(directions, np.zeros(directions.shape[1])))
 
     def imitating(self, outputs: Array) -> tuple[Composed, Array]:
         """A model of rows in the view that gives nearly these outputs, and what it does give."""
@@ -51,5 +65,13 @@ class Student:
         found = smoother.fitted(outputs)
         for _ in range(2):  # Each pass recovers most of what the ridge penalty shrank away.
             found += smoother.fitted(outputs - found(smoother.rows))
-        model = found.shifted(-self._mean @ found.weights).on(self._space)
-        return Composed(self._placement, model), found(smoother.rows)
+        return Composed(self._placement, self._of_rows(found)), found(smoother.rows)
+
+    def _of_rows(self, model: Affine) -> Projection:
+        found = model.shifted(-self._mean @ model.weights).on(self._space)
+        basis = found.basis
+        if not (isinstance(basis, KernelBasis) and sp.issparse(basis.anchors)):
+            return found
+        columns = InputBasis(basis.anchors.shape[1], columns=occupied_columns(basis.anchors))
+        weights = columns.selected(basis.anchors).T @ found.weights
+        return Projection(columns, weights.astype(basis.anchors.dtype), found.offset)

@@ -12,13 +12,19 @@ import numpy as np
 import scipy.sparse as sp
 
 from dkalign.alignment.auto.evidence import Evidence, left_out_sources
+from dkalign.alignment.auto.reference import Reference
 from dkalign.alignment.auto.source import SourceModel, held_out_figures
 from dkalign.alignment.auto.views import VIEWS, Inputs, View, chosen_view
+from dkalign.alignment.core.blends import Composed
 from dkalign.alignment.core.problem import Facts, Problem
-from dkalign.alignment.core.projection import InputBasis, Projection, RowMap
+from dkalign.alignment.core.projection import InputBasis, Picked, Projection, RowMap
 from dkalign.alignment.core.repeats import RowKeys
 from dkalign.alignment.core.samples import Sample
-from dkalign.alignment.learners.dataset import Coding, Dataset, Learner
+from dkalign.alignment.features.bandwidth import are_weighted_terms
+from dkalign.alignment.features.counts import are_cells, usual_genes
+from dkalign.alignment.features.placement import Profile
+from dkalign.alignment.kernel.settings import DEFAULT_COMPONENTS
+from dkalign.alignment.learners.dataset import Coding, Dataset, Learner, Learnt
 from dkalign.alignment.learners.ensemble import weigh
 from dkalign.alignment.learners.growing.doubling import growing
 from dkalign.alignment.learners.linear import linear
@@ -39,7 +45,7 @@ LEARNERS: dict[str, Learner] = {
     "trees": trees,
     "growing": growing,
 }
-"""Beside "rbf", which is always fitted."""
+"""Beside "rbf", whose leading directions are also the model's features."""
 _CHEAP = ("linear", "logistic")
 _EVENNESS = 0.5  # A table's learners fail differently, so their weights are drawn to equal ones.
 
@@ -51,12 +57,17 @@ def learn_source(problem: Problem, settings: Auto) -> tuple[SourceModel, Sample,
     target = problem.target.sample if problem.has_target else replace(source, labels=None)
     keys = RowKeys.between(source.rows, target.rows)
     source, target = keys.merged(source), keys.distinct(target)
-    coding = Coding.of(problem.task, source)
+    coding, figures = Coding.of(problem.task, source), {}
+    if problem.counts:
+        figures["genes"] = usual_genes(source.rows)
+        target = target[np.flatnonzero(are_cells(target.rows, figures["genes"]))]
     strays = settings.shift != "instrument" and problem.pairs is None
     # The user's estimator expects the user's columns.
     free = settings.estimator is None
     names = [name for name in VIEWS if name not in settings.without and (free or name != "axes")]
-    name, view = chosen_view(Inputs(coding, source, target, problem.seed, strays), names, free)
+    name, view = chosen_view(
+        Inputs(coding, source, target, problem.seed, strays), names, problem.counts
+    )
     with _in_frame(problem, source, coding, view, name == "axes", settings.shift) as framed:
         rows, sample, evidence = framed
         # Wide sparse rows are not moved, so the survey's moments still hold.
@@ -75,13 +86,30 @@ def learn_source(problem: Problem, settings: Auto) -> tuple[SourceModel, Sample,
             learners = _learners(settings, name, view)
             # The cheap ones first, for a costly one sees all rows only if it may beat them.
             dataset.learn({key: learners.pop(key) for key in _CHEAP if key in learners})
-            dataset.learnt["rbf"], features, facts = rbf(dataset, target.mapped(view))
+            features, facts = None, Facts()
+            # Documents are all about equally far apart, so a kernel would only repeat "linear".
+            has_terms = problem.table or are_weighted_terms(sample.rows)
+            if not (dataset.learnt and sp.issparse(sample.rows) and has_terms):
+                dataset.learnt["rbf"], features, facts = rbf(dataset, target.mapped(view))
             dataset.learn(learners)
+            if problem.table and sp.issparse(sample.rows):
+                columns = range(*problem.table)
+                dataset.learnt.update(_beside_terms(dataset, target, columns, settings.without))
+    reference = Reference.of(coding, dataset.sample, problem.seed)
     if name == "axes":  # They hold the target's own variation too, and cost nothing more.
         width = sample.rows.shape[1]
         features = Projection(InputBasis(width), np.eye(width), np.zeros(width))
+    elif features is None:
+        assert reference.topics is not None
+        axes = reference.topics.axes
+        features = axes.then(np.eye(axes.width, dtype=np.float32)[:, :DEFAULT_COMPONENTS])
+        facts = {"kernel": "linear", "n_components": features.width}
     model = _averaged(dataset, view, features, evidence, settings.without)
-    return model, dataset.sample, facts | {"view": view.sentence}
+    model = replace(
+        model, held_out=model.held_out | figures, reference=reference, seed=problem.seed
+    )
+    said = "Took logs of counts per 10,000. " * problem.counts + view.sentence
+    return model, dataset.sample, facts | {"view": said}
 
 
 @contextmanager
@@ -105,6 +133,22 @@ def _in_frame(
         else:
             rows = viewed.map(fence) if costly else rows.map(view, **layout)
         yield rows, sample.mapped(fence), evidence
+
+
+def _beside_terms(
+    dataset: Dataset, target: Sample, columns: range, without: tuple[str, ...]
+) -> dict[str, Learnt]:
+    """The learners that cannot take a text's terms, on the table or the embedding beside them."""
+    pick = Picked(InputBasis(dataset.sample.rows.shape[1], columns=np.array(columns)))
+    profile = Profile.of(dataset.sample.mapped(pick), dataset.seed)
+    assert profile is not None
+    step = Composed(pick, profile.scaled() if profile.is_table else profile.plain())
+    dense = dataset.through(step, profile.is_table)
+    dense.learn({name: LEARNERS[name] for name in ("logistic", "trees") if name not in without})
+    if not profile.is_table:
+        dense.learn({"embedding": linear})
+    dense.learnt["rbf"] = rbf(dense, target.mapped(step))[0]
+    return {name: replace(e, model=Composed(step, e.model)) for name, e in dense.learnt.items()}
 
 
 def _learners(settings: Auto, name: str, view: View) -> dict[str, Learner]:

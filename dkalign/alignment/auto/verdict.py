@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -9,11 +10,14 @@ import numpy as np
 
 from dkalign.alignment.auto.candidates import UNMOVED
 from dkalign.alignment.auto.decision import Decision, Given, can_align, decide
-from dkalign.alignment.auto.estimate import expectation, signs_of, sureness
+from dkalign.alignment.auto.estimate import Signs, expectation, signs_of, sureness
 from dkalign.alignment.auto.fits import DefaultFit, DomainFit
+from dkalign.alignment.auto.kernel_maps import KERNEL_MAPS
 from dkalign.alignment.auto.self_training import strength_of
-from dkalign.alignment.auto.shift import Reference, Shift, ramp
+from dkalign.alignment.auto.shift import Shift
+from dkalign.alignment.auto.source import SourceModel
 from dkalign.alignment.core.model import Model
+from dkalign.alignment.core.samples import Sample
 from dkalign.alignment.domains.roster import TARGET, Roster
 from dkalign.errors import option, warn
 from dkalign.linalg.arrays import Array
@@ -24,10 +28,14 @@ _CLEAR_WEIGHT = 0.8
 _NOTABLE_DISSENT = 0.1
 _NOTABLE_LABEL_SHIFT = 0.5
 _NAMED_DOMAINS = 3
+_SOURCE_ROWS, _POOLED_FITS = 384, 64
 
 
-def verdict_on(decision: Decision, shift: Shift, novel: float) -> Verdict:
-    """Plain values, which docs/default.md explains. The `novel` rows are not in `shift`."""
+def verdict_on(decision: Decision, shift: Shift, novel: float) -> tuple[Verdict, Signs]:
+    """Plain values, which docs/default.md explains; and the estimate's signs.
+
+    The `novel` rows are not in `shift`.
+    """
     source, framed, steps = shift.source, decision.frame.framed, decision.steps
     classes = source.coding.has_classes
     trained = sum(steps.get(name, 0) for name in ("self-trained", "previous"))
@@ -43,8 +51,10 @@ def verdict_on(decision: Decision, shift: Shift, novel: float) -> Verdict:
         _dissent(each.scores, decision.scores, classes) for each in decision.candidates.values()
     ]
     signs["consensus"] = 1 - float(np.mean(dissent))
-    learners = dict(zip(source.model.members, framed.weights.mean(axis=1).tolist(), strict=True))
-    later = {name: steps[name] for name in ("relearnt", "previous") if steps.get(name)}
+    learners = dict(zip(source.members, framed.weights.mean(axis=1).tolist(), strict=True))
+    later = {
+        name: steps[name] for name in ("relearnt", "previous", *KERNEL_MAPS) if steps.get(name)
+    }
     weights = {
         name: w * (1 - min(sum(later.values()), 1)) for name, w in decision.weights.items()
     } | later
@@ -52,71 +62,66 @@ def verdict_on(decision: Decision, shift: Shift, novel: float) -> Verdict:
         "chosen": max(weights, key=weights.__getitem__),
         "weights": weights,
         "learners": learners,
-        "consensus": signs["consensus"],
-        "departure": ramp(shift.unmoved.outside, 0.2, 0.4),
         "label_shift": shift.unmoved.mixture.explained,
         "self_training": signs["self_trained"],
-        "detail": learners.get("linear", 0.0),
-        "source_score": source.model.held_out["score"],
+        "source_score": source.held_out["score"],
         "novel_share": novel,
         "warning": _warning(decision, shift),
         **expectation(signs),
-        "signs": signs,
     }
     if classes:
-        verdict["departure"] = max(ramp(signs["margin lost"], 0.03, 0.2), signs["unmoved cut"])
         verdict["source_shares"] = source.priors
         verdict["target_shares"] = hard_labels(decision.scores).mean(axis=0)
-    return {
-        "statement": f"{_done(decision, shift, verdict)}. Sureness: {verdict['sureness']}.",
-        **verdict,
-    }
+    statement = f"{_done(decision, shift, verdict)}. Sureness: {verdict['sureness']}."
+    return {"statement": statement, **verdict}, signs
 
 
-def without_target(source: Reference) -> Verdict:
-    """Where no target says anything, all that is known is how the model does on the source."""
-    shift = Shift(source, source.sample.rows)
-    plain = Given(source.sample.rows, "population", without=("shares", "self-training", "words"))
-    return verdict_on(decide(shift, plain), shift, 0)
+def as_on_source(source: SourceModel, sample: Sample) -> tuple[Verdict, Signs]:
+    """Until a target comes, all that is known is how the model does on a `sample` of the source."""
+    shift = Shift(source, sample.thinned(_SOURCE_ROWS, source.seed, "verdict").rows)
+    plain = Given("population", without=("shares", "self-training", "words"))
+    verdict, signs = verdict_on(decide(shift, plain), shift, 0)
+    statement = "Learnt the sources, and will give each target its own map when it comes."
+    return verdict | {"statement": statement}, signs | {"aligned": 0.0}
 
 
-def moved_by_moments(source: Reference, studied: Sequence[DomainFit], scaled: float) -> Verdict:
-    """For the pooled target, and the targets that were too many or too small to study."""
-    weights = {"unadapted": 1 - scaled, "scaling": scaled}
-    chosen = max(weights, key=weights.__getitem__)
-    verdicts = [fit.verdict for fit in studied] or [without_target(source)]
-    verdict = _pooled(verdicts, np.ones(len(verdicts)))
-    done = (
-        "Kept the source's model" if chosen == "unadapted" else "Moved each target by its moments"
+def of_small_domains(
+    source: SourceModel, decided: Sequence[DomainFit], scaled: float
+) -> tuple[Verdict, Signs]:
+    """For the pooled target, and the targets that are too small to decide on.
+
+    Any of them may be unlike all the others, so nothing better than a guess is promised.
+    """
+    decided = decided[:: len(decided) // _POOLED_FITS + 1]
+    weights, alike = {"unadapted": 1 - scaled, "scaling": scaled}, np.ones(len(decided))
+    verdict, signs = (
+        _pooled(each, alike) for each in zip(*((e.verdict, e.signs) for e in decided), strict=True)
     )
-    statement = f"{done}, with too few rows of each to study it. Sureness: low."
-    signs = verdict["signs"] | {"aligned": 0.0}
-    return verdict | {
-        "statement": statement,
-        "chosen": chosen,
-        "weights": weights,
-        "signs": signs,
-        "sureness": "low",
-        "self_training": 0.0,
-    }
+    chosen = max(weights, key=weights.__getitem__)
+    done = "Kept the source's model" if scaled < 0.5 else "Moved each target by its moments"
+    own = {"chosen": chosen, "weights": weights, "self_training": 0.0, "novel_share": 0.0}
+    statement = f"{done}, with too few rows of each to decide on. Sureness: low."
+    return _unsure(source, verdict | own | {"statement": statement}), signs | {"aligned": 0.0}
 
 
 def verdict_of(model: Model) -> Verdict:
     """The only target's, or the mean of all targets' by rows; with each one's in "domains"."""
     state, roster = model.alignment.statistics, model.roster
-    codes = roster.side(source=False)
-    own = {
-        roster.name(code): state.fits.get(code, state.fits[TARGET]).verdict
-        for code in codes.tolist()
-    }
+    codes = roster.side(source=False).tolist()
+    rest = state.fits[TARGET].verdict
+    if not codes:
+        return {**rest, "domains": {}}
+    if codes != [TARGET] and "expected_range" in rest:
+        rest = _unsure(state.source, rest)
+    own = {roster.name(k): state.fits[k].verdict if k in state.fits else rest for k in codes}
     if len(own) == 1:
         return {**next(iter(own.values())), "domains": own}
-    studied = [code for code in codes.tolist() if code in state.fits]
-    rest = roster.rows[codes].sum() - roster.rows[studied].sum()
-    verdicts = [state.fits[code].verdict for code in (*studied, TARGET)]
-    verdict = _pooled(verdicts, np.r_[roster.rows[studied], rest])
+    decided = [code for code in codes if code in state.fits]
+    others = roster.rows[codes].sum() - roster.rows[decided].sum()
+    verdicts = [*(state.fits[code].verdict for code in decided), rest]
+    verdict = _pooled(verdicts, np.r_[roster.rows[decided], others])
     moved = sum(each["chosen"] not in UNMOVED for each in own.values())
-    trained = sum(each["self_training"] > 0 for each in own.values())
+    trained = sum(each.get("self_training", 0) > 0 for each in own.values())
     verdict["statement"] = (
         f"Gave each of {len(own):,} targets its own map: aligned {moved:,} of them, and "
         f"self-trained on {trained:,}. Sureness: {verdict['sureness']}."
@@ -124,18 +129,26 @@ def verdict_of(model: Model) -> Verdict:
     return verdict | {"domains": own}
 
 
-def announce(state: DefaultFit, roster: Roster, codes: Array, only_novel: bool = False) -> None:
+def announce(state: DefaultFit, roster: Roster, codes: Sequence[int], only_novel: bool) -> None:
     """Warn of what the fits of these targets found, naming the first few."""
-    several = len(roster.side(source=False)) > 1
     for key in ("novel_share", *(() if only_novel else ("warning", "caution"))):
-        found = [code for code in codes.tolist() if state.fits[code].verdict.get(key)]
+        found = [code for code in codes if state.fits[code].verdict.get(key)]
         for code in found[:_NAMED_DOMAINS]:
-            verdict = state.fits[code].verdict
-            message = novelty_warning(verdict[key]) if key == "novel_share" else verdict[key]
-            others = f" (and {len(found) - _NAMED_DOMAINS:,} more)" * (
-                code in found[_NAMED_DOMAINS - 1 : -1]
-            )
-            warn(f"{roster.name(code)!r}{others}: {message}" if several else message)
+            value, name = state.fits[code].verdict[key], roster.names[code]
+            message = novelty_warning(value) if key == "novel_share" else value
+            others = len(found) - _NAMED_DOMAINS if code in found[_NAMED_DOMAINS - 1 : -1] else 0
+            more = f" (and {others:,} more)" if others else ""
+            warn(message if code == TARGET else f"{name!r}{more}: {message}")
+
+
+def _unsure(source: SourceModel, verdict: Verdict) -> Verdict:
+    """With a range that reaches as far as a guess."""
+    low, high = verdict["expected_range"]
+    if source.coding.has_classes:
+        low = min(low, math.floor(100 / source.coding.width) / 100)
+    else:
+        high = max(high, float(source.coding.unit.mean()))
+    return verdict | {"expected_range": [low, high], "sureness": "low"}
 
 
 def novelty_warning(share: float) -> str:
@@ -171,6 +184,8 @@ def _done(decision: Decision, shift: Shift, verdict: Verdict) -> str:
     others = {
         "relearnt": "Learnt from the target's own labels",
         "previous": "Followed the drift from the previous model",
+        "kot": "Moved the source onto the target's leading kernel directions by KOT",
+        "kwc": "Moved the source onto the target's leading kernel directions by KWC",
     }
     text = others.get(verdict["chosen"], decision.frame.sentence)
     if can_align(shift) or verdict["chosen"] != "unadapted":

@@ -13,12 +13,14 @@ from dkalign.alignment.auto import selector
 from dkalign.alignment.auto.frames import Columns
 from dkalign.alignment.auto.probe import PROBE_ROWS, Probe
 from dkalign.alignment.core.blends import Composed
+from dkalign.alignment.core.repeats import RowKeys
 from dkalign.alignment.core.samples import Sample
+from dkalign.alignment.core.tasks import Task
 from dkalign.alignment.domains.maps import Map
 from dkalign.alignment.domains.moments import FEWEST_ROWS
 from dkalign.alignment.features.axes import principal_axes
 from dkalign.alignment.features.bandwidth import are_weighted_terms
-from dkalign.alignment.features.counts import LogCounts, are_counts, are_logs
+from dkalign.alignment.features.counts import are_counts, are_logs, log_counts
 from dkalign.alignment.features.neighbours import smallest
 from dkalign.alignment.features.placement import Placement, Profile
 from dkalign.alignment.features.strays import Strays
@@ -149,23 +151,15 @@ VIEWS: dict[str, Callable[[Inputs], View | None]] = {"scaled": scaled, "plain": 
 
 
 def chosen_view(inputs: Inputs, names: list[str], counts: bool) -> tuple[str, View]:
-    """Among those with the `names`, after the logs of any `counts`."""
-    if not (counts and _takes_logs(inputs)):
+    """Among those with the `names`. The rows may be logs of `counts`."""
+    if not counts:
         return _best(inputs, names)
-    logs = inputs.mapped(LogCounts())
-    view = axes(logs) if "axes" in names else None
     # Counts are so noisy that their axes carry over to another batch far better than they do.
-    if (
-        view
-        and _score(logs.probe(view))
-        > _score(logs.probe(*offered_views(logs, ["plain"]).values())) - _MAY_LOSE
-    ):
-        name = "axes"
-    else:
-        name, view = _best(logs, [each for each in names if each != "axes"])
-    raw = any(are_counts(each.rows) for each in (inputs.source, inputs.target))
-    said = "Took logs of counts per 10,000. " * raw + view.sentence
-    return name, replace(view, sentence=said, steps=(LogCounts(), *view.steps))
+    if "axes" in names and (view := axes(inputs)):
+        (columns,) = offered_views(inputs, ["plain"]).values()
+        if _score(inputs.probe(view)) > _score(inputs.probe(columns)) - _MAY_LOSE:
+            return "axes", view
+    return _best(inputs, [each for each in names if each != "axes"])
 
 
 def _best(inputs: Inputs, names: list[str]) -> tuple[str, View]:
@@ -195,17 +189,17 @@ def view_signals(inputs: Inputs, name: str, view: View) -> dict[str, float]:
     return {name: 1.0, "skill": 1 - float(error), "distance": float(distance)}
 
 
-def _takes_logs(inputs: Inputs) -> bool:
-    """Unless the whole numbers are a table's, which logs would spoil."""
-    if not are_counts(inputs.source.rows):
-        return are_logs(inputs.source.rows)
-    if sp.issparse(inputs.source.rows) or not are_counts(inputs.target.rows):
+def takes_logs(task: Task, source: Sample, target: Sample, seed: int) -> bool:
+    """Whether the rows are counts or their logs, and not a table's, which logs would spoil."""
+    if not are_counts(source.rows):
+        return are_logs(source.rows)
+    if sp.issparse(source.rows) or not are_counts(target.rows):
         return True
-    source = inputs.source.thinned(PROBE_ROWS // 2, inputs.seed, "probe")
-    few = replace(inputs, source=source, target=source, ignores_strays=False)
+    some = RowKeys(copies=True).merged(source.thinned(PROBE_ROWS // 2, seed, "probe"))
+    few = Inputs(Coding.of(task, source), some, some, seed, ignores_strays=False)
     raw, logs = (
         _score(each.probe(*offered_views(each, [name]).values()))
-        for each, name in [(few, "scaled"), (few.mapped(LogCounts()), "plain")]
+        for each, name in [(few, "scaled"), (few.mapped(log_counts), "plain")]
     )
     return logs > raw - _MAY_LOSE
 

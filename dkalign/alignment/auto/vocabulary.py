@@ -13,7 +13,6 @@ import numpy as np
 from scipy.linalg import lapack
 
 from dkalign.alignment.auto.shift import Shift
-from dkalign.alignment.core.blends import blend
 from dkalign.alignment.core.problem import Domain
 from dkalign.alignment.core.projection import InputBasis, Projection, RowMap, picked
 from dkalign.alignment.learners.wide_ridge import MAX_WEIGHTS, solve_by_passes
@@ -32,19 +31,17 @@ _SOFTNESS = 0.5
 _LABEL_NOISE = 0.2  # Of a given label, where that of the model's own is 1.
 
 
-def with_own_words(
-    shift: Shift, model: RowMap, scores: Array, whole: Domain | None
-) -> tuple[RowMap, Array]:
-    """The model with the target's words added, and its scores. A fit has the `whole` target."""
+def own_words(shift: Shift, model: RowMap, scores: Array, whole: Domain | None) -> Projection:
+    """What its words add to a target's `model` and `scores`. A fit has the `whole` target."""
     words, held_out = _from_sample(shift, scores)
     if whole is not None and len(whole) > 2 * len(shift):
-        words = _from_all_rows(shift, whole, model, words, held_out)
-    return blend([(model, 1.0), (words, 1.0)]), scores + words(shift.rows)
+        return _from_all_rows(shift, whole, model, words, held_out)
+    return words
 
 
 def _from_sample(shift: Shift, first: Array) -> tuple[Projection, Array]:
     """What to add to the `first` scores, and each row's sum had the row been left out."""
-    unit = shift.source.model.members["linear"].factor
+    unit = shift.source.members["linear"].factor
     columns = occupied_columns(shift.rows)
     basis = InputBasis(shift.rows.shape[1], columns=columns)
     rows, freedom = basis.selected(shift.rows), 1 / _penalties(shift, columns)
@@ -75,7 +72,7 @@ def _from_all_rows(
     columns = np.sort(np.argsort(-domain.columns.scatter, kind="stable")[:count])
     basis = InputBasis(domain.rows.tail[0], columns=columns)
     mean, dtype = domain.columns.mean[columns], domain.rows.dtype
-    unit, sharpness = shift.source.model.members["linear"].factor, _sharpness(scores)
+    unit, sharpness = shift.source.members["linear"].factor, _sharpness(scores)
 
     def summed(function: partial[Array], rows: Rows) -> Array:
         return np.asarray(run("all columns", Reduction(function, add, rows))[0])
@@ -117,7 +114,7 @@ def _scatter_times(weights: Array, offset: Array, _: int, rows: Block) -> Array:
 
 def _penalties(shift: Shift, columns: Array) -> Array:
     variances = shift.source.columns.variance
-    shown = shift.source.model.held_out["rows"] * variances[columns]
+    shown = shift.source.held_out["rows"] * variances.toarray()[0, columns]
     return np.asarray(_PENALTY * (variances.sum() + _MEMORY * shown))
 
 

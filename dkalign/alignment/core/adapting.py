@@ -2,23 +2,32 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
-from dkalign.alignment.core.model import Memory, Model
+from dkalign.alignment.core.following import DECISION_ROWS, Before, DomainState, Follower
+from dkalign.alignment.core.identity import adapted_id
+from dkalign.alignment.core.memory import Memory
+from dkalign.alignment.core.misses import with_misses
+from dkalign.alignment.core.model import Model
 from dkalign.alignment.core.problem import Alignment, DomainWise, Head, Update
 from dkalign.alignment.core.samples import Sample
-from dkalign.alignment.core.survey import Survey, Table, survey
+from dkalign.alignment.core.scales import in_scale
+from dkalign.alignment.core.survey import Survey, Table
 from dkalign.alignment.domains import matching
+from dkalign.alignment.domains.grouping import for_each_domain
 from dkalign.alignment.domains.moments import column_sums, zscores
 from dkalign.alignment.domains.roster import TARGET, Roster
 from dkalign.alignment.features.scaling import Scaler
 from dkalign.alignment.learners.heads import train_on_samples
 from dkalign.blocks.engine import single_threaded_blas
 from dkalign.linalg.arrays import Array
+from dkalign.linalg.neighbourhoods import FEWEST_MEMBERS
 
-_AFTER_A_JUMP = 1e-9  # What came before all but loses its weight.
+_FORGOTTEN = 1e-9
 
 
 def adapt_model(model: Model, roster: Roster, batch: Table, half_life: float | None) -> Model:
@@ -26,101 +35,140 @@ def adapt_model(model: Model, roster: Roster, batch: Table, half_life: float | N
 
     A batch's rows weigh alike, whatever their order, and age only their own domain's.
     """
-    kept_shares, latest = np.ones(len(roster)), None
+    batch = replace(batch, rows=in_scale(model.schema, batch.rows, batch.codes))
+    kept_shares = np.ones(len(roster))
     if half_life is not None:
         kept_shares[batch.domains] = np.maximum(0.5 ** (batch.counts / half_life), 1e-100)  # type: ignore[operator]
-    new = replace(model, roster=roster, batches=model.batches + 1, origin=None)
-    if (memory := model.memory) is not None:
-        (found,) = survey([batch], model.task, False, memory.capacity, model.seed + new.batches)
-        kept_shares[_jumped(model, memory, found.by_domain)] *= _AFTER_A_JUMP
-        new = _rescaled(
-            replace(new, memory=_remembering(model, found, kept_shares)), batch, found, kept_shares
-        )
-        memory, latest = new.memory, found.by_domain
-    normalised, codes = new.normalise.sample, batch.row_codes
-    update = Update(
-        batch.rows.map_paired(new.normalise, codes),
-        codes,
-        batch.domains,
-        kept_shares,
-        new.target_scaler is not model.target_scaler,
-        tuple(map(normalised, memory.sources)) if memory else (),
-        normalised(memory.target) if memory else None,
-        latest and normalised(latest),
-        normalised(memory.labelled_target) if memory and memory.labelled_target else None,
-        bool(memory and found.labelled),
-        model.task,
-        model.seed,
-        roster,
-    )
+    if not model.has_target:  # The source stood in for it.
+        kept_shares[TARGET] = _FORGOTTEN
+    has_target = model.has_target or TARGET in batch.domains
+    new = replace(model, roster=roster, batches=model.batches + 1, has_target=has_target)
+    new = _rescaled(new, batch, kept_shares)
+    states = followed(new, batch, kept_shares, model.target_rows, {})
+    new = with_states(new, states)
+
+    memory, codes, normalised = new.memory, batch.row_codes, new.normalise.sample
+    rows = batch.rows.map_paired(new.normalise, codes)
     with single_threaded_blas():
-        alignment = _realigned(model, update)
-        head = alignment.head or _retrained(replace(new, alignment=alignment), update)
-    return replace(new, alignment=replace(alignment, head=None, fitted_sources=None), head=head)
+        if isinstance(model.method, DomainWise):
+            fits = {code: each.fit for code, each in states.items()}
+            alignment = model.method.joined(model.alignment, fits, rows, codes, kept_shares, roster)
+            head = alignment.head
+        else:
+            update = Update(
+                rows,
+                codes,
+                batch.domains,
+                kept_shares,
+                new.target_scaler is not model.target_scaler,
+                tuple(map(normalised, memory.sources)) if memory else (),
+                normalised(memory.target) if memory and memory.kept_sources else None,
+                memory.labelled_target and normalised(memory.labelled_target) if memory else None,
+                model.seed,
+            )
+            alignment = _realigned(model, update)
+            head = _retrained(replace(new, alignment=alignment), update, batch.labels is not None)
+    alignment = replace(alignment, head=None, fitted_sources=None)
+    new = replace(new, alignment=alignment, head=head, id=adapted_id(model, batch, states))
+    return with_misses(new, model)
+
+
+def can_meet_domains(model: Model) -> bool:
+    """Whether a domain that was not fitted can get a map."""
+    if isinstance(model.method, DomainWise):
+        return model.sketch is not None
+    if not model.has_target and model.memory and model.task and not model.memory.knows(model.task):
+        return False  # Its first target becomes the frame, in which the source is learnt anew.
+    return matching.can_match(model.alignment)
+
+
+def with_states(model: Model, states: dict[int, DomainState]) -> Model:
+    """With these domains' footprints and rows."""
+    footprints = {code: each.footprint for code, each in states.items() if each.footprint}
+    model = replace(model, footprints=model.footprints | footprints)
+    if (memory := model.memory) is None:
+        return model
+    labels = {code: each.labelled for code, each in states.items() if each.labelled}
+    memory = memory.with_latest({k: e.rows for k, e in states.items() if e.rows}, labels)  # type: ignore[misc]
+    lost = memory.lost_labels | {code: each.lost for code, each in states.items() if each.lost}
+    seen = memory.seen
+    if labels and seen:
+        seen = seen.with_labelled(Sample.pooled([*labels.values()]))
+    return replace(model, memory=replace(memory, lost_labels=lost, seen=seen))
+
+
+def followed(
+    model: Model,
+    batch: Table,
+    kept_shares: Array,
+    first_row: int,
+    hints: Mapping[int, Any],
+    found: Survey | None = None,
+) -> dict[int, DomainState]:
+    """The new state of each domain in the batch. A fit has `found` an only target's samples."""
+    memory, method = model.memory or Memory((), {}, {}, {}, 0), model.method
+    places, keeping = memory.places(len(batch.domains)) if memory.capacity else (0, 0)
+    decider = None
+    fits: Mapping[int, Any] = {}
+    if isinstance(method, DomainWise):
+        decider, fits = method.decider(model.alignment)
+    before = {}
+    for rank, code in enumerate(batch.domains[np.argsort(-batch.counts, stable=True)].tolist()):  # type: ignore[operator]
+        state = DomainState(
+            model.footprints.get(code),
+            fits.get(code),
+            memory.kept_targets.get(code),
+            memory.kept_labels.get(code),
+            memory.lost_labels.get(code, 0),
+        )
+        if code == TARGET and (not first_row or kept_shares[code] == _FORGOTTEN):
+            state = DomainState(fit=state.fit)
+        before[code] = Before(state, kept_shares[code], rank < keeping, hints.get(code))
+    follower = Follower(model.sketch, model.normalise, decider, places, model.seed, first_row)
+    if found is not None:
+        (code,) = before
+        return {code: follower(code, found.sample, found.labelled, before[code])}
+    most, seed = max(places, DECISION_ROWS), model.seed + model.batches
+    return for_each_domain("domains", batch, model.task, most, seed, follower, before)
 
 
 def _realigned(model: Model, update: Update) -> Alignment:
     """An only target is the frame, which follows it. Once there are others, the frame stays."""
-    alone = model.alignment.own is None and update.domains.tolist() == [TARGET]
-    if alone or isinstance(model.method, DomainWise):
-        return model.method.adapt(model.alignment, update)
+    if model.alignment.own is None and update.domains.tolist() == [TARGET]:
+        return model.method.adapt(model.alignment, update)  # type: ignore[attr-defined, no-any-return]
     return matching.adapted(model.alignment, update, getattr(model.method, "reg", None))
 
 
-def _retrained(model: Model, update: Update) -> Head | None:
+def _retrained(model: Model, update: Update, has_labels: bool) -> Head | None:
     alignment, labelled = model.alignment, update.labelled_target
     if model.head is None or model.task is None:
         return None
     if alignment.own is None:
         return train_on_samples(model.task, alignment, update.sources, labelled)
+    if not has_labels and (
+        model.head.own or model.head.of_features
+    ):  # The frame has stayed, and so may what was learnt in it.
+        return matching.with_maps(alignment, model.head)
     sources = [model.features.sample(sample) for sample in update.sources]
     labelled = labelled and model.features.sample(labelled)
     head = train_on_samples(model.task, matching.as_they_are(alignment), sources, labelled)
     return matching.after_maps(alignment, head)
 
 
-def _jumped(model: Model, memory: Memory, batch: Sample) -> list[int]:
-    if not isinstance(method := model.method, DomainWise):
-        return []
-
-    def has_jumped(code: int) -> bool:
-        known, new = (model.normalise.sample(s.of_domain(code)) for s in (memory.target, batch))
-        return method.has_jumped(model.alignment, known, new)
-
-    return list(filter(has_jumped, np.intersect1d(memory.target.codes, batch.codes).tolist()))
-
-
-def _remembering(model: Model, found: Survey, kept_shares: Array) -> Memory:
-    memory = model.memory
-    assert memory is not None
-
-    def folded(old: Sample | None, new: Sample | None) -> Sample | None:
-        old = old and old.scaled(kept_shares[old.codes])
-        new = new and replace(new, positions=new.positions + model.target_rows)
-        both = old.joined(new) if old and new else old or new
-        purpose = f"reservoir {model.batches + 1}"
-        return both and both.shared_out(memory.capacity, model.seed, purpose)
-
-    return replace(
-        memory,
-        target=folded(memory.target, found.by_domain) or memory.target,
-        labelled_target=folded(memory.labelled_target, found.labelled),
-    )
-
-
-def _rescaled(model: Model, batch: Table, found: Survey, kept_shares: Array) -> Model:
+def _rescaled(model: Model, batch: Table, kept_shares: Array) -> Model:
     """With the z-scores of the batch's domains brought up to date, if the model has any."""
     memory = model.memory
-    assert memory is not None
-    if (pool := memory.target_columns) is None or found.columns is None:
+    if memory is None or (pool := memory.target_columns) is None:
         return model
+    sums = column_sums(batch, pool.mean)
     if memory.domain_columns is None and batch.domains.tolist() == [TARGET]:
-        columns = pool.scaled(kept_shares[TARGET]).merge(found.columns)
+        columns = pool.scaled(kept_shares[TARGET]).merge(sums.pooled)
+        if columns.count < FEWEST_MEMBERS:
+            return model
         fresh = Scaler.zscore(columns, model.schema.dtype, model.schema.kind == "sparse")
         # The scaler stays until it is stale, because a new one voids the target's statistics.
         scaler = fresh if model.target_scaler.is_stale(fresh) else model.target_scaler
         return replace(model, memory=replace(memory, target_columns=columns), target_scaler=scaler)
-    sums = column_sums(batch, pool.mean)
     if memory.domain_columns is not None:
         sums = memory.domain_columns.faded(kept_shares) + sums
     own = zscores(sums.only(batch.domains), pool, batch.rows).over(model.own_scalers)

@@ -9,18 +9,27 @@ from typing import Any
 
 import numpy as np
 
-from dkalign.alignment.core.model import Memory, Model, Schema, sides_of
+from dkalign.alignment.core.adapting import followed, with_states
+from dkalign.alignment.core.identity import id_of
+from dkalign.alignment.core.memory import Memory
+from dkalign.alignment.core.misses import with_misses
+from dkalign.alignment.core.model import Model, Schema, sides_of
 from dkalign.alignment.core.naming import column_name
 from dkalign.alignment.core.problem import (
     Alignment,
     Domain,
+    DomainWise,
     Head,
     Method,
     Planned,
     Problem,
     Standards,
 )
+from dkalign.alignment.core.provenance import provenance_of
+from dkalign.alignment.core.recognition import with_footprints
 from dkalign.alignment.core.samples import Sample
+from dkalign.alignment.core.scales import in_scale
+from dkalign.alignment.core.seen import Seen
 from dkalign.alignment.core.survey import Survey, Table, survey
 from dkalign.alignment.core.tasks import Classification, Task
 from dkalign.alignment.domains.maps import OwnMaps, Router
@@ -41,12 +50,14 @@ _OVERFLOW_MARGIN = 1e4
 
 @dataclass(frozen=True)
 class Recipe:
-    """How to fit. `train` is None for an aligner alone; `keep_rows` is None for the default."""
+    """How to fit. `train` is None for an aligner alone; `keep_rows` is the user's consent to
+    rows in a saved model, and may say how many.
+    """
 
     method: Method
     train: Trainer | None
     normalize: str | None
-    keep_rows: int | None
+    keep_rows: bool | int
     seed: int
 
 
@@ -65,10 +76,21 @@ def fit_model(
     labels = [f"{table.name} labels" for table in tables if table.labels is not None]
     with expecting(*labels, "survey", "moments", or_more=True):
         surveys = survey(tables, task, recipe.normalize == "l2", recipe.keep_rows or 0, recipe.seed)
+    has_target = target.rows is not tables[0].rows
+    if isinstance(method, DomainWise) and task is not None and not recipe.normalize:
+        assert surveys[0].labelled is not None
+        if method.takes_logs(task, surveys[0].labelled, surveys[-1].sample, recipe.seed):
+            schema = replace(schema, counts=True)
+            tables = [replace(e, rows=in_scale(schema, e.rows, e.codes)) for e in tables]
+            surveys = [_in_scale(schema, each) for each in surveys]
+            *sources, target = tables
+            pairs = pairs and Standards(*(_sample_in_scale(schema, each) for each in pairs))
     scalers = [_scaler(*each, recipe.normalize) for each in zip(tables, surveys, strict=True)]
+    if recipe.normalize == "source":  # Every domain takes the pooled source's z-scores.
+        scalers = scalers[:1] * len(scalers)
     own_scalers, columns = None, None
-    for table, found, scaler in zip(tables, surveys, scalers, strict=True):
-        if table.codes is not None and scaler.factor is not None and found.columns is not None:
+    for table, found in zip(tables, surveys, strict=True):
+        if table.codes is not None and recipe.normalize == "zscore" and found.columns is not None:
             sums = column_sums(table, found.columns.mean)
             own_scalers = zscores(sums, found.columns, table.rows).over(own_scalers)
             columns = sums if table is target else None
@@ -80,31 +102,82 @@ def fit_model(
             tables, surveys, scalers, first_rows, strict=True
         )
     )
-    if target.rows is tables[0].rows:  # The source stands in for a missing target.
+    if not has_target:  # The source stands in for a missing target.
         target_domain = replace(target_domain, first_row=0)
     if task is not None:
         _require_two_classes(task, source_domains)
     pairs = pairs and Standards(*map(normalise.sample, pairs))
-    problem = Problem(tuple(source_domains), target_domain, task, recipe.seed, roster, pairs)
+    problem = Problem(
+        tuple(source_domains),
+        target_domain,
+        task,
+        recipe.seed,
+        roster,
+        pairs,
+        schema.counts,
+        schema.table,
+    )
+
     # Between passes the work is small matrices, which BLAS threads slow down.
     with single_threaded_blas():
         alignment = method.align(problem)
         alignment = with_own_maps(alignment, problem, getattr(method, "reg", None))
-    head = alignment.head or (recipe.train and _head(recipe.train, problem, alignment))
-    capacity = min(_KEPT_ROWS, target.capacity) if recipe.keep_rows is None else recipe.keep_rows
-    return Model(
-        schema,
-        roster,
-        tuple(scalers[:-1]),
-        scalers[-1],
-        own_scalers,
-        method,
-        replace(alignment, head=None, fitted_sources=None),
-        task,
-        head,
-        _memory(surveys, task, capacity, recipe, columns) if capacity and task else None,
-        recipe.seed,
+        head = alignment.head or (recipe.train and _head(recipe.train, problem, alignment))
+        capacity = min(_KEPT_ROWS, target.capacity)
+        capacity = capacity if isinstance(recipe.keep_rows, bool) else recipe.keep_rows or capacity
+        can_adapt = task is not None and alignment.facts.get("kernel") != "precomputed"
+        model = Model(
+            schema,
+            roster,
+            tuple(scalers[:-1]),
+            scalers[-1],
+            own_scalers,
+            method,
+            replace(alignment, head=None, fitted_sources=None),
+            task,
+            head,
+            _memory(surveys, task, capacity, recipe, columns) if can_adapt and task else None,
+            recipe.seed,
+            has_target=has_target,
+            provenance=provenance_of(tables if has_target else sources, surveys),
+            id=id_of(
+                method, recipe.normalize, task, roster, [(e.sample, e.labelled) for e in surveys]
+            ),
+        )
+        uniform = Sample.pooled([each.sample for each in surveys[:-1]])
+        labelled = Sample.pooled([each.labelled or each.sample for each in surveys[:-1]])
+        model = with_footprints(model, uniform, labelled, surveys[-1].sample)
+        return with_misses(
+            _with_targets(model, problem, target, surveys[-1]) if has_target else model
+        )
+
+
+def _with_targets(model: Model, problem: Problem, table: Table, found: Survey) -> Model:
+    """Each gets a footprint, and from the default its decision."""
+    method, hints = model.method, {}
+    if isinstance(method, DomainWise):
+        hints = dict(method.hints(model.alignment, problem))
+    shares = np.ones(len(model.roster))
+    states = followed(model, table, shares, 0, hints, found if table.codes is None else None)
+    model = with_states(model, states)
+    if not isinstance(method, DomainWise):
+        return model
+    target, fits = problem.target, {code: each.fit for code, each in states.items()}
+    pooled = None if target.codes is None else target.sample
+    alignment = method.joined(
+        model.alignment, fits, target.rows, target.row_codes, shares, model.roster, pooled
     )
+    return replace(model, alignment=replace(alignment, head=None))
+
+
+def _in_scale(schema: Schema, found: Survey) -> Survey:
+    sample = _sample_in_scale(schema, found.sample)
+    labelled = found.labelled and _sample_in_scale(schema, found.labelled)
+    return Survey(sample.column_moments().scaled(sample.weights.sum()), sample, labelled)
+
+
+def _sample_in_scale(schema: Schema, sample: Sample) -> Sample:
+    return replace(sample, rows=in_scale(schema, sample.rows, sample.codes))
 
 
 def _scaler(table: Table, found: Survey, normalize: str | None) -> Scaler:
@@ -116,7 +189,7 @@ def _scaler(table: Table, found: Survey, normalize: str | None) -> Scaler:
                 f"Every row of the {table.name} is the same, so it has no covariance to align. "
                 "Check that the features were loaded."
             )
-        if normalize == "zscore":
+        if normalize in ("zscore", "source"):
             return Scaler.zscore(columns, table.rows.dtype, table.rows.kind == "sparse")
     return Scaler(unit=normalize == "l2")
 
@@ -129,19 +202,17 @@ def _domain(
         rows = rows.map_paired(normalise, table.codes)
     elif scaler.unit or scaler.factor is not None:
         rows = rows.map(scaler)
-    sample = normalise.sample(found.sample)
     return Domain(
         table.name,
         rows,
         table.labels,
         found.columns and scaler.scaled_columns(found.columns),
-        sample,
+        normalise.sample(found.sample),
         found.labelled and normalise.sample(found.labelled),
         scaler,
         first_row,
         table.weights,
         table.codes,
-        sample if found.by_domain is found.sample else normalise.sample(found.by_domain),
     )
 
 
@@ -183,14 +254,10 @@ def _memory(
 ) -> Memory:
     *sources, target = surveys
     share = max(capacity // len(sources), 1)
-    return Memory(
-        tuple(kept_labelled(s.labelled, task, share, recipe.seed) for s in sources if s.labelled),
-        target.by_domain.shared_out(capacity, recipe.seed, "reservoir"),
-        target.labelled and kept_labelled(target.labelled, task, capacity, recipe.seed),
-        target.columns if recipe.normalize == "zscore" else None,
-        capacity,
-        columns,
-    )
+    kept = tuple(kept_labelled(s.labelled, task, share, recipe.seed) for s in sources if s.labelled)
+    seen = Seen.of(Sample.pooled(kept).rows, target.sample.rows)
+    pool = target.columns if recipe.normalize == "zscore" else None
+    return Memory(kept, {}, {}, {}, capacity, bool(recipe.keep_rows), pool, columns, seen)
 
 
 def kept_labelled(sample: Sample, task: Task, capacity: int, seed: int) -> Sample:

@@ -2,48 +2,38 @@
 
 from __future__ import annotations
 
-from functools import cached_property
+from dataclasses import field
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
 
-from dkalign.alignment.core.problem import Alignment, Head, Method
-from dkalign.alignment.core.samples import Sample
+from dkalign.alignment.core.memory import Memory
+from dkalign.alignment.core.problem import Alignment, DomainWise, Head, Method
 from dkalign.alignment.core.tasks import Task
-from dkalign.alignment.domains.maps import Moves, OwnMaps, Router
+from dkalign.alignment.domains.footprints import Footprint, Sketch
+from dkalign.alignment.domains.maps import ByDomain, Moves, OwnMaps, Router
+from dkalign.alignment.domains.plausibility import Correlations
 from dkalign.alignment.domains.roster import Roster
 from dkalign.alignment.features.scaling import Scaler
 from dkalign.blocks.rows import Kind
 from dkalign.linalg.arrays import Array
-from dkalign.linalg.groups import GroupSums
-from dkalign.linalg.moments import Moments
 from dkalign.records import record
 
 
 @record("schema")
 class Schema:
-    """The rows that a model takes. `width` is None for objects; `names` come from a data frame."""
+    """The rows that a model takes. `width` is None for objects; `names` come from a data frame.
+
+    Rows of `counts` are taken as logs. Beside a text's terms, the range `table` has dense columns.
+    """
 
     kind: Kind
     dtype: str
     width: int | None
     names: tuple[str, ...] | None
-
-
-@record("memory")
-class Memory:
-    """The raw rows that a model keeps so that it can adapt, each sample at most `capacity` long.
-
-    `target` is a reservoir whose weights fade with the half-life. `target_columns` are the running
-    moments behind the pooled target's z-scores, and `domain_columns` those behind each domain's.
-    """
-
-    sources: tuple[Sample, ...]
-    target: Sample
-    labelled_target: Sample | None
-    target_columns: Moments | None
-    capacity: int
-    domain_columns: GroupSums | None = None
+    counts: bool = False
+    table: tuple[int, int] | None = None
 
 
 @record("model")
@@ -51,8 +41,10 @@ class Model:
     """Rows pass through their domain's scaler, then its map.
 
     Per-source tuples have one entry, or one for each source that the method aligned by itself.
-    `aligner` is an unfitted copy of the one that a classifier or regressor was fitted with.
-    `origin` is the digest by which a stream knows a model that was translated from format 1.
+    `aligner` is an unfitted copy of the one that a classifier or regressor was fitted with. The
+    `footprints` and the source's `correlations` are of raw rows after the `sketch`. Until it
+    `has_target`, the source stands in for the pooled one. Formats 1 and 2 had landmarks that are
+    rows.
     """
 
     schema: Schema
@@ -68,7 +60,13 @@ class Model:
     seed: int
     batches: int = 0
     aligner: Any = None
-    origin: str | None = None
+    sketch: Sketch | None = None
+    footprints: dict[int, Footprint] = field(default_factory=dict)
+    correlations: Correlations | None = None
+    has_target: bool = True
+    has_earlier_landmarks: bool = False
+    id: str = ""
+    provenance: dict[str, Any] = field(default_factory=dict)
 
     @property
     def source_rows(self) -> int:
@@ -84,18 +82,27 @@ class Model:
         return Router(scalers, self._sides, OwnMaps({}, self.own_scalers))
 
     @cached_property
-    def features(self) -> Router:
-        """Of normalised rows."""
-        return self._router(self.alignment)
+    def frame(self) -> ByDomain:
+        """Normalised rows as the learners see them."""
+        return self._by_domain("framed", self.alignment)
 
     @cached_property
-    def scores(self) -> Router:
+    def features(self) -> ByDomain:
+        """Of normalised rows."""
+        return self._by_domain("features", self.alignment)
+
+    @cached_property
+    def scores(self) -> ByDomain:
         """Of normalised rows, for a model that has a head."""
         assert self.head is not None
-        return self._router(self.head)
+        return self._by_domain("scores", self.head)
 
-    def _router(self, maps: Alignment | Head) -> Router:
-        return Router([*maps.sources, maps.target], self._sides, maps.own)
+    def _by_domain(self, name: str, maps: Alignment | Head) -> ByDomain:
+        if isinstance(self.method, DomainWise):
+            return ByDomain(
+                partial(getattr(self.alignment.statistics, name), self.roster.is_source)
+            )
+        return ByDomain(Router([*maps.sources, maps.target], self._sides, maps.own))
 
     @cached_property
     def _sides(self) -> Array:

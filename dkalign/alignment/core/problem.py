@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import reduce
 from typing import Any, NamedTuple, Protocol, TypedDict, runtime_checkable
@@ -31,8 +31,7 @@ class Domain:
     `columns` holds each column's moments (None for objects). `sample` is uniform, and `labelled`
     is stratified by class: for the target, it holds the rows that the user labelled, if any.
     `first_row` counts the rows of the domains before this one. The user's `weights` are in
-    `labelled`, and not in `columns` or `sample`. Pooled rows come with their domains' `codes`,
-    and a target with a sample of each of its largest domains, `by_domain`.
+    `labelled`, and not in `columns` or `sample`. Pooled rows come with their domains' `codes`.
     """
 
     name: str
@@ -45,7 +44,6 @@ class Domain:
     first_row: int
     weights: Rows | None = None
     codes: Rows | None = None
-    by_domain: Sample | None = None
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -88,6 +86,8 @@ class Problem:
     seed: int
     roster: Roster
     pairs: Standards | None = None
+    counts: bool = False
+    table: tuple[int, int] | None = None
 
     @property
     def domains(self) -> tuple[Domain, ...]:
@@ -114,7 +114,7 @@ class Update:
     """A new target batch of these `domains`, with the samples that the model keeps.
 
     A domain's earlier rows now weigh `kept_shares[code]` of what they did. `target` is the
-    reservoir, with the batch already in it, and `latest` a sample of the batch. If the target was
+    reservoir, with the batch already in it. If the target was
     `rescaled`, statistics of earlier rows no longer apply. An aligner on its own keeps no samples.
     """
 
@@ -125,12 +125,8 @@ class Update:
     rescaled: bool
     sources: tuple[Sample, ...]
     target: Sample | None
-    latest: Sample | None
     labelled_target: Sample | None
-    has_labels: bool
-    task: Task | None
     seed: int
-    roster: Roster
 
     @property
     def kept_share(self) -> float:
@@ -138,11 +134,30 @@ class Update:
         return float(self.kept_shares[TARGET])
 
 
+@dataclass(frozen=True)
+class News:
+    """A domain's `rows` at hand, which end with a sample of its latest `batch`, and their labels.
+
+    The earlier rows now weigh `kept_share` of what they did. `hints` are the method's own.
+    """
+
+    rows: Sample
+    batch: Sample
+    labelled: Sample | None
+    has_new_labels: bool
+    has_drifted: bool
+    has_jumped: bool
+    kept_share: float
+    hints: Any
+
+
 @record("head")
 class Head:
     """Maps from each domain's rows to class scores or outputs.
 
-    Probabilities are the softmax of the scores times `sharpness`. `kind` names the model.
+    Probabilities are the softmax of the scores times `sharpness`. `kind` names the model, and
+    `of_features` is the same model of the aligned features. A regression has `misses`: quantiles
+    of its errors on the source, and a factor on them for the targets.
     """
 
     sources: tuple[RowMap, ...]
@@ -150,6 +165,8 @@ class Head:
     sharpness: float
     kind: str
     own: OwnMaps | None = None
+    of_features: RowMap | None = None
+    misses: tuple[Array, float] | None = None
 
 
 class Facts(TypedDict, total=False):
@@ -208,15 +225,34 @@ class Method(Protocol):
 
     def align(self, problem: Problem) -> Alignment: ...
 
-    def adapt(self, alignment: Alignment, update: Update) -> Alignment: ...
-
 
 @runtime_checkable
 class DomainWise(Protocol):
     """A method that takes all sources pooled, and gives each domain a map by itself."""
 
-    def has_jumped(self, alignment: Alignment, known: Sample, batch: Sample) -> bool:
-        """Whether a domain's batch is so unlike its known rows that those should be forgotten."""
+    def takes_logs(self, task: Task, source: Sample, target: Sample, seed: int) -> bool:
+        """Whether the rows are counts, which it wants as logs."""
+
+    def hints(self, alignment: Alignment, problem: Problem) -> Mapping[int, Any]:
+        """What a fit knows of some targets beside their rows."""
+
+    def decider(self, alignment: Alignment) -> tuple[Any, Mapping[int, Any]]:
+        """What decides on a domain in a task, and the domains' fits so far."""
+
+    def joined(
+        self,
+        alignment: Alignment,
+        decided: Mapping[int, Any],
+        rows: Rows,
+        codes: Rows,
+        kept_shares: Array,
+        roster: Roster,
+        pooled: Sample | None = None,
+    ) -> Alignment:
+        """With the fits that those tasks gave."""
+
+    def widened(self, alignment: Alignment, task: Task) -> Alignment:
+        """For a task with further classes."""
 
 
 @runtime_checkable

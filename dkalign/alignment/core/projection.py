@@ -132,6 +132,16 @@ class InputBasis:
         return result
 
 
+@record("picked-columns")
+class Picked:
+    """Some columns of sparse rows, as dense ones."""
+
+    basis: InputBasis
+
+    def __call__(self, block: Block) -> Array:
+        return np.asarray(self.basis.selected(block).toarray())
+
+
 @record("projection")
 class Projection:
     """features(row) @ weights + offset."""

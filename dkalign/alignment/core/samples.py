@@ -19,7 +19,7 @@ class Sample:
     """Rows that stand for a domain: row i counts `weights[i]` times, and was its `positions[i]`th.
 
     `labels` are class codes, or a column for each output of a regression. `domains` are the rows'
-    codes in the model's roster.
+    codes in the model's roster. Rows that a `Summary` has made up have negative positions.
     """
 
     rows: Block
@@ -102,14 +102,6 @@ class Sample:
         weights = self.weights[chosen] * totals[strata[chosen]] / kept[strata[chosen]]
         return replace(self[chosen], weights=weights)
 
-    def shared_out(self, count: int, seed: int, purpose: str) -> Sample:
-        """`thinned`, with as many places for one domain as for another that can fill them."""
-        codes, sizes = np.unique(self.codes, return_counts=True)
-        if len(self) <= count or not 1 < len(codes) <= count:
-            return self.thinned(count, seed, purpose)
-        places = zip(codes, even_quotas(sizes, count), strict=True)
-        return Sample.pooled([self.of_domain(c).thinned(n, seed, purpose) for c, n in places])
-
     def _drawn(self, threshold: float, count: int, seed: int, purpose: str) -> Sample:
         drawn = self[draw_weighted(self.weights, threshold, seed, purpose)[:count]]
         return replace(drawn, weights=np.maximum(drawn.weights, threshold))
@@ -123,13 +115,6 @@ def quotas(counts: Array, capacity: int) -> Array:
     floor = np.minimum(counts, max(capacity // (5 * present), int(capacity >= present)))
     shares = np.cumsum(counts - floor) * (capacity - floor.sum()) // (counts - floor).sum()
     return floor + np.diff(shares, prepend=0)
-
-
-def even_quotas(counts: Array, capacity: int) -> Array:
-    """The same number of places for each stratum, and what small ones leave for the others."""
-    ordered = np.sort(counts)
-    levels = (capacity - (np.cumsum(ordered) - ordered)) // np.arange(len(counts), 0, -1)
-    return np.minimum(counts, levels.max())
 
 
 def first_in_strata(strata: Array, keys: Array, places: Array) -> Array:

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from dkalign.alignment.core.samples import Sample, even_quotas, first_in_strata, quotas
+from dkalign.alignment.core.samples import Sample, first_in_strata, quotas
 from dkalign.alignment.core.tasks import Task
 from dkalign.blocks.passes import Reduction, collect, pick, run, take
 from dkalign.blocks.rows import Rows
@@ -21,9 +21,7 @@ from dkalign.linalg.draws import draw_indices, row_uniforms
 from dkalign.linalg.moments import Moments, column_moments
 
 SAMPLE_ROWS = 10_000
-SAMPLED_DOMAINS = 64
-"""So many of a target's domains, the largest, get a sample of their own."""
-_BY_DOMAIN_ROWS = 16_384
+
 _SAMPLE_BYTES = 2**26
 _MIN_SAMPLE_ROWS = 64
 Strata = Callable[[Array], Array]
@@ -61,15 +59,11 @@ class Table:
 
 @dataclass(frozen=True)
 class Survey:
-    """`columns` are the moments after scaling to unit rows, if that was asked. Samples are raw.
-
-    `by_domain` has rows of a target's largest domains only, and about as many of each.
-    """
+    """`columns` are the moments after scaling to unit rows, if that was asked. Samples are raw."""
 
     columns: Moments | None
     sample: Sample
     labelled: Sample | None
-    by_domain: Sample
 
 
 def survey(
@@ -83,7 +77,6 @@ def survey(
         drawn = [
             Sample(None, np.full(len(uniform), count / len(uniform)), uniform),
             None if task is None else _labelled(table, task, capacity, seed),
-            _by_domain(table, seed) if table is tables[-1] else None,
         ]
         wanted = reduce(np.union1d, [each.positions for each in drawn if each is not None])
         draws.append((drawn, wanted))
@@ -94,11 +87,9 @@ def survey(
         tables, draws, run("survey", *reductions), strict=True
     ):
         filled = partial(_filled, stack(rows), stack(codes), wanted)
-        sample, labelled, by_domain = (each and filled(each) for each in drawn)
+        sample, labelled = (each and filled(each) for each in drawn)
         assert sample is not None
-        surveys.append(
-            Survey(columns, sample, labelled and _weighted(labelled, table), by_domain or sample)
-        )
+        surveys.append(Survey(columns, sample, labelled and _weighted(labelled, table)))
     return surveys
 
 
@@ -142,17 +133,6 @@ def _labelled(table: Table, task: Task, capacity: int, seed: int) -> Sample | No
     if not counts.any():
         return None
     return _stratified(name, table.labels, task.strata, counts, quotas(counts, capacity), seed)
-
-
-def _by_domain(table: Table, seed: int) -> Sample | None:
-    if table.codes is None or table.counts is None:
-        return None
-    counts, places = np.zeros((2, table.domains.max() + 1), np.int64)
-    counts[table.domains] = table.counts
-    largest = np.argsort(-counts, kind="stable")[:SAMPLED_DOMAINS]
-    places[largest] = even_quotas(counts[largest], min(_BY_DOMAIN_ROWS, table.most_rows))
-    drawn = _stratified("domains", table.codes, np.asarray, counts, places, seed)
-    return replace(drawn, labels=None)
 
 
 def _stratified(

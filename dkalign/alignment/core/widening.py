@@ -3,25 +3,35 @@
 from __future__ import annotations
 
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
 from dkalign.alignment.core.model import Model
-from dkalign.alignment.core.samples import Sample
+from dkalign.alignment.core.problem import DomainWise
+from dkalign.alignment.core.summaries import Summary
 from dkalign.alignment.core.tasks import Classification, Task
 
 
 def widened(model: Model, task: Task) -> Model:
-    """With the `task`'s classes in its kept rows. Its scores follow when it adapts."""
+    """With the `task`'s classes. A named aligner's scores follow when it adapts."""
     old, memory = model.task, model.memory
     if task is old or memory is None:
         return model
     assert isinstance(old, Classification) and isinstance(task, Classification)
     places = np.searchsorted(task.classes, old.classes)
 
-    def recoded(sample: Sample) -> Sample:
-        return replace(sample, labels=places[sample.y].astype(sample.y.dtype))
+    def recoded(kept: Any) -> Any:
+        if isinstance(kept, Summary):
+            return replace(kept, means=recoded(kept.means))
+        return replace(kept, labels=places[kept.y].astype(kept.y.dtype))
 
-    labelled = memory.labelled_target and recoded(memory.labelled_target)
-    memory = replace(memory, sources=tuple(map(recoded, memory.sources)), labelled_target=labelled)
-    return replace(model, task=task, memory=memory)
+    labels = {code: recoded(each) for code, each in memory.kept_labels.items()}
+    sources = tuple(map(recoded, memory.kept_sources))
+    model = replace(
+        model, task=task, memory=replace(memory, kept_sources=sources, kept_labels=labels)
+    )
+    if not isinstance(model.method, DomainWise):
+        return model
+    alignment = model.method.widened(model.alignment, task)
+    return replace(model, alignment=replace(alignment, head=None), head=alignment.head)

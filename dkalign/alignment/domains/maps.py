@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any, TypeVar
 
 import numpy as np
 import scipy.sparse as sp
@@ -14,6 +15,7 @@ from dkalign.alignment.core.samples import Sample
 from dkalign.linalg.arrays import Array, Block, spans, stack, with_values
 from dkalign.records import record
 
+T = TypeVar("T")
 Map = Callable[[Block], Block]
 _GATHERED_CELLS = 2**20
 
@@ -42,6 +44,10 @@ class Moves:
                 centred * factor if factor.ndim == 2 else (centred[:, None] @ factor)[:, 0]
             )
         return moved
+
+    def of(self, code: int) -> tuple[Array, Array] | None:
+        at = min(int(np.searchsorted(self.codes, code)), len(self.codes) - 1)
+        return (self.shift[at], self.factor[at]) if self.codes[at] == code else None
 
     def over(self, earlier: Moves | None) -> Moves:
         """These, and the `earlier` ones of the other domains."""
@@ -75,6 +81,27 @@ class OwnMaps:
         return block if self.then is None else self.then(block)
 
 
+def by_groups(groups: Sequence[tuple[T, Any]], function: Callable[[T, Any], Block]) -> Block:
+    """`function` of each group and of its rows' positions, put back in the rows' order."""
+    parts = [function(*each) for each in groups]
+    if len(parts) == 1:
+        return parts[0]
+    return stack(parts)[np.argsort(np.concatenate([rows for _, rows in groups]))]
+
+
+@dataclass(frozen=True)
+class ByDomain:
+    """A `function` of rows and of their domains' codes."""
+
+    function: Callable[[Block, Any], Block]
+
+    def __call__(self, block: Block, codes: Array | int) -> Block:
+        return self.function(block, codes)
+
+    def sample(self, sample: Sample) -> Sample:
+        return replace(sample, rows=self(sample.rows, sample.codes))
+
+
 @dataclass(frozen=True)
 class Router:
     """A map for every code: one of the `own`, or else `pooled[sides[code]]`."""
@@ -90,12 +117,8 @@ class Router:
         used = np.unique(paths).tolist() or [0]
         if len(used) == 1:
             return self._along(used[0], block, np.asarray(codes))
-        groups = [np.flatnonzero(paths == path) for path in used]
-        parts = [
-            self._along(path, block[rows], np.take(codes, rows))
-            for path, rows in zip(used, groups, strict=True)
-        ]
-        return stack(parts)[np.argsort(np.concatenate(groups))]
+        groups = [(path, np.flatnonzero(paths == path)) for path in used]
+        return by_groups(groups, lambda path, at: self._along(path, block[at], np.take(codes, at)))
 
     def sample(self, sample: Sample) -> Sample:
         return replace(sample, rows=self(sample.rows, sample.codes))

@@ -68,6 +68,14 @@ def with_own_maps(alignment: Alignment, problem: Problem, reg: float | None) -> 
     return _with(alignment, moves, Matched(frame, targets, belief))
 
 
+def can_match(alignment: Alignment) -> bool:
+    facts = alignment.facts
+    has_frame = alignment.matched is not None or (
+        facts["method"] != "c-gmcv" and "n_clusters" not in facts
+    )
+    return facts["method"] in _KINDS and facts.get("kernel") != "precomputed" and has_frame
+
+
 def adapted(alignment: Alignment, update: Update, reg: float | None) -> Alignment:
     """New maps for the domains in the batch. The frame, and so every other map, stays."""
     if alignment.facts["method"] not in _KINDS or alignment.facts.get("kernel") == "precomputed":
@@ -101,6 +109,16 @@ def after_maps(alignment: Alignment, head: Head | None) -> Head | None:
     sources = tuple(Composed(each, head.target) for each in alignment.sources)
     target, own = Composed(alignment.target, head.target), alignment.own.followed_by(head.target)
     return replace(head, sources=sources, target=target, own=own)
+
+
+def with_maps(alignment: Alignment, head: Head) -> Head:
+    """The model of the frame as it is, behind the domains' present maps."""
+    assert alignment.own is not None
+    if head.own is not None:
+        return replace(head, own=replace(head.own, moves=alignment.own.moves))
+    # An only target's model is linear in its features, though it is kept as one of its rows.
+    assert head.of_features is not None
+    return replace(head, own=alignment.own.followed_by(head.of_features))
 
 
 def _with(alignment: Alignment, moves: Moves | None, matched: Matched) -> Alignment:

@@ -18,6 +18,7 @@ from dkalign.blocks.rows import Rows
 from dkalign.linalg.arrays import Array, Block
 from dkalign.linalg.groups import GroupSums
 from dkalign.linalg.moments import Moments
+from dkalign.linalg.neighbourhoods import FEWEST_MEMBERS
 
 FEWEST_ROWS = 20
 """A domain with fewer rows has its moments made up to so many with its side's."""
@@ -48,7 +49,8 @@ def zscores(sums: GroupSums, pool: Moments, rows: Rows) -> Moves:
 
 
 def enough_rows(sums: GroupSums, needed: float = FEWEST_ROWS) -> Array:
-    return np.minimum(sums.count / needed, 1)
+    """How far each domain's own moments are believed. Those of a few rows would give them away."""
+    return np.minimum(sums.count / needed, 1) * (sums.count >= FEWEST_MEMBERS)
 
 
 def mixed_labels(labels: Rows, codes: Rows, task: Task, count: int) -> Array:

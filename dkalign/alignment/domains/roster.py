@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any
 
 import numpy as np
@@ -21,6 +22,9 @@ TOO_MANY = (
     f"There are more than {MAX_DOMAINS:,} domains on one side, which is the limit. If these are "
     "the ids of rows, name each row's person, batch or instrument instead."
 )
+
+_SPACES = str.maketrans("\xa0\u2007\u2009\u202f\u3000", 5 * " ", "\u200b\ufeff")
+_FRACTION = re.compile(r"^(-?\d+)[.,]00?$")
 
 
 @record("roster")
@@ -42,7 +46,7 @@ class Roster:
         return len(self.names)
 
     def find(self, name: Any, source: bool) -> int | None:
-        return self._codes.get((source, str(name)))
+        return self._codes.get((source, _key(name)))
 
     def side(self, source: bool) -> Array:
         """The codes of the sources, or of the targets, that have rows of their own."""
@@ -75,4 +79,14 @@ class Roster:
     @cached_property
     def _codes(self) -> dict[tuple[bool, str], int]:
         named = enumerate(zip(self.is_source.tolist(), self.names, strict=True))
-        return {(side, str(name)): code for code, (side, name) in named if name is not None}
+        return {(side, _key(name)): code for code, (side, name) in named if name is not None}
+
+
+def tidy_name(name: str) -> str:
+    """With plain spaces, and 7 for the "7.0" that pandas makes of it beside a gap."""
+    return _FRACTION.sub(r"\1", name.translate(_SPACES).strip())
+
+
+@lru_cache(maxsize=MAX_DOMAINS, typed=True)
+def _key(name: Any) -> str:
+    return str(tidy_name(name) if isinstance(name, str) else name)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -18,7 +18,8 @@ from dkalign.blocks.rows import Rows
 from dkalign.errors import InputError, option
 from dkalign.linalg.arrays import Array, Block, spans
 from dkalign.linalg.moments import Moments, ScatterSum, moments_of
-from dkalign.linalg.roots import EPS, psd_power, transport_map
+from dkalign.linalg.roots import EPS
+from dkalign.linalg.transport import Structure, covariance_map
 from dkalign.records import record
 
 MAX_COLUMNS = 8192
@@ -31,15 +32,7 @@ _ROUND_OFF = float(np.finfo(np.float32).eps) ** 2
 """The variance that rounding to float32 adds, as a share. Both precisions cut off there."""
 
 
-def whitening_colouring(source: Array, target: Array, eps: float) -> Array:
-    """S^-½ T^½, for rows."""
-    return psd_power(source, -0.5, eps) @ psd_power(target, 0.5, eps)
-
-
-_MAPS: dict[str, Callable[[Array, Array, float], Array]] = {
-    "coral": whitening_colouring,
-    "gmcv": transport_map,
-}
+_STRUCTURES: dict[str, Structure] = {"coral": "whitening", "gmcv": "optimal"}
 
 
 @dataclass(frozen=True)
@@ -77,9 +70,8 @@ class Matching:
 
     def _with_ridges(self, source: Array, target: Array, ridges: list[float]) -> Array:
         identity = np.eye(len(source))
-        return _MAPS[self.kind](
-            source + ridges[0] * identity, target + ridges[1] * identity, _ROUND_OFF
-        )
+        own, reference = source + ridges[0] * identity, target + ridges[1] * identity
+        return covariance_map(own, reference, _STRUCTURES[self.kind], _ROUND_OFF)
 
 
 def _joint_range(source: Array, target: Array) -> Array | None:

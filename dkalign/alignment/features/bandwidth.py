@@ -17,7 +17,6 @@ _DISTANCE_ROWS = 1024
 _REACH_ROWS = 128
 _UNDERFLOW = 1e-6
 _OUTLYING_MEAN = 100
-_EQUIDISTANT = 0.12  # Quartiles of the squared distances this close, as a share of their median.
 
 
 def rbf_kernel(rows: Block, seed: int, columns: Moments | None = None) -> Kernel:
@@ -28,19 +27,6 @@ def rbf_kernel(rows: Block, seed: int, columns: Moments | None = None) -> Kernel
     mean = 2 * float((columns or column_moments(rows)).covariance.sum())
     median = float(np.median(pair_distances(rows, seed)))
     return Kernel("rbf", 1 / (median if 0 < _OUTLYING_MEAN * median < mean else mean or 1.0), {})
-
-
-def default_kernel(rows: Block, seed: int, columns: Moments) -> Kernel:
-    """RBF, or linear for documents, which are all about equally far apart.
-
-    Over so narrow a range the exponential is a straight line, and a linear model costs a row's
-    entries rather than a product with every landmark.
-    """
-    if are_weighted_terms(rows):
-        low, median, high = np.quantile(pair_distances(rows, seed), [0.25, 0.5, 0.75])
-        if high - low < _EQUIDISTANT * median:
-            return Kernel("linear", None, {})
-    return rbf_kernel(rows, seed, columns)
 
 
 def are_weighted_terms(rows: Block) -> bool:

@@ -6,6 +6,7 @@ import numpy as np
 
 from dkalign.alignment.core.projection import RowMap
 from dkalign.linalg.arrays import Array, Block
+from dkalign.linalg.neighbourhoods import FEWEST_MEMBERS
 from dkalign.linalg.scores import hard_labels, probabilities
 from dkalign.records import record
 
@@ -32,19 +33,16 @@ class Embedding:
     def __call__(self, block: Block) -> Array:
         scores = self.scores(block)
         features = np.hstack([self.directions(block), scores * self.size])
-        return (
-            features
-            if self.offsets is None
-            else features - probabilities(scores, _SHARPNESS) @ self.offsets
-        )
+        return without_offsets(features, scores, self.offsets)
+
+
+def without_offsets(features: Array, scores: Array, offsets: Array | None) -> Array:
+    return features if offsets is None else features - probabilities(scores, _SHARPNESS) @ offsets
 
 
 def class_offsets(features: Array, scores: Array, means: Array) -> Array:
     """How far a domain's classes lie from the source's `means`, less for those with few rows."""
     labels = hard_labels(scores)
     counts = labels.sum(axis=0)[:, None]
-    return (
-        (labels.T @ features - counts * means)
-        / (counts + _PRIOR_ROWS)
-        * means.any(axis=1, keepdims=True)
-    )
+    is_known = means.any(axis=1, keepdims=True) & (counts >= FEWEST_MEMBERS)
+    return (labels.T @ features - counts * means) / (counts + _PRIOR_ROWS) * is_known

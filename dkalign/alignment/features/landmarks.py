@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -11,41 +10,22 @@ import numpy as np
 from dkalign.alignment.core.problem import Domain
 from dkalign.alignment.core.projection import KernelBasis
 from dkalign.alignment.core.samples import Sample
+from dkalign.alignment.core.summaries import landmarks_of
 from dkalign.alignment.core.survey import SAMPLE_ROWS
-from dkalign.alignment.features.bandwidth import default_kernel
+from dkalign.alignment.features.placement import is_wide_sparse
 from dkalign.alignment.features.space import FeatureSpace
+from dkalign.blocks.engine import side_by_side
 from dkalign.blocks.passes import take
 from dkalign.blocks.plan import Plan
 from dkalign.errors import option
-from dkalign.linalg.arrays import Array, stack
+from dkalign.linalg.arrays import Array, Block, stack
 from dkalign.linalg.draws import draw_indices
 from dkalign.linalg.kernels import Kernel
+from dkalign.linalg.neighbourhoods import FEWEST_MEMBERS
 from dkalign.linalg.tiles import KernelTiles, gram
 
 _COVERAGE_ROWS = 256
 _MIN_COVERAGE_ROWS = 16
-
-
-@dataclass(frozen=True, eq=False)
-class Landmarks:
-    """Their span, its `coverage` of the source and the target, and the target's `positions`."""
-
-    space: FeatureSpace
-    coverage: tuple[float, float]
-    positions: Array
-
-    @classmethod
-    def drawn(cls, source: Sample, target: Sample, count: int, seed: int) -> Landmarks:
-        """Half from each, under the kernel that suits the source."""
-        kernel = default_kernel(source.rows, seed, source.column_moments())
-        space, (theirs, own) = sampled_space(
-            kernel, [source, target], count, source.rows.dtype, seed
-        )
-        covered = coverage(space, source, theirs, seed), coverage(space, target, own, seed)
-        return cls(space, covered, own)
-
-    def target_coverage(self, target: Sample, seed: int) -> float:
-        return coverage(self.space, target, self.positions, seed)
 
 
 def shares(sizes: Sequence[int], total: int) -> list[int]:
@@ -73,11 +53,12 @@ def require_memory(n_landmarks: int, row_bytes: float, n_domains: int) -> None:
 def drawn_space(
     kernel: Kernel, domains: Sequence[Domain], count: int, dtype: Any, seed: int
 ) -> tuple[FeatureSpace, list[Array]]:
-    """The span of `count` rows drawn from the domains, and each domain's positions among them."""
-    counts = shares([len(domain) for domain in domains], count)
+    """The span of `count` landmarks from the domains, and the positions of the rows behind them."""
+    each = 1 if kernel.name == "precomputed" else _members(domains[0].sample)
+    counts = shares([-(-len(domain) // each) for domain in domains], count)
     if kernel.name != "precomputed":
-        drawn = [d.draw(n, seed, "landmarks") for d, n in zip(domains, counts, strict=True)]
-        return _span(kernel, drawn, dtype)
+        drawn = [d.draw(each * n, seed, "landmarks") for d, n in zip(domains, counts, strict=True)]
+        return _span(kernel, drawn, counts, dtype, seed)
     positions = [_positions(d, n, seed) for d, n in zip(domains, counts, strict=True)]
     anchors = np.concatenate([d.first_row + p for d, p in zip(domains, positions, strict=True)])
     against_anchors = KernelTiles(kernel, anchors, np.float64).matrix
@@ -99,14 +80,31 @@ def sampled_space(
     kernel: Kernel, samples: Sequence[Sample], count: int, dtype: Any, seed: int
 ) -> tuple[FeatureSpace, list[Array]]:
     """As `drawn_space`, from weighted samples."""
-    counts = shares([len(sample) for sample in samples], count)
-    drawn = [s.thinned(n, seed, "landmarks") for s, n in zip(samples, counts, strict=True)]
-    return _span(kernel, drawn, dtype)
+    each = _members(samples[0])
+    counts = shares([-(-len(sample) // each) for sample in samples], count)
+    drawn = [s.thinned(each * n, seed, "landmarks") for s, n in zip(samples, counts, strict=True)]
+    return _span(kernel, drawn, counts, dtype, seed)
 
 
-def _span(kernel: Kernel, drawn: Sequence[Sample], dtype: Any) -> tuple[FeatureSpace, list[Array]]:
-    space = FeatureSpace.spanned_by(kernel, stack([sample.rows for sample in drawn]), dtype)
-    return space, [sample.positions for sample in drawn]
+def _members(sample: Sample) -> int:
+    """Rows a landmark. Objects have no mean, so they are landmarks themselves."""
+    return 1 if sample.rows.dtype == object else FEWEST_MEMBERS
+
+
+def _span(
+    kernel: Kernel, drawn: Sequence[Sample], counts: Sequence[int], dtype: Any, seed: int
+) -> tuple[FeatureSpace, list[Array]]:
+    def landmarks(pair: tuple[Sample, int]) -> Block:
+        sample, count = pair
+        if sample.rows.dtype == object:
+            return sample.rows
+        if is_wide_sparse(sample.rows):  # These are drawn from the rows' topics, in any number.
+            count = max(count, min(len(sample), sum(counts) // len(counts)))
+        has_classes = sample.labels is not None and sample.labels.ndim == 1
+        return landmarks_of(sample.rows, count, seed, sample.labels if has_classes else None)
+
+    anchors = stack(side_by_side(landmarks, [*zip(drawn, counts, strict=True)]))
+    return FeatureSpace.spanned_by(kernel, anchors, dtype), [sample.positions for sample in drawn]
 
 
 def coverage(
@@ -114,11 +112,13 @@ def coverage(
 ) -> float:
     """The share of the variance in the feature space that the span holds, for other rows.
 
-    It is 1 while nearly every row is a landmark.
+    While nearly every row has gone into a landmark, it is taken on those rows.
     """
     others = np.flatnonzero(~np.isin(sample.positions, landmark_positions))
-    if len(others) < _MIN_COVERAGE_ROWS or not isinstance(space.basis, KernelBasis):
+    if not isinstance(space.basis, KernelBasis):
         return 1.0
+    if len(others) < _MIN_COVERAGE_ROWS:
+        others = np.arange(len(sample))
     chosen = Sample(others, sample.weights[others], others).thinned(
         _COVERAGE_ROWS, seed, "coverage"
     )

@@ -2,14 +2,18 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
 from dkalign.linalg.arrays import Array
+from dkalign.linalg.neighbourhoods import FEWEST_MEMBERS
+from dkalign.linalg.roots import positive_eigenpairs
+from dkalign.records import record
 
 _HEAVY = 30  # Makes the shares add up to one.
+_RIDGE = 1e-3
 
 
 class Mixture(NamedTuple):
@@ -26,43 +30,52 @@ class Mixture(NamedTuple):
         return max(self.gap - self.left, 0) / (self.gap + 3)
 
 
-@dataclass(frozen=True)
+@record("class-embedding")
 class ClassEmbedding:
-    """Each class's mean as `weights` of the rows, the means' `products`, and their `noise`."""
+    """A row's features are its kernel values against some landmarks, times the `whitening`.
 
-    weights: Array
-    products: Array
+    Each class has its mean of them, from so many rows, and that mean's `noise`.
+    """
+
+    whitening: Array
+    means: Array
+    counts: Array
     noise: Array
     deviation: float
 
     @classmethod
-    def of(cls, kernel: Array, members: Array) -> ClassEmbedding:
-        """From an RBF kernel's values, and a one-hot row for each of its rows."""
-        counts = members.sum(axis=0)
-        weights = members / np.maximum(counts, 1)
-        products = weights.T @ kernel @ weights
-        centred = kernel - kernel.mean(axis=0)
-        centred -= centred.mean(axis=1, keepdims=True)
-        np.fill_diagonal(centred, 0)
-        noise = (1 - products.diagonal()) / np.maximum(counts - 1, 1)
-        return cls(weights, products, noise, float(centred.std()) or 1.0)
+    def of(cls, own: Array, values: Array, members: Array) -> ClassEmbedding:
+        """From the landmarks' `own` kernel values, some rows' against them, and one-hot rows."""
+        sizes, vectors = positive_eigenpairs(own.astype(np.float64))
+        whitening = (vectors / np.sqrt(sizes + _RIDGE)).astype(np.float32)
+        features, counts = (values @ whitening).astype(np.float64), members.sum(axis=0)
+        means = members.T @ features / np.maximum(counts, 1)[:, None]
+        means[counts < FEWEST_MEMBERS] = features.mean(axis=0)  # Or they would give a row away.
+        squares = np.square(features - members @ means).sum(axis=1)
+        noise = members.T @ squares / np.maximum(counts * (counts - 1), 1)
+        features -= features.mean(axis=0)
+        deviation = float(np.linalg.norm(features.T @ features)) / len(features)
+        return cls(whitening, means, counts, noise, deviation or 1.0)
 
-    def mixture(self, cross: Array, own: Array, priors: Array) -> Mixture:
-        """From other rows' kernel values against the source's, and against each other."""
+    def mixture(self, values: Array, priors: Array) -> Mixture:
+        """From other rows' kernel values against the landmarks."""
         from scipy.optimize import nnls
 
-        count, products = len(own), cross.mean(axis=0) @ self.weights
-        size = (own.sum(dtype=float) - np.trace(own)) / max(count * (count - 1), 1)
-        held = np.flatnonzero(self.weights.any(axis=0))
-        root = np.linalg.cholesky(self.products[np.ix_(held, held)] + 1e-5 * np.eye(len(held)))
-        system = np.r_[root.T, np.full((1, len(held)), _HEAVY)]
-        shares = np.zeros(len(products))
-        shares[held] = nnls(system, np.r_[np.linalg.solve(root, products[held]), _HEAVY])[0]
+        features, held = values @ self.whitening, self.counts > 0
+        count, mean = len(features), features.mean(axis=0, dtype=np.float64)
+        noise = float(features.var(axis=0).sum()) / max(count - 1, 1)
+        shares = np.zeros(len(held))
+        shares[held] = nnls(self._system, np.r_[mean, _HEAVY], maxiter=30 * len(held))[0]
         shares /= shares.sum()
-        chance = self.deviation * np.sqrt(2) * (1 / count + 1 / len(self.weights))
+        chance = self.deviation * np.sqrt(2) * (1 / count + 1 / min(self.counts.sum(), 768))
 
         def distance(p: Array) -> float:
-            squared = p @ self.products @ p - p**2 @ self.noise - 2 * p @ products + size
+            squared = np.sum(np.square(p @ self.means - mean)) - p**2 @ self.noise - noise
             return max(float(squared / chance), 0.0)
 
         return Mixture(shares, distance(priors), distance(shares))
+
+    @cached_property
+    def _system(self) -> Array:
+        means = self.means[self.counts > 0]
+        return np.r_[means.T, np.full((1, len(means)), _HEAVY)]

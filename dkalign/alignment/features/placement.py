@@ -23,6 +23,10 @@ _TABLE_COLUMNS = 48
 _UNLIKE_UNITS = 10
 
 
+def is_wide_sparse(rows: Block) -> bool:
+    return bool(sp.issparse(rows) and rows.shape[1] > NARROW_COLUMNS)
+
+
 @record("placement")
 class Placement:
     """clip((row - shift) * factor, low, high) @ matrix + offset.
@@ -102,7 +106,7 @@ class Profile:
     def of(cls, sample: Sample, seed: int) -> Profile | None:
         """None for wide sparse rows."""
         width = sample.rows.shape[1]
-        if sp.issparse(sample.rows) and width > NARROW_COLUMNS:
+        if is_wide_sparse(sample.rows):
             return None
         sample = sample.thinned(max(_PROFILED_CELLS // width, 256), seed, "profile")
         rows = sample.rows.toarray() if sp.issparse(sample.rows) else sample.rows

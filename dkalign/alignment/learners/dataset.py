@@ -171,6 +171,18 @@ class Dataset:
             )
             yield replace(self, sources=sources)
 
+    def through(self, step: Callable[[Block], Array], is_table: bool) -> Dataset:
+        """The same rows and folds, of which learners see only the columns that `step` takes out."""
+        width = step(self.sample.rows[:1]).shape[1]
+        sources = tuple(
+            (first, [rows.map(step, tail=(width,), kind="dense"), *others])
+            for first, (rows, *others) in self.sources
+        )
+        table = replace(self, sources=sources, sample=self.sample.mapped(step), is_table=is_table)
+        table = replace(table, keys=RowKeys(copies=False), columns=None, learnt={})
+        vars(table)["folds"] = self.folds
+        return table
+
     def __len__(self) -> int:
         return sum(len(rows[0]) for _, rows in self.sources)
 

@@ -11,7 +11,7 @@ from dkalign.alignment.core.blends import Blend, blend
 from dkalign.alignment.core.projection import InputBasis, Projection, RowMap
 from dkalign.alignment.core.samples import Sample
 from dkalign.alignment.learners.dataset import Coding, Dataset, Learnt
-from dkalign.linalg.arrays import Array
+from dkalign.linalg.arrays import Array, Block
 from dkalign.linalg.scores import calibration, probabilities
 from dkalign.records import record
 
@@ -103,6 +103,15 @@ def dissent(scores: Array, classes: bool) -> Array:
 
 def averaged(members: Mapping[str, Member], weights: Array) -> Blend:
     return blend(zip((member.calibrated for member in members.values()), weights, strict=True))
+
+
+def weighted_scores(members: Mapping[str, Member], weights: Array, rows: Block) -> Array:
+    """A learner has a weight an output, or those for each row. One with none is not run."""
+    total = np.zeros((rows.shape[0], weights.shape[-1]))
+    for member, weight in zip(members.values(), weights, strict=True):
+        if weight.any():
+            total += (member.model(rows) * member.factor + member.offset) * weight
+    return total
 
 
 def quality(coding: Coding, judged: Sample, held_out: Array) -> float:

@@ -13,7 +13,7 @@ import numpy as np
 
 from dkalign.alignment.core.blends import blend
 from dkalign.alignment.core.problem import Alignment, Head, Problem
-from dkalign.alignment.core.projection import RowMap, followed_by, mapped
+from dkalign.alignment.core.projection import InputBasis, Projection, RowMap, followed_by, mapped
 from dkalign.alignment.core.samples import Sample
 from dkalign.alignment.core.tasks import Classification, Regression, Task
 from dkalign.alignment.learners.ridge import ridge
@@ -56,7 +56,8 @@ def train_on_samples(
 
 def train_on_all(problem: Problem, alignment: Alignment) -> Head:
     """A head from every source row, across the workers."""
-    alignment, task, extra = _centred(alignment), problem.task, problem.target.labelled
+    given, task, extra = alignment, problem.task, problem.target.labelled
+    alignment = _centred(given)
     samples = [domain.labelled for domain in problem.sources if domain.labelled]
     labels = [domain.labels_and_weights for domain in problem.sources]
     assert task is not None
@@ -75,7 +76,7 @@ def train_on_all(problem: Problem, alignment: Alignment) -> Head:
             features = [rows for rows in kept if rows is not None]
             if len(features) < len(kept):
                 warn(_SAMPLED.format(sum(map(len, samples))))
-                return train_on_samples(task, alignment, samples, extra)
+                return train_on_samples(task, given, samples, extra)
             samples = [
                 replace(sample, rows=take("sample features", rows, sample.positions))
                 for sample, rows in zip(samples, features, strict=True)
@@ -112,7 +113,7 @@ def _centred(alignment: Alignment) -> Alignment:
         return alignment
     maps, identity = [*alignment.sources, alignment.target], np.eye(len(alignment.centre))
     *sources, target = (followed_by(row_map, identity, -alignment.centre) for row_map in maps)
-    return replace(alignment, sources=tuple(sources), target=target, centre=None)
+    return replace(alignment, sources=tuple(sources), target=target)
 
 
 def _uses_hinge(task: Task, width: int) -> bool:
@@ -137,6 +138,7 @@ class _Trainer:
         self, task: Task, alignment: Alignment, sources: Sequence[Sample], target: Sample | None
     ) -> None:
         self.task, self.alignment, self.width = task, alignment, alignment.target.width
+        self.centre = alignment.centre
         self.sample = reduce(Sample.joined, sources)
         self.extra = []
         norms = np.linalg.norm(self.sample.rows.astype(np.float64), axis=1)
@@ -191,7 +193,11 @@ class _Trainer:
         *sources, target = (
             blend([(followed_by(row_map, weights, 0 * offset), 1.0)], offset) for row_map in maps
         )
-        return Head(tuple(sources), target, sharpness, kind)
+        centre = self.centre if self.centre is not None else np.zeros(self.width)
+        of_features = Projection(InputBasis(self.width, centre), weights, 0 * offset)
+        return Head(
+            tuple(sources), target, sharpness, kind, None, blend([(of_features, 1.0)], offset)
+        )
 
     def _sums(self, summed: Summed[T], sample: Sample) -> T:
         assert sample.labels is not None

@@ -8,7 +8,8 @@ import scipy.sparse as sp
 from dkalign.alignment.core.problem import Facts
 from dkalign.alignment.core.projection import Projection
 from dkalign.alignment.core.samples import Sample
-from dkalign.alignment.features.landmarks import Landmarks
+from dkalign.alignment.features.bandwidth import rbf_kernel
+from dkalign.alignment.features.landmarks import coverage, sampled_space
 from dkalign.alignment.features.space import FeatureSpace
 from dkalign.alignment.kernel.settings import DEFAULT_COMPONENTS, DEFAULT_LANDMARKS
 from dkalign.alignment.learners.dataset import MOMENT_COLUMNS, Dataset, Learnt
@@ -22,8 +23,10 @@ _ROWS_PER_PARAMETER = 100  # All further rows would lower the squared error by a
 def rbf(dataset: Dataset, target: Sample) -> tuple[Learnt, Projection, Facts]:
     """Also gives the source's leading directions in the kernel's space, and facts of the fit."""
     count = min(DEFAULT_LANDMARKS, dataset.budget or DEFAULT_LANDMARKS)
-    landmarks = Landmarks.drawn(dataset.sample, target, count, dataset.seed)
-    space = landmarks.space
+    sides, seed, rows = [dataset.sample, target], dataset.seed, dataset.sample.rows
+    kernel = rbf_kernel(rows, seed, dataset.sample.column_moments())
+    space, positions = sampled_space(kernel, sides, count, rows.dtype, seed)
+    covered = [coverage(space, *pair, seed) for pair in zip(sides, positions, strict=True)]
     learnt, path = _on_enough_rows(dataset, space)
     assert learnt.penalty is not None
     rank = max(int(np.sum(path.values > RANK_CUTOFF * path.values[0])), 1)
@@ -36,7 +39,7 @@ def rbf(dataset: Dataset, target: Sample) -> tuple[Learnt, Projection, Facts]:
         "penalty": learnt.penalty if np.ptp(learnt.penalty) else float(learnt.penalty[0]),
         "n_components": vectors.shape[1],
         "n_landmarks": space.basis_width,
-        "coverage": dict(zip(("source", "target"), landmarks.coverage, strict=True)),
+        "coverage": dict(zip(("source", "target"), covered, strict=True)),
         "source_eigenvalues": path.values[: vectors.shape[1]] / path.joint.count,
     }
     return learnt, space.projection(vectors, path.joint.mean[:width]), facts

@@ -17,19 +17,23 @@ from dkalign.blocks.sources import as_rows
 
 
 def unadapted(model: Model) -> Model | None:
-    """A model that treats the target's rows as the source's. None if no source rows were kept.
+    """A model that treats the target's rows as the source's. None if it knows too few of those.
 
     The default holds one, unless it moved its sources. Otherwise its learners are fitted to the
-    kept rows. It takes every row as the pooled target's.
+    kept sample. It takes every row as the pooled target's.
     """
     scaler, head, method = model.source_scalers[0], model.head, model.alignment.facts["method"]
-    unmoved = method == "none" or (
-        method == "auto" and model.alignment.statistics.source.moves is None
-    )
-    if unmoved and head is not None:
-        head = replace(head, target=head.sources[0], own=None)
-        return replace(model, target_scaler=scaler, own_scalers=None, head=head)
-    if model.memory is None or model.schema.kind == "object":
+    plain = replace(model, target_scaler=scaler, own_scalers=None, sketch=None)
+    if method == "none" and head is not None:
+        return replace(plain, head=replace(head, target=head.sources[0], own=None))
+    if method == "auto" and (state := model.alignment.statistics).source.moves is None:
+        fits = {TARGET: state.fit_of(SOURCE, is_source=True)}
+        state = replace(state, fits=fits, moves=None)
+        return replace(plain, alignment=replace(model.alignment, statistics=state))
+    if (
+        not (model.memory and model.task and model.memory.knows(model.task))
+        or model.schema.kind == "object"
+    ):
         return None
     kept = Sample.pooled(model.memory.sources).mapped(scaler)
     roster, counts = Roster.empty(), np.array([len(kept)])
@@ -37,9 +41,14 @@ def unadapted(model: Model) -> Model | None:
         roster = roster.enrolled([None], counts, side)[0]
     with locally():
         source = Table(
-            "source", as_rows(kept.rows), np.array([SOURCE]), as_rows(kept.y), as_rows(kept.weights)
+            "source",
+            as_rows(kept.rows),
+            np.array([SOURCE]),
+            as_rows(kept.y),
+            as_rows(kept.weights),
+            counts=counts,
         )
-        target = Table("target", source.rows, np.array([TARGET]))
+        target = Table("target", source.rows, np.array([TARGET]), counts=counts)
         recipe = Recipe(Auto(), None, None, 0, model.seed)
         plain = fit_model(recipe, model.schema, roster, [source], target, model.task)
-    return replace(plain, source_scalers=(scaler,), target_scaler=scaler)
+    return replace(plain, source_scalers=(scaler,), target_scaler=scaler, sketch=None)

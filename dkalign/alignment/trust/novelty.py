@@ -2,38 +2,54 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from weakref import WeakKeyDictionary
 
 import numpy as np
 
 from dkalign.alignment.auto.fits import DefaultFit
-from dkalign.alignment.core.model import Model, sides_of
-from dkalign.alignment.core.repeats import RowKeys
+from dkalign.alignment.core.model import Model
 from dkalign.alignment.core.samples import Sample
-from dkalign.alignment.domains.maps import Router
+from dkalign.alignment.domains.maps import ByDomain, Map, by_groups
 from dkalign.alignment.domains.moments import FEWEST_ROWS
-from dkalign.alignment.features.novelty import DOMAIN_ROWS, REFERENCE_ROWS, Among, Novelty
+from dkalign.alignment.domains.roster import TARGET
+from dkalign.alignment.features.novelty import Among, Novelty
 from dkalign.errors import InputError
 from dkalign.linalg.arrays import Array, Block
+
+_SOURCE_ROWS = 3200
 
 
 @dataclass(frozen=True)
 class RowNovelty:
-    """A function of normalised rows and their codes, each of which has a place in `domains`."""
+    """A function of normalised rows and their codes.
 
-    frame: Router
+    Rows in the `frame` are `compared` with the source's, and with their own domain's if that is
+    among the `domains`. Rows with high `scores` for a class that is `added` are not novel.
+    """
+
+    frame: ByDomain
+    compared: Map
     novelty: Novelty
-    domains: list[Among]
-    places: Array
+    domains: Mapping[int, Among]
+    scores: ByDomain | None = None
+    added: Array | None = None
 
     def __call__(self, block: Block, codes: Array | int) -> Array:
-        rows, excess = self.frame(block, codes), np.zeros(block.shape[0])
-        places = np.broadcast_to(self.places[codes], len(excess))
-        for place in np.unique(places).tolist():
-            own = np.flatnonzero(places == place)
-            excess[own] = self.domains[place].excess(rows[own])
+        rows = np.asarray(self.compared(self.frame(block, codes)))
+        each = np.broadcast_to(codes, len(rows))
+        places = np.where(np.isin(each, [*self.domains]), each, -1)
+        groups = [(place, np.flatnonzero(places == place)) for place in np.unique(places).tolist()]
+        excess = by_groups(groups, lambda place, at: self._excess(place, rows[at]))
+        if self.scores is not None and self.added is not None:
+            is_added = self.added[self.scores(block, codes).argmax(axis=1)]
+            excess = np.where(is_added, np.minimum(excess, 0), excess)
         return self.novelty.scores(excess)[:, None]
+
+    def _excess(self, place: int, rows: Array) -> Array:
+        among = self.domains.get(place)
+        return self.novelty.excess(rows) if among is None else among.excess(self.novelty, rows)
 
 
 _built: WeakKeyDictionary[Model, RowNovelty] = WeakKeyDictionary()
@@ -41,49 +57,37 @@ _built: WeakKeyDictionary[Model, RowNovelty] = WeakKeyDictionary()
 
 def novelty_of(model: Model) -> RowNovelty:
     if model not in _built:
-        _built[model] = _from_kept_rows(model)
+        state = model.alignment.statistics
+        is_default = isinstance(state, DefaultFit) and state.source.reference is not None
+        _built[model] = _of_default(model, state) if is_default else _of_aligner(model)
     return _built[model]
 
 
-def frame_of(model: Model) -> Router:
-    """Normalised rows as the learners see them."""
-    if not isinstance(state := model.alignment.statistics, DefaultFit):
-        return model.features
-    pooled, own = state.frame
-    return Router(pooled, sides_of(model.roster, 1), own)
+def _of_default(model: Model, state: DefaultFit) -> RowNovelty:
+    reference = state.source.reference
+    domains = {code: fit.novelty for code, fit in state.fits.items() if fit.novelty}
+    added = (reference.priors == 0) & state.source.coding.has_classes
+    scores = model.scores if added.any() else None
+    return RowNovelty(model.frame, reference.compared, reference.novelty, domains, scores, added)
 
 
-def _from_kept_rows(model: Model) -> RowNovelty:
-    if (memory := model.memory) is None or model.task is None:
-        raise InputError(
-            "Novelty is measured against kept source rows, and this model keeps none. Fit it "
-            "again with keep_rows above 0, and no precomputed kernel."
-        )
-    frame, distinct = frame_of(model), RowKeys(copies=True).distinct
+def _of_aligner(model: Model) -> RowNovelty:
+    """From the samples as they are saved, so that a loaded model answers alike."""
+    memory = model.memory
+    if memory and model.schema.kind != "object" and memory.saved.kept_sources:
+        memory = memory.saved
+    if memory is None or not memory.kept_sources or model.task is None:
+        raise InputError("This model knows too little of its source to measure novelty against.")
 
     def framed(sample: Sample) -> Sample:
-        return frame.sample(model.normalise.sample(sample))
+        return model.frame.sample(model.normalise.sample(sample))
 
     source = Sample.pooled(memory.sources)
-    source = framed(source.stratified(model.task.strata(source.y), REFERENCE_ROWS, model.seed))
-    source = distinct(source)
-    # The target's labels may have added classes, which are then no longer new.
-    if memory.labelled_target and len(
-        new := np.flatnonzero(
-            ~np.isin(model.task.strata(memory.labelled_target.y), model.task.strata(source.y))
-        )
-    ):
-        source = source.joined(framed(memory.labelled_target[new[:REFERENCE_ROWS]]))
-    novelty, target = Novelty(source.rows), memory.target
-    # The sources' rows, the pooled target's, and each larger target's.
-    samples, places = [source], np.zeros(len(model.roster.is_source), int)
-    if len(target) >= FEWEST_ROWS:
-        samples.append(framed(distinct(target).evened(DOMAIN_ROWS, model.seed, "novelty")))
-        places[~model.roster.is_source] = 1
-    codes, counts = np.unique(target.codes, return_counts=True)
-    for code in codes[counts >= FEWEST_ROWS].tolist() if len(codes) > 1 else ():
-        places[code] = len(samples)
-        samples.append(
-            framed(distinct(target.of_domain(code)).evened(DOMAIN_ROWS, model.seed, "novelty"))
-        )
-    return RowNovelty(frame, novelty, [Among(novelty, each.rows) for each in samples], places)
+    source = framed(source.stratified(model.task.strata(source.y), _SOURCE_ROWS, model.seed))
+    novelty, domains = Novelty.of(source.rows, model.task.strata(source.y))[0], {}
+    for code in memory.kept_targets or [TARGET]:
+        if len(own := memory.target.of_domain(code)) >= FEWEST_ROWS:
+            domains[code] = Among.of(novelty, framed(own).rows)[0]
+    added = ~np.isin(np.arange(model.task.n_strata), model.task.strata(source.y))
+    scores = model.scores if added.any() and model.head else None
+    return RowNovelty(model.frame, np.asarray, novelty, domains, scores, added)

@@ -7,6 +7,7 @@ import numpy as np
 from dkalign.alignment.auto.fits import DefaultFit
 from dkalign.alignment.core.model import Model
 from dkalign.alignment.core.repeats import row_hashes
+from dkalign.alignment.core.scales import in_scale
 from dkalign.alignment.core.tasks import Classification
 from dkalign.alignment.features.novelty import RARE
 from dkalign.alignment.trust.novelty import novelty_of
@@ -26,10 +27,12 @@ _SOFTENING = 0.8  # On a shifted target the boundary may be some way from where 
 
 def suggest(model: Model, rows: Rows, codes: Rows, count: int) -> Array:
     """Positions, best first, from a bounded pool. Copies come last, and rows with labels never."""
-    known = len(model.memory.labelled_target or ()) if model.memory else 0
+    seen = model.memory.seen if model.memory else None
+    known = len(seen.digests) if seen else 0
     size = max(min(_POOL_ROWS, int(_POOL_BYTES / max(rows.row_bytes, 1))), 2 * count + known)
     positions = draw_indices(len(rows), size, model.seed, "suggest")
     pool, domains = take("rows", rows, positions), take("domains", codes, positions)
+    pool = in_scale(model.schema, pool, domains)
     scaled = model.normalise(pool, domains)
     features = _balanced_features(model.features(scaled, domains))
     repeated, labelled = _needless(model, pool)
@@ -46,7 +49,7 @@ def suggest(model: Model, rows: Rows, codes: Rows, count: int) -> Array:
 def _novel(model: Model, rows: Block, codes: Array, needless: Array, count: int) -> Array:
     """Rows from all over the part that is like no class, which a confident model would skip."""
     state = model.alignment.statistics
-    if not isinstance(state, DefaultFit) or model.memory is None:
+    if not isinstance(state, DefaultFit):
         return np.empty(0, np.intp)
     suspect = [code for code, fit in state.fits.items() if fit.verdict.get("novel_share")]
     if not len(asked := np.flatnonzero(np.isin(codes, suspect) & ~needless)):
@@ -99,6 +102,6 @@ def _needless(model: Model, pool: Block) -> tuple[Array, Array]:
         hashes = row_hashes(pool)
         repeated[:] = True
         repeated[np.unique(hashes, return_index=True)[1]] = False
-        if model.memory and model.memory.labelled_target:
-            labelled = np.isin(hashes, row_hashes(model.memory.labelled_target.rows))
+        if model.memory and model.memory.seen:
+            labelled = model.memory.seen.are_labelled(pool)
     return repeated, labelled

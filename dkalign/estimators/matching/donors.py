@@ -14,7 +14,7 @@ import scipy.sparse as sp
 
 from dkalign.alignment.core.projection import Projection
 from dkalign.alignment.features.axes import principal_axes
-from dkalign.alignment.features.counts import LogCounts
+from dkalign.alignment.features.counts import TOTAL
 from dkalign.linalg.arrays import Array, Block, row_sums, spans, stack, with_values
 from dkalign.linalg.neighbourhoods import FEWEST_MEMBERS, group_means, neighbourhoods
 
@@ -49,7 +49,7 @@ class HotDeck:
         axes = principal_axes([seen], _AXES, 0)
         lacking = np.delete(np.arange(donors.shape[1]), present)
         gifts = stack([_only(amounts, lacking[turn::turns]) for turn in range(turns)])
-        ceiling = float(np.where(raw, LogCounts.total, amounts.sum(axis=1)).max())
+        ceiling = float(np.where(raw, TOTAL, amounts.sum(axis=1)).max())
         return cls(present, axes, axes(seen), gifts, _totals(known) if counted else None, ceiling)
 
     def __call__(self, block: Block) -> Block:
@@ -103,7 +103,7 @@ def donors_of(cells: sp.csr_array, most: int) -> sp.csr_array:
     if not _are_counted(cells, raw := _are_whole(cells)):
         return group_means(cells, neighbourhoods(cells, most, 0))
     amounts = _amounts(cells, raw)
-    factors = np.where(raw, LogCounts.total / _totals(amounts), 1).astype(cells.dtype)
+    factors = np.where(raw, TOTAL / _totals(amounts), 1).astype(cells.dtype)
     amounts = with_values(amounts, amounts.data * _by_entry(factors, amounts))
     groups = neighbourhoods(_profiles(amounts), most, 0)
     logs = group_means(with_values(amounts, np.log1p(amounts.data)), groups)
@@ -174,5 +174,5 @@ def _totals(amounts: sp.csr_array) -> Array:
 
 
 def _profiles(amounts: sp.csr_array) -> sp.csr_array:
-    factors = _by_entry(LogCounts.total / _totals(amounts), amounts)
+    factors = _by_entry(TOTAL / _totals(amounts), amounts)
     return with_values(amounts, np.log1p(amounts.data * factors))

@@ -96,7 +96,7 @@ class DocumentFeaturizer(Featurizer):
         sides = self._sides(found)
         if not sides:
             return terms
-        width = self.table_columns.stop
+        width = self.dense_columns.stop
         if not len(found):
             return sp.csr_array((0, width), dtype=np.float32)
         rows = zipped(partial(_joined, self.words_weight), [terms, *sides], tail=(width,))
@@ -114,9 +114,11 @@ class DocumentFeaturizer(Featurizer):
         return self.beside.table.unshared_categories(found.table)
 
     @property
-    def table_columns(self) -> range:
-        first = len(self.weights) + self.embedding_width
-        return range(first, first + (len(self.beside.factors) if self.beside else 0))
+    def dense_columns(self) -> range:
+        first = len(self.weights)
+        return range(
+            first, first + self.embedding_width + (len(self.beside.factors) if self.beside else 0)
+        )
 
     @property
     def feature_names(self) -> None:

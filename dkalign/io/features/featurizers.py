@@ -90,8 +90,8 @@ class Featurizer:
         return self.columns.numeric or None
 
     @property
-    def table_columns(self) -> range:
-        """The features that come from numbers, dates and categories, and not from text."""
+    def dense_columns(self) -> range:
+        """Beside a text's terms, the features of its embedding and of the other columns."""
         return range(0)
 
     @property
@@ -119,10 +119,6 @@ class ArrayFeaturizer(Featurizer):
                 warn(f"{found.name}: indices above {self.width - 1} are new, and were left out.")
             return mapped(found.values, partial(with_width, self.width), tail=(self.width,))
         return as_array(found, self.panel, self.width)
-
-    @property
-    def table_columns(self) -> range:
-        return range(self.width)
 
     def _described(self) -> dict[str, Any]:
         return {"kind": "array", "columns": self.width}
@@ -199,10 +195,6 @@ class TableFeaturizer(Featurizer):
             *self.columns.numbers,
             *(f"{name}={each}" for name, known in pairs for each in known),
         )
-
-    @property
-    def table_columns(self) -> range:
-        return range(self._starts[-1])
 
     @property
     def reads_sides_alike(self) -> bool:

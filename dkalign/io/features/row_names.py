@@ -9,9 +9,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from dkalign.alignment.domains.roster import tidy_name
 from dkalign.data.selection import zipped
 from dkalign.errors import InputError, option
-from dkalign.estimators.names import tidy_name
 from dkalign.io.formats.column_names import listed
 from dkalign.io.formats.numbers import MISSING_WORDS, CellError, to_text
 from dkalign.io.ids import id_texts, without_fraction

@@ -92,7 +92,7 @@ class Encoder:
             items = value.astype(np.int64) if value.dtype.kind in "mM" else value
             return {"items": self.node(items.ravel().tolist(), name), **layout}
         # The order in memory is kept, because it decides the last bits of a product.
-        order: Any = "F" if np.isfortran(value) else "C"
+        order: Any = "F" if value.flags.fnc else "C"
         self.arrays.append(np.asarray(value).ravel(order))
         return {"array": len(self.arrays) - 1, "order": order, **layout}
 

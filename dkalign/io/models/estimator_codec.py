@@ -13,9 +13,10 @@ import dkalign
 from dkalign.alignment.core.model import Model
 from dkalign.errors import InputError
 from dkalign.io.models.codec import Decoder, Encoder, Node
+from dkalign.io.models.migrations.entries import Entry, digest_of_numbers, fields_of
 from dkalign.linalg.arrays import Array
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 _ESTIMATORS = ("AlignedClassifier", "AlignedRegressor", "CORAL", "GMCV", "KOT", "KWC")
 
 
@@ -40,26 +41,48 @@ class ModelDecoder(Decoder):
     def __init__(self, arrays: Sequence[Array], kernel: Any) -> None:
         super().__init__(arrays)
         self._kernel, self.needs_kernel = kernel, False
-        self._format_1: dict[str, Any] | None = None
+        self._is_earlier = False
 
     def document(self, document: dict[str, Any]) -> Any:
-        self._format_1 = None if "format_version" in document else document
-        return super().document(document)
+        version = document.get("format_version", 1)
+        if version == FORMAT_VERSION:
+            return super().document(document)
+        from dkalign.io.models.migrations import to_format_2, to_format_3
+
+        self._is_earlier = True
+        root = super().document(document)
+        if version == 1:
+            to_format_2.migrate(root)
+        to_format_3.migrate(root, digest_of_numbers(document, self._arrays))
+        self._is_earlier = False
+        return self._built(root, {})
 
     def record(self, tag: str, values: dict[str, Any]) -> Any:
-        if self._format_1 is None:
-            return super().record(tag, values)
-        from dkalign.io.models import format1
+        if self._is_earlier:
+            return Entry(tag, **values)
+        return (
+            getattr(dkalign, tag)(**values) if tag in _ESTIMATORS else super().record(tag, values)
+        )
 
-        if tag == "model":
-            arrays = format1.arrays_under(self._format_1, len(self._objects))
-            values["origin"] = digest([self._arrays[number] for number in arrays])
-        return format1.translated(tag, values) or super().record(tag, values)
+    def _built(self, value: Any, built: dict[int, Any]) -> Any:
+        """Today's objects from migrated entries, each once."""
+        from dkalign.alignment.core.completing import completed
+
+        if isinstance(value, Entry):
+            if id(value) not in built:
+                found = self.record(value._tag, self._built(fields_of(value), built))
+                built[id(value)] = completed(found) if isinstance(found, Model) else found
+            return built[id(value)]
+        if isinstance(value, dict):
+            return {key: self._built(each, built) for key, each in value.items()}
+        if type(value) in (list, tuple):
+            return type(value)(self._built(each, built) for each in value)
+        return value
 
     def other(self, node: Node) -> Any:
         match node:
             case {"estimator": name, "parameters": parameters} if name in _ESTIMATORS:
-                return getattr(dkalign, name)(**self.named(parameters))
+                return self.record(name, self.named(parameters))
             case {"callable": name} if not callable(self._kernel):
                 raise InputError(
                     f"it was fitted with the callable kernel `{name}`, which a file cannot hold. "
@@ -77,20 +100,6 @@ def digest(arrays: Sequence[Array]) -> str:
         total.update(array.dtype.str.encode())
         total.update(array.data)
     return total.hexdigest()
-
-
-def identity(model: Model) -> str:
-    """The same for a model in memory, for one fitted again alike, and for its saved copy."""
-    encoder = _NumbersOnly()
-    encoder.document(model)
-    return model.origin or digest(encoder.arrays)
-
-
-class _NumbersOnly(ModelEncoder):
-    """Without the bookkeeping of domains, which models of format 1 lacked."""
-
-    def named(self, values: dict[str, Any]) -> dict[str, Node]:
-        return super().named({k: v for k, v in values.items() if k not in ("roster", "domains")})
 
 
 def _is_ours(value: Any) -> bool:

@@ -12,12 +12,13 @@ import json
 import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import replace
 from typing import Any
 
 import dkalign
+from dkalign.alignment.core.privacy import require_consent, without_rows
 from dkalign.blocks.scratch import abandoned, stamp
 from dkalign.errors import InputError, reaching
+from dkalign.io.changes import what_changed
 from dkalign.io.models.bundles import read_bundle, write_bundle
 from dkalign.io.models.codec import UnstorableError
 from dkalign.io.models.estimator_codec import (
@@ -30,7 +31,7 @@ from dkalign.io.storage.atomic import atomic_output, check_output, discard, flus
 from dkalign.io.storage.locations import Location, absolute, entries, filesystem, is_url
 from dkalign.linalg.arrays import Array
 
-_FITTED = ("state_", "encoding_", "panel_", "_output")
+_FITTED = ("state_", "encoding_", "panel_", "_output", "_changes")
 _GENERATION = "generation-"
 
 
@@ -40,6 +41,9 @@ def save(estimator: Any, path: Location, *, overwrite: bool = False) -> None:
         raise InputError(f"This {type(estimator).__name__} is not fitted. Call fit before save.")
     encoder = ModelEncoder()
     fitted = {name: getattr(estimator, name) for name in _FITTED if hasattr(estimator, name)}
+    require_consent(estimator.state_)
+    fitted["_changes"] = estimator.state_.id, what_changed(estimator)
+    fitted["state_"] = without_rows(estimator.state_)
     try:
         document = encoder.document([estimator, fitted])
     except UnstorableError as error:
@@ -131,7 +135,7 @@ def _current_generation(location: Location) -> str:
             f"{location} has format version {version}, which is newer than this dkalign "
             f"({dkalign.__version__}) can read. Upgrade dkalign."
         )
-    if version not in (1, FORMAT_VERSION):
+    if version not in range(1, FORMAT_VERSION + 1):
         raise _damaged(location, f"there is no format version {version!r}")
     if not re.fullmatch(rf"{_GENERATION}[\w-]+", str(generation)):
         raise _damaged(location, "zarr.json names no generation")
@@ -167,8 +171,6 @@ def _read_generation(location: Location, generation: str, kernel: Any) -> Any:
     for name in _FITTED:
         if name in fitted:
             setattr(estimator, name, fitted[name])
-    if "_words" in fitted:  # Where format 1 kept them.
-        estimator.encoding_ = replace(estimator.encoding_, moved_words=fitted["_words"])
     return estimator.set_output(transform=fitted["_output"]) if "_output" in fitted else estimator
 
 

@@ -29,6 +29,7 @@ from dkalign.io.features.extracted import Extracted
 from dkalign.io.features.featurizers import Featurizer
 from dkalign.io.features.subsets import subset
 from dkalign.io.storage.row_sources import RowData, mapped
+from dkalign.jobs.trust.scoring.tally import Tally
 from dkalign.linalg.arrays import Array, Block, n_bytes
 
 _FIT_BYTES = 200 * 2**20  # Of samples, landmarks and learners, however few the rows.
@@ -114,11 +115,11 @@ class Cohort:
         mask = zipped(partial(_wanted, domains, unlabelled), [codes, data.labels], dtype=bool)
         return replace(self, data=data.select(mask))
 
-    def summed(self, name: str, function: Callable[..., Array], *more: Any) -> Array:
-        """A row for each domain: the sums of `function(y, *more)` over its labelled rows."""
-        return self._reduced(name, partial(_sums, function, len(self.names)), *more)
+    def tallied(self, tally_of: Callable[..., Tally], predicted: Any) -> Tally:
+        """Of the labelled rows, with a group for each domain."""
+        return self._reduced("scoring", partial(_tally, tally_of, len(self.names)), predicted)
 
-    def _reduced(self, name: str, step: Callable[..., Array], *more: Any) -> Array:
+    def _reduced(self, name: str, step: Callable[..., Any], *more: Any) -> Any:
         parts = (self.data.sample_domain, self.data.labels, *more)
         if not self.data.is_lazy:
             return step(0, *parts)
@@ -151,11 +152,8 @@ def _wanted(domains: Array, unlabelled: bool, codes: Array, y: Array) -> Array:
     return domains[codes] & (unlabelled | _has_label(y))
 
 
-def _sums(
-    function: Callable[..., Array], count: int, _start: int, codes: Array, y: Array, *more: Array
-) -> Array:
+def _tally(
+    tally_of: Callable[..., Tally], count: int, _start: int, codes: Array, y: Array, found: Array
+) -> Tally:
     known = _has_label(y)
-    values = function(y[known], *(each[known] for each in more))
-    sums = np.zeros((count, *values.shape[1:]))
-    np.add.at(sums, codes[known], values)
-    return sums
+    return tally_of(y[known], found[known], codes[known], count)

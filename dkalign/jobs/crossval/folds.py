@@ -107,7 +107,7 @@ def _outcome(model: Any, cohort: Cohort, fold: Fold) -> Outcome:
             figures = _scores(fitted, predicted, target)
             with collecting_warnings():  # It has no target, and would only repeat the others.
                 if (plain := _unadapted(fitted, source)) is not None:
-                    theirs = _scores(plain, plain.predict(rows.X), target)
+                    theirs = _scores(plain, plain.predict(rows.X, adapt=False), target)
                     figures |= {_UNADAPTED[key]: values for key, values in theirs.items()}
     except StorageError:
         raise

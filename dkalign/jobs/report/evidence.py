@@ -11,16 +11,16 @@ import numpy as np
 import scipy.linalg
 import scipy.sparse as sp
 
-from dkalign.alignment.core.drift import comparison_kernel
 from dkalign.alignment.core.model import Model
 from dkalign.alignment.core.samples import Sample
+from dkalign.alignment.core.scales import in_scale
 from dkalign.alignment.core.tasks import Classification
 from dkalign.alignment.domains.roster import SOURCE, TARGET
 from dkalign.alignment.features.novelty import RARE
-from dkalign.alignment.trust.novelty import frame_of
 from dkalign.blocks.passes import take
+from dkalign.data.matrices import checked_rows
+from dkalign.data.new_rows import read_like
 from dkalign.errors import InputError
-from dkalign.estimators.inputs import checked_rows, read_like
 from dkalign.linalg.arrays import Array, Block, stack
 from dkalign.linalg.draws import draw_indices, generator
 from dkalign.linalg.kernels import Kernel
@@ -94,19 +94,19 @@ class Evidence:
     @cached_property
     def views(self) -> dict[str, View]:
         """Before, every row takes the pooled source's path. After, each takes its domain's."""
-        model, frame = self.model, frame_of(self.model)
+        model, frame = self.model, self.model.frame
         before = [model.normalise(each.rows, SOURCE) for each in self.samples]
         if self.summary["method"] == "auto":  # It scales the columns itself.
             before = [frame(rows, SOURCE) for rows in before]
         after = [frame.sample(model.normalise.sample(each)).rows for each in self.samples]
-        kernel = comparison_kernel(model, before[1]) if model.schema.kind == "object" else None
+        kernel = model.method.settings.kernel if model.schema.kind == "object" else None  # type: ignore[attr-defined]
         first = View.of(before[0], before[1], kernel)
         return {"Before": first, "After": View.of(*after).facing(first)}
 
     def novel(self) -> Array:
         """Which of the target's drawn rows are unlike the source's, if the model can tell."""
         target = self.samples[1]
-        if hasattr(self.estimator, "novelty") and self.model.memory is not None:
+        if hasattr(self.estimator, "novelty") and self._has_samples:
             return self._asked(self.estimator.novelty, target) > RARE
         return np.zeros(len(target), bool)
 
@@ -133,7 +133,7 @@ class Evidence:
     def outputs(self) -> tuple[Sample, Sample]:
         """A regression's source with its labels, and its target with the predicted ones."""
         predicted = self._predictions.reshape(len(self._predictions), -1)
-        if self.model.memory is None:
+        if self.model.memory is None or not self._has_samples:
             raise NothingToPlotError("The model keeps no source labels to compare with.")
         source = Sample.pooled(self.model.memory.sources)
         return source, replace(self._whole_target, labels=predicted)
@@ -159,9 +159,17 @@ class Evidence:
         return np.concatenate(answers)[np.argsort(np.r_[pooled, named])]
 
     @property
+    def _has_samples(self) -> bool:
+        return bool(self.model.memory and self.model.memory.kept_sources)
+
+    @property
     def _whole_target(self) -> Sample:
         memory = self.model.memory
-        return memory.target if memory and self._given[1] is None else self.samples[1]
+        return (
+            memory.target
+            if memory and self._has_samples and self._given[1] is None
+            else self.samples[1]
+        )
 
     @cached_property
     def samples(self) -> list[Sample]:
@@ -170,7 +178,7 @@ class Evidence:
         if self._given[0] is not None:
             sides = zip(self._given, (SOURCE, TARGET), strict=True)
             return [self._drawn(data, code, count) for data, code in sides]
-        if model.memory is None:
+        if model.memory is None or not self._has_samples:
             raise NothingToPlotError(
                 "The model keeps no rows to draw. From Python, pass the source and the target as "
                 "X= and Xt= to dkalign.plot.report or to the plot."
@@ -184,4 +192,10 @@ class Evidence:
         if not len(rows):
             raise InputError(f"The {name} has no rows to draw.")
         at = draw_indices(len(rows), count, self.model.seed, "report")
-        return Sample(take(name, rows, at), np.ones(len(at)), at, None, np.full(len(at), code))
+        return Sample(
+            in_scale(schema, take(name, rows, at)),
+            np.ones(len(at)),
+            at,
+            None,
+            np.full(len(at), code),
+        )

@@ -99,7 +99,10 @@ _DRIFT = (
 
 
 def render(name: str, evidence: Evidence | None, entries: Sequence[Entry] | None) -> str:
-    parts = [*_headline(evidence)] if evidence else []
+    parts = []
+    if scored := stream_scores.scored(entries or ()):
+        parts += _section("Scores", stream_scores.draw, scored, stream_scores.caption(scored))
+    parts += _headline(evidence) if evidence else []
     if entries is not None:
         parts += _stream(entries)
     if evidence:
@@ -184,8 +187,6 @@ def _stream(entries: Sequence[Entry]) -> Iterator[str]:
     skipped = [entry for entry in latest if entry.get("status") == "skipped"]
     rows = sum(entry.get("rows", 0) for entry in done)
     counts = f"Batches: {len(done):,}, with {rows:,} rows. Flagged: {len(flagged):,}."
-    if scored := stream_scores.scored(entries):
-        yield from _section("Scores", stream_scores.draw, scored, stream_scores.caption(scored))
     if estimated := [entry for entry in done if entry.get("expected_range")]:
         yield from _section("Estimate", stream_scores.draw_estimate, estimated, _ESTIMATE)
     yield from _section("Drift", figures.drift, entries, f"{counts} {_DRIFT}")

@@ -6,6 +6,7 @@ import glob
 import hashlib
 import pickle
 import zlib
+from collections.abc import Iterator
 from datetime import datetime
 from pathlib import PurePath
 from types import FunctionType, SimpleNamespace
@@ -17,24 +18,45 @@ import scipy.sparse as sp
 from dkalign.errors import reaching
 from dkalign.io.storage.locations import Location, filesystem
 
+_HASHED_BYTES = 2**28
 _VERSION_KEYS = ("size", "mtime", "ETag", "etag", "LastModified", "last_modified", "generation")
 
 
 def digest_of_files(location: Location) -> str:
     """From each file's name, size and time or tag. To hash the contents would cost a pass."""
-    system, path = filesystem(location)
     digest = hashlib.sha256()
     with reaching(location):
-        is_pattern = glob.has_magic(path) and not system.exists(path)
-        for root in sorted(system.glob(path)) if is_pattern else [path]:
-            files = system.find(root, detail=True) if system.isdir(root) else {root: None}
-            for name, info in sorted(files.items()):
-                if not _is_hidden(name.removeprefix(root)):
-                    # A listing describes a link, and `info` what it points to.
-                    info = system.info(name) if info is None or info.get("islink") else info
-                    version = [_in_any_zone(info.get(key)) for key in _VERSION_KEYS]
-                    digest.update(ascii([name, *version]).encode())
+        for name, info in _files(location):
+            digest.update(
+                ascii([name, *(_in_any_zone(info.get(e)) for e in _VERSION_KEYS)]).encode()
+            )
     return digest.hexdigest()
+
+
+def digest_of_contents(location: Location) -> str:
+    """The SHA-256 of its files end to end. Past the first 256 MiB, only their sizes count."""
+    system, digest, room = filesystem(location)[0], hashlib.sha256(), _HASHED_BYTES
+    with reaching(location):
+        for name, info in _files(location):
+            if room > 0:
+                with system.open(name) as file:
+                    while room > 0 and (part := file.read(min(room, 2**22))):
+                        digest.update(part)
+                        room -= len(part)
+            if room <= 0:
+                digest.update(str(info["size"]).encode())
+    return digest.hexdigest()
+
+
+def _files(location: Location) -> Iterator[tuple[str, dict[str, Any]]]:
+    system, path = filesystem(location)
+    is_pattern = glob.has_magic(path) and not system.exists(path)
+    for root in sorted(system.glob(path)) if is_pattern else [path]:
+        files = system.find(root, detail=True) if system.isdir(root) else {root: None}
+        for name, info in sorted(files.items()):
+            if not _is_hidden(name.removeprefix(root)):
+                # A listing describes a link, and `info` what it points to.
+                yield name, system.info(name) if info is None or info.get("islink") else info
 
 
 def digest_of_value(value: Any) -> str:

@@ -11,18 +11,26 @@ from typing import Any
 
 import numpy as np
 
+from dkalign.alignment.core.adapting import can_meet_domains
+from dkalign.alignment.core.model import Model
 from dkalign.alignment.domains.moments import FEWEST_ROWS
+from dkalign.alignment.domains.roster import TARGET
 from dkalign.blocks.passes import collect
 from dkalign.blocks.rows import Rows
-from dkalign.blocks.sources import is_lazy
+from dkalign.blocks.sources import constant, is_lazy
 from dkalign.errors import StorageError, warn
-from dkalign.estimators.names import Names, read_names
+from dkalign.estimators.names import Names, code_of, read_names
+from dkalign.estimators.routing import require_same_measurement
 from dkalign.io.datasets import Batch
+from dkalign.io.features.featurizers import encoding_of
 from dkalign.io.storage.row_sources import selected
-from dkalign.jobs.routing import code_of, rows_named
+from dkalign.jobs.stream.options import BatchOptions
 from dkalign.jobs.stream.scores import NEW_CLASS, decoded, has_classes
 from dkalign.jobs.stream.state import Backlog, Gathered, StreamState
 from dkalign.linalg.arrays import stack
+
+POOLED = -1
+"""What the estimators call the target that has no name."""
 
 LARGE_BATCH = 200
 """So many rows of one domain are worth an `adapt` of their own, and so are so many labels."""
@@ -32,13 +40,27 @@ _FEWEST_GATHERED, _MOST_GATHERED = 500, 2500
 _MOST_WAITING = 10_000  # Of all domains together.
 
 
-def with_rows(
-    state: StreamState, batch: Batch, names: Names | None, frozen: Any, half_life: float | None
-) -> StreamState:
+def with_names(model: Any, batch: Batch) -> Batch:
+    """If the model has domains and the rows name none, they are the only or the pooled target's."""
+    roster = model.state_.roster
+    has_names = encoding_of(model).columns.by or len(roster.side(source=False)) > 1
+    if batch.sample_domain is not None or not has_names:
+        return batch
+    name = np.array(POOLED if roster.names[TARGET] is None else roster.names[TARGET], object)
+    names = constant(len(batch), name) if batch.is_lazy else np.full(len(batch), name)
+    return replace(batch, sample_domain=names)
+
+
+def with_rows(state: StreamState, batch: Batch, frozen: Any, options: BatchOptions) -> StreamState:
     """The state that is to predict the batch: it has adapted to its rows, or holds them for later.
 
     Each domain goes by its own rows, so the others in a batch neither hurry nor delay it.
     """
+    if not options.adapt:
+        if (new := _of_new_domains(frozen.state_, batch)) is None:
+            return state
+        require_same_measurement(state.model.state_, batch := new)
+    names, half_life = batch.domains, options.half_life
     due = _due(state, names, len(batch), frozen, half_life)
     rows = Gathered(batch.X, None, batch.sample_domain)  # type: ignore[arg-type]
     if not due:
@@ -71,6 +93,16 @@ def with_labels(state: StreamState, given: Gathered, half_life: float | None) ->
 
 def size_of(backlog: Backlog[Gathered]) -> int:
     return sum(item.rows.shape[0] for item in backlog.items)
+
+
+def _of_new_domains(fitted: Model, batch: Batch) -> Batch | None:
+    """The rows whose domains the fit did not meet, if it can give them maps."""
+    if not can_meet_domains(fitted) or fitted.head is None:
+        return None
+    if (names := batch.domains) is None:
+        return None if fitted.has_target else batch
+    is_new = np.array([e != POOLED and code_of(fitted.roster, e) is None for e in names.distinct])
+    return batch.select(names.spread(is_new)) if is_new.any() else None
 
 
 def _due(
@@ -108,7 +140,8 @@ def _divided(items: Sequence[Gathered], due: set[Any]) -> tuple[list[Gathered], 
         if item.domains is None:
             sides[0].append(item)
             continue
-        is_due = rows_named(read_names(item.domains, "by", len(item.domains)), due)
+        names = read_names(item.domains, "by", len(item.domains))
+        is_due = np.array([name in due for name in names.distinct])[names.in_memory]
         for side, chosen in zip(sides, (is_due, ~is_due), strict=True):
             if chosen.all():
                 side.append(item)

@@ -12,7 +12,6 @@ from typing import Any
 
 from dkalign.blocks.engine import active_client
 from dkalign.errors import InputError, warn
-from dkalign.io.models.estimator_codec import identity
 from dkalign.io.models.saving import fingerprint, load
 from dkalign.io.storage.locations import absolute
 from dkalign.io.storage.workspace import is_small
@@ -44,7 +43,7 @@ def open_intake(
     else:
         raise InputError("model must be a fitted dkalign estimator, or the path of a saved one.")
     options.check_model(frozen)
-    settings = {**origin, "arrays": identity(frozen.state_), "options": options.fixed}
+    settings = {**origin, "arrays": frozen.state_.id, "options": options.fixed}
     with Journal.opened(OutputFolder(output), frozen, settings, patience) as journal:
         yield Intake(journal, Steps(frozen, options))
 

@@ -27,7 +27,7 @@ def stream(
     batches: Named,
     out: Location,
     *,
-    adapt: bool = False,
+    adapt: bool | None = None,
     half_life: float | None = None,
     target_label: str | None = None,
     labels: Location | Callable[[], Named] | None = None,
@@ -54,8 +54,9 @@ def stream(
         of columns, or a list of records, rows or strings. The iterable may be endless.
     out : path or URL
         The folder for `<name>.csv`, `log.jsonl` and the checkpoint.
-    adapt : bool
-        Fold rows and labels into the model. Without it, labels only score.
+    adapt : bool, optional
+        True folds all rows and labels into their domains' maps, and False changes nothing. By
+        default only new domains are followed.
     half_life : float, optional
         With `adapt`, a row's weight halves after this many newer rows.
     target_label : str, optional
@@ -101,7 +102,7 @@ def stream(
         del options["header"]
     options["scratch"] = options.get("scratch") and absolute(options["scratch"])
     batch_options = BatchOptions(
-        adapt=bool(adapt),
+        adapt=adapt,
         half_life=None if half_life is None else float(half_life),
         proba=bool(proba),
         format=format,

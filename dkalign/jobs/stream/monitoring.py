@@ -7,27 +7,26 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import asdict, replace
+from dataclasses import asdict
 from typing import Any
-from weakref import WeakKeyDictionary
 
 import numpy as np
 
 from dkalign.alignment.auto.verdict import novelty_warning
 from dkalign.alignment.core.drift import NoReferenceError, measure_drift
 from dkalign.alignment.core.model import Model
-from dkalign.alignment.core.samples import Sample
 from dkalign.alignment.domains.roster import TARGET
 from dkalign.alignment.trust.expected import estimate_for
 from dkalign.blocks.engine import locally
 from dkalign.blocks.passes import take
 from dkalign.blocks.rows import Rows
 from dkalign.blocks.sources import as_rows
+from dkalign.data.matrices import BlockCheck
+from dkalign.data.new_rows import read_like
 from dkalign.errors import warn
-from dkalign.estimators.inputs import BlockCheck, read_like
-from dkalign.estimators.names import Names
+from dkalign.estimators.names import Names, code_of
 from dkalign.io.datasets import Batch
-from dkalign.jobs.routing import POOLED, code_of
+from dkalign.jobs.stream.gathering import POOLED
 from dkalign.jobs.stream.log import Entry
 from dkalign.jobs.warned import collecting_warnings
 from dkalign.linalg.arrays import Array, Block
@@ -36,14 +35,14 @@ from dkalign.linalg.draws import draw_indices
 _MOST_DOMAINS = 16  # The largest of a batch are looked at.
 _DRIFT_ROWS, _ESTIMATE_ROWS = 1024, 256
 _DRIFT_FIELDS = ("drift", "flagged", "distance", "coverage", "reference_coverage")
-_references: WeakKeyDictionary[Model, dict[int, Model]] = WeakKeyDictionary()
 
 
 class Monitor:
     """Made from the model that has yet to see the batch, which is what drift is measured from."""
 
-    def __init__(self, model: Any, batch: Batch, names: Names | None) -> None:
-        self._names, self._parts = names, list[tuple[Any, Entry]]()
+    def __init__(self, model: Any, batch: Batch) -> None:
+        self._names = names = batch.domains if len(batch) else None
+        self._parts = list[tuple[Any, Entry]]()
         if names is None and len(batch):
             found = {"name": POOLED, "rows": len(batch), **_drift(model, batch.X)}
             self._parts.append((batch.X, found))
@@ -53,11 +52,12 @@ class Monitor:
                 drift = _own_drift(model.state_, rows, code)
             self._parts.append((rows, {"name": name, "rows": count, "new": code is None, **drift}))
 
-    def entry(self, model: Any) -> Entry:
+    def entry(self, model: Any, codes: Any) -> Entry:
         """With what the model that predicts the batch expects of it."""
         domains = []
         for rows, found in self._parts:
-            code = code_of(model.state_.roster, name := found["name"])
+            name = found["name"]
+            code = codes if isinstance(codes, int) else code_of(model.state_.roster, name)
             domains.append(found | _expected(model, rows, TARGET if code is None else code))
             if share := domains[-1].get("novel_share"):
                 warn(f"{name!r}: " * (name != POOLED) + novelty_warning(share))
@@ -104,30 +104,16 @@ def _drift(model: Any, rows: Any) -> Entry:
 
 
 def _own_drift(model: Model, rows: Block, code: int | None) -> Entry:
-    """None for a domain of which the model keeps too few rows."""
-    if code is not None and (reference := _reference(model, code)) is not None:
+    """None for a domain of which the model knows too few rows."""
+    if code is not None:
         with suppress(NoReferenceError):
-            return _drift_fields(measure_drift(reference, as_rows(rows)))
+            return _drift_fields(measure_drift(model, as_rows(rows), code))
     return dict.fromkeys(_DRIFT_FIELDS)
 
 
 def _drift_fields(drift: Any) -> Entry:
     found = asdict(drift)
     return {"drift": found.pop("score"), **found}
-
-
-def _reference(model: Model, code: int) -> Model | None:
-    """The model, had it kept no other domain's rows. It lasts, and so do its landmarks."""
-    if (memory := model.memory) is None:
-        return None
-    if code not in (known := _references.setdefault(model, {})):
-        kept = Sample.pooled(memory.sources) if model.roster.is_source[code] else memory.target
-        if model.roster.rows[code] and not len(kept := kept.of_domain(code)):
-            return None
-        if len(known) >= 4 * _MOST_DOMAINS:
-            known.clear()
-        known[code] = replace(model, memory=replace(memory, target=kept))
-    return known[code]
 
 
 def _expected(model: Any, rows: Any, code: int) -> Entry:
@@ -144,7 +130,7 @@ def _expected(model: Any, rows: Any, code: int) -> Entry:
 def _checked(model: Any, rows: Block) -> Block:
     schema = model.state_.schema
     data = read_like(schema, rows, "batch", type(model).__name__)
-    return BlockCheck(data.name, schema.kind, schema.dtype, data.names)(data.values, 0)
+    return BlockCheck(data.name, schema.kind, schema.dtype, data.names)(data.X, 0)
 
 
 def _pooled(domains: list[Entry]) -> Entry:

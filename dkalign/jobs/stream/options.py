@@ -18,7 +18,7 @@ from dkalign.io.predictions import check_predicts
 
 @dataclass(frozen=True, kw_only=True)
 class BatchOptions(InputOptions):
-    adapt: bool = False
+    adapt: bool | None = None
     half_life: float | None = None
     proba: bool = False
     target_label: str | None = None
@@ -28,7 +28,8 @@ class BatchOptions(InputOptions):
     @property
     def fixed(self) -> dict[str, Any]:
         """What a restart must repeat. It may bring labels, or change how files are spelled."""
-        return {name: getattr(self, name) for name in ("adapt", "half_life", "proba", "id")}
+        same = {name: getattr(self, name) for name in ("half_life", "proba", "id")}
+        return {"adapt": bool(self.adapt), **same}
 
     def check_model(self, model: Any) -> None:
         """Refuse at once what would otherwise fail for every batch."""

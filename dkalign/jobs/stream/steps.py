@@ -20,7 +20,6 @@ from dkalign.estimators.labels import is_missing
 from dkalign.io.datasets import Batch
 from dkalign.io.ids import id_texts
 from dkalign.io.predictions import results_of
-from dkalign.jobs import routing
 from dkalign.jobs.stream import gathering, joining
 from dkalign.jobs.stream.deliveries import Delivery
 from dkalign.jobs.stream.joining import JoinedLabels, Window, labelled
@@ -75,19 +74,17 @@ class Steps:
         """Measure drift, adapt to the rows, predict them, and only then look at their labels."""
         options = self._options
         with self._reading(delivery, rejects) as batch:
-            batch = routing.with_names(self._frozen, batch, "The batch")
-            monitor = Monitor(state.model, batch, names := routing.names_of(batch))
-            if not options.adapt:
-                routing.warn_of_new(state.model, names, can_adapt=True)
-            elif len(batch):
+            monitor = Monitor(state.model, named := gathering.with_names(self._frozen, batch))
+            if options.adapt is not False and len(batch):
                 with without_novelty_warnings():
-                    state = gathering.with_rows(
-                        state, batch, names, self._frozen, options.half_life
-                    )
-            model = routing.with_pooled_maps(state.model, names)
-            results = results_of(model, batch, proba=options.proba)
-            write_results(output, results, batch, rejects, options)
-            entry = {"rows": len(batch), **monitor.entry(state.model)}
+                    state = gathering.with_rows(state, named, self._frozen, options)
+            # Rows without a name are those of the target that is being followed.
+            how = (named, False) if options.adapt else (batch, options.adapt)
+            with without_novelty_warnings():
+                model, met, _ = state.model._meeting(*how)
+            results = results_of(model, met, proba=options.proba)
+            write_results(output, results, named, rejects, options)
+            entry = {"rows": len(batch), **monitor.entry(model, met.codes)}
 
             late = options.late_labels
             if options.target_label and batch.labels is None and not late:
@@ -96,12 +93,11 @@ class Steps:
                 return state, entry, None, None
             both = [results.columns["prediction"]] * 2
             if state.model is not self._frozen:
-                frozen = routing.with_pooled_maps(self._frozen, names)
-                both[1] = results_of(frozen, batch).columns["prediction"]
+                both[1] = results_of(*self._frozen._meeting(named, False)[:2]).columns["prediction"]
             positions, is_sample = _within_window(batch, everything=late)
             if not len(positions):
                 return state, entry, None, None
-            found = self._rows_at(batch, both, positions)
+            found = self._rows_at(named, both, positions)
             if not late:
                 tally = self._tally_of_all(batch, both) if is_sample else None
                 return state, entry, labelled(found), tally

@@ -12,11 +12,13 @@ from typing import Any
 
 import numpy as np
 
+from dkalign.alignment.core.scales import in_scale
 from dkalign.alignment.core.tasks import Classification
 from dkalign.alignment.trust.baseline import unadapted
 from dkalign.blocks.passes import Reduction, run
 from dkalign.blocks.scratch import Scratch
 from dkalign.blocks.sources import as_rows, constant
+from dkalign.data.matrices import checked_rows
 from dkalign.errors import InputError, warn
 from dkalign.estimators.names import read_names
 from dkalign.io.contents import column_of
@@ -29,7 +31,6 @@ from dkalign.io.models.saving import load
 from dkalign.io.predictions import check_predicts
 from dkalign.io.storage.row_sources import RowData, selected
 from dkalign.jobs.on_input import OnInput
-from dkalign.jobs.routing import part_of
 from dkalign.jobs.trust.scoring.bias import TrainedRows, suggestion_warnings
 from dkalign.jobs.trust.scoring.classes import class_scores, class_tables, new_classes
 from dkalign.jobs.trust.scoring.groups import (
@@ -51,6 +52,7 @@ class EvaluateJob(OnInput):
     label: str | None = None
     labels: str | None = None
     by: str | None = None
+    adapt: bool | None = None
     output: str = ""
 
     def __post_init__(self) -> None:
@@ -65,7 +67,8 @@ class EvaluateJob(OnInput):
         check_predicts(model, False)
         with Scratch(self.scratch) as scratch, self._labelled(model, scratch) as found:
             batch, groups, marked = found
-            scores = scores_of(*self._routed(model, batch), groups, marked, self.input)
+            model, batch, _ = model._meeting(batch, self.adapt)
+            scores = scores_of(model, batch, groups, marked, self.input)
         if "groups" in scores:
             scores["by"] = self.by or encoding_of(model).columns.by
         for message in scores["warnings"]:
@@ -95,7 +98,7 @@ class EvaluateJob(OnInput):
             batch = replace(batch, labels=answers.spread(batch.X))
             # Answers that were drawn from the unlabelled rows say nothing of the others.
             if gaps is not None and gaps[answers.positions].all():
-                are_domains, batch = groups is batch.sample_domain, part_of(batch, gaps)
+                are_domains, batch = groups is batch.sample_domain, batch.select(gaps)
                 groups = (
                     batch.sample_domain if are_domains or groups is None else selected(groups, gaps)
                 )
@@ -123,21 +126,21 @@ def scores_of(
         raise InputError(
             f"{name} has labels of shape {given.shape}, which the model does not give."
         )
-    respond, domains = "predict" if classes is None else "predict_proba", batch.sample_domain
-    ours = theirs = as_rows(getattr(model, respond)(batch.X, sample_domain=domains))
+    respond = "predict" if classes is None else "predict_proba"
+    ours = theirs = as_rows(getattr(model, respond)(batch))
     if compared:  # It has one map for all rows, whatever their domains.
         theirs = as_rows(getattr(baseline, respond)(batch.X, domain="target"))
     names = None if groups is None else read_names(groups, "by", len(batch))
     beside = [constant(len(batch), 0) if names is None else as_rows(names.positions)]
     if classes is None and state.memory is not None:
-        beside.append(
-            as_rows(model.predict_interval(batch.X, INTERVAL_LEVEL, sample_domain=domains))
-        )
+        beside.append(as_rows(model.predict_interval(batch, INTERVAL_LEVEL)))
     summed = quantity_sums if classes is None else partial(class_sums, classes)
     sums, repeats, by_group = run(
         "scoring",
         Reduction(summed, add, ours, theirs, given),
-        Reduction(trained.count, add, as_rows(batch.X), given),
+        Reduction(
+            trained.count, add, in_scale(state.schema, checked_rows(batch, state.schema)), given
+        ),
         Reduction(partial(group_sums, classes), add, ours, theirs, given, *beside),
     )
     if not sums.count:
@@ -147,7 +150,9 @@ def scores_of(
         notes += suggestion_warnings(model, batch, sums.sample["position"], marked)
     sums = replace(sums, at_random=not notes)
     if not compared:
-        notes.append("The model keeps no source rows, so there is no unadapted model to compare.")
+        notes.append(
+            "The model knows too little of its source, so there is no unadapted model to compare."
+        )
     if classes is not None and (new := new_classes(sums, classes)):
         notes.append(
             f"The model has no class {listed(map(str, new))}. Such rows count as mistakes."
@@ -160,7 +165,7 @@ def scores_of(
     verdict = getattr(model, "verdict_", {})
     if names is not None:
         figures = group_scores(by_group, "mae" if classes is None else "accuracy", compared)
-        verdicts = verdict.get("domains", {}) if groups is domains else {}
+        verdicts = verdict.get("domains", {}) if groups is batch.sample_domain else {}
         scores["groups"] = [
             {"name": key, **each, "expected_range": _expected(verdicts.get(key, {}))}
             for key, each in zip(names.distinct, figures, strict=True)

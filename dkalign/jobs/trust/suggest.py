@@ -14,9 +14,11 @@ import pyarrow as pa
 import scipy.sparse as sp
 
 from dkalign.alignment.core.model import Model
+from dkalign.alignment.core.scales import in_scale
 from dkalign.blocks.passes import take
 from dkalign.blocks.rows import Rows
 from dkalign.blocks.scratch import Scratch
+from dkalign.data.matrices import checked_rows
 from dkalign.errors import InputError, reaching, warn
 from dkalign.io.contents import cells_at, is_readable
 from dkalign.io.datasets import Batch
@@ -32,7 +34,6 @@ from dkalign.io.storage.atomic import atomic_output, check_output
 from dkalign.io.storage.locations import filesystem
 from dkalign.io.storage.row_sources import RowData
 from dkalign.jobs.on_input import OnInput
-from dkalign.jobs.routing import part_of
 from dkalign.jobs.trust.scoring.bias import TrainedRows
 from dkalign.jobs.warned import collecting_warnings
 from dkalign.linalg.arrays import Array, Block
@@ -83,11 +84,14 @@ class SuggestJob(OnInput):
 
     def _chosen(self, model: Any, batch: Batch, gaps: Array | None) -> Array:
         """Positions in the input, among the `gaps` in its labels."""
-        batch = batch if gaps is None else part_of(batch, gaps)
+        batch = batch if gaps is None else batch.select(gaps)
         if self.random:
-            chosen = _at_random(model.state_, batch.X, self.count)
+            chosen = _at_random(
+                model.state_,
+                in_scale(model.state_.schema, checked_rows(batch, model.state_.schema)),
+                self.count,
+            )
         else:
-            model, batch = self._routed(model, batch)
             with collecting_warnings():  # We say so ourselves if they run out.
                 chosen = model.suggest(batch.X, self.count, sample_domain=batch.sample_domain)
         if not len(chosen):
@@ -135,9 +139,9 @@ class SuggestJob(OnInput):
 def _at_random(model: Model, rows: RowData, count: int) -> Array:
     """A simple random sample of the rows whose labels the model has not been trained on."""
     trained, total = TrainedRows.of(model), rows.shape[0]
-    size = min(2 * (count + len(trained.target)), total)
+    size = min(2 * (count + len(trained.seen.digests if trained.seen else ())), total)
     drawn = generator(model.seed, "rows to score").choice(total, size, replace=False)
-    if len(trained.target):
+    if trained.seen and len(trained.seen.digests):
         ordered = np.sort(drawn)
         drawn = drawn[~np.isin(drawn, ordered[trained.find(_at(rows, ordered), ordered)[0]])]
     return drawn[:count]

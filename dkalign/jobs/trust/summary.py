@@ -60,7 +60,7 @@ def _expected(verdict: dict[str, Any]) -> str:
 
 def _next(model: Any, arguments: str, sheet: str) -> str:
     memory = model.state_.memory
-    if memory and memory.labelled_target:
+    if memory and memory.has_labels:
         return (
             f"to measure it, label the rows of `dkalign suggest {arguments} --random -o {sheet}`, "
             f"then run `dkalign evaluate {arguments} --labels {sheet}`."

@@ -14,6 +14,7 @@ from dkalign.blocks.passes import Reduction, run
 from dkalign.blocks.rows import Rows
 from dkalign.blocks.sources import as_rows
 from dkalign.errors import InputError
+from dkalign.estimators.names import code_of
 from dkalign.io.datasets import Batch
 from dkalign.io.features.unlabelled import as_words
 from dkalign.io.formats.column_names import listed
@@ -23,7 +24,6 @@ from dkalign.io.storage.atomic import atomic_output, check_output
 from dkalign.io.storage.row_sources import RowData, mapped
 from dkalign.io.storage.zarr_writing import create_group, write_arrays
 from dkalign.jobs.on_input import OnInput
-from dkalign.jobs.routing import code_of
 from dkalign.linalg.arrays import Array
 
 _BESIDE = {"id": "ids", "y": "labels", "by": "domains"}
@@ -33,7 +33,8 @@ _BESIDE = {"id": "ids", "y": "labels", "by": "domains"}
 class TransformJob(OnInput):
     """The arguments of `dkalign transform`."""
 
-    domain: str = "target"
+    domain: str | None = None
+    adapt: bool | None = None
     label: str | None = None
 
     def check(self) -> None:
@@ -54,7 +55,7 @@ class TransformJob(OnInput):
             members["by"] = batch.sample_domain
             members = {name: data for name, data in members.items() if data is not None}
             with atomic_output(self.output, "store", overwrite=self.overwrite) as url:
-                create_group(url, {"domain": domain})
+                create_group(url, {"domain": domain or whose})
                 write_arrays(url, members)
         rows, width = features.shape
         extras = [word for name, word in _BESIDE.items() if name in members]
@@ -65,23 +66,21 @@ class TransformJob(OnInput):
 
     def _located(self, roster: Roster) -> tuple[Any, str]:
         """The domain as the model knows it, and its side."""
-        if self.domain in ("target", "source"):
-            return self.domain, self.domain
-        if (code := code_of(roster, self.domain)) is not None:
+        if self.domain in (None, "target", "source"):
+            return self.domain, self.domain or "target"
+        if (code := code_of(roster, str(self.domain))) is not None:
             return roster.names[code], "source" if roster.is_source[code] else "target"
-        if self.domain.isdecimal():
-            return int(self.domain), "source"
+        if str(self.domain).isdecimal():
+            return int(str(self.domain)), "source"
         names = [str(name) for name in roster.names if name is not None]
         known = f"one of {listed(names)}" if names else "a source's id"
         raise InputError(f"--domain must be target, source or {known}, not {self.domain!r}.")
 
     def _features(self, model: Any, batch: Batch, domain: Any) -> Any:
         """A name that is given holds for all rows, whatever their column says."""
-        if domain == "target":
-            model, batch = self._routed(model, batch)
-            return model.transform(batch.X, sample_domain=batch.sample_domain)
-        if domain == "source" and batch.sample_domain is not None:
-            return model.transform(batch.X, domain=domain, sample_domain=batch.sample_domain)
+        if domain in (None, "target", "source"):
+            names = batch.sample_domain
+            return model.transform(batch.X, domain=domain, sample_domain=names, adapt=self.adapt)
         return model.transform(batch.X, domain=domain)
 
 

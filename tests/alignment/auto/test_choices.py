@@ -146,7 +146,7 @@ def test_adapting_follows_a_target_that_moves_away():
     model = AlignedClassifier().fit(X, y, Xt)
     batch, truth = blobs(9)
     shift = np.array([8, 0, 0, 8, 0, 0])
-    assert model.score(batch + shift, truth) < 0.7
+    assert model.score(batch + shift, truth, adapt=False) < 0.7
     for seed in range(2, 5):
         model.adapt(blobs(seed, 300)[0] + shift, half_life=50)
     assert model.score(batch + shift, truth) > 0.95

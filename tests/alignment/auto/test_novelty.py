@@ -27,17 +27,29 @@ def model():
 def test_the_excess_matches_a_dense_oracle():
     source, target = X[:200], Xt[:150]
 
-    def nearest(rows, among):
-        distances = euclidean_distances(rows, among, squared=True)
-        floor = 1e-3 * euclidean_distances(among, squared=True).mean()
-        which = np.argsort(distances, axis=1)[:, rows is among :][:, :10]
-        return np.log(np.take_along_axis(distances, which, 1).mean(axis=1) + floor), which
+    novelty = Novelty.of(source, y[:200])[0]
+    among, found = Among.of(novelty, target)
 
-    (across, theirs), (own, ours) = nearest(target, source), nearest(target, target)
-    alone = across - (own + nearest(source, source)[0][theirs].mean(axis=1)) / 2
-    shared = (alone + alone[ours].mean(axis=1)) / 2
-    found = Among(Novelty(source), target).excess(target)
+    def nearest(means):
+        distances = euclidean_distances(target, means.rows, squared=True) + means.spread
+        first, second = np.sort(distances, axis=1)[:, :2].T
+        return np.log(0.75 * first + 0.25 * np.minimum(second, 2 * first)), distances.argmin(axis=1)
+
+    (across, theirs), (own, ours) = nearest(novelty.means), nearest(among.means)
+    reach = novelty.reach[theirs]
+    looser = own - np.median(own) - reach + np.median(novelty.reach)
+    shared = (across - reach - looser.clip(0) / 2 + among.figures[ours]) / 2
     np.testing.assert_allclose(found, shared - np.quantile(shared, 0.25), atol=2e-3)
+    np.testing.assert_allclose(among.excess(novelty, target), found, atol=1e-6)
+
+
+def test_a_class_that_is_rare_in_the_source_is_not_novel_for_being_common():
+    random = np.random.default_rng(3)
+    labels, common = (np.repeat(np.arange(3), n) for n in ([3000, 2000, 30], [300, 200, 300]))
+    rows, target = (6 * np.eye(8)[e] + random.normal(size=(len(e), 8)) for e in (labels, common))
+    model = AlignedClassifier().fit(rows, labels, target)
+    assert np.mean(model.novelty(target[common == 2]) > 0.95) < 0.25
+    assert not model.verdict_["novel_share"]
 
 
 def test_a_new_class_is_found_and_counts_against_the_estimate(model):

@@ -7,7 +7,6 @@ import numpy as np
 import pytest
 
 from dkalign import AlignedClassifier
-from dkalign.alignment.core.blends import blend
 
 pytestmark = pytest.mark.filterwarnings("ignore::dkalign.AlignmentWarning")
 
@@ -68,7 +67,7 @@ def test_a_domain_that_has_not_drifted_lets_go_of_a_wrong_labelling():
     fits = model.state_.alignment.statistics.fits
     for code, fit in fits.items():
         verdict = fit.verdict | {"chosen": "previous"}
-        fits[code] = replace(fit, model=blend([(fit.model, -1.0)]), verdict=verdict)
+        fits[code] = replace(fit, sharpness=-fit.sharpness, verdict=verdict)
     assert model.adapt(batch).score(rows, truth) > 0.95
 
 

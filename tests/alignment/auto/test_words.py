@@ -42,7 +42,7 @@ def model(corpus):
 def test_without_a_shift_it_matches_a_linear_svm(corpus, model):
     X, y, Xt, truth = corpus
     peer = LinearSVC().fit(X, y).score(Xt, truth)
-    assert model.verdict_["detail"] > 0.5
+    assert model.verdict_["learners"]["linear"] > 0.5
     assert min(model.score(Xt, truth), model.score(Xt, truth, domain="source")) > peer - 0.015
     assert model.verdict_["source_score"] == pytest.approx(peer, abs=0.06)
     assert model.predict_proba(Xt).max(axis=1).mean() == pytest.approx(peer, abs=0.1)

@@ -138,7 +138,7 @@ def test_a_classifier_follows_a_drifting_target(aligner, normalize):
     X[:, 0] += 8 * y
     drifted = 2 * X + 30
     model = AlignedClassifier(aligner(), normalize=normalize).fit(X, y, X + 1)
-    assert model.score(drifted, y) < 0.7
+    assert model.score(drifted, y, adapt=False) < 0.7
     assert model.adapt(drifted, half_life=15).score(drifted, y) > 0.97
 
 

@@ -3,18 +3,12 @@ import scipy.sparse as sp
 from sklearn.datasets import load_digits
 from sklearn.preprocessing import normalize
 
-from dkalign.alignment.features.bandwidth import default_kernel
-from dkalign.linalg.moments import column_moments
+from dkalign.alignment.features.bandwidth import are_weighted_terms
 
 
-def kernel_for(rows):
-    return default_kernel(rows, 0, column_moments(rows)).name
-
-
-def test_only_documents_get_the_linear_kernel():
+def test_only_documents_are_weighted_terms():
     documents = normalize(sp.random_array((300, 2000), density=0.02, format="csr", rng=0))
-    assert kernel_for(sp.csr_array(documents)) == "linear"
-    assert kernel_for(sp.csr_array(documents * 2)) == "rbf"
-    assert kernel_for(documents.toarray()) == "rbf"
-    assert kernel_for(sp.csr_array(load_digits().data)) == "rbf"
-    assert kernel_for(sp.csr_array(np.ones((5, 300)))) == "rbf"
+    assert are_weighted_terms(sp.csr_array(documents))
+    others = documents * 2, load_digits().data, np.ones((5, 300))
+    assert not any(are_weighted_terms(sp.csr_array(each)) for each in others)
+    assert not are_weighted_terms(documents.toarray())

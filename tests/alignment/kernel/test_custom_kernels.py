@@ -36,7 +36,9 @@ FORMS = {
 @pytest.mark.parametrize("form", FORMS)
 def test_a_kernel_that_equals_a_named_one_gives_its_result(form, make, solver):
     convert, params = FORMS[form]
-    named = make(5, gamma=0.3, solver=solver, tol=1e-9).fit(X, Xt=Xt)
+    # Objects and precomputed rows have no means, and here are all landmarks themselves.
+    own = {"landmarks": FITTED} if solver == "landmarks" and form != "callable" else {}
+    named = make(5, gamma=0.3, solver=solver, tol=1e-9, **own).fit(X, Xt=Xt)
     custom = make(5, solver=solver, tol=1e-9, **params).fit(convert(X), Xt=convert(Xt))
     for domain in ("source", "target"):
         expected = named.transform(new, domain=domain)
@@ -45,9 +47,8 @@ def test_a_kernel_that_equals_a_named_one_gives_its_result(form, make, solver):
         )
 
 
-@pytest.mark.parametrize("form", FORMS)
-def test_it_draws_the_same_landmarks_too(form):
-    convert, params = FORMS[form]
+def test_a_callable_gets_the_same_landmarks_too():
+    convert, params = FORMS["callable"]
     named = AlignedClassifier(KOT(5, gamma=0.3, n_landmarks=24)).fit(X, y, Xt)
     custom = AlignedClassifier(KOT(5, n_landmarks=24, **params)).fit(convert(X), y, convert(Xt))
     np.testing.assert_allclose(
@@ -61,8 +62,12 @@ def test_a_precomputed_kernel_is_read_from_zarr_on_a_cluster(client, tmp_path):
         zarr.create_array(tmp_path / name, data=rbf(rows, FITTED, 0.3), chunks=(40, 100))
         for name, rows in (("source", X), ("target", Xt))
     )
-    found = KOT(5, kernel="precomputed").fit(source, Xt=target).transform(target).compute()
-    np.testing.assert_allclose(found, KOT(5, gamma=0.3).fit(X, Xt=Xt).transform(Xt), atol=1e-6)
+    found = (
+        KOT(5, kernel="precomputed", tol=1e-9).fit(source, Xt=target).transform(target).compute()
+    )
+    np.testing.assert_allclose(
+        found, KOT(5, gamma=0.3, tol=1e-9).fit(X, Xt=Xt).transform(Xt), atol=1e-6
+    )
 
 
 def test_a_precomputed_kernel_refuses_what_it_cannot_do():

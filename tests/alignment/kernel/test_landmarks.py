@@ -18,7 +18,7 @@ def test_every_row_a_landmark_equals_the_exact_solver_signs_included(name, covar
     X, _, Xt = shifted_domains(400, 300)
     make = {"kot": KOT, "kwc": KWC}[name]
     exact = make(10, covariance=covariance, solver="exact", tol=1e-10).fit(X, Xt=Xt)
-    landmarks = make(10, covariance=covariance, n_landmarks=700).fit(X, Xt=Xt)
+    landmarks = make(10, covariance=covariance, landmarks=np.r_[X, Xt], tol=1e-10).fit(X, Xt=Xt)
     for domain in ("source", "target"):
         expected = exact.transform(X[:50] + 0.1, domain=domain)
         np.testing.assert_allclose(
@@ -40,10 +40,10 @@ def test_the_pilot_sketch_agrees_with_the_full_scatter(name, covariance):
 
 def test_landmarks_come_from_all_of_both_domains():
     X = np.random.default_rng(0).standard_normal((30_000, 20))
-    X[:, 0] = np.linspace(0, 1, len(X))
-    Xt = X + np.eye(20)[0]
+    X[:, 0] = np.linspace(0, 50, len(X))
+    Xt = X + 50 * np.eye(20)[0]
     places = landmarks_of(KOT(3, n_landmarks=400).fit(X, Xt=Xt))[:, 0]
-    counts = np.histogram(places, bins=8, range=(0, 2))[0]
+    counts = np.histogram(places, bins=8, range=(0, 100))[0]
     assert counts[:4].sum() == counts[4:].sum() == 200 and counts.min() > 30
 
 

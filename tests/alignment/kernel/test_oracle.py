@@ -33,6 +33,11 @@ def check(name, covariance, rows, features, n_source, n_target, count, reg=0.3, 
     return aligner
 
 
+def every(solver, rows):
+    """With every row as a landmark."""
+    return {"solver": solver, "landmarks": rows if solver == "landmarks" else None}
+
+
 def stacked(n_source, n_target, n_features=5):
     X, _, Xt = shifted_domains(n_source, n_target + 9, n_features)
     return np.vstack([X, Xt])
@@ -53,7 +58,9 @@ class TestEveryVariant:
     def test_rbf_kernel_with_every_row_a_landmark(self, name, covariance, solver):
         rows = stacked(90, 70)
         features = features_of_kernel(rbf(rows, rows, 0.4))
-        aligner = check(name, covariance, rows, features, 90, 70, 8, solver=solver, gamma=0.4)
+        aligner = check(
+            name, covariance, rows, features, 90, 70, 8, gamma=0.4, **every(solver, rows)
+        )
         assert aligner.solver_ == solver
 
 
@@ -107,7 +114,17 @@ def test_named_kernels_and_their_automatic_gamma(kernel, solver, storage):
         "poly": (g := 1 / np.mean(np.sum(X**2, 1)), (g * rows @ rows.T + 1) ** 3),
     }[kernel]
     features = features_of_kernel(K)
-    aligner = check("kot", "cee", storage(rows), features, 70, 50, 5, kernel=kernel, solver=solver)
+    aligner = check(
+        "kot",
+        "cee",
+        storage(rows),
+        features,
+        70,
+        50,
+        5,
+        kernel=kernel,
+        **every(solver, storage(rows)),
+    )
     assert aligner.gamma_ == pytest.approx(gamma)
 
 

@@ -84,7 +84,7 @@ def test_conjugate_gradients_reach_the_dense_solution(dtype, tolerance):
 
 
 def test_more_landmarks_leave_less_error_and_held_out_scores_tell_it():
-    X, y = ripples(9000)
+    X, y = ripples(12_000)
     new, truth = ripples(2000, seed=1)
     errors = []
     for budget in (800, 1600):

@@ -194,7 +194,9 @@ def test_partitions_vectors_and_nested_fields_become_columns(tmp_path):
 
 def test_a_model_carries_its_steps_to_files_and_frames(tmp_path):
     with read_domains(SOURCE, TARGET) as domains:
-        domains.fit(AlignedClassifier(KOT(), normalize="zscore")).save(tmp_path / "model")
+        domains.fit(AlignedClassifier(KOT(solver="exact"), normalize="zscore")).save(
+            tmp_path / "model"
+        )
     model = load(tmp_path / "model")
     TARGET.to_csv(tmp_path / "new.csv")
     with read_batch(tmp_path / "new.csv", model) as batch:

@@ -203,7 +203,7 @@ def test_beside_text_every_column_is_used_and_they_lie_together(options):
             HASHED_COLUMNS if "single_words" in options else TERM_COLUMNS,
             domains.encoding,
         )
-        assert steps.table_columns == range(first, first + 3) and domains.X.shape[1] == first + 3
+        assert steps.dense_columns == range(first, first + 3) and domains.X.shape[1] == first + 3
         price, ghent, turku = domains.X[:, first:].toarray().T
     assert np.corrcoef(price, source.price)[0, 1] == pytest.approx(1)
     assert (ghent > 0).tolist() == (turku == 0).tolist() == (source.town == "Ghent").tolist()

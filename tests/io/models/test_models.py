@@ -88,7 +88,7 @@ def test_a_fingerprint_depends_on_the_contents_only(model, other, saved, tmp_pat
 
 def test_zarr_itself_reads_the_model(saved):
     group = zarr.open_group(saved, mode="r")
-    assert group.attrs["format_version"] == 2
+    assert group.attrs["format_version"] == 3
     assert group.attrs["classes"] == sorted(NAMES)
     assert group.attrs["parameters"]["aligner"]["parameters"]["n_components"] == 3
     assert np.isfinite(group[group.attrs["generation"]]["float64"][:]).any()
@@ -122,7 +122,7 @@ def test_a_damaged_root_is_an_error_and_may_be_replaced(model, saved):
 @pytest.mark.parametrize(
     ("changes", "message"),
     [
-        ({"format_version": 3, "generation": None}, "newer.*Upgrade"),
+        ({"format_version": 4, "generation": None}, "newer.*Upgrade"),
         ({"format_version": "one"}, "damaged"),
         ({"generation": "../elsewhere"}, "damaged"),
     ],
@@ -152,7 +152,7 @@ def test_a_callable_kernel_is_passed_again(saved, tmp_path):
     def quadratic(A, B):
         return (1 + A @ B.T) ** 2
 
-    aligner = KOT(n_components=3, kernel=quadratic).fit(X, Xt=Xt)
+    aligner = KOT(n_components=3, kernel=quadratic, solver="exact").fit(X, Xt=Xt)
     aligner.save(tmp_path / "aligner")
     with pytest.raises(InputError, match="kernel=quadratic"):
         load(tmp_path / "aligner")

@@ -14,6 +14,7 @@ from dkalign.alignment.learners.growing.cholesky import most_landmarks
 from dkalign.alignment.learners.growing.examples import MAX_AXES, Examples
 from dkalign.alignment.learners.growing.size import ROWS_PER_LANDMARK, ModelSize
 from dkalign.blocks.plan import Plan
+from dkalign.linalg.neighbourhoods import FEWEST_MEMBERS
 from dkalign.linalg.tiles import STRIP_ROWS
 
 _FEWEST_ROWS = 8192
@@ -59,7 +60,7 @@ def _landmark_counts(dataset: Dataset) -> list[int]:
     each = 8 * STRIP_ROWS + 16 * columns + 48 * dataset.coding.width
     most = min(
         dataset.budget or int(_LANDMARK_SCALE * len(dataset) ** (1 / 3)),
-        len(dataset) // 2,
+        len(dataset) // FEWEST_MEMBERS,
         most_landmarks(plan.client_bytes / 2),
         plan.task_bytes // (2 * each),
     )

@@ -9,6 +9,7 @@ from functools import cached_property
 import numpy as np
 
 from dkalign.alignment.core.samples import Sample
+from dkalign.alignment.core.summaries import landmarks_of
 from dkalign.alignment.features.bandwidth import rbf_kernel
 from dkalign.alignment.learners.dataset import Dataset
 from dkalign.alignment.learners.growing.examples import PLAIN_COLUMNS
@@ -21,6 +22,7 @@ from dkalign.alignment.learners.growing.training import (
 )
 from dkalign.alignment.learners.ridge import given_penalty
 from dkalign.linalg.arrays import Array
+from dkalign.linalg.neighbourhoods import FEWEST_MEMBERS
 
 ROWS_PER_LANDMARK = 8
 # Times the usual one. Far apart, as a kernel that is much too wide gives no hint of a better one.
@@ -34,7 +36,7 @@ Move = Callable[[RidgeSettings], RidgeSettings]
 
 @dataclass(frozen=True)
 class ModelSize:
-    """Some `rows` that stand for all of the dataset's, and `landmarks` among those."""
+    """Some `rows` that stand for all of the dataset's, and `landmarks` that are their means."""
 
     dataset: Dataset
     rows: Sample
@@ -44,9 +46,9 @@ class ModelSize:
     @classmethod
     def of(cls, dataset: Dataset, pool: Sample, judged: Sample, count: int) -> ModelSize:
         rows = pool.thinned(ROWS_PER_LANDMARK * count, dataset.seed, "growing rows")
-        return cls(
-            dataset, rows, rows.thinned(count, dataset.seed, "growing landmarks").rows, judged
-        )
+        some = rows.thinned(FEWEST_MEMBERS * count, dataset.seed, "growing landmarks")
+        classes = some.y.argmax(axis=1) if dataset.coding.has_classes else None
+        return cls(dataset, rows, landmarks_of(some.rows, count, dataset.seed, classes), judged)
 
     def trained(self, settings: RidgeSettings, guide: Trained | None) -> Trained:
         """Starting from what the `guide` predicts."""

@@ -6,10 +6,13 @@ import copy
 import io
 import json
 import zipfile
+from collections.abc import Callable, Mapping, Sequence
+from functools import cache
 from typing import Any
 
 import numpy as np
 
+from dkalign.io.models.codec import Node
 from dkalign.io.models.estimator_codec import ModelDecoder, ModelEncoder, digest
 from dkalign.io.storage.locations import entries
 from dkalign.jobs.stream.checkpoint import objects
@@ -22,6 +25,44 @@ Manifest = dict[str, Any]
 
 _BACKLOGS = {"unlabelled": Gathered, "labelled": Gathered, "unjoined": Unjoined}
 _SHARED_BYTES = 2**15  # A model's larger arrays are pieces of their own, named by their contents.
+# Each of these records is stored once, in a piece of its kind, so a step costs no more for there
+# being many domains. Rows soon change again, and would keep a piece of decisions large.
+_LASTING = {"source-model": "fits", "domain-fit": "fits", "footprint": "fits"}
+_LASTING |= {"sample": "rows", "summary": "rows"}
+
+Place = tuple[str, int]
+
+
+class _Referring(ModelEncoder):
+    """Names the place of each lasting record. Those without one go into the `new` pieces."""
+
+    def __init__(self, places: Mapping[Any, Place], step: str) -> None:
+        super().__init__()
+        self._known, self._step = places, step
+        self.places, self.new = dict[Any, Place](), dict[str, list[Any]]()
+
+    def node(self, value: Any, name: str) -> Node:
+        if (kind := _LASTING.get(getattr(value, "record_tag", ""))) is None:
+            return super().node(value, name)
+        if (place := self.places.get(value) or self._known.get(value)) is None:
+            piece = self.new.setdefault(f"{kind}-{self._step}", [])
+            place = f"{kind}-{self._step}", len(piece)
+            piece.append(value)
+        self.places[value] = place
+        return {"piece": place}
+
+
+class _Resolving(ModelDecoder):
+    def __init__(self, arrays: Sequence[Array], kernel: Any, read: Callable[[str], Any]) -> None:
+        super().__init__(arrays, kernel)
+        self._read, self.places = cache(read), dict[Any, Place]()
+
+    def other(self, node: Node) -> Any:
+        if "piece" not in node:
+            return super().other(node)
+        name, number = node["piece"]
+        self.places[value := self._read(name)[number]] = name, number
+        return value
 
 
 class Pieces:
@@ -29,6 +70,7 @@ class Pieces:
 
     def __init__(self, folder: str, frozen: Any) -> None:
         self._folder, self._frozen = folder, frozen
+        self._places = self._written_places = dict[Any, Place]()
         self.state, self.manifest = StreamState(frozen), Manifest(model=None, arrays=[])
         self.manifest = self.write(self.state, step=0)
 
@@ -37,7 +79,10 @@ class Pieces:
         model = self._frozen
         if manifest["model"]:
             model = copy.copy(model)
-            model.state_ = self._read_value(manifest["model"])
+            document, arrays = self._read_document(manifest["model"])
+            decoder = _Resolving(arrays, self._kernel, self._read_value)
+            model.state_ = decoder.document(document)
+            self._places = decoder.places
         backlogs: dict[str, Any] = {}
         for name, kind in _BACKLOGS.items():
             numbers = range(*manifest[name])
@@ -51,13 +96,14 @@ class Pieces:
         """Write what `state` has and the current one lacks. Storing the manifest commits it."""
         manifest = {**self.manifest, "tally": state.tally and state.tally.document()}
         manifest["adapted_rows"] = state.adapted_rows
+        self._written_places = self._places
         if state.model is not self.state.model:
             manifest["model"] = f"model-{step}"
-            manifest["arrays"] = self._write_value(manifest["model"], state.model.state_, True)
+            manifest["arrays"] = self._write_model(str(step), state.model.state_)
         for name in _BACKLOGS:
             backlog = getattr(state, name)
             for number in backlog.added_since(getattr(self.state, name)):
-                self._write_value(f"{name}-{number}", backlog[number]._asdict(), False)
+                self._write_value(f"{name}-{number}", backlog[number]._asdict())
             manifest[name] = [backlog.numbers.start, backlog.numbers.stop]
         return manifest
 
@@ -67,7 +113,7 @@ class Pieces:
         for name in _BACKLOGS:
             dropped = getattr(state, name).dropped_since(getattr(self.state, name))
             outdated += [f"{name}-{number}" for number in dropped]
-        self.state, self.manifest = state, manifest
+        self.state, self.manifest, self._places = state, manifest, self._written_places
         return outdated
 
     def delete(self, names: list[str]) -> None:
@@ -79,31 +125,48 @@ class Pieces:
         leftovers = set(entries(self._folder)) - {f"{name}.npz" for name in kept}
         for_each(objects.delete, (f"{self._folder}/{name}" for name in leftovers))
 
-    def _write_value(self, name: str, value: Any, share: bool) -> list[str]:
-        encoder = ModelEncoder()
-        document = encoder.document(value)
-        places, members, stored = [], {}, set(self.manifest["arrays"])
+    def _write_model(self, step: str, model: Any) -> list[str]:
+        """Returns the other pieces that it needs."""
+        encoder = _Referring(self._places, step)
+        document, shared = encoder.document(model), dict[int, str]()
+        for name, records in encoder.new.items():
+            self._write_value(name, records)
         for number, array in enumerate(encoder.arrays):
-            if share and array.nbytes >= _SHARED_BYTES:
-                places.append(f"array-{digest([array])[:32]}")
-                if places[-1] not in stored:
-                    self._write_piece(places[-1], {"array": array})
-            else:
-                places.append(str(number))
-                members[places[-1]] = array
+            if array.nbytes >= _SHARED_BYTES:
+                shared[number] = f"array-{digest([array])[:32]}"
+                if shared[number] not in self.manifest["arrays"]:
+                    self._write_piece(shared[number], {"array": array})
+        self._write_document(f"model-{step}", document, encoder.arrays, shared)
+        self._written_places = encoder.places
+        return sorted({*shared.values(), *(name for name, _ in encoder.places.values())})
+
+    def _write_value(self, name: str, value: Any) -> None:
+        encoder = ModelEncoder()
+        self._write_document(name, encoder.document(value), encoder.arrays, {})
+
+    def _write_document(
+        self, name: str, document: dict[str, Any], arrays: list[Array], shared: dict[int, str]
+    ) -> None:
+        places = [shared.get(number, str(number)) for number in range(len(arrays))]
+        members = {str(number): each for number, each in enumerate(arrays) if number not in shared}
         text = json.dumps({**document, "arrays": places}, allow_nan=False)
         self._write_piece(name, {**members, "document": np.frombuffer(text.encode(), np.uint8)})
-        return sorted(set(places) - set(members))
 
     def _read_value(self, name: str) -> Any:
+        document, arrays = self._read_document(name)
+        return ModelDecoder(arrays, self._kernel).document(document)
+
+    def _read_document(self, name: str) -> tuple[dict[str, Any], list[Array]]:
         members = self._read_piece(name)
         document = json.loads(members["document"].tobytes())
-        arrays = [
+        return document, [
             members[place] if place in members else self._read_piece(place)["array"]
             for place in document["arrays"]
         ]
-        kernel = getattr(self._frozen.aligner, "kernel", None)  # It may be a callable.
-        return ModelDecoder(arrays, kernel).document(document)
+
+    @property
+    def _kernel(self) -> Any:
+        return getattr(self._frozen.aligner, "kernel", None)  # It may be a callable.
 
     def _write_piece(self, name: str, members: dict[str, Any]) -> None:
         buffer = io.BytesIO()

@@ -66,7 +66,7 @@ def copy_cells(tables: Tables, known: Columns, regression: bool, folder: str) ->
 def _checks(tables: Tables, known: Columns) -> Iterator[tuple[str, Columns]]:
     """Each column that can hold a bad cell, and what reads it alone."""
     header, bare = Header(tables.first.table.column_names, tables.name), Columns()
-    by = getattr(known, "by_columns", None) or tuple(filter(None, [known.by]))
+    by = known.by_columns
     numeric = known.numeric
     if not known.features or None in map(header.find, numeric):  # They are matched in other ways.
         others = (*known.date, *known.categorical, *known.text, *by, known.id, known.label)

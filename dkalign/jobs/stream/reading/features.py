@@ -2,28 +2,24 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
 from functools import partial
-from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
 
 from dkalign.blocks.passes import take
 from dkalign.blocks.rows import Rows
-from dkalign.blocks.sources import as_rows
 from dkalign.errors import InputError
 from dkalign.io.datasets import Batch
 from dkalign.io.ids import id_texts
-from dkalign.io.storage.row_sources import reduced, selected
+from dkalign.io.storage.row_sources import reduced
 from dkalign.jobs.stream.reading.rejects import MOST_REJECTS, Reject, Rejects
 from dkalign.linalg.arrays import Block
 
 _LARGEST = 1e150  # Squares must be finite too.
 
 
-def finite_rows(batch: Batch, dtype: str, rejects: Rejects, data: Any) -> Batch:
-    """`data` is what the batch was read from."""
+def finite_rows(batch: Batch, dtype: str, rejects: Rejects) -> Batch:
     if not len(batch) or batch.X.dtype.kind != "f":
         return batch
     find = partial(_not_finite, min(float(np.finfo(dtype).max), _LARGEST))
@@ -37,11 +33,7 @@ def finite_rows(batch: Batch, dtype: str, rejects: Rejects, data: Any) -> Batch:
         texts = id_texts(take("ids", ids, positions) if isinstance(ids, Rows) else ids[positions])
         found = [each._replace(id=id) for each, id in zip(found, texts, strict=True)]
     rejects.add(found)
-    if isinstance(batch.X, Rows) and batch.X.is_computed:
-        return replace(batch, X=as_rows(data[np.flatnonzero(kept)]))
-    members = {name: getattr(batch, name) for name in ("X", "ids", "labels", "sample_domain")}
-    chosen: Any = {name: selected(rows, kept) for name, rows in members.items() if rows is not None}
-    return replace(batch, **chosen)
+    return batch.select(kept)
 
 
 def _not_finite(largest: float, start: int, block: Block) -> list[Reject]:

@@ -58,7 +58,7 @@ class Reader:
         known = encoding_of(self._model).columns.of_domain("target")
         with self._opened(delivery, opened, known, rejects) as batch:
             _refuse_nothing_left(len(batch), rejects)
-            yield finite_rows(batch, self._model.state_.schema.dtype, rejects, delivery.data)
+            yield finite_rows(batch, self._model.state_.schema.dtype, rejects)
 
     def labels(self, delivery: Delivery, rejects: Rejects) -> tuple[Array, Array]:
         def opened(data: Any, options: BatchOptions) -> AbstractContextManager[tuple[Array, Array]]:

@@ -9,13 +9,13 @@ import numpy as np
 from scipy.stats import hypergeom
 
 from dkalign.alignment.core.model import Model
-from dkalign.alignment.core.repeats import RowKeys, row_hashes
+from dkalign.alignment.core.seen import Seen
 from dkalign.estimators.labels import is_missing
 from dkalign.io.datasets import Batch
 from dkalign.jobs.warned import collecting_warnings
 from dkalign.linalg.arrays import Array, Block
 
-_NOTABLE_SHARE, _NOTABLE_ROWS = 0.1, 3
+_NOTABLE_SHARE = 0.1
 _MOST_RETRACED = 500
 _BY_CHANCE = 1e-4
 _REMEDY = "For a fair score, label the rows of `dkalign suggest --random`."
@@ -23,39 +23,23 @@ _REMEDY = "For a fair score, label the rows of `dkalign suggest --random`."
 
 @dataclass(frozen=True)
 class TrainedRows:
-    """Hashes of the labelled target rows, and of the source rows, that a model keeps.
+    """What a model can tell of the rows that it was trained on. It has `seen` a `sample_share`."""
 
-    Among a few categories rows are alike by chance. Then a target row must also be at one of
-    `positions`, and the source's cannot be told.
-    """
-
-    target: Array
-    positions: Array | None
-    source: Array
-    source_share: float
+    seen: Seen | None
+    sample_share: float
     dtype: str
 
     @classmethod
     def of(cls, model: Model) -> TrainedRows:
-        target = source = np.empty(0, np.uint64)
-        positions = None
-        if (memory := model.memory) is not None:
-            copies = RowKeys.between(memory.sources[0].rows, memory.target.rows).copies
-            if labelled := memory.labelled_target:
-                target, positions = (
-                    row_hashes(labelled.rows),
-                    None if copies else labelled.positions,
-                )
-            if copies:
-                source = np.concatenate([row_hashes(each.rows) for each in memory.sources])
-        share = len(source) / model.source_rows
-        return cls(target, positions, source, share, model.schema.dtype)
+        seen = model.memory.seen if model.memory and model.schema.kind != "object" else None
+        return cls(seen, seen.source_rows / model.source_rows if seen else 1, model.schema.dtype)
 
     def find(self, rows: Block, positions: Array) -> tuple[Array, Array]:
-        """Which of the rows at `positions` are among the target's, and among the source's."""
-        hashes = row_hashes(rows.astype(self.dtype, copy=False))
-        in_place = self.positions is None or np.isin(positions, self.positions)
-        return np.isin(hashes, self.target) & in_place, np.isin(hashes, self.source)
+        """Which of the rows at `positions` are the target's labelled, and may be the source's."""
+        if self.seen is None:
+            return np.zeros(len(positions), bool), np.zeros(len(positions), bool)
+        rows = rows.astype(self.dtype, copy=False)
+        return self.seen.are_labelled(rows, positions), self.seen.may_be_source(rows)
 
     def count(self, start: int, rows: Block, labels: Array) -> Array:
         """How many of a block's labelled rows `find` finds."""
@@ -69,8 +53,8 @@ class TrainedRows:
                 f"The model was trained on {own:,} of these {labelled:,} labelled rows, or on "
                 f"copies of them, so the scores are too high. {_REMEDY}"
             )
-        share = min(sampled / self.source_share / labelled, 1) if sampled else 0
-        if sampled >= min(_NOTABLE_ROWS, labelled) and share >= _NOTABLE_SHARE:
+        share = self.seen.source_share(sampled, labelled) if self.seen else 0
+        if (share := min(share / self.sample_share, 1)) >= _NOTABLE_SHARE:
             found.append(
                 f"About {share:.0%} of the labelled rows are rows of the source, on which the "
                 "model was trained, so the scores are too high. Evaluate on the target."
