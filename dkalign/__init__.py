@@ -6,13 +6,13 @@ from typing import TYPE_CHECKING, Any
 from dkalign.errors import AlignmentWarning, InputError
 
 if TYPE_CHECKING:
+    from dkalign.data.files.datasets import read_batch, read_domains
     from dkalign.estimators.euclidean import CORAL, GMCV
     from dkalign.estimators.kernel import KOT, KWC
     from dkalign.estimators.supervised import AlignedClassifier, AlignedRegressor
-    from dkalign.io.datasets import read_batch, read_domains
-    from dkalign.io.models.saving import load
     from dkalign.jobs.crossval.validation import crossval
-    from dkalign.jobs.stream.iterables import stream
+    from dkalign.store.saving import load
+    from dkalign.streaming.iterables import stream
 
 __version__ = "0.3.0"
 __all__ = [
@@ -40,10 +40,10 @@ _HOMES = {
     "AlignedClassifier": "dkalign.estimators.supervised",
     "AlignedRegressor": "dkalign.estimators.supervised",
     "crossval": "dkalign.jobs.crossval.validation",
-    "load": "dkalign.io.models.saving",
-    "read_batch": "dkalign.io.datasets",
-    "read_domains": "dkalign.io.datasets",
-    "stream": "dkalign.jobs.stream.iterables",
+    "load": "dkalign.store.saving",
+    "read_batch": "dkalign.data.files.datasets",
+    "read_domains": "dkalign.data.files.datasets",
+    "stream": "dkalign.streaming.iterables",
 }
 
 

@@ -9,10 +9,10 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
-from dkalign.io.storage.locations import Location
-from dkalign.jobs.report import figures
-from dkalign.jobs.report.evidence import Evidence
-from dkalign.jobs.report.writing import stream_entries, write_report
+from dkalign.report import figures
+from dkalign.report.findings import Findings
+from dkalign.report.writing import stream_entries, write_report
+from dkalign.storage.locations import Location
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -22,22 +22,22 @@ __all__ = ["distance", "domains", "drift", "predictions", "report", "spectra"]
 
 def domains(model: Any, *, X: Any = None, Xt: Any = None) -> Figure:
     """Both domains along their two leading principal axes, before and after alignment."""
-    return _drawn(figures.domains, Evidence(model, X, Xt))
+    return _drawn(figures.domains, Findings(model, X, Xt))
 
 
 def distance(model: Any, *, X: Any = None, Xt: Any = None) -> Figure:
     """The Bures-Wasserstein distance between the domains, before and after alignment."""
-    return _drawn(figures.distance, Evidence(model, X, Xt))
+    return _drawn(figures.distance, Findings(model, X, Xt))
 
 
 def spectra(model: Any, *, X: Any = None, Xt: Any = None) -> Figure:
     """Each domain's covariance eigenvalues before and after alignment, and as the method found."""
-    return _drawn(figures.spectra, Evidence(model, X, Xt))
+    return _drawn(figures.spectra, Findings(model, X, Xt))
 
 
 def predictions(model: Any, *, X: Any = None, Xt: Any = None) -> Figure:
     """The source's class shares or outputs, beside those predicted for the target."""
-    return _drawn(figures.predictions, Evidence(model, X, Xt))
+    return _drawn(figures.predictions, Findings(model, X, Xt))
 
 
 def drift(folder: Location) -> Figure:

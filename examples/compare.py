@@ -26,9 +26,9 @@ from sklearn.datasets import load_digits
 from sklearn.metrics import r2_score, roc_auc_score
 
 from dkalign import AlignedClassifier, AlignedRegressor, read_domains
-from dkalign.alignment.auto import Auto
-from dkalign.alignment.auto.candidates import CANDIDATES
-from dkalign.alignment.auto.training import LEARNERS
+from dkalign.selection import Auto
+from dkalign.selection.candidates import CANDIDATES
+from dkalign.selection.training import LEARNERS
 
 LAB = (*lab_data.SENSORS, *lab_data.CELLS)
 PREPARATIONS = {

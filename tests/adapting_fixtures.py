@@ -13,7 +13,7 @@ import scipy.sparse as sp
 
 from dkalign import CORAL, GMCV, KOT, KWC, AlignedClassifier, AlignedRegressor, load
 
-MODELS = Path(__file__).parent / "io" / "models"
+MODELS = Path(__file__).parent / "store"
 DEFAULTS = (
     *("unadapted", "scaled", "self-trained", "words", "labelled", "streamed"),
     *("sources", "zscore", "regression", "scaled-regression", "no-rows"),
@@ -53,7 +53,7 @@ def responses(model, rows):
 
 
 def _fitted(kind):
-    from dkalign.alignment.auto import Auto
+    from dkalign.selection import Auto
 
     (X, y), (Xt, yt) = domain(kind, 0), domain(kind, 1)
     model = (AlignedRegressor if kind.endswith("regression") else AlignedClassifier)(
@@ -82,7 +82,7 @@ def _fitted(kind):
 
 
 if __name__ == "__main__":
-    from dkalign.io.models.saving import FORMAT_VERSION
+    from dkalign.store.saving import FORMAT_VERSION
 
     home = MODELS / f"format-{FORMAT_VERSION}" / "adapting"
     home.mkdir(exist_ok=True)

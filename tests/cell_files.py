@@ -18,9 +18,9 @@ import scipy.sparse as sp
 from sample_files import dense
 
 from dkalign.blocks.scratch import Scratch
-from dkalign.io.formats.arrays.stored import join_files
-from dkalign.io.formats.batches import Reading
-from dkalign.io.formats.opening import open_input
+from dkalign.formats.arrays.stored import join_files
+from dkalign.formats.batches import Reading
+from dkalign.formats.opening import open_input
 
 COUNTS = np.random.default_rng(0).poisson(0.8, (300, 6)).astype(np.float32)
 GENES = ("CD4", "NA", "cd4", "MT-ND1", "CD4", "1-Mar")

@@ -1,5 +1,7 @@
 import gc
 import os
+import uuid
+from contextlib import nullcontext
 from pathlib import Path
 
 import dask
@@ -76,6 +78,32 @@ def s3_folder(seaweed):
     """The URL of an empty folder on a real S3 server, with keys for its bucket alone."""
     with seaweed.folder() as url:
         yield url
+
+
+@pytest.fixture(params=["in memory", "in pieces"])
+def either_way(request):
+    from sample_files import in_pieces
+
+    with in_pieces(2048) if request.param == "in pieces" else nullcontext():
+        yield
+
+
+@pytest.fixture(scope="module")
+def bucket():
+    from s3_server import s3_bucket
+
+    with s3_bucket() as url:
+        yield url
+
+
+@pytest.fixture(params=["disk", "memory", "s3"])
+def place(request, tmp_path):
+    """An empty folder, as a string."""
+    if request.param == "disk":
+        return str(tmp_path)
+    if request.param == "memory":
+        return f"memory://{uuid.uuid4().hex}"
+    return f"{request.getfixturevalue('bucket')}/{uuid.uuid4().hex}"
 
 
 @pytest.hookimpl(tryfirst=True)

@@ -8,7 +8,7 @@ from unittest import mock
 import numpy as np
 import pytest
 
-from dkalign.io.encoders import encoding
+from dkalign.data.encoders import encoding
 
 TEXT_ENCODER, PICTURE_ENCODER = "sentence-transformers/all-MiniLM-L6-v2", "microsoft/resnet-50"
 needs_encoders = pytest.mark.skipif(

@@ -2,7 +2,7 @@
 
     python tests/format_fixtures.py
 
-writes tests/io/models/format-N/: a zip file for each kind of model, with its inputs and what it
+writes tests/store/format-N/: a zip file for each kind of model, with its inputs and what it
 gave for them. What is there already stays as it is.
 """
 
@@ -17,9 +17,9 @@ import scipy.sparse as sp
 from cell_files import plain_strings
 
 from dkalign import CORAL, GMCV, KOT, KWC, AlignedClassifier, AlignedRegressor, load
-from dkalign.io.models.saving import FORMAT_VERSION
 from dkalign.jobs.fit import FitJob
 from dkalign.jobs.predict import PredictJob
+from dkalign.store.saving import FORMAT_VERSION
 
 LANDMARKS = {"n_components": 3, "solver": "landmarks", "n_landmarks": 12}
 ESTIMATORS = {
@@ -128,7 +128,7 @@ def _fit(name, folder):
 
 
 def main():
-    home = Path(__file__).parent / "io" / "models" / f"format-{FORMAT_VERSION}"
+    home = Path(__file__).parent / "store" / f"format-{FORMAT_VERSION}"
     home.mkdir(exist_ok=True)
     for name in [*ESTIMATORS, *FILE_JOBS]:
         if (home / f"{name}.zip").exists():

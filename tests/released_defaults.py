@@ -55,11 +55,11 @@ def fit(kind, folder):
 
 
 if __name__ == "__main__":
-    home = Path(__file__).parent / "alignment" / "auto" / "released"
+    home = Path(__file__).parent / "selection" / "released"
     # Few landmarks keep the files small, and give the sparse model its part on all columns.
     for module in ("frame", "sparse_ridge"):
-        mock.patch(f"dkalign.alignment.auto.{module}.DEFAULT_LANDMARKS", 40).start()
-    mock.patch("dkalign.alignment.auto.source._LEAST_JUDGING_ROWS", 5).start()
+        mock.patch(f"dkalign.selection.{module}.DEFAULT_LANDMARKS", 40).start()
+    mock.patch("dkalign.selection.source._LEAST_JUDGING_ROWS", 5).start()
     for kind in KINDS:
         with tempfile.TemporaryDirectory() as name:
             fit(kind, folder := Path(name))

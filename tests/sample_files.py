@@ -15,8 +15,8 @@ from dkalign.blocks.rows import Rows
 from dkalign.blocks.scratch import Scratch
 from dkalign.cli.main import cli
 from dkalign.data.sides import read_alone
-from dkalign.io.options import ColumnOptions
-from dkalign.io.storage import workspace
+from dkalign.formats.options import ColumnOptions
+from dkalign.storage import workspace
 
 SPECIES = np.array(["café", "oak", "pine"])
 TOPICS = {

@@ -17,15 +17,15 @@ import pytest
 from click.testing import CliRunner
 
 from dkalign import KOT, AlignedClassifier, load
-from dkalign.alignment.core.identity import id_of
 from dkalign.cli.main import cli, main
-from dkalign.jobs.stream.checkpoint import objects
+from dkalign.pipeline.identity import id_of
+from dkalign.streaming.checkpoint import objects
 
 S3 = pytest.param("s3_folder", marks=pytest.mark.s3)
 """Names the fixture of a real S3 server."""
 _IMPORTED = [
     "dkalign.estimators.supervised",
-    "dkalign.jobs.stream.job",
+    "dkalign.streaming.job",
     "distributed",
     "s3fs",
     "streaming",

@@ -6,18 +6,12 @@ from pathlib import Path
 import pytest
 
 PACKAGE = Path(__file__).parents[1] / "dkalign"
-READERS = ("backed", "cells", "inputs", "labels", "matching", "names")
-LAYERS = {
-    "linalg": ["linalg"],
-    "blocks": ["blocks"],
-    "alignment": ["alignment"],
-    "data": ["data", "io", *(f"estimators.{name}" for name in READERS)],
-    "estimators": ["estimators"],
-    "models": ["io.models"],
-    "jobs": ["jobs"],
-    "cli": ["cli"],
-}
-ARROW_UP = ("estimators/base.py", "dkalign.io.models.saving")  # `model.save`
+LAYERS = [
+    *("linalg", "blocks", "core", "maps", "learners", "selection", "pipeline", "storage"),
+    *("formats", "data", "diagnostics", "estimators", "store", "jobs", "cli"),
+]
+BESIDE = dict.fromkeys(("cluster", "streaming", "report"), "jobs")  # These use each other.
+ARROW_UP = ("estimators/base.py", "dkalign.store.saving")  # `model.save`
 
 
 def imports(path):
@@ -30,14 +24,10 @@ def imports(path):
 
 
 def height(module):
-    """Of the layer with the longest of the module's prefixes; -1 if it is in none."""
-    found = [
-        (len(prefix), at)
-        for at, prefixes in enumerate(LAYERS.values())
-        for prefix in prefixes
-        if f"{module}.".startswith(f"dkalign.{prefix}.")
-    ]
-    return max(found, default=(0, -1))[1]
+    """Of its layer; -1 if it is in none."""
+    package, _, rest = module.partition(".")
+    folder = BESIDE.get(first := rest.partition(".")[0], first)
+    return LAYERS.index(folder) if package == "dkalign" and folder in LAYERS else -1
 
 
 def test_imports_point_down():
@@ -56,6 +46,6 @@ def test_linalg_knows_nothing_of_dask():
 
 @pytest.mark.processes
 def test_workers_and_help_do_without_scikit_learn():
-    modules = "dkalign.cli.main, dkalign.alignment.auto, dkalign.estimators.applying"
+    modules = "dkalign.cli.main, dkalign.selection, dkalign.estimators.applying"
     code = f"import sys, {modules}; sys.exit('sklearn' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0

@@ -6,7 +6,7 @@ import click
 
 from dkalign.cli import options
 from dkalign.cli.messages import shown
-from dkalign.io.options import ColumnOptions
+from dkalign.formats.options import ColumnOptions
 
 
 @click.command()

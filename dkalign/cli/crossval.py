@@ -42,7 +42,7 @@ def crossval(
     """
     from dkalign.cli.progress import showing_progress
     from dkalign.jobs.crossval.job import CrossvalJob
-    from dkalign.jobs.report.writing import write_left_out
+    from dkalign.report.writing import write_left_out
 
     job = CrossvalJob(source=file, target=None, output=plot or "", **fields)
     with showing_progress(quiet):

@@ -17,7 +17,7 @@ _TITLES = {"none": "without alignment", "kot": "with KOT", "kwc": "with KWC", "a
 def demo(quiet: bool) -> None:
     """Run the whole job on bundled digits, on a local cluster."""
     from dkalign.cli.progress import showing_progress
-    from dkalign.jobs.cluster.connect import connect
+    from dkalign.cluster.connect import connect
     from dkalign.jobs.demo import accuracy_of, write_digits
 
     with tempfile.TemporaryDirectory(prefix="dkalign-demo-") as name:

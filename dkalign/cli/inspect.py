@@ -15,9 +15,9 @@ _ONLY_IN_JSON = ("domains", "source_ids", "target_ids", "signs")
 @click.option("--json", "as_json", is_flag=True, help="Print everything, as JSON.")
 def inspect(model: str, as_json: bool) -> None:
     """Show what MODEL reads, which method ran, what it found, and its domains."""
-    from dkalign.io.formats.discovery import check_exists
-    from dkalign.io.models.saving import load
-    from dkalign.jobs.trust.domains import domain_lines, domains_of
+    from dkalign.formats.discovery import check_exists
+    from dkalign.jobs.domains import domain_lines, domains_of
+    from dkalign.store.saving import load
 
     check_exists(model)
     estimator = load(model)

@@ -6,7 +6,7 @@ from typing import Any
 
 import click
 
-from dkalign.io.options import Declared, DomainOptions, InputOptions, declared
+from dkalign.formats.options import Declared, DomainOptions, InputOptions, declared
 
 Decorator = Callable[[Any], Any]
 

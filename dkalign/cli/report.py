@@ -15,7 +15,7 @@ def report(model: str, output: str, overwrite: bool) -> None:
 
     Give the OUTDIR of a stream as MODEL to add its drift over time.
     """
-    from dkalign.jobs.report.writing import write_report
+    from dkalign.report.writing import write_report
 
     write_report(model, output, overwrite=overwrite)
     click.echo(shown(f"Wrote {output}."))

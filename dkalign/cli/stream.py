@@ -75,8 +75,8 @@ def stream(
     """
     with _stopping_on_signal() as stopping:
         from dkalign.jobs.runs import connected
-        from dkalign.jobs.stream.job import StreamJob
-        from dkalign.jobs.stream.summary import Summary
+        from dkalign.streaming.job import StreamJob
+        from dkalign.streaming.summary import Summary
 
         job = StreamJob(**fields)
         job.check()
@@ -92,7 +92,7 @@ def stream(
 
 
 def _show(quiet: bool, entry: dict[str, Any]) -> None:
-    from dkalign.jobs.stream.summary import class_scores, counted, score
+    from dkalign.streaming.summary import class_scores, counted, score
 
     name = printable(entry["file"])
     for warning in entry["warnings"]:
@@ -114,7 +114,7 @@ def _show(quiet: bool, entry: dict[str, Any]) -> None:
 
 
 def _of_batch(entry: dict[str, Any]) -> list[str]:
-    from dkalign.io.formats.column_names import listed
+    from dkalign.formats.column_names import listed
 
     drift = "" if entry["drift"] is None else f"drift {entry['drift']:.2f}"
     flag, expected = " (flagged)" * bool(entry["flagged"]), ""

@@ -20,7 +20,7 @@ from dkalign.errors import InputError
 
 if TYPE_CHECKING:
     from dkalign.cli.options import Decorator
-    from dkalign.jobs.detached.ledger import Status
+    from dkalign.cluster.detached.ledger import Status
     from dkalign.jobs.job import Job
 
 _LOG_SECONDS = 10
@@ -73,7 +73,7 @@ def submit_convert(scheduler: str | None, **fields: Any) -> None:
 @_submitted(stream)
 @_scheduler_option
 def submit_stream(scheduler: str | None, **fields: Any) -> None:
-    from dkalign.jobs.stream.job import StreamJob
+    from dkalign.streaming.job import StreamJob
 
     _submit(StreamJob(**fields), scheduler)
 
@@ -87,7 +87,7 @@ def status(job: str | None, scheduler: str | None, as_json: bool) -> None:
 
     Without JOB, list the jobs that this machine remembers, or all those of --scheduler.
     """
-    from dkalign.jobs.detached.lookup import list_jobs, watch
+    from dkalign.cluster.detached.lookup import list_jobs, watch
 
     if job is not None:
         (found,) = watch(job, scheduler, timeout=0)
@@ -114,7 +114,7 @@ def wait(
 
     Exits 0 if it is done, 2 after bad input, 124 if it is still running, and otherwise 1.
     """
-    from dkalign.jobs.detached.lookup import watch
+    from dkalign.cluster.detached.lookup import watch
 
     told, told_at = None, 0.0
     for latest in watch(job, scheduler, timeout):
@@ -139,17 +139,17 @@ def cancel(job: str, scheduler: str | None) -> None:
 
     A stream finishes the batch in hand, and can be resumed.
     """
-    from dkalign.jobs.cluster.preflight import time_limit
-    from dkalign.jobs.detached import control
-    from dkalign.jobs.detached.lookup import client_for
+    from dkalign.cluster.detached import control
+    from dkalign.cluster.detached.lookup import client_for
+    from dkalign.cluster.preflight import time_limit
 
     with client_for(job, scheduler) as client:
         click.echo(_line(control.cancel(client, job, time_limit())))
 
 
 def _submit(job: Job, scheduler: str | None, restart: bool = False) -> None:
-    from dkalign.jobs.cluster.connect import attach
-    from dkalign.jobs.detached import control
+    from dkalign.cluster.connect import attach
+    from dkalign.cluster.detached import control
 
     if "-" in (*job.inputs, job.output):
         raise InputError("A submitted job has no standard input or output. Give a file or a URL.")

@@ -34,7 +34,7 @@ def evaluate(as_json: bool, **fields: Any) -> None:
       dkalign evaluate model.zarr field.csv --labels checked.csv
       dkalign evaluate model.zarr field.csv --by site
     """
-    from dkalign.jobs.trust.evaluate import EvaluateJob
+    from dkalign.jobs.evaluate import EvaluateJob
 
     result = _run(EvaluateJob, **fields)
     click.echo(json.dumps(result["scores"], indent=2) if as_json else shown(result["message"]))
@@ -63,7 +63,7 @@ def suggest(**fields: Any) -> None:
       dkalign suggest model.zarr field.csv -n 50 -o ask.csv
       dkalign fit lab.csv field.csv --labels ask.csv -o better.zarr
     """
-    from dkalign.jobs.trust.suggest import SuggestJob
+    from dkalign.jobs.suggest import SuggestJob
 
     click.echo(shown(_run(SuggestJob, **fields)["message"]))
 
@@ -87,7 +87,7 @@ def transform(**fields: Any) -> None:
       dkalign transform model.zarr lab.csv --domain source -o lab.zarr
       dkalign transform model.zarr field.csv -o field.zarr
     """
-    from dkalign.jobs.trust.transform import TransformJob
+    from dkalign.jobs.transform import TransformJob
 
     click.echo(shown(_run(TransformJob, **fields)["message"]))
 

@@ -15,6 +15,13 @@ from dkalign.blocks.sources import is_lazy
 from dkalign.data import sides
 from dkalign.data.dask_frames import computed_once, lazy_rows
 from dkalign.data.domains import Domains, featurized
+from dkalign.data.features.arranging import shared
+from dkalign.data.features.extracted import Extracted, Wanted
+from dkalign.data.features.roles import Columns
+from dkalign.data.features.row_names import combined_names, member_names
+from dkalign.data.features.subsets import subset
+from dkalign.data.features.unlabelled import blanked, gaps_among
+from dkalign.data.files.inputs import refuse_roles
 from dkalign.data.frames import (
     as_pandas,
     as_rows_or_frame,
@@ -26,22 +33,15 @@ from dkalign.data.frames import (
     named_by,
     without_columns,
 )
+from dkalign.data.labels import read_labels, read_weights
 from dkalign.data.matrices import as_matrix, from_anndata, from_plain, is_plain
+from dkalign.data.names import one_for_each, read_names
 from dkalign.data.opening import open_data
 from dkalign.errors import InputError, noting, option, warn_once
-from dkalign.estimators.cells import is_anndata
-from dkalign.estimators.labels import read_labels, read_weights
-from dkalign.estimators.names import one_for_each, read_names
-from dkalign.io.features.arranging import shared
-from dkalign.io.features.extracted import Extracted, Wanted
-from dkalign.io.features.roles import Columns
-from dkalign.io.features.row_names import combined_names, member_names
-from dkalign.io.features.subsets import subset
-from dkalign.io.features.unlabelled import blanked, gaps_among
-from dkalign.io.formats.batches import Reading
-from dkalign.io.formats.opening import Input
-from dkalign.io.inputs import refuse_roles
-from dkalign.io.options import DomainOptions, FileOptions
+from dkalign.formats.arrays.cells import is_anndata
+from dkalign.formats.batches import Reading
+from dkalign.formats.opening import Input
+from dkalign.formats.options import DomainOptions, FileOptions
 from dkalign.linalg.arrays import Array
 
 READING = (

@@ -19,10 +19,10 @@ from dkalign.blocks.passes import Stage, add_merge_tree, run_stage
 from dkalign.blocks.rows import Rows
 from dkalign.blocks.scratch import TemporaryFolder
 from dkalign.data.frames import is_dask
-from dkalign.io.formats.batches import Cells, Piece, Request
-from dkalign.io.formats.tables.frames import frame_cells
-from dkalign.io.storage import workspace
+from dkalign.formats.batches import Cells, Piece, Request
+from dkalign.formats.tables.frames import frame_cells
 from dkalign.linalg.arrays import Block, spans
+from dkalign.storage import workspace
 
 _REORDERING = re.compile("shuffle|merge|join|p2p", re.IGNORECASE)
 _FIRST_ROWS = 100

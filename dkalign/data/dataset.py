@@ -10,10 +10,10 @@ from typing import Any
 import numpy as np
 
 from dkalign.blocks.rows import Kind, Rows, kind_of
+from dkalign.data.names import Names, read_names
 from dkalign.data.selection import selection
-from dkalign.estimators.names import Names, read_names
-from dkalign.io.storage.row_sources import RowData
 from dkalign.linalg.arrays import Array
+from dkalign.storage.row_sources import RowData
 
 Codes = int | Array | Rows
 

@@ -11,19 +11,19 @@ import numpy as np
 import pyarrow.compute as pc
 
 from dkalign.data.dataset import Dataset
+from dkalign.data.features.arranging import shared
+from dkalign.data.features.corpora import fit_corpus
+from dkalign.data.features.extracted import Extracted
+from dkalign.data.features.featurizers import Featurizer, fit_featurizer
+from dkalign.data.features.words import words_of
+from dkalign.data.matching.panel import ColumnNames
 from dkalign.errors import noting, printable, warn
-from dkalign.estimators.matching.panel import Offer
-from dkalign.io.features.arranging import shared
-from dkalign.io.features.corpora import fit_corpus
-from dkalign.io.features.extracted import Extracted
-from dkalign.io.features.featurizers import Featurizer, fit_featurizer
-from dkalign.io.features.words import words_of
-from dkalign.io.formats.column_names import Header
-from dkalign.io.formats.numbers import to_text
-from dkalign.io.formats.opening import Tables
-from dkalign.io.storage.row_sources import RowData
+from dkalign.formats.column_names import Header
+from dkalign.formats.numbers import to_text
+from dkalign.formats.opening import Tables
 from dkalign.linalg.arrays import Array
 from dkalign.linalg.neighbourhoods import FEWEST_MEMBERS
+from dkalign.storage.row_sources import RowData
 
 Estimator = TypeVar("Estimator")
 _DOCUMENTS, _CHARACTERS = 2000, 4000  # Of each input, for its vocabulary.
@@ -111,7 +111,7 @@ def featurized(
             measured = np.delete(np.array(panel.names, object), zeros).tolist()
             warn(f"Left out {len(zeros):,} genes for which one input has only zeros.")
             with noting():
-                source = shared(source, Offer(measured, "what was measured", genes=True))
+                source = shared(source, ColumnNames(measured, "what was measured", genes=True))
             return featurized(source, target, pairs, inputs)
         steps = replace(steps, shared=panel)  # type: ignore[type-var]
     has_words = source.kind == "text" and target is not None

@@ -13,8 +13,8 @@ import scipy.sparse as sp
 
 from dkalign.blocks.rows import Rows
 from dkalign.errors import InputError
-from dkalign.estimators.cells import is_anndata
-from dkalign.estimators.matching.spelling import MANY, listed, name_key
+from dkalign.formats.arrays.cells import is_anndata
+from dkalign.formats.spelling import MANY, listed, name_key
 
 
 def is_frame(value: Any) -> bool:

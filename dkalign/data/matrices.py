@@ -10,20 +10,21 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 
-from dkalign.alignment.core.model import Schema
-from dkalign.alignment.core.naming import column_name
 from dkalign.blocks.rows import Kind, Rows
 from dkalign.blocks.sources import as_rows, is_lazy
+from dkalign.core.naming import column_name
 from dkalign.data.dask_frames import lazy_rows
 from dkalign.data.dataset import Dataset
+from dkalign.data.features.batch_features import totals_of
+from dkalign.data.features.extracted import Extracted
+from dkalign.data.features.roles import Columns
 from dkalign.data.frames import is_dask
 from dkalign.errors import InputError
-from dkalign.estimators.cells import genes_of, matrix_of
-from dkalign.io.features.batch_features import totals_of
-from dkalign.io.features.extracted import Extracted
-from dkalign.io.features.roles import Columns, is_id
-from dkalign.io.storage.row_sources import RowData, reduced
+from dkalign.formats.arrays.cells import genes_of, matrix_of
+from dkalign.formats.column_names import is_id
 from dkalign.linalg.arrays import Block, with_values
+from dkalign.pipeline.model import Schema
+from dkalign.storage.row_sources import RowData, reduced
 
 
 def as_matrix(value: Any, name: str, objects: bool = False) -> RowData:

@@ -7,10 +7,13 @@ from typing import Any
 
 import numpy as np
 
-from dkalign.alignment.core.model import Schema
 from dkalign.blocks.scratch import Scratch
 from dkalign.data.arguments import open_argument, per_row, taken_apart
 from dkalign.data.dataset import Dataset
+from dkalign.data.features.extracted import Extracted, Wanted
+from dkalign.data.features.featurizers import ArrayFeaturizer, Featurizer
+from dkalign.data.features.roles import Columns
+from dkalign.data.files.inputs import extract_like
 from dkalign.data.frames import (
     as_pandas,
     as_rows_or_frame,
@@ -24,14 +27,11 @@ from dkalign.data.frames import (
 )
 from dkalign.data.matrices import as_matrix
 from dkalign.errors import InputError
-from dkalign.estimators.cells import is_anndata
-from dkalign.io.features.extracted import Extracted, Wanted
-from dkalign.io.features.featurizers import ArrayFeaturizer, Featurizer
-from dkalign.io.features.roles import Columns
-from dkalign.io.formats.column_names import Header
-from dkalign.io.inputs import extract_like
-from dkalign.io.options import ColumnOptions
+from dkalign.formats.arrays.cells import is_anndata
+from dkalign.formats.column_names import Header
+from dkalign.formats.options import ColumnOptions
 from dkalign.linalg.arrays import Array
+from dkalign.pipeline.model import Schema
 
 
 def read_like(

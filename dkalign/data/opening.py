@@ -16,10 +16,10 @@ from dkalign.blocks.scratch import Scratch
 from dkalign.data.dask_frames import Partitions
 from dkalign.data.frames import as_pandas, is_dask, is_records
 from dkalign.errors import InputError
-from dkalign.io.formats.batches import Cells, Piece, Reading, Request, runs
-from dkalign.io.formats.column_names import Header, name_key
-from dkalign.io.formats.numbers import to_text
-from dkalign.io.formats.opening import Input, Tables, open_input
+from dkalign.formats.batches import Cells, Piece, Reading, Request, runs
+from dkalign.formats.column_names import Header, name_key
+from dkalign.formats.numbers import to_text
+from dkalign.formats.opening import Input, Tables, open_input
 
 _PLACES, _ROWS, _BYTES = 8, 10_000, 4 * 2**20
 _RUN = 64  # So many rows stay together, so that a column which counts them still shows.

@@ -16,8 +16,8 @@ from dkalign.blocks.fused import add_block_tasks, plan_read
 from dkalign.blocks.passes import Reduction, collect, run
 from dkalign.blocks.rows import Rows
 from dkalign.blocks.sources import as_rows
-from dkalign.io.storage.row_sources import RowData, selected
 from dkalign.linalg.arrays import Array, Block
+from dkalign.storage.row_sources import RowData, selected
 
 
 def selection(mask: Array | Rows) -> Callable[[RowData], RowData]:

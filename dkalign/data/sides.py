@@ -8,30 +8,36 @@ import numpy as np
 
 from dkalign.blocks.scratch import Scratch
 from dkalign.data.domains import Domains, featurized
+from dkalign.data.encoders.weights import identify
+from dkalign.data.features import unlabelled
+from dkalign.data.features.arranging import shared
+from dkalign.data.features.extracted import Extracted, Wanted
+from dkalign.data.features.featurizers import Featurizer
+from dkalign.data.features.labels import spelled_as, warn_of_gap_classes
+from dkalign.data.features.roles import Columns
+from dkalign.data.features.row_names import paired_rows
+from dkalign.data.features.subsets import subset
+from dkalign.data.files.inputs import check_layer, extract, extract_like, lacking_names
+from dkalign.data.files.label_files import Labelled, classes_in, read_answers
+from dkalign.data.labels import LISTS
+from dkalign.data.matching.panel import ColumnNames
 from dkalign.data.opening import open_data
 from dkalign.data.selection import selection
 from dkalign.errors import InputError, noting, option, warn
-from dkalign.estimators.labels import LISTS
-from dkalign.estimators.matching.panel import Offer
-from dkalign.estimators.matching.spelling import MANY
-from dkalign.io.encoders.weights import identify
-from dkalign.io.features import unlabelled
-from dkalign.io.features.arranging import shared
-from dkalign.io.features.extracted import Extracted, Wanted
-from dkalign.io.features.featurizers import Featurizer
-from dkalign.io.features.labels import spelled_as, warn_of_gap_classes
-from dkalign.io.features.roles import Columns, find_label
-from dkalign.io.features.row_names import paired_rows
-from dkalign.io.features.subsets import subset
-from dkalign.io.formats.batches import Reading
-from dkalign.io.formats.column_names import NO_HEADER, Header, listed, name_key, numbered
-from dkalign.io.formats.numbers import has_marked_number
-from dkalign.io.formats.opening import Input, Tables
-from dkalign.io.inputs import check_layer, extract, extract_like, lacking_names
-from dkalign.io.label_files import Labelled, classes_in, read_answers
-from dkalign.io.options import ColumnOptions, DomainOptions, FileOptions, as_names, is_label_file
-from dkalign.io.storage.row_sources import RowData
+from dkalign.formats.batches import Reading
+from dkalign.formats.column_names import NO_HEADER, Header, find_label, listed, name_key, numbered
+from dkalign.formats.numbers import has_marked_number
+from dkalign.formats.opening import Input, Tables
+from dkalign.formats.options import (
+    ColumnOptions,
+    DomainOptions,
+    FileOptions,
+    as_names,
+    is_label_file,
+)
+from dkalign.formats.spelling import MANY
 from dkalign.linalg.arrays import Array
+from dkalign.storage.row_sources import RowData
 
 _DOMAIN_NAME = re.compile(
     "(subject|subj|person|patient|participant|user|batch|site|instrument|device|session|donor"
@@ -247,7 +253,7 @@ def _shared_with_table(
     roles = (options.target_label, options.pairs, found.columns.label, found.columns.id)
     spent = {*map(name_key, filter(None, (*roles, *options.by)))} - ours
     names = [name for name in header.names if name_key(name) not in spent]
-    return shared(found, Offer(names or header.names, header.place), advice)
+    return shared(found, ColumnNames(names or header.names, header.place), advice)
 
 
 def _from_one(

@@ -11,30 +11,30 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from sklearn.base import clone
 
-from dkalign.alignment.auto import Auto, own_estimator
-from dkalign.alignment.auto.verdict import verdict_of
-from dkalign.alignment.core.fitting import Recipe
-from dkalign.alignment.core.model import Model, Schema
-from dkalign.alignment.core.problem import Method
-from dkalign.alignment.core.tasks import Classification, Task
-from dkalign.alignment.kernel.unadapted import Unadapted
-from dkalign.alignment.learners.heads import train_on_all
 from dkalign.blocks.engine import locally
 from dkalign.blocks.passes import collect
 from dkalign.blocks.rows import Rows
 from dkalign.blocks.sources import as_rows, constant
+from dkalign.core.problem import Method
+from dkalign.core.tasks import Classification, Task
 from dkalign.data.dataset import Dataset
 from dkalign.data.domains import Domains
+from dkalign.data.features.featurizers import encoding_of
+from dkalign.data.features.unlabelled import gaps_among
+from dkalign.data.labels import is_missing, with_new_classes
 from dkalign.data.matrices import checked_rows
 from dkalign.errors import InputError, option, warn
 from dkalign.estimators.applying import Finish, Response, evaluate
 from dkalign.estimators.base import ROW_REQUESTS, Aligner, Fact, Transformer, reading_options
 from dkalign.estimators.foreign import ForeignTrainer, foreign_finish
-from dkalign.estimators.labels import is_missing, with_new_classes
 from dkalign.estimators.parameters import choice, is_auto, seed_of, whole_number
-from dkalign.io.features.featurizers import encoding_of
-from dkalign.io.features.unlabelled import gaps_among
+from dkalign.learners.heads import train_on_all
 from dkalign.linalg.arrays import Array
+from dkalign.maps.kernel.unadapted import Unadapted
+from dkalign.pipeline.fitting import Recipe
+from dkalign.pipeline.model import Model, Schema
+from dkalign.selection import Auto, own_estimator
+from dkalign.selection.verdict import verdict_of
 
 _MOST_SUGGESTED = 5000
 
@@ -171,7 +171,7 @@ class AlignedModel(Transformer):
         Pass their labels to `fit` as `yt`. They are hard rows, so a score on them is too low. Rows
         whose labels the model has are never among them, so there may be fewer than `n`.
         """
-        from dkalign.alignment.trust.suggestion import suggest
+        from dkalign.diagnostics.suggestion import suggest
 
         route, data = self._routed(Xt, None, sample_domain, None)
         model, codes = route.model, data.codes
@@ -219,8 +219,10 @@ class AlignedModel(Transformer):
         )
         kept = ~gaps_among(y)
         if names := data.domains:
-            roster = route.model.roster
-            in_target = np.array([roster.find(name, False) is not None for name in names.distinct])
+            domain_index = route.model.domain_index
+            in_target = np.array(
+                [domain_index.find(name, False) is not None for name in names.distinct]
+            )
             kept &= ~_masked(y, (in_target | names.negative)[names.in_memory], self._model.task)
         if not kept.any():
             raise InputError("Every label is masked, so there is nothing to score against.")
@@ -235,7 +237,7 @@ class AlignedModel(Transformer):
             raise AttributeError(
                 f"This {type(self).__name__} has no verdict_: only the default gives one."
             )
-        return verdict_of(self._model)
+        return verdict_of(self._model.alignment.statistics, self._model.domain_index)
 
     @property
     def aligner_(self) -> Aligner | None:
@@ -325,7 +327,7 @@ class AlignedModel(Transformer):
 
 
 def _novelty(model: Model, _data: Dataset) -> tuple[Response, Finish]:
-    from dkalign.alignment.trust.novelty import novelty_of
+    from dkalign.diagnostics.novelty import novelty_of
 
     return Response(novelty_of(model), 1, np.float64), Finish(np.ravel, (), np.float64)
 

@@ -9,8 +9,6 @@ from typing import Any
 
 import numpy as np
 
-from dkalign.alignment.core.model import Model
-from dkalign.alignment.core.scales import in_scale
 from dkalign.blocks.passes import collect, collect_in_place, to_dask
 from dkalign.blocks.rows import Rows
 from dkalign.blocks.sources import as_rows
@@ -18,6 +16,8 @@ from dkalign.data.dask_frames import in_partitions
 from dkalign.data.dataset import Dataset
 from dkalign.data.matrices import BlockCheck, checked_rows
 from dkalign.linalg.arrays import Array, Block
+from dkalign.pipeline.model import Model
+from dkalign.pipeline.scales import in_scale
 
 _DIRECT_ROWS = 2048
 

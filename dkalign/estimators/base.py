@@ -13,37 +13,37 @@ import numpy as np
 from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.exceptions import NotFittedError
 
-from dkalign.alignment.core.adapting import adapt_model
-from dkalign.alignment.core.fitting import Recipe
-from dkalign.alignment.core.model import Model, Schema
-from dkalign.alignment.core.naming import feature_names
-from dkalign.alignment.core.privacy import without_rows
-from dkalign.alignment.core.problem import Method, Planned
-from dkalign.alignment.core.tasks import Task
-from dkalign.alignment.core.widening import widened
 from dkalign.blocks.engine import locally
 from dkalign.blocks.rows import Rows
 from dkalign.blocks.scratch import Scratch, scratch_folder
 from dkalign.blocks.sources import as_rows
+from dkalign.core.naming import feature_names
+from dkalign.core.problem import Method, Planned
+from dkalign.core.tasks import Task
 from dkalign.data.arguments import READING, read_arguments
 from dkalign.data.dask_frames import by_partition, is_reordered, sample_of
 from dkalign.data.dataset import Dataset
 from dkalign.data.domains import Domains
+from dkalign.data.features.featurizers import Featurizer, encoding_of
 from dkalign.data.frames import as_rows_or_frame, is_dask, is_frame
+from dkalign.data.labels import classification, with_new_classes
 from dkalign.data.matrices import checked_rows, common_schema
 from dkalign.data.new_rows import domain_columns, read_like
+from dkalign.diagnostics.changes import moved_words
 from dkalign.errors import InputError, noting, option
 from dkalign.estimators.applying import Finish, Response, evaluate
-from dkalign.estimators.labels import classification, with_new_classes
 from dkalign.estimators.misuse import warn_of_masked_labels
 from dkalign.estimators.parameters import number, seed_of
 from dkalign.estimators.routing import LOCAL_ROWS, Route
 from dkalign.estimators.summary import summarise
 from dkalign.estimators.tables import batch_of, fitted_model
-from dkalign.io.changes import moved_words
-from dkalign.io.features.featurizers import Featurizer, encoding_of
-from dkalign.io.options import DomainOptions, with_keywords
+from dkalign.formats.options import DomainOptions, with_keywords
 from dkalign.linalg.arrays import Array
+from dkalign.pipeline.adapting import adapt_model
+from dkalign.pipeline.fitting import Recipe
+from dkalign.pipeline.model import Model, Schema
+from dkalign.pipeline.privacy import without_rows
+from dkalign.pipeline.widening import widened
 
 Plan = Callable[[Model, Dataset], tuple[Response, Finish | None]]
 
@@ -117,7 +117,7 @@ class DomainEstimator(BaseEstimator):
 
     def drift(self, Xt: Any) -> Any:
         """How far a batch lies from the target that the model knows. The model is not changed."""
-        from dkalign.alignment.core.drift import measure_drift
+        from dkalign.pipeline.drift import measure_drift
 
         model, data = self._model, self._read(Xt, "batch")
         with nullcontext() if data.is_lazy else locally():
@@ -128,7 +128,7 @@ class DomainEstimator(BaseEstimator):
 
         It appears whole or not at all, and replaces an earlier model only with `overwrite`.
         """
-        from dkalign.io.models.saving import save
+        from dkalign.store.saving import save
 
         self._model  # noqa: B018  (refuses an unfitted model)
         save(self, path, overwrite=overwrite)
@@ -211,7 +211,7 @@ class DomainEstimator(BaseEstimator):
         route = adapt if isinstance(adapt, Route) else Route.of(self._model, data, domain, adapt)
         codes = route.codes(data, domain)
         if not (side == "source" or encoding_of(self).reads_sides_alike or isinstance(codes, Rows)):
-            source = route.model.roster.is_source[codes]
+            source = route.model.domain_index.is_source[codes]
             if np.any(source) and not (data.is_lazy and np.ndim(source)):
                 data = self._read(X, "input", source=source, **given)
         return route, replace(data, codes=codes)

@@ -8,18 +8,18 @@ from typing import Any
 
 import numpy as np
 
-from dkalign.alignment.core.model import Schema
-from dkalign.alignment.core.problem import Method
-from dkalign.alignment.euclidean.clustered import ClusterMethod
-from dkalign.alignment.euclidean.maps import ClusterMap
-from dkalign.alignment.euclidean.partition import Partition
-from dkalign.alignment.euclidean.single import EuclideanMethod
+from dkalign.core.problem import Method
 from dkalign.data.domains import Domains
 from dkalign.errors import InputError
 from dkalign.estimators.applying import Finish, Response, evaluate
 from dkalign.estimators.base import Aligner, Fact
 from dkalign.estimators.parameters import number
 from dkalign.linalg.arrays import Array, Block
+from dkalign.maps.euclidean.clustered import ClusterMethod
+from dkalign.maps.euclidean.maps import ClusterMap
+from dkalign.maps.euclidean.partition import Partition
+from dkalign.maps.euclidean.single import EuclideanMethod
+from dkalign.pipeline.model import Schema
 
 
 class CORAL(Aligner):

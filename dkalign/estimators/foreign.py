@@ -8,15 +8,15 @@ from typing import Any
 import numpy as np
 from sklearn.base import clone
 
-from dkalign.alignment.core.problem import Alignment, Problem
-from dkalign.alignment.core.samples import Sample
-from dkalign.alignment.core.tasks import Classification, Task
-from dkalign.alignment.learners.heads import source_features
-from dkalign.alignment.learners.own import fit_estimator
 from dkalign.blocks.passes import collect
 from dkalign.blocks.plan import Plan
+from dkalign.core.problem import Alignment, Problem
+from dkalign.core.samples import Sample
+from dkalign.core.tasks import Classification, Task
 from dkalign.errors import InputError
 from dkalign.estimators.applying import Finish
+from dkalign.learners.heads import source_features
+from dkalign.learners.own import fit_estimator
 from dkalign.linalg.arrays import Array
 
 

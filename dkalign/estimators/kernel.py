@@ -9,10 +9,6 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from dkalign.alignment.core.model import Schema
-from dkalign.alignment.kernel.gram_blocks import centred_kernel, full_rank_source_kernel
-from dkalign.alignment.kernel.method import KernelMethod
-from dkalign.alignment.kernel.settings import Settings
 from dkalign.blocks.passes import collect, to_dask
 from dkalign.data.domains import Domains
 from dkalign.data.matrices import checked_rows
@@ -23,6 +19,10 @@ from dkalign.estimators.base import Aligner, Fact
 from dkalign.estimators.parameters import choice, number, whole_number
 from dkalign.linalg.arrays import Block
 from dkalign.linalg.kernels import Kernel
+from dkalign.maps.kernel.gram_blocks import centred_kernel, full_rank_source_kernel
+from dkalign.maps.kernel.method import KernelMethod
+from dkalign.maps.kernel.settings import Settings
+from dkalign.pipeline.model import Schema
 
 _KERNELS = ("rbf", "linear", "poly", "laplacian", "cosine", "precomputed")
 _REFERENCE = """

@@ -9,22 +9,22 @@ from typing import Any
 
 import numpy as np
 
-from dkalign.alignment.core.adapting import adapt_model, can_meet_domains
-from dkalign.alignment.core.model import Model
-from dkalign.alignment.core.recognition import LOOKED_AT, Nearest, Whose, recognised
-from dkalign.alignment.core.scales import in_scale
-from dkalign.alignment.domains.footprints import FEWEST_ROWS
-from dkalign.alignment.domains.roster import SOURCE, TARGET, Roster
 from dkalign.blocks.engine import locally
 from dkalign.blocks.passes import glimpse
 from dkalign.blocks.rows import Rows
 from dkalign.blocks.sources import constant
+from dkalign.core.domains.footprints import FEWEST_ROWS
+from dkalign.core.domains.index import SOURCE, TARGET, DomainIndex
 from dkalign.data.dataset import Codes, Dataset
 from dkalign.data.matrices import BlockCheck, checked_rows
+from dkalign.data.names import code_of, is_negative, listed
 from dkalign.errors import InputError, option, warn
-from dkalign.estimators.names import code_of, is_negative, listed
 from dkalign.estimators.tables import batch_of
 from dkalign.linalg.arrays import Block
+from dkalign.pipeline.adapting import adapt_model, can_meet_domains
+from dkalign.pipeline.model import Model
+from dkalign.pipeline.recognition import LOOKED_AT, Nearest, Whose, recognised
+from dkalign.pipeline.scales import in_scale
 
 LOCAL_ROWS = 20_000
 """Shipping fewer to a cluster would take longer than using them."""
@@ -47,7 +47,7 @@ class Route:
         if adapt is not None and not isinstance(adapt, bool | np.bool_):
             raise InputError(f"adapt must be None, True or False, not {adapt!r}.")
         if data.domains is None and domain is not None:
-            return cls(model, _named_code(model.roster, domain))
+            return cls(model, _named_code(model.domain_index, domain))
         if adapt is False or not len(data) or domain == "source":
             return cls(model)
         if data.domains is None and adapt is None and len(data) < FEWEST_ROWS:
@@ -69,15 +69,15 @@ class Route:
             return self.owner(rows)
         if domain not in (None, "source", "target"):
             raise InputError('Beside sample_domain, domain can only be "source" or "target".')
-        codes = [code_of(self.model.roster, name, domain) for name in names.distinct]
+        codes = [code_of(self.model.domain_index, name, domain) for name in names.distinct]
         if domain == "source" and None in codes:
-            raise _not_seen(self.model.roster, names.distinct[codes.index(None)])
+            raise _not_seen(self.model.domain_index, names.distinct[codes.index(None)])
         return names.spread(np.array([TARGET if e is None else e for e in codes], np.int32))
 
     @classmethod
     def _of_unnamed(cls, model: Model, data: Dataset, adapt: bool | None) -> Route:
         # An aligner by itself is the papers' map of its target, whatever the rows.
-        is_bare = model.memory is None and len(model.roster.side(source=False)) < 2
+        is_bare = model.memory is None and len(model.domain_index.side(source=False)) < 2
         if model.sketch is None or model.alignment.facts["method"] == "none":
             return cls(model)
         if adapt is None:
@@ -90,13 +90,15 @@ class Route:
         name = np.array(f"{_NEW_NAME} {model.batches + 1}", object)
         names = constant(len(data), name) if data.is_lazy else np.full(len(data), name)
         met = _met(model, replace(data, sample_domain=names), adapt)
-        return cls(met, met.roster.find(name.item(), False) or TARGET, (data.name,))
+        return cls(met, met.domain_index.find(name.item(), False) or TARGET, (data.name,))
 
     @classmethod
     def _of_named(cls, model: Model, data: Dataset, side: Any, adapt: bool | None) -> Route:
         assert data.domains is not None
         names = data.domains
-        is_new = np.array([code_of(model.roster, name, side) is None for name in names.distinct])
+        is_new = np.array(
+            [code_of(model.domain_index, name, side) is None for name in names.distinct]
+        )
         new = tuple(name for name, each in zip(names.distinct, is_new, strict=True) if each)
         if not new:
             return cls(model)
@@ -149,23 +151,23 @@ def _warn_of_pooled_map(model: Model, whose: str) -> None:
         )
 
 
-def _named_code(roster: Roster, domain: Any) -> int:
+def _named_code(domain_index: DomainIndex, domain: Any) -> int:
     if isinstance(domain, bool) or not isinstance(domain, str | Integral):
         raise InputError(f'domain must be "target", "source" or a domain\'s name, not {domain!r}.')
-    if domain == "source" and len(sources := roster.side(source=True)) > 1:
+    if domain == "source" and len(sources := domain_index.side(source=True)) > 1:
         raise InputError(
             "There are several sources, so domain must be one of their ids: "
-            f"[{listed([roster.name(code) for code in sources])}]."
+            f"[{listed([domain_index.name(code) for code in sources])}]."
         )
     if domain in ("source", "target"):
         return SOURCE if domain == "source" else TARGET
-    if (code := code_of(roster, domain)) is None and not is_negative(domain):
-        raise _not_seen(roster, domain)
+    if (code := code_of(domain_index, domain)) is None and not is_negative(domain):
+        raise _not_seen(domain_index, domain)
     return TARGET if code is None else code
 
 
-def _not_seen(roster: Roster, name: Any) -> InputError:
-    known = listed([each for each in roster.names if each is not None] or [1])
+def _not_seen(domain_index: DomainIndex, name: Any) -> InputError:
+    known = listed([each for each in domain_index.names if each is not None] or [1])
     return InputError(
         f'Source {name!r} was not seen in fit. The domain must be "target", "source" or one of '
         f"{known}."

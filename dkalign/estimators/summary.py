@@ -4,10 +4,10 @@ from typing import Any
 
 import numpy as np
 
-from dkalign.alignment.auto.verdict import verdict_of
-from dkalign.alignment.core.model import Model
-from dkalign.alignment.core.tasks import Classification
-from dkalign.io.features.featurizers import Featurizer
+from dkalign.core.tasks import Classification
+from dkalign.data.features.featurizers import Featurizer
+from dkalign.pipeline.model import Model
+from dkalign.selection.verdict import verdict_of
 
 
 def summarise(estimator: str, model: Model, steps: Featurizer) -> dict[str, Any]:
@@ -26,10 +26,10 @@ def summarise(estimator: str, model: Model, steps: Featurizer) -> dict[str, Any]
     about = {"features": steps.panel.counts, "notes": steps.notes}
     summary |= {key: value for key, value in about.items() if value}
     for key, source in {"source_ids": True, "target_ids": False}.items():
-        if len(codes := model.roster.side(source)) > 1:
-            summary[key] = [model.roster.name(code) for code in codes]
+        if len(codes := model.domain_index.side(source)) > 1:
+            summary[key] = [model.domain_index.name(code) for code in codes]
     if summary["method"] == "auto":
-        summary["verdict"] = verdict_of(model)
+        summary["verdict"] = verdict_of(model.alignment.statistics, model.domain_index)
     if isinstance(model.task, Classification):
         summary["classes"] = model.task.classes
     elif model.task is not None:

@@ -13,23 +13,23 @@ from sklearn.base import ClassifierMixin, RegressorMixin
 from sklearn.exceptions import DataConversionWarning
 from sklearn.utils.metaestimators import available_if
 
-from dkalign.alignment.core.model import Model
-from dkalign.alignment.core.tasks import Classification, Regression, Task
+from dkalign.core.tasks import Classification, Regression, Task
 from dkalign.data.dataset import Dataset
+from dkalign.data.labels import (
+    Labels,
+    classification,
+    regression,
+)
 from dkalign.errors import InputError
 from dkalign.estimators.aligned_model import AlignedModel
 from dkalign.estimators.applying import Finish, Response
 from dkalign.estimators.base import (
     ROW_REQUESTS,
 )
-from dkalign.estimators.labels import (
-    Labels,
-    classification,
-    regression,
-)
 from dkalign.estimators.parameters import number
 from dkalign.linalg.arrays import Array
 from dkalign.linalg.scores import probabilities
+from dkalign.pipeline.model import Model
 
 _SHARED_PARAMETERS = """
     aligner : "auto", KOT, KWC, CORAL, GMCV or None
@@ -232,7 +232,7 @@ class AlignedRegressor(RegressorMixin, AlignedModel):
         -------
         An array of shape (n_rows, 2), or (n_rows, 2, n_outputs): the lower ends, then the upper.
         """
-        from dkalign.alignment.trust.intervals import Intervals
+        from dkalign.diagnostics.intervals import Intervals
 
         task = self._model.task
         assert isinstance(task, Regression)

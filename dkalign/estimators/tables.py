@@ -6,26 +6,26 @@ from dataclasses import replace
 
 import numpy as np
 
-from dkalign.alignment.core.fitting import Recipe, fit_model
-from dkalign.alignment.core.model import Model, Schema
-from dkalign.alignment.core.problem import DomainWise, Method, Standards
-from dkalign.alignment.core.samples import Sample
-from dkalign.alignment.core.survey import Table
-from dkalign.alignment.core.tasks import Classification, Task
-from dkalign.alignment.domains.moments import FEWEST_ROWS, mixed_labels
-from dkalign.alignment.domains.roster import SOURCE, TARGET, Roster
-from dkalign.alignment.euclidean.clustered import ClusterMethod
-from dkalign.alignment.kernel.method import KernelMethod
-from dkalign.alignment.kernel.unadapted import Unadapted
 from dkalign.blocks.passes import take
 from dkalign.blocks.rows import Rows
 from dkalign.blocks.sources import as_rows
+from dkalign.core.domains.index import SOURCE, TARGET, DomainIndex
+from dkalign.core.domains.moments import FEWEST_ROWS, mixed_labels
+from dkalign.core.problem import DomainWise, Method, Standards
+from dkalign.core.samples import Sample
+from dkalign.core.survey import Table
+from dkalign.core.tasks import Classification, Task
 from dkalign.data.dataset import Dataset
 from dkalign.data.domains import Domains
+from dkalign.data.labels import checked_weights, encoded
 from dkalign.data.matrices import BlockCheck, checked_rows
-from dkalign.estimators.labels import checked_weights, encoded
-from dkalign.estimators.names import enrolled_targets
+from dkalign.data.names import enrolled_targets
 from dkalign.linalg.arrays import Array
+from dkalign.maps.euclidean.clustered import ClusterMethod
+from dkalign.maps.kernel.method import KernelMethod
+from dkalign.maps.kernel.unadapted import Unadapted
+from dkalign.pipeline.fitting import Recipe, fit_model
+from dkalign.pipeline.model import Model, Schema
 
 _MIXED_ENOUGH = 0.5
 _SEPARATE_SOURCES = 16
@@ -36,7 +36,7 @@ def fitted_model(
     domains: Domains, source: Dataset, schema: Schema, recipe: Recipe, task: Task | None
 ) -> Model:
     """`source` is that of the `domains`, without any paired rows that have no label."""
-    roster, codes = _enrolled(Roster.empty(), source, source=True)
+    domain_index, codes = _enrolled(DomainIndex.empty(), source, source=True)
     parts = _separated(source) if _solves_separately(recipe.method, source, task) else [source]
     sources = [
         table_of(part, own, schema, task, "y")
@@ -45,23 +45,25 @@ def fitted_model(
     if domains.target is None:
         target = Table("target", sources[0].rows, np.array([TARGET]))
     else:
-        roster, codes = _enrolled(roster, domains.target, source=False)
+        domain_index, codes = _enrolled(domain_index, domains.target, source=False)
         target = table_of(domains.target, codes, schema, task, "yt")
     pairs = None
     if domains.pairs is not None:
         sides = zip(domains.sides, domains.pairs.T, (SOURCE, TARGET), strict=True)
-        pairs = Standards(*(_standards(*each, roster, schema) for each in sides))
+        pairs = Standards(*(_standards(*each, domain_index, schema) for each in sides))
     if schema.kind == "sparse" and (table := getattr(domains.encoding, "dense_columns", None)):
         schema = replace(schema, table=(table.start, table.stop))
-    return fit_model(recipe, schema, roster, sources, target, task, pairs)
+    return fit_model(recipe, schema, domain_index, sources, target, task, pairs)
 
 
-def batch_of(model: Model, data: Dataset) -> tuple[Roster, Table]:
+def batch_of(model: Model, data: Dataset) -> tuple[DomainIndex, Table]:
     if data.domains is None:
-        roster, codes = model.roster.enrolled([None], np.array([len(data)]), source=False)
+        domain_index, codes = model.domain_index.enrolled(
+            [None], np.array([len(data)]), source=False
+        )
     else:
-        roster, codes = enrolled_targets(model.roster, data.domains)
-    return roster, table_of(data, codes, model.schema, model.task, "yt")
+        domain_index, codes = enrolled_targets(model.domain_index, data.domains)
+    return domain_index, table_of(data, codes, model.schema, model.task, "yt")
 
 
 def table_of(data: Dataset, codes: Array, schema: Schema, task: Task | None, name: str) -> Table:
@@ -106,18 +108,20 @@ def _solves_separately(method: Method, source: Dataset, task: Task | None) -> bo
     return bool(mixed_labels(labels, as_rows(names.positions), task, count).min() >= _MIXED_ENOUGH)
 
 
-def _enrolled(roster: Roster, data: Dataset, source: bool) -> tuple[Roster, Array]:
+def _enrolled(domain_index: DomainIndex, data: Dataset, source: bool) -> tuple[DomainIndex, Array]:
     if data.domains is None:
-        return roster.enrolled([None], np.array([len(data)]), source)
-    return roster.enrolled(data.domains.distinct, data.domains.counts, source)
+        return domain_index.enrolled([None], np.array([len(data)]), source)
+    return domain_index.enrolled(data.domains.distinct, data.domains.counts, source)
 
 
-def _standards(data: Dataset, rows: Array, pooled: int, roster: Roster, schema: Schema) -> Sample:
+def _standards(
+    data: Dataset, rows: Array, pooled: int, domain_index: DomainIndex, schema: Schema
+) -> Sample:
     distinct, order = np.unique(rows, return_inverse=True)
     found = take("pairs", data.X, distinct) if isinstance(data.X, Rows) else data.X[distinct]
     found = BlockCheck(data.name, schema.kind, schema.dtype, data.names)(found[order], 0)
     codes = np.full(len(rows), pooled)
     if names := data.domains:
-        known = (roster.find(name, pooled == SOURCE) for name in names.distinct)
+        known = (domain_index.find(name, pooled == SOURCE) for name in names.distinct)
         codes = np.array([code or pooled for code in known])[names.in_memory[rows]]
     return Sample(found, np.ones(len(rows)), np.arange(len(rows)), None, codes)

@@ -5,12 +5,12 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import Any
 
-from dkalign.io.formats.discovery import check_store_name
-from dkalign.io.options import ColumnOptions
-from dkalign.io.storage.atomic import atomic_output, check_output
-from dkalign.io.storage.locations import absolute
+from dkalign.formats.discovery import check_store_name
+from dkalign.formats.options import ColumnOptions
 from dkalign.jobs.fit import suggesting_encoder
 from dkalign.jobs.job import Job
+from dkalign.storage.atomic import atomic_output, check_output
+from dkalign.storage.locations import absolute
 
 
 @dataclass(frozen=True)
@@ -29,8 +29,8 @@ class ConvertJob(Job, ColumnOptions):
 
     def run(self) -> dict[str, Any]:
         from dkalign.blocks.scratch import Scratch
+        from dkalign.data.files.converted import write_converted
         from dkalign.data.sides import read_alone
-        from dkalign.io.converted import write_converted
 
         self.check()
         with Scratch(self.scratch, beside=absolute(self.output)) as space:

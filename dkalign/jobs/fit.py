@@ -10,13 +10,13 @@ from dataclasses import KW_ONLY, dataclass, fields, replace
 from typing import Any
 
 import dkalign
+from dkalign.cluster.resuming.fingerprints import digest_of_contents
 from dkalign.errors import InputError
-from dkalign.io.formats.discovery import check_store_name
-from dkalign.io.options import DomainOptions
-from dkalign.io.storage.atomic import check_output
-from dkalign.io.storage.locations import is_url
+from dkalign.formats.discovery import check_store_name
+from dkalign.formats.options import DomainOptions
 from dkalign.jobs.job import Job
-from dkalign.jobs.resuming.fingerprints import digest_of_contents
+from dkalign.storage.atomic import check_output
+from dkalign.storage.locations import is_url
 
 # Option -> the aligner's parameter, and the methods that have it.
 _METHOD_OPTIONS = {
@@ -62,7 +62,7 @@ class FitJob(Job, DomainOptions):
     def run(self) -> dict[str, Any]:
         from dkalign.blocks.scratch import Scratch, scratch_folder
         from dkalign.data.sides import read_sides
-        from dkalign.jobs.trust.summary import closing_lines
+        from dkalign.jobs.summary import closing_lines
 
         self.check()
         with Scratch(self.scratch) as space, scratch_folder(self.scratch):
@@ -124,7 +124,7 @@ class FitJob(Job, DomainOptions):
     def _aligner(self) -> Any:
         method, parameters = self._method()
         if method == "auto" and self.landmarks is not None:
-            from dkalign.alignment.auto import Auto
+            from dkalign.selection import Auto
 
             return Auto(landmarks=self.landmarks)
         if method in ("auto", "none"):
@@ -159,8 +159,8 @@ def _file_name(location: str) -> str:
 @contextmanager
 def suggesting_encoder(*arguments: str) -> Iterator[None]:
     """Answer pictures that came without an encoder with the whole command that is needed."""
-    from dkalign.io.encoders.networks import SUGGESTED
-    from dkalign.io.inputs import NoEncoderError
+    from dkalign.data.encoders.networks import SUGGESTED
+    from dkalign.data.files.inputs import NoEncoderError
 
     try:
         yield

@@ -5,10 +5,10 @@ from __future__ import annotations
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
-from dkalign.io.formats.discovery import check_apart, check_exists
-from dkalign.io.options import InputOptions
-from dkalign.io.storage.locations import absolute
-from dkalign.io.storage.workspace import check_scratch
+from dkalign.formats.discovery import check_apart, check_exists
+from dkalign.formats.options import InputOptions
+from dkalign.storage.locations import absolute
+from dkalign.storage.workspace import check_scratch
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -7,14 +7,14 @@ from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from dkalign.alignment.domains.roster import TARGET
+from dkalign.core.domains.index import TARGET
+from dkalign.data.features.featurizers import ArrayFeaturizer, encoding_of
+from dkalign.data.features.unlabelled import gaps_among
+from dkalign.data.files.datasets import Batch, open_batch
+from dkalign.data.files.label_files import Labelled
 from dkalign.errors import InputError
 from dkalign.estimators.routing import Route
-from dkalign.io.datasets import Batch, open_batch
-from dkalign.io.features.featurizers import ArrayFeaturizer, encoding_of
-from dkalign.io.features.unlabelled import gaps_among
-from dkalign.io.formats.column_names import listed
-from dkalign.io.label_files import Labelled
+from dkalign.formats.column_names import listed
 from dkalign.jobs.job import Job
 from dkalign.linalg.arrays import Array
 
@@ -71,5 +71,5 @@ def whose_map(route: Route, batch: Batch) -> str:
         return " They are of several fitted domains, and each got its own domain's map."
     if route.owner == TARGET:
         return ""
-    name = route.model.roster.names[route.owner]
+    name = route.model.domain_index.names[route.owner]
     return f" They are plainly of {'the source' if name is None else repr(name)}, and got its map."

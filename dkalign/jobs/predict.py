@@ -5,17 +5,17 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import Any
 
-from dkalign.errors import InputError, option
-from dkalign.io.annotated import check_annotatable, write_annotated
-from dkalign.io.datasets import Batch
-from dkalign.io.models.saving import load
-from dkalign.io.predictions import (
+from dkalign.data.files.datasets import Batch
+from dkalign.data.outputs.annotated import check_annotatable, write_annotated
+from dkalign.data.outputs.predictions import (
     check_destination,
     check_predicts,
     results_of,
     write_predictions,
 )
+from dkalign.errors import InputError, option
 from dkalign.jobs.on_input import OnInput, whose_map
+from dkalign.store.saving import load
 
 
 @dataclass(frozen=True, kw_only=True)

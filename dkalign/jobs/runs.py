@@ -9,20 +9,20 @@ from dataclasses import asdict, replace
 from typing import Any
 
 from dkalign.blocks.forecast import expecting
-from dkalign.errors import reaching
-from dkalign.io.encoders.encoding import lots_kept_in
-from dkalign.io.storage.atomic import discard, staging
-from dkalign.io.storage.locations import entries, is_url
-from dkalign.jobs.cluster.connect import connect
-from dkalign.jobs.cluster.preflight import check_paths, probe_beside
-from dkalign.jobs.fit import FitJob
-from dkalign.jobs.job import Job
-from dkalign.jobs.resuming.checkpoints import (
+from dkalign.cluster.connect import connect
+from dkalign.cluster.preflight import check_paths, probe_beside
+from dkalign.cluster.resuming.checkpoints import (
     FinishedPasses,
     checkpoint_folder,
     discard_progress,
     lots_folder,
 )
+from dkalign.data.encoders.encoding import lots_kept_in
+from dkalign.errors import reaching
+from dkalign.jobs.fit import FitJob
+from dkalign.jobs.job import Job
+from dkalign.storage.atomic import discard, staging
+from dkalign.storage.locations import entries, is_url
 
 _NOT_PARAMETERS = ("output", "scratch", "overwrite")
 # The passes that a command makes whatever its input. A method announces its own as it starts.

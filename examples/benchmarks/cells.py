@@ -82,8 +82,8 @@ def celltypist(python):
 def mixing_and_purity(embedding, types, in_query):
     near = NearestNeighbors(n_neighbors=NEIGHBOURS).fit(embedding).kneighbors()[1]
     even = pd.Series(~in_query).groupby(types).transform("mean").to_numpy()
-    judged = in_query & (even > 0)
-    mixing = np.mean(~in_query[near[judged]]) / even[judged].mean()
+    validation = in_query & (even > 0)
+    mixing = np.mean(~in_query[near[validation]]) / even[validation].mean()
     return mixing, np.mean(types[near] == types[:, None])
 
 

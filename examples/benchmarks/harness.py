@@ -78,14 +78,12 @@ def local_cluster(workers=2, memory_limit="1GB", stock=False):
     """
     from distributed import Client
 
-    from dkalign.jobs.cluster.local import local_client
+    from dkalign.cluster.local import local_client
 
     sizes = {"n_workers": workers, "threads_per_worker": 1, "memory_limit": memory_limit}
     loopback = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
     with Client(**sizes, **loopback) if stock else local_client(workers, memory_limit) as client:
-        client.run(
-            exec, "import zarr, dkalign.alignment.kernel.method, dkalign.estimators.applying"
-        )
+        client.run(exec, "import zarr, dkalign.maps.kernel.method, dkalign.estimators.applying")
         yield client
 
 

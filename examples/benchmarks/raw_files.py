@@ -31,7 +31,7 @@ from dkalign import read_domains
 from dkalign.blocks.passes import collect
 from dkalign.blocks.sources import as_rows
 from dkalign.cli.main import cli
-from dkalign.io.features.terms import TERM_COLUMNS
+from dkalign.data.features.terms import TERM_COLUMNS
 
 MINI = "sentence-transformers/all-MiniLM-L6-v2"
 RUNS = {

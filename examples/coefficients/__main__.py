@@ -13,7 +13,7 @@ from pathlib import Path
 
 from coefficients.steps import STEPS, records
 from coefficients.tasks import SETS
-from dkalign.alignment.auto import selector
+from dkalign.selection import selector
 
 PACKAGE_FILE = Path(selector.__file__).with_name("coefficients.toml")
 

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 from scipy.optimize import minimize
 
-from dkalign.alignment.auto.selector import term
+from dkalign.selection.selector import term
 
 # Real shifts count for most. Any other kind of task counts for a half.
 KIND_WEIGHTS = {

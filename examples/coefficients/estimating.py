@@ -7,7 +7,7 @@ from scipy.special import expit
 
 from coefficients import terms
 from coefficients.choosing import design, task_weights
-from dkalign.alignment.auto.estimate import derived
+from dkalign.selection.estimate import derived
 
 _TAIL = 0.07
 _REAL = ("given", "several sources")

@@ -9,9 +9,15 @@ from sklearn.metrics import roc_auc_score
 
 from coefficients.tasks import trials
 from dkalign import AlignedClassifier, AlignedRegressor
-from dkalign.alignment.auto import Auto, signals, views
-from dkalign.alignment.auto.candidates import CANDIDATES
-from dkalign.alignment.auto.decision import (
+from dkalign.core.geometry.counts import are_amounts, are_counts, log_counts
+from dkalign.core.repeats import RowKeys
+from dkalign.core.samples import Sample
+from dkalign.core.tasks import Classification, Regression
+from dkalign.learners.training_set import Coding
+from dkalign.pipeline.scales import in_scale
+from dkalign.selection import Auto, signals, views
+from dkalign.selection.candidates import CANDIDATES
+from dkalign.selection.decision import (
     Given,
     can_align,
     has_words,
@@ -19,16 +25,10 @@ from dkalign.alignment.auto.decision import (
     refinement_signals,
     refinements,
 )
-from dkalign.alignment.auto.domain import fitted_domain, shift_of
-from dkalign.alignment.auto.frames import Columns, placed
-from dkalign.alignment.auto.self_training import strength_of
-from dkalign.alignment.auto.vocabulary import own_words
-from dkalign.alignment.core.repeats import RowKeys
-from dkalign.alignment.core.samples import Sample
-from dkalign.alignment.core.scales import in_scale
-from dkalign.alignment.core.tasks import Classification, Regression
-from dkalign.alignment.features.counts import are_amounts, are_counts, log_counts
-from dkalign.alignment.learners.dataset import Coding
+from dkalign.selection.domain import fitted_domain, shift_of
+from dkalign.selection.frames import ColumnMoments, placed
+from dkalign.selection.self_training import strength_of
+from dkalign.selection.vocabulary import own_words
 
 warnings.simplefilter("ignore")
 
@@ -44,13 +44,16 @@ def view_records(data_set):
             offered = views.offered_views(inputs, list(views.VIEWS))
             for name, view in offered.items() if len(offered) > 1 else ():
                 probe, viewed = inputs.probe(view), view.unclipped(inputs.target.rows)
-                fence = view.placement.fence()
+                clipping = view.column_map.clipping()
                 scaling = placed(
-                    Columns.of(probe.sample.rows), Columns.of(viewed), fence, "diagonal"
+                    ColumnMoments.of(probe.sample.rows),
+                    ColumnMoments.of(viewed),
+                    clipping,
+                    "diagonal",
                 )
                 plain, scaled = (
                     _worth(data_set, task, inputs.coding, probe(e(viewed)))
-                    for e in (fence, scaling)
+                    for e in (clipping, scaling)
                 )
                 known = _known(data_set, task, f"{at}.{number}", (max(plain, scaled) + scaled) / 2)
                 rows.append(views.view_signals(inputs, name, view) | known)

@@ -10,12 +10,12 @@ from functools import partial
 import numpy as np
 from real_data import Matrix
 
-from dkalign.alignment.kernel.gram_blocks import full_rank_source_kernel
-from dkalign.alignment.kernel.settings import DEFAULT_TOL
 from dkalign.blocks.sources import as_rows
 from dkalign.linalg.kernels import Kernel
 from dkalign.linalg.krylov import Eigenpairs, apply_function, block_width, top_eigenpairs
 from dkalign.linalg.maps import Spectra, colouring, transport_matrix
+from dkalign.maps.kernel.gram_blocks import full_rank_source_kernel
+from dkalign.maps.kernel.settings import DEFAULT_TOL
 from papers.gram import kernel_matrix, paper_gamma
 from papers.protocols import Protocol, Scores, Split, best_setting, splits
 from papers.svm import feature_scores, kernel_scores

@@ -8,8 +8,8 @@ from matplotlib.figure import Figure
 from scipy.spatial import KDTree
 
 from dkalign import CORAL, GMCV
-from dkalign.alignment.euclidean.pairing import Geometry
 from dkalign.linalg.moments import moments_of
+from dkalign.maps.euclidean.pairing import Geometry
 from papers.tables import markdown
 
 

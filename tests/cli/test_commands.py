@@ -21,7 +21,7 @@ from sample_files import articles, command, in_pieces, plants
 
 import dkalign
 from dkalign.cli.main import cli
-from dkalign.io import predictions
+from dkalign.data.outputs import predictions
 
 SOURCE, TARGET = plants(), plants(60, shift=3, seed=1)
 FIT = ("fit", "source.csv", "target.csv")
@@ -208,7 +208,7 @@ def test_help_imports_nothing_heavy():
 @pytest.mark.processes
 def test_a_terminated_command_leaves_no_temporary_data(model):
     code = (
-        "import time; from dkalign.io.storage import workspace; workspace.SMALL_BYTES = 0; "
+        "import time; from dkalign.storage import workspace; workspace.SMALL_BYTES = 0; "
         "from dkalign.jobs import predict; "
         "predict.write_predictions = lambda *_, **__: (print(flush=True), time.sleep(500)); "
         "from dkalign.cli.main import main; main()"

@@ -14,7 +14,7 @@ from sample_files import command, in_pieces
 
 import dkalign
 from dkalign.cli.main import cli
-from dkalign.io.models.saving import fingerprint
+from dkalign.store.saving import fingerprint
 
 SOURCES, TARGETS = {"ann": 90, "bob": 90, "cy": 90}, {"dee": 120, "eve": 90}
 METHODS = ["auto", "kot", "kwc", "coral", "gmcv"]

@@ -12,10 +12,10 @@ from s3_server import s3_bucket
 from dkalign import InputError
 from dkalign.blocks.passes import Observer, Reduction, observed_by, run
 from dkalign.blocks.sources import as_rows
+from dkalign.cluster.resuming import checkpoints
+from dkalign.cluster.resuming.checkpoints import FinishedPasses, checkpoint_folder
 from dkalign.errors import StorageError
-from dkalign.io.storage.locations import filesystem
-from dkalign.jobs.resuming import checkpoints
-from dkalign.jobs.resuming.checkpoints import FinishedPasses, checkpoint_folder
+from dkalign.storage.locations import filesystem
 
 ROWS = np.arange(12.0).reshape(6, 2)
 
@@ -97,7 +97,7 @@ def test_bad_input_and_quick_passes_leave_no_checkpoint(fit, tmp_path, how):
 def test_an_objects_digest_does_not_depend_on_the_time_zone():
     script = """
 import sys
-from dkalign.jobs.resuming.fingerprints import digest_of_files
+from dkalign.cluster.resuming.fingerprints import digest_of_files
 print(digest_of_files(sys.argv[1]), digest_of_files(sys.argv[1] + "/rows.csv"))
 """
 
@@ -115,7 +115,7 @@ print(digest_of_files(sys.argv[1]), digest_of_files(sys.argv[1] + "/rows.csv"))
 def test_digests_agree_between_processes():
     script = """
 import os, numpy as np, scipy.sparse as sp
-from dkalign.jobs.resuming.fingerprints import digest_of_value
+from dkalign.cluster.resuming.fingerprints import digest_of_value
 def closure(value): return lambda: value
 for value in (1, 2):
     print(digest_of_value([{"a", "b", "c"}, f"/tmp/{os.getpid()}", closure(np.full(3, value)[::2]),

@@ -19,8 +19,8 @@ from dkalign import InputError
 from dkalign.blocks.engine import active_client
 from dkalign.blocks.passes import collect
 from dkalign.blocks.sources import as_rows
-from dkalign.jobs.cluster.connect import attach, connect
-from dkalign.jobs.cluster.preflight import check_cluster, check_paths, time_limit, workers_of
+from dkalign.cluster.connect import attach, connect
+from dkalign.cluster.preflight import check_cluster, check_paths, time_limit, workers_of
 
 pytestmark = pytest.mark.processes
 

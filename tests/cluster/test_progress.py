@@ -10,9 +10,9 @@ from dkalign.blocks.forecast import Forecast, expecting
 from dkalign.blocks.passes import Observer, Reduction, Stage, observed_by, run
 from dkalign.blocks.progress import Tracker, duration
 from dkalign.blocks.sources import as_rows
+from dkalign.cluster.detached.ledger import Status
 from dkalign.errors import warn
-from dkalign.jobs.detached.ledger import Status
-from dkalign.jobs.warned import collecting_warnings
+from dkalign.warned import collecting_warnings
 
 
 class Counts(Observer):

@@ -7,7 +7,7 @@ from cluster_jobs import assert_same_model, domain, run, submit, wait, write_dom
 from dask_processes import Processes
 from seaweed import OTHER_BUCKET
 
-from dkalign.io.storage.locations import filesystem
+from dkalign.storage.locations import filesystem
 from dkalign.threads import for_each
 
 pytestmark = pytest.mark.processes

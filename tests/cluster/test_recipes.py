@@ -9,7 +9,7 @@ import pytest
 import yaml
 from dask_processes import eventually, listening_hosts
 
-from dkalign.jobs.cluster.connect import connect
+from dkalign.cluster.connect import connect
 
 pytestmark = pytest.mark.processes
 

@@ -10,7 +10,7 @@ from cluster_jobs import assert_same_model, run, submit, wait, write_domains
 from dask_processes import Processes, eventually, kill
 from distributed import Client, Security
 
-from dkalign.io.storage.locations import filesystem
+from dkalign.storage.locations import filesystem
 
 pytestmark = pytest.mark.processes
 

@@ -18,7 +18,7 @@ from dkalign import (
     read_domains,
 )
 from dkalign.data import opening
-from dkalign.io.storage import workspace
+from dkalign.storage import workspace
 
 pytestmark = pytest.mark.filterwarnings("ignore::dkalign.AlignmentWarning")
 BASE = pd.DataFrame({"x": np.sqrt(np.arange(60)), "label": ["a", "b"] * 30})

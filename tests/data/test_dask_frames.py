@@ -14,7 +14,7 @@ from dkalign import CORAL, KOT, AlignedClassifier, AlignedRegressor, InputError
 from dkalign.blocks import engine
 from dkalign.blocks.scratch import Scratch
 from dkalign.data import dask_frames
-from dkalign.io.storage import workspace
+from dkalign.storage import workspace
 
 pytestmark = pytest.mark.filterwarnings("ignore::dkalign.AlignmentWarning")
 TABLE = plants(3000).assign(mass=lambda rows: rows.mass.mask(rows.index % 7 == 0))

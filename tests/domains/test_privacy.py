@@ -8,8 +8,8 @@ import scipy.sparse as sp
 from sklearn.preprocessing import normalize
 
 from dkalign import KOT, KWC, AlignedClassifier, AlignedRegressor, InputError, load
-from dkalign.io.models.codec import Encoder
 from dkalign.plot import report
+from dkalign.store.codec import Encoder
 
 pytestmark = pytest.mark.filterwarnings("ignore::dkalign.AlignmentWarning")
 

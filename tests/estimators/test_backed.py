@@ -8,8 +8,8 @@ import scipy.sparse as sp
 from cell_files import COUNTS, GENE_IDS, GENES, plain_strings, with_byte_attributes, write_cells
 from sample_files import dense
 
-from dkalign.estimators.backed import stored_rows
-from dkalign.estimators.cells import genes_of, matrix_of
+from dkalign.formats.arrays.backed import stored_rows
+from dkalign.formats.arrays.cells import genes_of, matrix_of
 
 
 @pytest.mark.parametrize("layout", [np.asarray, sp.csr_matrix, sp.csc_matrix])

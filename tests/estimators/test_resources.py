@@ -10,10 +10,10 @@ import zarr
 from oracle import shifted_domains
 
 from dkalign import KOT, KWC, AlignedClassifier, AlignedRegressor, InputError
-from dkalign.alignment.features import landmarks
 from dkalign.blocks.passes import Observer, observed_by
 from dkalign.blocks.rows import Rows
 from dkalign.blocks.sources import as_rows
+from dkalign.core.geometry import landmarks
 
 
 class CountedReads:

@@ -18,7 +18,7 @@ from streaming import Stream, small_model, two_classes
 
 from dkalign import CORAL, GMCV, KOT, KWC, AlignedClassifier, AlignedRegressor, InputError, plot
 from dkalign.cli.main import cli
-from dkalign.jobs.report.evidence import Evidence
+from dkalign.report.findings import Findings
 
 matplotlib.use("agg")
 X, Y = two_classes(0, 120)
@@ -85,7 +85,7 @@ def test_labels_stay_text(tmp_path):
 
 def test_before_is_scaled_as_the_default_method_scales_a_table():
     units = [1, 1000, 1, 0.01]
-    before = Evidence(AlignedClassifier().fit(X * units, Y, XT * units)).views["Before"]
+    before = Findings(AlignedClassifier().fit(X * units, Y, XT * units)).views["Before"]
     spreads = np.r_[before.source, before.target].std(axis=0)
     assert len(spreads) == 4
     assert spreads[0] < 20 * spreads[-1]
@@ -93,7 +93,7 @@ def test_before_is_scaled_as_the_default_method_scales_a_table():
 
 def test_the_figures_agree_with_direct_computation():
     model = AlignedClassifier(CORAL(reg=0)).fit(X[:101], Y[:101], XT)
-    before, after = Evidence(model).views.values()
+    before, after = Findings(model).views.values()
     roots = [np.linalg.cholesky(np.cov(rows.T, bias=True)) for rows in (X[:101], XT)]
     spread = sum(np.sum(root**2) for root in roots) - 2 * np.linalg.norm(
         roots[0].T @ roots[1], "nuc"
@@ -210,7 +210,7 @@ def test_the_page_of_very_many_domains_is_bounded(tmp_path):
 
 @pytest.mark.parametrize("name", ["auto", "auto-learners-regressor", "adapting/kot-sources"])
 def test_a_released_model_has_a_report(name, tmp_path):
-    shutil.unpack_archive(Path(__file__).parents[1] / f"io/models/format-1/{name}.zip", tmp_path)
+    shutil.unpack_archive(Path(__file__).parents[1] / f"store/format-1/{name}.zip", tmp_path)
     command(tmp_path / "model.zarr", tmp_path / "report.html")
     assert {*Page(tmp_path / "report.html").plots} >= {*EVERY_PLOT}
 

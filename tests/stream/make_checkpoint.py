@@ -19,9 +19,9 @@ from armbands import people
 from streaming import Stream, day, small_model
 
 from dkalign import CORAL, AlignedClassifier, read_domains
-from dkalign.alignment.auto import Auto
-from dkalign.jobs.stream.checkpoint.folder import FORMAT_VERSION
-from dkalign.jobs.stream.checkpoint.journal import Journal
+from dkalign.selection import Auto
+from dkalign.streaming.checkpoint.folder import FORMAT_VERSION
+from dkalign.streaming.checkpoint.journal import Journal
 
 with tempfile.TemporaryDirectory() as folder:
     if sys.argv[1:] == ["people"]:

@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 from streaming import day, wait_until
 
-from dkalign.jobs.stream.checkpoint import objects
+from dkalign.streaming.checkpoint import objects
 
 pytestmark = pytest.mark.processes
 

@@ -14,9 +14,9 @@ from dkalign import KOT, load
 from dkalign.blocks.engine import active_client
 from dkalign.blocks.passes import Observer, observed_by
 from dkalign.cli.main import cli
-from dkalign.io.models.saving import fingerprint
-from dkalign.io.storage import workspace
-from dkalign.jobs.stream import steps
+from dkalign.storage import workspace
+from dkalign.store.saving import fingerprint
+from dkalign.streaming import steps
 
 ROWS = two_classes(2, 200, 0.5)[0]
 

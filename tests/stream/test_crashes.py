@@ -10,8 +10,8 @@ from streaming import S3, Stream, day, small_model, two_classes, wait_until
 
 import dkalign
 from dkalign import load
-from dkalign.jobs.stream.checkpoint import journal, objects
-from dkalign.jobs.stream.log import append_once
+from dkalign.streaming.checkpoint import journal, objects
+from dkalign.streaming.log import append_once
 
 FLAGS = ("--adapt", "--half-life=150", "--proba")
 

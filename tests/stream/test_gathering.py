@@ -4,7 +4,7 @@ from streaming import Stream, day, small_model, two_classes
 
 import dkalign
 from dkalign import AlignedClassifier, AlignmentWarning
-from dkalign.jobs.stream.checkpoint import objects
+from dkalign.streaming.checkpoint import objects
 
 
 def batches(*sizes):

@@ -3,8 +3,8 @@ import os
 import pytest
 
 from dkalign.errors import AlignmentWarning, InputError
-from dkalign.jobs.stream.deliveries import Delivery
-from dkalign.jobs.stream.inbox import Inbox
+from dkalign.streaming.deliveries import Delivery
+from dkalign.streaming.inbox import Inbox
 
 
 class Watch:

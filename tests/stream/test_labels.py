@@ -12,10 +12,10 @@ from streaming import Stream, day, small_model, two_classes
 
 import dkalign
 from dkalign import KOT, AlignedRegressor, InputError, load
-from dkalign.jobs.stream import joining
-from dkalign.jobs.stream.joining import JoinedLabels, Window
-from dkalign.jobs.stream.reading.rejects import Rejects
-from dkalign.jobs.stream.state import Backlog
+from dkalign.streaming import joining
+from dkalign.streaming.joining import JoinedLabels, Window
+from dkalign.streaming.reading.rejects import Rejects
+from dkalign.streaming.state import Backlog
 
 pytestmark = pytest.mark.filterwarnings("ignore::dkalign.AlignmentWarning")
 FEATURES = list("abcd")

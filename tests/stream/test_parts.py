@@ -7,7 +7,7 @@ import pytest
 from streaming import S3, Stream, day, small_model
 
 import dkalign
-from dkalign.jobs.stream.checkpoint import objects
+from dkalign.streaming.checkpoint import objects
 
 
 def parquet(table):

@@ -12,7 +12,7 @@ from streaming import Stream, wait_until
 
 import dkalign
 from dkalign import AlignedClassifier
-from dkalign.jobs.stream import gathering
+from dkalign.streaming import gathering
 
 pytestmark = pytest.mark.filterwarnings("ignore::dkalign.AlignmentWarning")
 
@@ -148,9 +148,9 @@ def test_late_labels_reach_their_own_persons(coral, tmp_path, adapted_names):
     assert adapted_names == [{"dee": 120, "eve": 90}]
     assert stream.log()[-1]["accuracy"] > 0.95
     state = dkalign.load(stream.adapted).state_
-    assert {state.roster.names[k]: n for k, n in state.memory.lost_labels.items()} == adapted_names[
-        0
-    ]
+    assert {
+        state.domain_index.names[k]: n for k, n in state.memory.lost_labels.items()
+    } == adapted_names[0]
 
 
 def test_batches_with_and_without_the_column_gather_side_by_side(coral, tmp_path, adapted_names):

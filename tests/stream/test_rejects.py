@@ -16,8 +16,8 @@ from streaming import Stream, day, small_model, two_classes
 
 import dkalign
 from dkalign import CORAL, AlignedClassifier, AlignedRegressor, load
-from dkalign.jobs.stream.reading import cells
-from dkalign.jobs.stream.reading.rejects import failures
+from dkalign.streaming.reading import cells
+from dkalign.streaming.reading.rejects import failures
 
 pytestmark = pytest.mark.filterwarnings("ignore::dkalign.AlignmentWarning")
 WAYS = pytest.mark.parametrize("way", [nullcontext, lambda: in_pieces(1024)], ids=["", "pieces"])

@@ -12,8 +12,8 @@ from streaming import Stream, day, two_classes
 
 import dkalign
 from dkalign import load
-from dkalign.jobs.stream.checkpoint import objects, version2
-from dkalign.jobs.trust.scoring.tally import Tally
+from dkalign.diagnostics.scoring.tally import Tally
+from dkalign.streaming.checkpoint import objects, version2
 
 FLAGS = ("--adapt", "--half-life=100")
 HERE = Path(__file__).parent
@@ -101,7 +101,9 @@ def test_version_2_resumes_with_each_rows_domain(tmp_path):
     state = load(stream.adapted).state_
     labelled = [*people({"dee": 100, "fay": 10}, 1).person[:10], *["dee"] * 15, *["fay"] * 5]
     for name, bare in {"dee": 60 + 100, "eve": 60, "fay": 20}.items():
-        assert state.roster.rows[state.roster.find(name, False)] == bare + labelled.count(name)
+        assert state.domain_index.rows[
+            state.domain_index.find(name, False)
+        ] == bare + labelled.count(name)
 
 
 def test_a_regressions_r2_goes_on_from_version_2():

@@ -6,7 +6,7 @@ from streaming import Stream, day, small_model
 
 import dkalign
 from dkalign import AlignmentWarning, plot
-from dkalign.jobs.report import figures, stream_scores
+from dkalign.report import figures, stream_scores
 
 
 @pytest.mark.parametrize("place", ["tmp_path", "memory_folder"])

@@ -7,10 +7,10 @@ from streaming import S3, Stream, day, small_model, two_classes
 import dkalign
 from dkalign import InputError
 from dkalign.errors import StorageError
-from dkalign.jobs.stream import log
-from dkalign.jobs.stream.checkpoint import journal, objects
-from dkalign.jobs.stream.checkpoint.folder import OutputFolder
-from dkalign.jobs.stream.reading import reader
+from dkalign.streaming import log
+from dkalign.streaming.checkpoint import journal, objects
+from dkalign.streaming.checkpoint.folder import OutputFolder
+from dkalign.streaming.reading import reader
 from dkalign.threads import for_each
 
 ROWS = two_classes(2, 20, 0.5)[0]

@@ -9,7 +9,7 @@ from scipy import stats
 from sklearn import metrics
 
 import dkalign
-from dkalign.jobs.trust.scoring import sums
+from dkalign.diagnostics.scoring import sums
 
 
 def scores(*arguments):

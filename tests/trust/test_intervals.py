@@ -7,10 +7,10 @@ import pytest
 from scipy import stats
 from scipy.special import softmax
 
-from dkalign.alignment.core.tasks import Classification
-from dkalign.jobs.trust.scoring.classes import class_scores
-from dkalign.jobs.trust.scoring.quantities import quantity_scores
-from dkalign.jobs.trust.scoring.sums import class_sums, quantity_sums
+from dkalign.core.tasks import Classification
+from dkalign.diagnostics.scoring.classes import class_scores
+from dkalign.diagnostics.scoring.quantities import quantity_scores
+from dkalign.diagnostics.scoring.sums import class_sums, quantity_sums
 
 POPULATION, TRIALS = 40_000, 100
 RANDOM = np.random.default_rng

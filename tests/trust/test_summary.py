@@ -12,7 +12,7 @@ import pytest
 from sample_files import articles, command, in_pieces
 
 import dkalign
-from dkalign.io.changes import what_changed
+from dkalign.diagnostics.changes import what_changed
 
 
 def changed(source, target):

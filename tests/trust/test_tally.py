@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 from sklearn import metrics
 
-from dkalign.jobs.trust.scoring.tally import Tally
+from dkalign.diagnostics.scoring.tally import Tally
 
 BLOCKS = [slice(0, 0), slice(0, 3), slice(3, 120), slice(120, 300)]
 GROUPS = np.sort(np.random.default_rng(0).choice([0, 1, 3], 300))

@@ -11,26 +11,26 @@ from typing import Any
 
 import numpy as np
 
-from dkalign.alignment.domains.roster import MAX_DOMAINS, TOO_MANY
 from dkalign.blocks.engine import locally
 from dkalign.blocks.keeping import stored_if_room
 from dkalign.blocks.passes import Reduction, collect, run
 from dkalign.blocks.plan import Plan
 from dkalign.blocks.rows import Rows
 from dkalign.blocks.sources import as_rows
+from dkalign.core.domains.index import MAX_DOMAINS, TOO_MANY
 from dkalign.data.dataset import Dataset
 from dkalign.data.domains import featurizer_of
+from dkalign.data.features.extracted import Extracted
+from dkalign.data.features.featurizers import Featurizer
+from dkalign.data.features.subsets import subset
+from dkalign.data.labels import encoded, is_missing, regression
 from dkalign.data.matrices import checked_rows, common_schema
+from dkalign.data.names import read_names
 from dkalign.data.selection import zipped
+from dkalign.diagnostics.scoring.tally import Tally
 from dkalign.errors import InputError
-from dkalign.estimators.labels import encoded, is_missing, regression
-from dkalign.estimators.names import read_names
-from dkalign.io.features.extracted import Extracted
-from dkalign.io.features.featurizers import Featurizer
-from dkalign.io.features.subsets import subset
-from dkalign.io.storage.row_sources import RowData, mapped
-from dkalign.jobs.trust.scoring.tally import Tally
 from dkalign.linalg.arrays import Array, Block, n_bytes
+from dkalign.storage.row_sources import RowData, mapped
 
 _FIT_BYTES = 200 * 2**20  # Of samples, landmarks and learners, however few the rows.
 _COPIES = 4  # The rows as they travel and as they arrive, and a fold's two sides.

@@ -10,20 +10,20 @@ from typing import Any
 import numpy as np
 from sklearn.base import clone, is_classifier
 
-from dkalign.alignment.trust.baseline import unadapted
 from dkalign.blocks.engine import Graph, active_client, add_task, share, unique_name
 from dkalign.blocks.forecast import expecting
 from dkalign.blocks.passes import Stage, run_stage
 from dkalign.blocks.plan import Plan
 from dkalign.data.dataset import Dataset
 from dkalign.data.domains import Domains
+from dkalign.data.features.row_names import paired_rows
+from dkalign.diagnostics.baseline import unadapted
 from dkalign.errors import InputError, StorageError
-from dkalign.io.features.row_names import paired_rows
-from dkalign.io.formats.column_names import listed
+from dkalign.formats.column_names import listed
 from dkalign.jobs.crossval.cohort import Cohort
 from dkalign.jobs.crossval.scores import accuracies, errors
-from dkalign.jobs.warned import collecting_warnings
 from dkalign.linalg.arrays import Array
+from dkalign.warned import collecting_warnings
 
 _UNADAPTED = {"score": "unadapted", "error": "unadapted_error"}
 _PASSES_OF_A_FOLD = 14  # Roughly, with its unadapted model. It only serves to tell the time left.

@@ -5,17 +5,17 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 from dkalign.blocks.scratch import Scratch, scratch_folder
+from dkalign.cluster.connect import connect
+from dkalign.cluster.preflight import check_paths
 from dkalign.data.sides import read_undivided
 from dkalign.errors import noting, warn_once
-from dkalign.io.formats.discovery import check_apart, check_exists
-from dkalign.io.storage.workspace import check_scratch
-from dkalign.jobs.cluster.connect import connect
-from dkalign.jobs.cluster.preflight import check_paths
+from dkalign.formats.discovery import check_apart, check_exists
 from dkalign.jobs.crossval.cohort import Cohort
 from dkalign.jobs.crossval.result import CrossValidation
 from dkalign.jobs.crossval.validation import validated
 from dkalign.jobs.fit import FitJob, suggesting_encoder
-from dkalign.jobs.report.writing import check_page
+from dkalign.report.writing import check_page
+from dkalign.storage.workspace import check_scratch
 
 
 @dataclass(frozen=True)

@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from scipy.special import stdtrit
 
-from dkalign.jobs.trust.scoring.intervals import LEVEL
-from dkalign.jobs.trust.scoring.table import aligned, short_name
+from dkalign.diagnostics.scoring.intervals import LEVEL
+from dkalign.diagnostics.scoring.table import aligned, short_name
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -47,7 +47,7 @@ class CrossValidation(dict[str, Any]):
 
     def plot(self) -> Figure:
         """Each domain's score beside the unadapted model's, as a matplotlib figure."""
-        from dkalign.jobs.report import figures
+        from dkalign.report import figures
 
         figure: Figure = figures.new_figure(managed=True)
         figures.left_out(figure, self)

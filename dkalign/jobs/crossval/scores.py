@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from typing import Any
 
+from dkalign.diagnostics.scoring.tally import Tally, columns
 from dkalign.errors import warn
 from dkalign.jobs.crossval.cohort import Cohort
-from dkalign.jobs.trust.scoring.tally import Tally, columns
 from dkalign.linalg.arrays import Array
 
 

@@ -15,8 +15,8 @@ from dkalign.errors import InputError, noting, warn, warn_once
 from dkalign.estimators.aligned_model import AlignedModel
 from dkalign.estimators.base import reading_options
 from dkalign.estimators.parameters import whole_number
-from dkalign.io.formats.column_names import listed
-from dkalign.io.options import DomainOptions
+from dkalign.formats.column_names import listed
+from dkalign.formats.options import DomainOptions
 from dkalign.jobs.crossval.cohort import Cohort
 from dkalign.jobs.crossval.folds import Fold, Outcome, about, dealt, outcomes
 from dkalign.jobs.crossval.result import CrossValidation

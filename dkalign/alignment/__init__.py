@@ -1,1 +1,0 @@
-"""The methods, as short recipes over chunked rows."""

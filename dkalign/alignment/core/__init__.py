@@ -1,1 +1,0 @@
-"""What every method shares: the problem, the fitted model, fitting and adapting."""

@@ -1,1 +1,0 @@
-"""For a fitted model of any method: what to compare it with, and which labels it needs."""

@@ -1,0 +1,1 @@
+"""What all methods share: samples, problems, fitted row maps and domains."""

@@ -1,0 +1,1 @@
+"""From opened files to the rows, labels and ids of a `Dataset`."""

@@ -1,0 +1,1 @@
+"""Write the answers beside their rows."""

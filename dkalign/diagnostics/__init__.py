@@ -1,0 +1,1 @@
+"""Question a fitted model: its estimate, novelty, intervals and scores."""

@@ -1,0 +1,76 @@
+"""A fitted model in a few plain lines: what changed, what was done, what to expect, what next."""
+
+from __future__ import annotations
+
+import os
+import shlex
+from typing import Any
+
+import numpy as np
+
+from dkalign.diagnostics.changes import what_changed
+from dkalign.errors import printable
+from dkalign.jobs.domains import domain_lines, domains_of, expected_figures
+from dkalign.pipeline.model import Model
+
+
+def plain_lines(
+    model: Any, arguments: str = "MODEL TARGET", sheet: str = "ask.csv"
+) -> dict[str, str]:
+    """Sentences by title, from nothing but what the model saves. The others fill in a command."""
+    verdict = getattr(model, "verdict_", {})
+    lines = {
+        "What changed": what_changed(model),
+        "What was done": _done(model.state_, verdict),
+        "What to expect": _expected(verdict) if hasattr(model, "predict") else None,
+        "Next": _next(model, arguments, sheet) if hasattr(model, "predict") else None,
+    }
+    return {title: text for title, text in lines.items() if text}
+
+
+def closing_lines(model: Any, output: str, target: str) -> str:
+    """What `dkalign fit` ends with."""
+    said = plain_lines(model, shlex.join((output, target)), _free_name("ask"))
+    *lines, advice = (f"{title}: {printable(text)}" for title, text in said.items())
+    table = [f"  {line}" for line in domain_lines(domains_of(model))]
+    return "\n".join([*lines, *table, advice])
+
+
+def _done(model: Model, verdict: dict[str, Any]) -> str:
+    facts = model.alignment.facts
+    if statement := verdict.get("statement"):
+        text = f"{facts['view']}. {statement}" if "view" in facts else statement
+        return str(text[0].lower() + text[1:])
+    scaled = " Each domain was z-scored by itself." * (model.target_scaler.factor is not None)
+    if facts["method"] == "none":
+        return f"trained on the source, with no alignment.{scaled}"
+    several = np.count_nonzero(model.domain_index.rows) > 2
+    what = "every domain to one frame" if several else "the source to the target"
+    return f"aligned {what} with {facts['method'].upper()}.{scaled}"
+
+
+def _expected(verdict: dict[str, Any]) -> str:
+    if not verdict.get("expected_range"):
+        return "this model makes no estimate; a new fit with the default method does."
+    score = "an accuracy" if "expected_accuracy" in verdict else "a mean absolute error"
+    where = "the targets together" if len(verdict["domains"]) > 1 else "the target"
+    value, low, high = expected_figures(verdict)
+    return f"{score} of about {value} on {where}, probably between {low} and {high}."
+
+
+def _next(model: Any, arguments: str, sheet: str) -> str:
+    memory = model.state_.memory
+    if memory and memory.has_labels:
+        return (
+            f"to measure it, label the rows of `dkalign suggest {arguments} --random -o {sheet}`, "
+            f"then run `dkalign evaluate {arguments} --labels {sheet}`."
+        )
+    return (
+        f"to improve it, label the rows of `dkalign suggest {arguments} -n 50 -o {sheet}`, then "
+        f"fit again with `--labels {sheet}`."
+    )
+
+
+def _free_name(stem: str) -> str:
+    names = (f"{stem}{f'-{number}' * (number > 1)}.csv" for number in range(1, 1000))
+    return next((name for name in names if not os.path.lexists(name)), f"{stem}.csv")

@@ -1,0 +1,311 @@
+"""What a learner is given, and what it gives back."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, field, replace
+from functools import cached_property, partial, reduce
+from itertools import accumulate
+from operator import add
+from typing import Any, Protocol, TypeVar
+
+import numpy as np
+
+from dkalign.blocks.passes import Reduction, run
+from dkalign.blocks.rows import Rows
+from dkalign.blocks.sources import as_rows
+from dkalign.core.projection import InputBasis, RowMap, picked
+from dkalign.core.repeats import RowKeys
+from dkalign.core.samples import Sample, quotas
+from dkalign.core.tasks import Classification, Task
+from dkalign.linalg.arrays import Array, Block
+from dkalign.linalg.draws import generator, row_uniforms
+from dkalign.linalg.moments import Moments
+from dkalign.records import record
+
+T = TypeVar("T")
+VALIDATION_ROWS = 2048
+FEWEST_ROWS = 30
+"""With fewer distinct rows, folds say nothing."""
+_FOLDS = 4
+MOMENT_COLUMNS = 1024
+"""Above this, the columns' scatter costs more than conjugate gradients do."""
+WIDE_STEPS = 12
+
+
+@record("auto-coding")
+class Coding:
+    """Labels as columns of about unit size: one-hot classes, or (outputs - centre) / unit."""
+
+    task: Task
+    centre: Array
+    unit: Array
+
+    @classmethod
+    def of(cls, task: Task, sample: Sample) -> Coding:
+        if isinstance(task, Classification):
+            return cls(task, np.zeros(task.n_strata), np.ones(task.n_strata))
+        centre = np.average(sample.y, axis=0, weights=sample.weights)
+        deviation = np.sqrt(np.average((sample.y - centre) ** 2, axis=0, weights=sample.weights))
+        return cls(task, centre, np.where(deviation, deviation, 1))
+
+    @property
+    def has_classes(self) -> bool:
+        return isinstance(self.task, Classification)
+
+    @property
+    def width(self) -> int:
+        return len(self.unit)
+
+    @property
+    def outputs(self) -> int:
+        """How many columns must be learnt: two classes' scores mirror each other."""
+        return 1 if self.has_classes and self.width == 2 else self.width
+
+    def __call__(self, labels: Array) -> Array:
+        if self.has_classes:
+            return (labels[:, None] == np.arange(self.width)).astype(np.float64)
+        return (labels - self.centre) / self.unit
+
+    def weights(self, sample: Sample) -> Array:
+        """The sample's weights times its classes'."""
+        return sample.weights * self.task.row_weights(sample.y)
+
+
+@dataclass(frozen=True)
+class Learnt:
+    """A model of the coded labels, and its scores for the validation rows had it not seen them.
+
+    Class scores may be on any scale, but have the same sum in every row.
+    """
+
+    model: RowMap
+    held_out: Array
+    penalty: Array | None = None
+
+
+class Learner(Protocol):
+    """Fits weighted rows and scores rows. Gives None for a dataset that does not suit it."""
+
+    def __call__(self, dataset: TrainingSet) -> Learnt | None: ...
+
+
+@dataclass(frozen=True)
+class TrainingSet:
+    """The sources: all rows lazily, and a bounded `sample` in which repeats are merged.
+
+    Each of `sources` is the index of its first row among them all, then its rows, its labels and
+    perhaps its weights. Rows with the same `keys` are held out together. `budget` is the
+    most landmarks that the user allows, and `learnt` gathers what the learners have found so far.
+    `columns` are their moments, if an earlier pass gave them. A pass sees only what `draw` keeps.
+    """
+
+    coding: Coding
+    sources: tuple[tuple[int, Sequence[Rows]], ...]
+    sample: Sample
+    keys: RowKeys
+    is_table: bool
+    seed: int
+    budget: int | None = None
+    learnt: dict[str, Learnt] = field(default_factory=dict)
+    columns: Moments | None = None
+    draw: Callable[[Sample], Sample] | None = None
+
+    @classmethod
+    def of_samples(
+        cls,
+        coding: Coding,
+        samples: Sequence[Sample],
+        is_table: bool,
+        seed: int,
+        keys: RowKeys | None = None,
+    ) -> TrainingSet:
+        firsts = accumulate(map(len, samples), initial=0)
+        sources = tuple(
+            (first, [as_rows(part) for part in (each.rows, each.y, each.weights)])
+            for first, each in zip(firsts, samples, strict=False)
+        )
+        pooled = Sample.pooled(samples)
+        pooled = replace(pooled, positions=np.arange(len(pooled)))
+        keys = keys or RowKeys.between(pooled.rows, pooled.rows)
+        return cls(coding, sources, keys.merged(pooled), keys, is_table, seed)
+
+    def learn(self, learners: Mapping[str, Learner]) -> None:
+        for name, learner in learners.items():
+            if found := learner(self):
+                self.learnt[name] = found
+
+    def sampled(self) -> TrainingSet:
+        """The same dataset, with the same validation rows, in which the sample stands for all rows."""
+        owners = np.searchsorted(
+            [first for first, _ in self.sources], self.sample.positions, "right"
+        )
+        parts = [self.sample[np.flatnonzero(owners == owner)] for owner in np.unique(owners)]
+        return TrainingSet.of_samples(self.coding, parts, self.is_table, self.seed, self.keys)
+
+    def thinned(self, count: int, purpose: str, validation: bool = False) -> TrainingSet:
+        """Its passes see about `count` rows, which stand for all, and if asked the `validation`
+        too.
+        """
+        if len(self) <= count:
+            return self
+        task = self.coding.task
+        counts = np.array(task.counts if isinstance(task, Classification) else [len(self)])
+        chances = quotas(counts, count) / np.maximum(counts, 1)
+        certain = self.validation[: None if validation else 0]
+        shares = np.bincount(task.strata(certain.y), minlength=len(counts)) / np.maximum(counts, 1)
+        kept = chances + shares * (1 - chances)
+        return replace(self, draw=_Draw(task, chances, kept, certain.positions, self.seed, purpose))
+
+    @property
+    def is_large(self) -> bool:
+        """Whether a trial on the sample, with one fold, costs little beside a fit to all rows."""
+        return len(self) > 3 * len(self.sample) and not self.folds.max()
+
+    @contextmanager
+    def narrowed(self, basis: InputBasis) -> Iterator[TrainingSet]:
+        """For many passes over some of the columns. The sample keeps them all."""
+        with ExitStack() as stack:
+            sources = tuple(
+                (first, [stack.enter_context(picked(rows, basis)), *others])
+                for first, (rows, *others) in self.sources
+            )
+            yield replace(self, sources=sources)
+
+    def through(self, step: Callable[[Block], Array], is_table: bool) -> TrainingSet:
+        """The same rows and folds, of which learners see only the columns that `step` takes out."""
+        width = step(self.sample.rows[:1]).shape[1]
+        sources = tuple(
+            (first, [rows.map(step, tail=(width,), kind="dense"), *others])
+            for first, (rows, *others) in self.sources
+        )
+        table = replace(self, sources=sources, sample=self.sample.mapped(step), is_table=is_table)
+        table = replace(table, keys=RowKeys(copies=False), columns=None, learnt={})
+        vars(table)["folds"] = self.folds
+        return table
+
+    def __len__(self) -> int:
+        return sum(len(rows[0]) for _, rows in self.sources)
+
+    @property
+    def can_judge(self) -> bool:
+        """With a row or two a class, a held-out row is always taken for another class."""
+        return not self.coding.has_classes or len(self.sample) >= 4 * len(set(self.sample.y))
+
+    @property
+    def likely_passes(self) -> list[str]:
+        """Those that the learners will probably make, for showing progress."""
+        if self.sample.rows.shape[1] > MOMENT_COLUMNS:
+            return ["columns", "picking columns", *["all columns"] * (WIDE_STEPS + 1), "moments"]
+        return ["linear model", "repeated rows", "moments", *["trees"] * self.is_table]
+
+    @cached_property
+    def folds(self) -> Array:
+        """The fold that holds each row of the sample out, or -1 for none."""
+        _, first, group = np.unique(self.keys(self.sample), return_index=True, return_inverse=True)
+        # By order of appearance, which unlike the keys does not depend on the rows' units.
+        ranks = generator(self.seed, "folds").permutation(len(first))[first.argsort().argsort()]
+        validation = min(len(first), VALIDATION_ROWS)
+        count = max(round(_FOLDS * validation / len(first)), 1)
+        return np.where(ranks < validation, ranks % count, -1)[group]
+
+    @cached_property
+    def validation(self) -> Sample:
+        return self.sample[np.flatnonzero(self.folds >= 0)]
+
+    @property
+    def validation_folds(self) -> Array:
+        return self.folds[self.folds >= 0]
+
+    @property
+    def fold_keys(self) -> list[Array]:
+        keys = self.keys(self.validation)
+        return [keys[self.validation_folds == fold] for fold in range(self.folds.max() + 1)]
+
+    @cached_property
+    def repeats(self) -> tuple[Array, Array]:
+        """For each validation row, the weight in all and the mean coded label of it and its copies."""
+        keys, group = np.unique(self.keys(self.validation), return_inverse=True)
+        tally = partial(_tally, self.coding, self.keys, keys)
+        totals = reduce(add, self.summed("repeated rows", tally, add))[group]
+        return totals[:, 0], totals[:, 1:] / np.where(totals[:, :1], totals[:, :1], 1)
+
+    @cached_property
+    def row_weight(self) -> float:
+        """What a distinct row weighs. Penalties in this unit ignore the weights' scale."""
+        weights = self.coding.weights(self.validation)
+        return float(np.mean(self.repeats[0][weights > 0])) or 1.0
+
+    def reductions(
+        self, function: Callable[[Sample], T], merge: Callable[[T, T], T]
+    ) -> list[Reduction]:
+        return [
+            Reduction(partial(_on_block, function, self.draw, first), merge, *rows)
+            for first, rows in self.sources
+        ]
+
+    def summed(
+        self, name: str, function: Callable[[Sample], T], merge: Callable[[T, T], T]
+    ) -> list[T]:
+        """One pass: `function` of each block, merged for each source."""
+        return run(name, *self.reductions(function, merge))
+
+    def cross_fitted(self, fit: Callable[[Sample], Any]) -> Array:
+        """Held-out scores from `fit`, which takes part of the sample and gives a row map."""
+        parts = (np.flatnonzero(self.folds != fold) for fold in range(self.folds.max() + 1))
+        return self.held_out(fit(self.sample[part]) for part in parts)
+
+    def held_out(self, models: Iterable[RowMap]) -> Array:
+        """Each validation row's scores by its fold's model, which did not see it."""
+        scores = np.empty((len(self.validation), self.coding.width))
+        for fold, model in enumerate(models):
+            chosen = np.flatnonzero(self.validation_folds == fold)
+            scores[chosen] = model(self.validation.rows[chosen])
+        return scores
+
+
+@dataclass(frozen=True)
+class _Draw:
+    """Keeps a row by its class's chance, or if its position is among the `certain` ones.
+
+    In all, these `shares` of the classes are kept.
+    """
+
+    task: Task
+    chances: Array
+    shares: Array
+    certain: Array
+    seed: int
+    purpose: str
+
+    def __call__(self, block: Sample) -> Sample:
+        strata, first = self.task.strata(block.y), sum(block.positions[:1])
+        luck = row_uniforms(first, len(block), self.seed, self.purpose)
+        kept = np.flatnonzero(
+            (luck < self.chances[strata]) | np.isin(block.positions, self.certain)
+        )
+        return replace(block[kept], weights=block.weights[kept] / self.shares[strata[kept]])
+
+
+def _on_block(
+    function: Callable[[Sample], T],
+    draw: Callable[[Sample], Sample] | None,
+    first: int,
+    start: int,
+    rows: Block,
+    labels: Array,
+    weights: Array | None = None,
+) -> T:
+    weights = np.ones(len(labels)) if weights is None else weights
+    block = Sample(rows, weights, first + start + np.arange(len(labels)), labels)
+    return function(draw(block) if draw else block)
+
+
+def _tally(coding: Coding, keys: RowKeys, wanted: Array, block: Sample) -> Array:
+    found = keys(block)
+    hits = np.flatnonzero(np.isin(found, wanted))
+    totals, block = np.zeros((len(wanted), 1 + coding.width)), block[hits]
+    values = np.c_[np.ones(len(hits)), coding(block.y)] * coding.weights(block)[:, None]
+    np.add.at(totals, np.searchsorted(wanted, found[hits]), values)
+    return totals

@@ -1,0 +1,153 @@
+"""Gradient-boosted trees by LightGBM, trained on the workers from a bounded sample."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+from typing import Any
+
+import numpy as np
+import scipy.sparse as sp
+
+from dkalign.blocks.engine import side_by_side
+from dkalign.blocks.passes import run_on_merged
+from dkalign.core.blends import Composed, blend
+from dkalign.core.geometry.column_maps import ColumnMap
+from dkalign.core.repeats import RowKeys
+from dkalign.core.samples import Sample
+from dkalign.learners.ensemble import held_out_error, is_linear, may_lead
+from dkalign.learners.training_set import FEWEST_ROWS, Coding, Learnt, TrainingSet
+from dkalign.linalg.arrays import Array, Block
+from dkalign.records import record
+
+# Rows x columns x outputs in the sample, which bounds both its memory and the time to train.
+_CELLS = 2**22
+_ROWS = (4096, 100_000)
+_FEW_ROWS = 150
+_MAX_OUTPUTS = 50
+# Beyond tables, columns x outputs above this cost much and add little to the kernel.
+_MAX_ALIKE_COLUMNS = 256
+_TREES, _ROUNDS = 450, (30, 150)
+_SETTINGS = {
+    "min_data_in_leaf": 10,
+    "feature_fraction_bynode": 0.5,
+    "lambda_l2": 2,
+    "max_bin": 127,
+    "deterministic": True,
+    "force_col_wise": True,
+    "num_threads": 1,
+    "verbosity": -1,
+}
+
+
+@record("boosted-trees")
+class Trees:
+    """LightGBM's own text, as bytes: one model for all classes, or one for each output."""
+
+    texts: tuple[Array, ...]
+    width: int
+
+    @cached_property
+    def _boosters(self) -> list[Any]:
+        import lightgbm
+
+        return [lightgbm.Booster(model_str=text.tobytes().decode()) for text in self.texts]
+
+    def __call__(self, block: Block) -> Array:
+        if not len(block):
+            return np.empty((0, self.width))
+        scores = np.column_stack(
+            [each.predict(block, raw_score=True, num_threads=1) for each in self._boosters]
+        )
+        if scores.shape[1] < self.width:
+            return scores * [-0.5, 0.5]
+        return scores if len(self.texts) == self.width else scores - scores.mean(1, keepdims=True)
+
+
+def trees(dataset: TrainingSet, effort: float = 1.0) -> Learnt | None:
+    coding, rows = dataset.coding, dataset.sample.rows
+    if sp.issparse(rows) or len(dataset.sample) < FEWEST_ROWS or coding.outputs > _MAX_OUTPUTS:
+        return None
+    size = rows.shape[1] * coding.outputs
+    if not dataset.is_table and size > _MAX_ALIKE_COLUMNS:
+        return None
+    rounds = int(effort * np.clip(_TREES // coding.outputs, *_ROUNDS))
+    if len(dataset.sample) <= _FEW_ROWS:  # Their trees have a few leaves, and soon fit them.
+        rounds = min(rounds, 40)
+    fit = _Fit(coding, dataset.keys, rounds, {**_SETTINGS, "seed": dataset.seed % 2**31})
+    count = int(np.clip(_CELLS // size, *_ROWS))
+    if dataset.is_large and count > 3 * len(dataset.sample) and (tried := _if_enough(dataset, fit)):
+        return tried
+    folds = dataset.fold_keys
+    # A model that lacks only a few of the rows is as good as one of them all.
+    whole = [] if len(dataset) > 20 * len(dataset.validation) else [np.empty(0, np.uint64)]
+    jobs = [partial(fit, skipped) for skipped in [*folds, *whole]]
+    drawn = dataset.thinned(count, "trees").reductions(partial(_weighty, coding), _concatenated)
+    models = run_on_merged("trees", drawn, jobs)
+    return Learnt(models[-1], dataset.held_out(models[: len(folds)]))
+
+
+def continued(learnt: Mapping[str, Learnt], rows: Array) -> dict[str, Learnt]:
+    """Trees are flat beyond the source's `rows`. These go on with the linear model's slope."""
+    line = next((each.model for each in learnt.values() if is_linear(each.model)), None)
+    if line is None:
+        return dict(learnt)
+    inside = ColumnMap(np.zeros(rows.shape[1]), 1.0, rows.min(axis=0), rows.max(axis=0))
+    beyond = [(line, 1.0), (Composed(inside, line), -1.0)]
+    return {
+        name: replace(each, model=blend([(each.model, 1.0), *beyond]))
+        if isinstance(each.model, Trees)
+        else each
+        for name, each in learnt.items()
+    }
+
+
+def _if_enough(dataset: TrainingSet, fit: _Fit) -> Learnt | None:
+    """The sample's trees, unless more rows may put them ahead of the learners before them.
+
+    All further rows are taken to gain as much as the last three quarters of the sample did.
+    """
+    (sample,) = _weighty(dataset.coding, dataset.sample)
+    samples = [[sample.thinned(len(sample) // 4, dataset.seed, "trees")], [sample]]
+    models = side_by_side(partial(fit, dataset.fold_keys[0]), samples)
+    few, whole = (Learnt(model, dataset.held_out([model])) for model in models)
+    before, now = (held_out_error(dataset, each.held_out) for each in (few, whole))
+    return None if may_lead(dataset, now, 2 * now - before) else whole
+
+
+def _weighty(coding: Coding, block: Sample) -> list[Sample]:
+    return [block[np.flatnonzero(coding.weights(block) > 0)]]
+
+
+def _concatenated(first: list[Sample], second: list[Sample]) -> list[Sample]:
+    return [Sample.pooled([*first, *second])]
+
+
+@dataclass(frozen=True)
+class _Fit:
+    coding: Coding
+    keys: RowKeys
+    rounds: int
+    settings: dict[str, Any]
+
+    def __call__(self, skipped: Array, parts: Sequence[Sample]) -> Trees:
+        sample, coding = self.keys.merged(Sample.pooled(parts)), self.coding
+        kept = np.flatnonzero(~np.isin(self.keys(sample), skipped))
+        sample = sample[kept] if len(kept) else sample
+        if not coding.has_classes:
+            texts = [self._text(sample, y, objective="l2") for y in coding(sample.y).T]
+        elif coding.width == 2:
+            texts = [self._text(sample, sample.y, objective="binary")]
+        else:
+            texts = [self._text(sample, sample.y, objective="multiclass", num_class=coding.width)]
+        return Trees(tuple(texts), coding.width)
+
+    def _text(self, sample: Sample, y: Array, **objective: Any) -> Array:
+        import lightgbm
+
+        settings = {**self.settings, **objective, "learning_rate": min(12 / self.rounds, 0.15)}
+        weights = self.coding.weights(sample)
+        data = lightgbm.Dataset(sample.rows, y, weight=weights / weights.mean())
+        text = lightgbm.train(settings, data, self.rounds).model_to_string()
+        return np.frombuffer(text.encode(), np.uint8)

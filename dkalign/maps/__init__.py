@@ -1,0 +1,1 @@
+"""The papers' maps: KOT and KWC, CORAL and GMCV."""

@@ -1,0 +1,178 @@
+"""Choose the view, move the sources into one frame, and train the learners there."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
+from dataclasses import replace
+from functools import partial
+from typing import TYPE_CHECKING
+
+import numpy as np
+import scipy.sparse as sp
+
+from dkalign.blocks.forecast import expecting
+from dkalign.blocks.keeping import stored_if_room
+from dkalign.blocks.rows import Rows, kind_of
+from dkalign.core.blends import Composed
+from dkalign.core.geometry.bandwidth import are_weighted_terms
+from dkalign.core.geometry.column_maps import Profile
+from dkalign.core.geometry.counts import are_cells, usual_genes
+from dkalign.core.problem import Facts, Problem
+from dkalign.core.projection import InputBasis, Picked, Projection, RowMap
+from dkalign.core.repeats import RowKeys
+from dkalign.core.samples import Sample
+from dkalign.learners.ensemble import weigh
+from dkalign.learners.growing.doubling import growing
+from dkalign.learners.linear import linear
+from dkalign.learners.logistic import logistic
+from dkalign.learners.own import own
+from dkalign.learners.rbf import rbf
+from dkalign.learners.training_set import Coding, Learner, Learnt, TrainingSet
+from dkalign.learners.trees import continued, trees
+from dkalign.maps.kernel.settings import DEFAULT_COMPONENTS
+from dkalign.selection.left_out import LeftOut, left_out_sources
+from dkalign.selection.reference import Reference
+from dkalign.selection.source import SourceModel, held_out_figures
+from dkalign.selection.views import VIEWS, Inputs, View, chosen_view
+
+if TYPE_CHECKING:
+    from dkalign.selection.method import Auto
+
+LEARNERS: dict[str, Learner] = {
+    "linear": linear,
+    "logistic": logistic,
+    "trees": trees,
+    "growing": growing,
+}
+"""Beside "rbf", whose leading directions are also the model's features."""
+_CHEAP = ("linear", "logistic")
+_EVENNESS = 0.5  # A table's learners fail differently, so their weights are drawn to equal ones.
+
+
+def learn_source(problem: Problem, settings: Auto) -> tuple[SourceModel, Sample, Facts]:
+    """Also gives the source's sample in the frame, and what there is to tell of the fit."""
+    assert problem.task is not None
+    source = problem.sources[0].numbered_sample
+    target = problem.target.sample if problem.has_target else replace(source, labels=None)
+    keys = RowKeys.between(source.rows, target.rows)
+    source, target = keys.merged(source), keys.distinct(target)
+    coding, figures = Coding.of(problem.task, source), {}
+    if problem.counts:
+        figures["genes"] = usual_genes(source.rows)
+        target = target[np.flatnonzero(are_cells(target.rows, figures["genes"]))]
+    disjoint = settings.shift != "instrument" and problem.pairs is None
+    # The user's estimator expects the user's columns.
+    free = settings.estimator is None
+    names = [name for name in VIEWS if name not in settings.without and (free or name != "axes")]
+    name, view = chosen_view(
+        Inputs(coding, source, target, problem.seed, disjoint), names, problem.counts
+    )
+    with _in_frame(problem, source, coding, view, name == "axes", settings.shift) as framed:
+        rows, sample, evidence = framed
+        # Wide sparse rows are not moved, so the survey's moments still hold.
+        unmoved = view.column_map.shift is None and not view.steps
+        dataset = TrainingSet(
+            coding,
+            ((0, [rows, *problem.sources[0].labels_and_weights]),),
+            keys.merged(sample),
+            keys,
+            view.is_table,
+            problem.seed,
+            settings.landmarks,
+            columns=problem.sources[0].columns if unmoved else None,
+        )
+        with expecting(*dataset.likely_passes):
+            learners = _learners(settings, name, view)
+            # The cheap ones first, for a costly one sees all rows only if it may beat them.
+            dataset.learn({key: learners.pop(key) for key in _CHEAP if key in learners})
+            features, facts = None, Facts()
+            # Documents are all about equally far apart, so a kernel would only repeat "linear".
+            has_terms = problem.table or are_weighted_terms(sample.rows)
+            if not (dataset.learnt and sp.issparse(sample.rows) and has_terms):
+                dataset.learnt["rbf"], features, facts = rbf(dataset, target.mapped(view))
+            dataset.learn(learners)
+            if problem.table and sp.issparse(sample.rows):
+                columns = range(*problem.table)
+                dataset.learnt.update(_beside_terms(dataset, target, columns, settings.without))
+    reference = Reference.of(coding, dataset.sample, problem.seed)
+    if name == "axes":  # They hold the target's own variation too, and cost nothing more.
+        width = sample.rows.shape[1]
+        features = Projection(InputBasis(width), np.eye(width), np.zeros(width))
+    elif features is None:
+        assert reference.topics is not None
+        axes = reference.topics.axes
+        features = axes.then(np.eye(axes.width, dtype=np.float32)[:, :DEFAULT_COMPONENTS])
+        facts = {"kernel": "linear", "n_components": features.width}
+    model = _averaged(dataset, view, features, evidence, settings.without)
+    model = replace(
+        model, held_out=model.held_out | figures, reference=reference, seed=problem.seed
+    )
+    said = "Took logs of counts per 10,000. " * problem.counts + view.sentence
+    return model, dataset.sample, facts | {"view": said}
+
+
+@contextmanager
+def _in_frame(
+    problem: Problem, sample: Sample, coding: Coding, view: View, costly: bool, shift: str | None
+) -> Iterator[tuple[Rows, Sample, LeftOut]]:
+    """All of the sources' rows, and the sample, as the learners are to see them."""
+    (domain,), clipping, row = problem.sources, view.column_map.clipping(), view(sample.rows[:1])
+    layout = {"tail": row.shape[1:], "kind": kind_of(row)}
+    rows = domain.rows if sp.issparse(row) else domain.rows.weighing(row.nbytes)
+    viewed, sample = rows.map(view.unclipped, **layout), sample.mapped(view.unclipped)
+    with stored_if_room("axes", viewed) if costly else nullcontext(viewed) as viewed:
+        source, count = (
+            replace(domain, rows=viewed, labelled=sample),
+            len(problem.domain_index.side(True)),
+        )
+        evidence = left_out_sources(source, count, coding, clipping, shift, problem.seed)
+        if (moves := evidence.moves) is not None:
+            rows = viewed.map_paired(moves, domain.row_codes).map(clipping)
+            sample = replace(sample, rows=moves(sample.rows, sample.codes))
+        else:
+            rows = viewed.map(clipping) if costly else rows.map(view, **layout)
+        yield rows, sample.mapped(clipping), evidence
+
+
+def _beside_terms(
+    dataset: TrainingSet, target: Sample, columns: range, without: tuple[str, ...]
+) -> dict[str, Learnt]:
+    """The learners that cannot take a text's terms, on the table or the embedding beside them."""
+    pick = Picked(InputBasis(dataset.sample.rows.shape[1], columns=np.array(columns)))
+    profile = Profile.of(dataset.sample.mapped(pick), dataset.seed)
+    assert profile is not None
+    step = Composed(pick, profile.scaled() if profile.is_table else profile.plain())
+    dense = dataset.through(step, profile.is_table)
+    dense.learn({name: LEARNERS[name] for name in ("logistic", "trees") if name not in without})
+    if not profile.is_table:
+        dense.learn({"embedding": linear})
+    dense.learnt["rbf"] = rbf(dense, target.mapped(step))[0]
+    return {name: replace(e, model=Composed(step, e.model)) for name, e in dense.learnt.items()}
+
+
+def _learners(settings: Auto, name: str, view: View) -> dict[str, Learner]:
+    # Classes do not follow single axes, so there trees would only cost.
+    left_out = (*settings.without, *["trees"] * (name == "axes"))
+    learners = {key: each for key, each in LEARNERS.items() if key not in left_out}
+    if settings.estimator is not None:
+        learners["own"] = partial(own, settings.estimator, view.column_map.inverse())
+    return learners
+
+
+def _averaged(
+    dataset: TrainingSet, view: View, features: RowMap, evidence: LeftOut, without: tuple[str, ...]
+) -> SourceModel:
+    coding, clipping = dataset.coding, view.column_map.clipping()
+    learnt = {
+        name: e for name, e in dataset.learnt.items() if name not in without
+    } or dataset.learnt
+    if not coding.has_classes and clipping.shift is not None:
+        learnt = continued(learnt, dataset.sample.rows)
+    members, scores = weigh(dataset, learnt, _EVENNESS * view.is_table)
+    model = SourceModel(
+        coding, view.unclipped, clipping, members, features, view.is_table, {}, evidence.moves
+    )
+    figures = held_out_figures(model, dataset.validation, scores, evidence)
+    figures["rows"] = float(coding.weights(dataset.sample).sum() / dataset.row_weight)
+    return replace(model, held_out=figures)
