@@ -16,6 +16,7 @@ from collections import defaultdict
 from dataclasses import replace
 from pathlib import Path
 
+import field_data
 import lab_data
 import numpy as np
 import pandas as pd
@@ -37,7 +38,13 @@ PREPARATIONS = {
     "idle columns": real_data.with_idle_columns,
 }
 _DENSE = ("surf", "decaf6", "coil20", "digits", "gas", "uci", "emg_myo", "bearings")
+_PEOPLE = ("emg_myo", "imu_lifting")
 FAMILIES = {
+    "field": field_data.TABLES,
+    "field regressions": field_data.REGRESSIONS,
+    "unnamed": tuple(f"{name}, unnamed" for name in field_data.SETS),
+    "people": tuple(f"{name}, people" for name in _PEOPLE),
+    "skewed people": tuple(f"{name}, people, skewed" for name in _PEOPLE),
     "lab": LAB,
     "skewed": tuple(f"{name}, skewed" for name in LAB),
     "spectra": lab_data.SPECTRA,
@@ -47,9 +54,9 @@ FAMILIES = {
     "unprepared": ("surf, raw", "gas, raw", "digits, raw"),
     **{way: tuple(f"{name}, {way}" for name in _DENSE) for way in PREPARATIONS},
 }
-PARTS = ("rbf", *LEARNERS, "axes", *CANDIDATES, "self-training", "words")
+PARTS = ("rbf", *LEARNERS, "axes", *CANDIDATES, "self-training", "own shares", "words")
 ABLATIONS = {f"without {name}": (name,) for name in PARTS}
-ABLATIONS["learners alone"] = (*list(CANDIDATES)[1:], "self-training", "words")
+ABLATIONS["learners alone"] = (*list(CANDIDATES)[1:], "self-training", "own shares", "words")
 ROWS = ("auto", "plain", "skada", "ablations")
 
 
@@ -59,8 +66,12 @@ def tasks_of(name):
         images, y = load_digits().images[:600], load_digits().target[:600]
         X, Xt = images[:300], ndimage.gaussian_filter(images[300:], (0, 1, 1))
         return [real_data.Task("blur", X.reshape(-1, 64), y[:300], Xt.reshape(-1, 64), y[300:])]
-    if way == "skewed":
-        draws = enumerate(3 * list(tasks_of(data_set)))
+    if name in field_data.SETS or way == "people":
+        return field_data.tasks(data_set)
+    if way == "unnamed":
+        return (replace(task, sample_domain=None) for task in tasks_of(data_set))
+    if way.endswith("skewed"):
+        draws = enumerate(3 * list(tasks_of(name.removesuffix(", skewed"))))
         return [replace(lab_data.skewed(task, at), name=f"{task.name} {at}") for at, task in draws]
     if way == "raw":
         return real_data.raw_tasks(data_set)
@@ -88,17 +99,19 @@ def featurised(task):
 
 def fitted(task, without=(), **more):
     model = (AlignedRegressor if task.is_regression else AlignedClassifier)(Auto(without=without))
-    return model.fit(task.X, task.y, task.Xt, **more)
+    return model.fit(task.X, task.y, task.Xt, sample_domain=task.sample_domain, **more)
 
 
 def score(name, task, model, rows):
-    """Accuracy or R² in percent; AUC for landmine, where 95% of the rows are of one class."""
+    """100 times the accuracy or R²; a field regression's error; for landmine's 5% of mines, AUC."""
     if name == "landmine":
         return 100 * roc_auc_score(task.target_labels, model.decision_function(rows))
-    return percent(task, model.predict(rows))
+    return percent(name, task, model.predict(rows))
 
 
-def percent(task, predicted):
+def percent(name, task, predicted):
+    if name.startswith(field_data.REGRESSIONS):
+        return 100 * np.abs(predicted - task.target_labels).mean()
     if task.is_regression:
         return 100 * r2_score(task.target_labels, predicted)
     return 100 * np.mean(predicted == task.target_labels)
@@ -136,10 +149,13 @@ def scores(name, task, group):
         task = featurised(task)
         for row, without in ABLATIONS.items():
             yield row, score(name, task, fitted(task, without), task.Xt)
+    elif task.sample_domain is not None:
+        for row, predicted in field_data.peers(task).items() if group == "plain" else ():
+            yield row, percent(name, task, predicted)
     elif data_set in (*LAB, *lab_data.SPECTRA):
         for row, predicted in lab_data.peers(data_set, task).items() if group == "plain" else ():
-            yield row, percent(task, predicted)
-    elif not name.endswith(", text"):
+            yield row, percent(name, task, predicted)
+    elif not name.endswith((", text", ", unnamed")):
         for row, fit in (peers.TABLES if name in real_data.TABLES else peers.ACADEMIC).items():
             if row.startswith("skada") == (group == "skada"):
                 yield row, score(name, task, *fit(task))

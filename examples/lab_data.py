@@ -24,10 +24,10 @@ _FEWEST_ROWS = 60
 
 
 @cache
-def domains(data_set):
+def domains(data_set, folder="lab"):
     """Each domain's arrays by its name. The files are sorted by class, so rows are shuffled."""
     found = {}
-    for path in sorted((data_folder() / "lab" / data_set).glob("*.npz")):
+    for path in sorted((data_folder() / folder / data_set).glob("*.npz")):
         with np.load(path) as file:
             order = np.random.default_rng(0).permutation(len(file["y"]))
             found[path.stem] = {k: v if k == "columns" else v[order] for k, v in file.items()}

@@ -39,6 +39,7 @@ class Task:
     Xt: Matrix
     target_labels: np.ndarray
     is_regression: bool = False
+    sample_domain: np.ndarray | None = None
 
 
 def task_names(data_set: str, at_most: int | None = None) -> list[str]:

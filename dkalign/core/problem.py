@@ -32,6 +32,7 @@ class Domain:
     is stratified by class: for the target, it holds the rows that the user labelled, if any.
     `first_row` counts the rows of the domains before this one. The user's `weights` are in
     `labelled`, and not in `columns` or `sample`. Pooled rows come with their domains' `codes`.
+    Rows with equal `units` may not be independent.
     """
 
     name: str
@@ -44,6 +45,7 @@ class Domain:
     first_row: int
     weights: Rows | None = None
     codes: Rows | None = None
+    units: Rows | None = None
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -72,7 +74,10 @@ class Domain:
 
 
 class Standards(NamedTuple):
-    """The same samples, row by row, as the source and the target measured them."""
+    """The same samples, row by row, as the source and the target measured them.
+
+    The target's `units` mark the pairs that are scans of one standard.
+    """
 
     source: Sample
     target: Sample
@@ -232,6 +237,9 @@ class DomainWise(Protocol):
 
     def takes_logs(self, task: Task, source: Sample, target: Sample, seed: int) -> bool:
         """Whether the rows are counts, which it wants as logs."""
+
+    def task_of(self, alignment: Alignment) -> Task:
+        """With its decisions tuned."""
 
     def hints(self, alignment: Alignment, problem: Problem) -> Mapping[int, Any]:
         """What a fit knows of some targets beside their rows."""

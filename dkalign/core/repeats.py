@@ -37,6 +37,10 @@ class RowKeys:
     def __call__(self, sample: Sample) -> Array:
         return row_hashes(sample.rows) if self.copies else sample.positions.astype(np.uint64)
 
+    def held_together(self, sample: Sample) -> Array:
+        """Equal for rows that must be in one fold."""
+        return self(sample) if sample.units is None else sample.units
+
     def merged(self, sample: Sample) -> Sample:
         """The first of each set of copies with the same label, carrying the weight of them all."""
         keys = self(sample)

@@ -20,6 +20,7 @@ class Sample:
 
     `labels` are class codes, or a column for each output of a regression. `domains` are the rows'
     codes in the model's domain index. Rows that a `Summary` has made up have negative positions.
+    Rows with equal `units`, such as one patient's, are not independent, and are held out together.
     """
 
     rows: Block
@@ -27,6 +28,7 @@ class Sample:
     positions: Array
     labels: Array | None = None
     domains: Array | None = None
+    units: Array | None = None
 
     def __len__(self) -> int:
         return len(self.weights)
@@ -52,6 +54,15 @@ class Sample:
     def of_domain(self, code: int) -> Sample:
         chosen = self.codes == code
         return self if chosen.all() else self[np.flatnonzero(chosen)]
+
+    def few_of_each_unit(self, least: int) -> Sample:
+        """One row of each unit with the weight of all, or as many more as make `least` in all."""
+        if self.units is None:
+            return self
+        _, unit, sizes = np.unique(self.units, return_inverse=True, return_counts=True)
+        places = np.minimum(sizes, -(-least // len(sizes)))
+        chosen = first_in_strata(unit, generator(0, "units").random(len(self)), places)
+        return replace(self[chosen], weights=self.weights[chosen] * (sizes / places)[unit[chosen]])
 
     def column_moments(self) -> Moments:
         """Each column's, under the weights."""

@@ -32,7 +32,7 @@ class Table:
     """Validated rows as the user gave them, with any encoded labels and weights.
 
     They come from the `domains` with these codes, `counts` rows from each. If there are several,
-    `codes` has each row's.
+    `codes` has each row's. Rows with equal `units` may not be independent.
     """
 
     name: str
@@ -42,6 +42,7 @@ class Table:
     weights: Rows | None = None
     codes: Rows | None = None
     counts: Array | None = None
+    units: Rows | None = None
 
     @property
     def capacity(self) -> int:

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
@@ -13,14 +15,20 @@ from dkalign.linalg.arrays import Array, Block
 from dkalign.pipeline.model import Model
 from dkalign.selection.estimate import interval_error
 from dkalign.selection.fits import DefaultFit
+from dkalign.selection.source import SourceModel
 
 
 @dataclass(frozen=True)
 class Intervals:
-    """Of normalised rows: the lower ends, then the upper. `widths` are halves, by code."""
+    """Of normalised rows: the lower ends, then the upper.
+
+    On the source a row of usual `spread` has these half `widths`. Each code has a factor on them.
+    """
 
     scores: ByDomain
     widths: Array
+    factors: Array
+    spread: Callable[[Block, Array | int, Array], Array] | None = None
 
     @classmethod
     def of(cls, model: Model, level: float) -> Intervals:
@@ -34,11 +42,25 @@ class Intervals:
         misses, factors = (
             _of_default(model, state) if isinstance(state, DefaultFit) else _of_aligner(model)
         )
-        return cls(model.scores, np.outer(factors, np.quantile(misses, level, axis=0)))
+        spread = None
+        if isinstance(state, DefaultFit) and state.source.spread:
+            spread = partial(_spread, model.frame, state.source)
+        return cls(model.scores, np.quantile(misses, level, axis=0), factors, spread)
 
     def __call__(self, block: Block, codes: Array | int) -> Array:
-        predictions, widths = self.scores(block, codes), self.widths[codes]
+        predictions, factors = self.scores(block, codes), self.factors[codes, None]
+        if self.spread is not None:  # What a shift adds to the error, it adds to easy rows too.
+            own = self.spread(block, codes, predictions) * np.minimum(factors, 1)
+            factors = np.sqrt(own**2 + np.maximum(factors**2 - 1, 0))
+        widths = self.widths * factors
         return np.hstack([predictions - widths, predictions + widths])
+
+
+def _spread(
+    frame: ByDomain, source: SourceModel, block: Block, codes: Array | int, predictions: Array
+) -> Array:
+    assert source.spread is not None
+    return source.spread(frame(block, codes), source.coding(predictions))
 
 
 def _of_default(model: Model, state: DefaultFit) -> tuple[Array, Array]:

@@ -21,7 +21,7 @@ from dkalign.data.dataset import Dataset
 from dkalign.data.domains import Domains
 from dkalign.data.features.featurizers import encoding_of
 from dkalign.data.features.unlabelled import gaps_among
-from dkalign.data.labels import is_missing, with_new_classes
+from dkalign.data.labels import is_missing
 from dkalign.data.matrices import checked_rows
 from dkalign.errors import InputError, option, warn
 from dkalign.estimators.applying import Finish, Response, evaluate
@@ -118,7 +118,7 @@ class AlignedModel(Transformer):
             )
         if domains.pairs is not None and (gaps := gaps_among(source.labels)).any():
             source = source.select(~gaps)
-        task = with_new_classes(self._task(source.labels), domains.yt)
+        task = self._task(source.labels, domains.yt)
         own_state = getattr(aligner, "random_state", None)
         seed = seed_of(self.random_state if own_state is None else own_state)
         foreign = None if self.estimator is None else ForeignTrainer(self.estimator)
@@ -250,7 +250,7 @@ class AlignedModel(Transformer):
         fitted.encoding_ = encoding_of(self)
         return fitted  # type: ignore[no-any-return]
 
-    def _task(self, labels: Any) -> Task:
+    def _task(self, labels: Any, of_target: Any) -> Task:
         raise NotImplementedError
 
     def _finish(self, response: str, model: Model, dtype: Any) -> Finish:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import warnings
+from dataclasses import replace
 from functools import partial
 from numbers import Real
 from operator import methodcaller
@@ -13,12 +14,14 @@ from sklearn.base import ClassifierMixin, RegressorMixin
 from sklearn.exceptions import DataConversionWarning
 from sklearn.utils.metaestimators import available_if
 
+from dkalign.core.metrics import METRICS
 from dkalign.core.tasks import Classification, Regression, Task
 from dkalign.data.dataset import Dataset
 from dkalign.data.labels import (
     Labels,
     classification,
     regression,
+    with_new_classes,
 )
 from dkalign.errors import InputError
 from dkalign.estimators.aligned_model import AlignedModel
@@ -26,7 +29,7 @@ from dkalign.estimators.applying import Finish, Response
 from dkalign.estimators.base import (
     ROW_REQUESTS,
 )
-from dkalign.estimators.parameters import number
+from dkalign.estimators.parameters import choice, number
 from dkalign.linalg.arrays import Array
 from dkalign.linalg.scores import probabilities
 from dkalign.pipeline.model import Model
@@ -81,6 +84,9 @@ class AlignedClassifier(ClassifierMixin, AlignedModel):
         The inverse penalty of the linear and RBF models, on features of unit mean norm.
     class_weight : dict or "balanced", optional
         Multiplies the weights of each class's rows. "balanced" goes by the classes' row counts.
+    metric : "accuracy", "balanced_accuracy" or "f1"
+        What `predict` is tuned for. F1 is the rarer of two classes', or the mean of more. The
+        probabilities stay calibrated, so the predicted class need not be the likeliest.
 
     Attributes
     ----------
@@ -107,6 +113,7 @@ class AlignedClassifier(ClassifierMixin, AlignedModel):
         estimator: Any = None,
         C: float | str = "auto",
         class_weight: Any = None,
+        metric: str = "accuracy",
         normalize: str | None = None,
         keep_rows: bool | int = False,
         shift: str | None = None,
@@ -116,6 +123,7 @@ class AlignedClassifier(ClassifierMixin, AlignedModel):
         self.estimator = estimator
         self.C = C
         self.class_weight = class_weight
+        self.metric = metric
         self.normalize = normalize
         self.keep_rows = keep_rows
         self.shift = shift
@@ -152,24 +160,28 @@ class AlignedClassifier(ClassifierMixin, AlignedModel):
         assert isinstance(self._model.task, Classification)
         return self._model.task.classes
 
-    def _task(self, labels: Labels) -> Task:
+    def _task(self, labels: Labels, of_target: Labels | None) -> Task:
         C = number("C", self.C)
-        self._refuse_with_estimator(C=C, class_weight=self.class_weight)
+        metric = choice("metric", self.metric, METRICS)
+        tuning = None if metric == "accuracy" else metric
+        self._refuse_with_estimator(C=C, class_weight=self.class_weight, metric=tuning)
         if labels.shape[1:] == (1,):
             message = "A column-vector y was passed when a 1d array was expected. Use y.ravel()."
             warnings.warn(message, DataConversionWarning, stacklevel=7)
-        return classification(labels, self.class_weight, C)
+        task = with_new_classes(classification(labels, self.class_weight, C), of_target)
+        assert isinstance(task, Classification)
+        return replace(task, metric=str(metric))
 
     def _finish(self, response: str, model: Model, dtype: Any) -> Finish:
         task, head = model.task, model.head
         assert isinstance(task, Classification) and head is not None
+        sharpness = float(head.sharpness)
         if response == "predict":
-            return Finish(task.predictions, (), task.classes.dtype)
+            return Finish(partial(task.predictions, sharpness=sharpness), (), task.classes.dtype)
         if response == "predict_proba":
-            return Finish(
-                partial(probabilities, sharpness=float(head.sharpness)), task.classes.shape, dtype
-            )
-        return Finish(task.decisions, task.classes.shape if task.n_strata > 2 else (), dtype)
+            return Finish(partial(probabilities, sharpness=sharpness), task.classes.shape, dtype)
+        tail = task.classes.shape if task.n_strata > 2 else ()
+        return Finish(partial(task.decisions, sharpness=sharpness), tail, dtype)
 
 
 class AlignedRegressor(RegressorMixin, AlignedModel):
@@ -253,7 +265,7 @@ class AlignedRegressor(RegressorMixin, AlignedModel):
         tags.target_tags.multi_output = True
         return tags
 
-    def _task(self, labels: Labels) -> Task:
+    def _task(self, labels: Labels, of_target: Labels | None) -> Task:
         alpha = number("alpha", self.alpha, zero=True)
         self._refuse_with_estimator(alpha=alpha)
         return regression(labels, alpha)

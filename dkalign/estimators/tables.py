@@ -5,6 +5,8 @@ from __future__ import annotations
 from dataclasses import replace
 
 import numpy as np
+import scipy.sparse as sp
+from scipy.sparse.csgraph import connected_components
 
 from dkalign.blocks.passes import take
 from dkalign.blocks.rows import Rows
@@ -17,7 +19,7 @@ from dkalign.core.survey import Table
 from dkalign.core.tasks import Classification, Task
 from dkalign.data.dataset import Dataset
 from dkalign.data.domains import Domains
-from dkalign.data.labels import checked_weights, encoded
+from dkalign.data.labels import checked_weights, encoded, is_missing
 from dkalign.data.matrices import BlockCheck, checked_rows
 from dkalign.data.names import enrolled_targets
 from dkalign.linalg.arrays import Array
@@ -39,7 +41,7 @@ def fitted_model(
     domain_index, codes = _enrolled(DomainIndex.empty(), source, source=True)
     parts = _separated(source) if _solves_separately(recipe.method, source, task) else [source]
     sources = [
-        table_of(part, own, schema, task, "y")
+        replace(table_of(part, own, schema, task, "y"), units=_units(part))
         for part, own in zip(parts, np.split(codes, len(parts)), strict=True)
     ]
     if domains.target is None:
@@ -50,7 +52,8 @@ def fitted_model(
     pairs = None
     if domains.pairs is not None:
         sides = zip(domains.sides, domains.pairs.T, (SOURCE, TARGET), strict=True)
-        pairs = Standards(*(_standards(*each, domain_index, schema) for each in sides))
+        there, here = (_standards(*each, domain_index, schema) for each in sides)
+        pairs = Standards(there, replace(here, units=_scans_of_one(domains.pairs, here.codes)))
     if schema.kind == "sparse" and (table := getattr(domains.encoding, "dense_columns", None)):
         schema = replace(schema, table=(table.start, table.stop))
     return fit_model(recipe, schema, domain_index, sources, target, task, pairs)
@@ -77,6 +80,33 @@ def table_of(data: Dataset, codes: Array, schema: Schema, task: Task | None, nam
         return table
     weights = as_rows(data.weights).map_with_start(checked_weights, dtype="f8", kind="dense")
     return replace(table, weights=weights)
+
+
+def _units(source: Dataset) -> Rows | None:
+    units = getattr(source, "units", None)
+    if (names := source.ids if units is None else units) is None:
+        return None
+    return as_rows(names).map(_hashed, dtype=np.uint64, kind="dense")
+
+
+def _hashed(names: Array) -> Array:
+    """A row without an id gets 0."""
+    from pandas.util import hash_array
+
+    if names.dtype.kind not in "iu":
+        return np.where(
+            is_missing(names) | (names == ""), 0, hash_array(names.astype(object), categorize=False)
+        )
+    return names.astype(np.uint64) + np.uint64(1)
+
+
+def _scans_of_one(pairs: Array, codes: Array) -> Array:
+    """Within a target, pairs that share a row are of one standard."""
+    ends = [np.unique(np.c_[each, codes], axis=0, return_inverse=True)[1] for each in pairs.T]
+    links = sp.coo_array(
+        (np.ones(len(pairs)), (ends[0], ends[1] + len(pairs))), (2 * len(pairs),) * 2
+    )
+    return np.asarray(connected_components(links, directed=False)[1][ends[0]])
 
 
 def _separated(source: Dataset) -> list[Dataset]:

@@ -13,16 +13,18 @@ from dkalign.core.geometry.space import FeatureSpace
 from dkalign.core.projection import Projection
 from dkalign.core.samples import Sample
 from dkalign.core.tasks import Classification
-from dkalign.learners.training_set import Coding, Learnt, TrainingSet
+from dkalign.learners.training_set import FEWEST_ROWS, Coding, Learnt, TrainingSet
 from dkalign.linalg.arrays import Array
 from dkalign.linalg.moments import Moments, ScatterSum
 from dkalign.linalg.roots import eigenpairs
+from dkalign.linalg.scores import class_calibration
 from dkalign.records import record
 
 # As multiples of the features' variance in all.
 CLASS_PENALTIES = (0.01, 0.03, 0.1, 0.3, 1.0, 3.0, 10.0, 30.0)
 OUTPUT_PENALTIES = (1e-7, 1e-6, 1e-5, 1e-4, 1e-3, *CLASS_PENALTIES)
 _NEARLY_BEST = 1.02
+_RARE = 1 / 3  # Of an even share.
 _LATE_WHITENING_ROWS = 4096
 
 
@@ -162,7 +164,10 @@ def learn_ridge(dataset: TrainingSet, space: FeatureSpace, path: RidgePath) -> L
     # None so small that the scatter's round-off shows.
     round_off = path.joint.count * float(np.finfo(space.dtype).eps)
     penalties = sorted({max(each, round_off) for each in _penalties(dataset)})
-    scores = path.held_out(space.coordinates(validation.rows), means, totals, penalties)
+    if validation.units is None:
+        scores = path.held_out(space.coordinates(validation.rows), means, totals, penalties)
+    else:
+        scores = _by_folds(dataset, space, penalties)
     errors = coding.weights(validation) @ np.square(scores - coding(validation.y))
     if coding.has_classes:
         errors[:] = errors.sum(axis=1, keepdims=True)
@@ -170,7 +175,34 @@ def learn_ridge(dataset: TrainingSet, space: FeatureSpace, path: RidgePath) -> L
     near = errors <= errors.min(axis=0) * (1 if coding.has_classes else _NEARLY_BEST)
     best = len(penalties) - 1 - near[::-1].argmax(axis=0)
     penalty, held_out = np.array(penalties)[best], scores[best, :, np.arange(len(best))].T
-    return Learnt(path.model(penalty).on(space), held_out, penalty)
+    return replace(unmasked(dataset, path.model(penalty).on(space), held_out), penalty=penalty)
+
+
+def _by_folds(dataset: TrainingSet, space: FeatureSpace, penalties: Sequence[float]) -> Array:
+    """Held-out scores at each penalty. The rows of a unit differ, so no formula leaves one out."""
+    coordinates = space.coordinates(dataset.validation.rows)
+    scores = np.empty((len(penalties), len(coordinates), dataset.coding.width))
+    for fold in range(dataset.folds.max() + 1):
+        others = dataset.sample[np.flatnonzero(dataset.folds != fold)]
+        path = RidgePath.of(Sums.of(space, dataset.coding, True, others).joint, space.width)
+        own = dataset.validation_folds == fold
+        scores[:, own] = [path.model(penalty)(coordinates[own]) for penalty in penalties]
+    return scores
+
+
+def unmasked(dataset: TrainingSet, model: Projection, held_out: Array) -> Learnt:
+    """A penalty shrinks a rare class's scores most, so that it never leads. This undoes that."""
+    coding, validation = dataset.coding, dataset.validation
+    if coding.has_classes and coding.width > 2 and dataset.can_judge:
+        y, weights = coding(validation.y), coding.weights(validation)
+        shares = weights @ y / weights.sum()
+        if shares[shares > 0].min() < _RARE / coding.width and y.sum(axis=0).mean() >= FEWEST_ROWS:
+            factors, offsets = class_calibration(held_out, y, weights)
+            centring = np.eye(coding.width) - 1 / coding.width
+            matrix, offset = factors[:, None] * centring, offsets @ centring
+            model = model.then(matrix.astype(model.weights.dtype), offset)
+            held_out = held_out @ matrix + offset
+    return Learnt(model, held_out)
 
 
 def given_penalty(coding: Coding) -> float | None:

@@ -96,7 +96,7 @@ class TrainingSet:
     """The sources: all rows lazily, and a bounded `sample` in which repeats are merged.
 
     Each of `sources` is the index of its first row among them all, then its rows, its labels and
-    perhaps its weights. Rows with the same `keys` are held out together. `budget` is the
+    perhaps its weights and units. Rows with the same `keys` are held out together. `budget` is the
     most landmarks that the user allows, and `learnt` gathers what the learners have found so far.
     `columns` are their moments, if an earlier pass gave them. A pass sees only what `draw` keeps.
     """
@@ -123,8 +123,8 @@ class TrainingSet:
     ) -> TrainingSet:
         firsts = accumulate(map(len, samples), initial=0)
         sources = tuple(
-            (first, [as_rows(part) for part in (each.rows, each.y, each.weights)])
-            for first, each in zip(firsts, samples, strict=False)
+            (first, [as_rows(p) for p in (e.rows, e.y, e.weights, e.units) if p is not None])
+            for first, e in zip(firsts, samples, strict=False)
         )
         pooled = Sample.pooled(samples)
         pooled = replace(pooled, positions=np.arange(len(pooled)))
@@ -137,7 +137,7 @@ class TrainingSet:
                 self.learnt[name] = found
 
     def sampled(self) -> TrainingSet:
-        """The same dataset, with the same validation rows, in which the sample stands for all rows."""
+        """With the same validation rows, and the sample standing for all rows."""
         owners = np.searchsorted(
             [first for first, _ in self.sources], self.sample.positions, "right"
         )
@@ -156,7 +156,9 @@ class TrainingSet:
         certain = self.validation[: None if validation else 0]
         shares = np.bincount(task.strata(certain.y), minlength=len(counts)) / np.maximum(counts, 1)
         kept = chances + shares * (1 - chances)
-        return replace(self, draw=_Draw(task, chances, kept, certain.positions, self.seed, purpose))
+        return replace(
+            self, draw=_Thinning(task, chances, kept, certain.positions, self.seed, purpose)
+        )
 
     @property
     def is_large(self) -> bool:
@@ -203,10 +205,12 @@ class TrainingSet:
     @cached_property
     def folds(self) -> Array:
         """The fold that holds each row of the sample out, or -1 for none."""
-        _, first, group = np.unique(self.keys(self.sample), return_index=True, return_inverse=True)
+        keys = self.keys.held_together(self.sample)
+        _, first, group = np.unique(keys, return_index=True, return_inverse=True)
         # By order of appearance, which unlike the keys does not depend on the rows' units.
         ranks = generator(self.seed, "folds").permutation(len(first))[first.argsort().argsort()]
-        validation = min(len(first), VALIDATION_ROWS)
+        size = 1 if self.sample.units is None else len(keys) / len(first)
+        validation = min(len(first), int(np.ceil(VALIDATION_ROWS / size)))
         count = max(round(_FOLDS * validation / len(first)), 1)
         return np.where(ranks < validation, ranks % count, -1)[group]
 
@@ -220,12 +224,12 @@ class TrainingSet:
 
     @property
     def fold_keys(self) -> list[Array]:
-        keys = self.keys(self.validation)
+        keys = self.keys.held_together(self.validation)
         return [keys[self.validation_folds == fold] for fold in range(self.folds.max() + 1)]
 
     @cached_property
     def repeats(self) -> tuple[Array, Array]:
-        """For each validation row, the weight in all and the mean coded label of it and its copies."""
+        """The total weight and mean coded label of each validation row and its copies."""
         keys, group = np.unique(self.keys(self.validation), return_inverse=True)
         tally = partial(_tally, self.coding, self.keys, keys)
         totals = reduce(add, self.summed("repeated rows", tally, add))[group]
@@ -266,7 +270,7 @@ class TrainingSet:
 
 
 @dataclass(frozen=True)
-class _Draw:
+class _Thinning:
     """Keeps a row by its class's chance, or if its position is among the `certain` ones.
 
     In all, these `shares` of the classes are kept.
@@ -296,9 +300,10 @@ def _on_block(
     rows: Block,
     labels: Array,
     weights: Array | None = None,
+    units: Array | None = None,
 ) -> T:
     weights = np.ones(len(labels)) if weights is None else weights
-    block = Sample(rows, weights, first + start + np.arange(len(labels)), labels)
+    block = Sample(rows, weights, first + start + np.arange(len(labels)), labels, units=units)
     return function(draw(block) if draw else block)
 
 

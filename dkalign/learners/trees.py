@@ -75,7 +75,7 @@ def trees(dataset: TrainingSet, effort: float = 1.0) -> Learnt | None:
     rounds = int(effort * np.clip(_TREES // coding.outputs, *_ROUNDS))
     if len(dataset.sample) <= _FEW_ROWS:  # Their trees have a few leaves, and soon fit them.
         rounds = min(rounds, 40)
-    fit = _Fit(coding, dataset.keys, rounds, {**_SETTINGS, "seed": dataset.seed % 2**31})
+    fit = _Fit(coding, dataset.keys, rounds, {"seed": dataset.seed % 2**31})
     count = int(np.clip(_CELLS // size, *_ROWS))
     if dataset.is_large and count > 3 * len(dataset.sample) and (tried := _if_enough(dataset, fit)):
         return tried
@@ -133,7 +133,7 @@ class _Fit:
 
     def __call__(self, skipped: Array, parts: Sequence[Sample]) -> Trees:
         sample, coding = self.keys.merged(Sample.pooled(parts)), self.coding
-        kept = np.flatnonzero(~np.isin(self.keys(sample), skipped))
+        kept = np.flatnonzero(~np.isin(self.keys.held_together(sample), skipped))
         sample = sample[kept] if len(kept) else sample
         if not coding.has_classes:
             texts = [self._text(sample, y, objective="l2") for y in coding(sample.y).T]
@@ -144,10 +144,17 @@ class _Fit:
         return Trees(tuple(texts), coding.width)
 
     def _text(self, sample: Sample, y: Array, **objective: Any) -> Array:
-        import lightgbm
-
         settings = {**self.settings, **objective, "learning_rate": min(12 / self.rounds, 0.15)}
         weights = self.coding.weights(sample)
-        data = lightgbm.Dataset(sample.rows, y, weight=weights / weights.mean())
-        text = lightgbm.train(settings, data, self.rounds).model_to_string()
-        return np.frombuffer(text.encode(), np.uint8)
+        return boosted(sample.rows, y, weights / weights.mean(), self.rounds, settings)
+
+
+def boosted(
+    rows: Array, y: Array, weights: Array | None, rounds: int, settings: Mapping[str, Any]
+) -> Array:
+    """One of the `texts` of `Trees`."""
+    import lightgbm
+
+    data = lightgbm.Dataset(rows, y, weight=weights)
+    text = lightgbm.train({**_SETTINGS, **settings}, data, rounds).model_to_string()
+    return np.frombuffer(text.encode(), np.uint8)

@@ -12,7 +12,7 @@ from scipy.sparse.linalg import LinearOperator, cg
 from dkalign.core.projection import InputBasis, Projection
 from dkalign.core.repeats import RowKeys
 from dkalign.core.samples import Sample
-from dkalign.learners.ridge import given_penalty
+from dkalign.learners.ridge import given_penalty, unmasked
 from dkalign.learners.training_set import FEWEST_ROWS, WIDE_STEPS, Coding, Learnt, TrainingSet
 from dkalign.linalg.arrays import Array, spans, thin_product
 from dkalign.linalg.moments import Moments, column_moments
@@ -48,7 +48,7 @@ def learn_wide_ridge(
         solution = solve_by_passes(summed, summed(None), penalties, diagonal, steps, tol)
     parts = np.hsplit(solution, 1 + len(folds))
     whole, *twins = (design.model(basis, part, dtype) for part in parts)
-    return Learnt(whole, dataset.held_out(twins))
+    return unmasked(dataset, whole, dataset.held_out(twins))
 
 
 def solve_by_passes(
@@ -84,7 +84,8 @@ Parts = tuple[Array, Array]
 
 def _surveyed(keys: RowKeys, folds: Sequence[Array], measure: bool, block: Sample) -> Surveyed:
     """The columns' moments if asked, and each fold's positions, so that no later pass hashes."""
-    found, moments = keys(block), column_moments(block.rows if measure else np.empty((0, 0)))
+    found = keys.held_together(block)
+    moments = column_moments(block.rows if measure else np.empty((0, 0)))
     return moments, [block.positions[np.isin(found, fold)] for fold in folds]
 
 

@@ -11,7 +11,7 @@ _MAX_NEWTON_STEPS = 100
 _SOFTNESS = 0.3
 _SHARPNESS_RANGE = (1e-3, 1e3)
 _BALANCE_STEPS = 20
-_OFFSET_PENALTY = 20
+_OFFSET_PENALTY, _CLASS_PENALTY = 20, 3
 
 
 def probabilities(scores: Array, sharpness: float = 1.0) -> Array:
@@ -115,6 +115,30 @@ def calibration(scores: Array, y: Array, weights: Array) -> tuple[float, Array]:
     found = minimize(objective, start, jac=True, method="L-BFGS-B", bounds=bounds, options=options)
     factor = float(found.x[0] / unit)
     return factor, found.x[1:] - factor * level
+
+
+def class_calibration(scores: Array, y: Array, weights: Array) -> tuple[Array, Array]:
+    """As `calibration`, with a factor for each class, which is drawn towards the common one."""
+    from scipy.optimize import minimize
+
+    (count, classes), weights = y.shape, weights / weights.mean()
+    factor, offsets = calibration(scores, y, weights)
+    doubt, mean = classes / (count + classes), weights @ scores / count
+    y, centred = (1 - doubt) * y + doubt / classes, (scores - mean) * factor
+    offsets = offsets + factor * mean
+
+    def objective(point: Array) -> tuple[float, Array]:
+        stretched = centred * np.exp(point[:classes])
+        chances = probabilities(stretched + offsets + point[classes:])
+        misses = (chances - y) * weights[:, None]
+        loss = weights @ log_loss(chances, y) + _CLASS_PENALTY * point @ point / 2
+        gradient = np.r_[np.sum(misses * stretched, axis=0), misses.sum(axis=0)]
+        return loss / count, (gradient + _CLASS_PENALTY * point) / count
+
+    bounds = [(-3, 3)] * classes + [(None, None)] * classes
+    found = minimize(objective, np.zeros(2 * classes), jac=True, bounds=bounds).x
+    factors = factor * np.exp(found[:classes])
+    return factors, offsets + found[classes:] - factors * mean
 
 
 def balanced(labels: Array, shares: Array, pull: float) -> Array:

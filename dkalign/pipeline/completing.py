@@ -20,7 +20,7 @@ from dkalign.selection.frames import ColumnMoments
 from dkalign.selection.left_out import LeftOut
 from dkalign.selection.reference import Reference
 from dkalign.selection.shift import MappedRows, Shift
-from dkalign.selection.source import SourceModel, held_out_figures
+from dkalign.selection.source import SourceModel, with_held_out
 
 _VALIDATION_ROWS = 512
 
@@ -74,8 +74,7 @@ def _with_reference(model: Model, state: DefaultFit) -> DefaultFit:
 def _with_figures(source: SourceModel, validation: Sample) -> SourceModel:
     """The learners have seen these rows, so the stored score says how much that flatters them."""
     seen = np.array([member.calibrated(validation.rows) for member in source.members.values()])
-    score = held_out_figures(source, validation, seen, LeftOut())["score"]
+    score = with_held_out(source, validation, seen, LeftOut()).held_out["score"]
     evidence = LeftOut(optimism=max(score - source.held_out["score"], 0))
-    return replace(
-        source, held_out=held_out_figures(source, validation, seen, evidence) | source.held_out
-    )
+    figures = with_held_out(source, validation, seen, evidence).held_out
+    return replace(source, held_out=figures | source.held_out)

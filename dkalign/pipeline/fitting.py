@@ -15,6 +15,7 @@ from dkalign.core.domains.index import DomainIndex
 from dkalign.core.domains.maps import OwnMaps, Router
 from dkalign.core.domains.moments import column_sums, zscores
 from dkalign.core.geometry.scaling import Scaler
+from dkalign.core.metrics import tuned
 from dkalign.core.naming import column_name
 from dkalign.core.problem import (
     Alignment,
@@ -32,6 +33,7 @@ from dkalign.core.tasks import Classification, Task
 from dkalign.errors import InputError
 from dkalign.linalg.groups import GroupSums
 from dkalign.linalg.moments import Moments
+from dkalign.linalg.scores import probabilities
 from dkalign.maps.domains import after_maps, as_they_are, with_own_maps
 from dkalign.pipeline.adapting import followed, with_states
 from dkalign.pipeline.identity import id_of
@@ -150,10 +152,22 @@ def fit_model(
         )
         uniform = Sample.pooled([each.sample for each in surveys[:-1]])
         labelled = Sample.pooled([each.labelled or each.sample for each in surveys[:-1]])
+        model = replace(model, task=_tuned(model, labelled))
         model = with_footprints(model, uniform, labelled, surveys[-1].sample)
         return with_misses(
             _with_targets(model, problem, target, surveys[-1]) if has_target else model
         )
+
+
+def _tuned(model: Model, labelled: Sample) -> Task | None:
+    """The default has held-out scores to tune on. A linear model's own are nearly as honest."""
+    task, head = model.task, model.head
+    if isinstance(model.method, DomainWise):
+        return model.method.task_of(model.alignment)
+    if head is None or not isinstance(task, Classification) or task.metric == "accuracy":
+        return task
+    scores = model.scores.sample(model.normalise.sample(labelled)).rows
+    return tuned(task, probabilities(scores, head.sharpness), labelled.y, labelled.weights)
 
 
 def _with_targets(model: Model, problem: Problem, table: Table, found: Survey) -> Model:
@@ -217,6 +231,7 @@ def _domain(
         first_row,
         table.weights,
         table.codes,
+        table.units,
     )
 
 

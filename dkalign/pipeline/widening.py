@@ -19,7 +19,7 @@ def widened(model: Model, task: Task) -> Model:
     if task is old or memory is None:
         return model
     assert isinstance(old, Classification) and isinstance(task, Classification)
-    places = np.searchsorted(task.classes, old.classes)
+    task, places = old.carried_to(task), np.searchsorted(task.classes, old.classes)
 
     def recoded(kept: Any) -> Any:
         if isinstance(kept, Summary):

@@ -13,10 +13,13 @@ from functools import cached_property
 import numpy as np
 
 from dkalign.linalg.arrays import Array
+from dkalign.linalg.scores import probabilities
+from dkalign.selection.frames import placed
 from dkalign.selection.shift import MappedRows, Shift
 
 _OTHER_UNITS = 3
 _EXPLAINED = 0.5
+_EM_STEPS = 3  # With more, any shift is taken for one of shares.
 
 
 @dataclass(frozen=True)
@@ -42,10 +45,12 @@ def shares(shift: Shift) -> Candidate | None:
     source = shift.source
     if not source.coding.has_classes or shift.unmoved.mixture.explained < _EXPLAINED:
         return None
-    ratios = shift.unmoved.mixture.shares / np.where(source.priors, source.priors, 1)
-    odds = np.log(0.95 * ratios + 0.05)
+    chances, ratios = probabilities(shift.unmoved.scores), np.ones(source.coding.width)
+    for _ in range(_EM_STEPS):
+        found = ratios * ((1 / (chances @ ratios)) @ chances) / len(chances)
+        ratios = found / np.where(source.priors, source.priors, 1)
     sentence = "Kept the source's model, corrected for other class proportions"
-    return Candidate(sentence, shift.unmoved, (odds - odds.mean()) / source.sharpness)
+    return Candidate(sentence, shift.unmoved, _log_ratios(ratios))
 
 
 def centring(shift: Shift) -> Candidate | None:
@@ -63,10 +68,27 @@ def scaling(shift: Shift) -> Candidate | None:
     return Candidate("Scaled the target's columns on their own", shift.rescaled)
 
 
+def shares_and_scaling(shift: Shift) -> Candidate | None:
+    """Both have changed, so the target is scaled onto the source as it would be at its shares."""
+    if shift.labellings is None:
+        return None
+    source, own = shift.source, shift.labellings.chances.mean(axis=0, dtype=np.float64)
+    column_map = placed(source.reference.columns_at(own), shift.columns, shift.clipping, "diagonal")
+    offset = _log_ratios(own / np.where(source.priors, source.priors, 1)) / 2
+    sentence = "Scaled the target's columns, allowing for its own class proportions"
+    return Candidate(sentence, MappedRows(shift, column_map), offset)
+
+
+def _log_ratios(ratios: Array) -> Array:
+    odds = np.log(0.95 * ratios + 0.05)
+    return np.asarray(odds - odds.mean())
+
+
 CANDIDATES: dict[str, Callable[[Shift], Candidate | None]] = {
     "unadapted": unadapted,
     "shares": shares,
     "centring": centring,
     "scaling": scaling,
+    "shares and scaling": shares_and_scaling,
 }
 UNMOVED = ("unadapted", "shares")

@@ -21,6 +21,7 @@ from dkalign.selection.frames import mixed
 from dkalign.selection.kernel_maps import KERNEL_MAPS, kernel_mapped
 from dkalign.selection.pairs import paired_candidates, reweighed_by_pairs
 from dkalign.selection.self_training import SELF_TRAINING, self_trained, strength_of
+from dkalign.selection.shares.weighing import with_own_shares
 from dkalign.selection.shift import MappedRows, Shift
 from dkalign.selection.vocabulary import own_words
 
@@ -100,6 +101,9 @@ def decide(shift: Shift, given: Given) -> Decision:
     if refines and strength_of(shift) and "self-training" not in given.without:
         scores, taken = _refined(shift, frame, scores, given)
         steps |= taken
+    sharpness = _sharpness(shift, scores, unrefined, steps)
+    if refines and "previous" not in steps and _may_move(given, [*candidates], weights):
+        scores, steps["own shares"] = with_own_shares(frame.framed, scores, sharpness)
     scores = correction.with_new_classes(shift, scores, frame.framed)
 
     if "previous" in steps:  # The learners have been left behind, and would only add their noise.
@@ -113,15 +117,26 @@ def decide(shift: Shift, given: Given) -> Decision:
         words = own_words(shift, blend([(learnt, 1.0), *added], offset), scores, given.whole)
         scores, added, steps["words"] = scores + words(shift.rows), [*added, (words, 1.0)], 1.0
 
-    sharpness = shift.source.sharpness
-    if any(weight for name, weight in steps.items() if name != "relearnt"):
-        # Self-training sharpens scores without making them surer.
-        sharpness = sharpness_for(scores, confidence(unrefined, sharpness))
+    sharpness = _sharpness(shift, scores, unrefined, steps)
     named = dict(zip(candidates, weights.tolist(), strict=True))
     model = blend(added) if added else None
     return Decision(
         learners, offset, model, trees, scores, sharpness, frame, candidates, named, steps, checked
     )
+
+
+def _sharpness(shift: Shift, scores: Array, unrefined: Array, steps: dict[str, float]) -> float:
+    """Refinements sharpen scores without making them surer."""
+    if any(weight for name, weight in steps.items() if name != "relearnt"):
+        return sharpness_for(scores, confidence(unrefined, shift.source.sharpness))
+    return shift.source.sharpness
+
+
+def _may_move(given: Given, names: list[str], weights: Array) -> bool:
+    """Not if the user, the standards or the rows themselves have settled the map."""
+    if given.shift == "population" or "own shares" in given.without or names == ["unadapted"]:
+        return False
+    return not names[weights.argmax()].startswith("paired")
 
 
 def plain_scores(shift: Shift, scores: Array) -> Array:

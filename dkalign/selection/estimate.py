@@ -77,11 +77,12 @@ def derived(signs: Signs) -> Signs:
         return signs | {"away": ramp(signs["outside"], 0.1, 1), "risk": float(risk)}
     shares = ("confidence", "learners_confidence", "source_score")
     usual = 1 - (1 - signs["purity"]) * (1 - 1 / signs["classes"])
-    skill = (signs["source_score"] * signs["classes"] - 1) / (signs["classes"] - 1)
+    skills = {e: (signs[e] * signs["classes"] - 1) / (signs["classes"] - 1) for e in shares}
+    skill = skills["source_score"]
     return signs | {
         # Neighbours may agree only because they are one person's, which helps no held-out row.
         "neighbours count": float(np.clip(skill / (signs["purity"] or 1), 0, 1)),
-        **{f"{e} odds": float(logit(np.clip(signs[e], 0.02, 0.995))) for e in shares},
+        **{f"{e} odds": float(logit(np.clip(skills[e], 0.02, 0.995))) for e in shares},
         "dense": 1 - signs["sparse"],
         "neighbours lost": max(usual - signs["nearest agree"], 0),
         "candidates differ": 1 - signs["consensus"],
@@ -110,8 +111,13 @@ def interval_error(signs: Signs) -> float:
 def _accuracies(signs: Signs) -> list[float]:
     middle = predicted("accuracy", signs)
     below, above = (predicted(f"{end} accuracy", signs) for end in ("least", "most"))
-    ends = expit(middle + np.array([min(below, 0), 0, max(above, 0)])) * (1 - signs["novel"])
-    ends[0] += _unknown(signs) * min(1 / signs["classes"] - ends[0], 0)
+    guess, skills = (
+        1 / signs["classes"],
+        expit(middle + np.array([min(below, 0), 0, max(above, 0)])),
+    )
+    skills[0] *= 1 - _unknown(signs)
+    ends = (guess + (1 - guess) * skills) * (1 - signs["novel"])
+    ends[1:] = ends[1:].clip(guess)
     # From a few rows, or of a few, nothing is foretold more closely than by a binomial deviation.
     rows = max(min(signs["rows"], signs["source_rows"]), 1)
     noise = np.sqrt(max(ends[1] * (1 - ends[1]), 1 / rows) / rows)
@@ -123,7 +129,7 @@ def _accuracies(signs: Signs) -> list[float]:
         ends[1] += share * (seen - ends[1])
         own = 2 * np.sqrt(max(seen * (1 - seen), 2 / count) / count)
         reach = np.hypot((1 - share) * reach, share * own)
-    low, expected, high = np.clip(ends[1] + reach * [-1, 0, 1], 0, 1).tolist()
+    low, expected, high = np.clip(ends[1] + reach * [-1, 0, 1], [0, guess, guess], 1).tolist()
     return [math.floor(100 * low) / 100, expected, math.ceil(100 * high) / 100]
 
 

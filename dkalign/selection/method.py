@@ -24,6 +24,7 @@ from dkalign.selection.domain import FIT_ROWS, Decider, fitted_domain
 from dkalign.selection.fits import DefaultFit, DomainFit
 from dkalign.selection.frames import ColumnMoments, moves_of
 from dkalign.selection.left_out import column_sums
+from dkalign.selection.pairs import of_standards
 from dkalign.selection.training import learn_source
 from dkalign.selection.verdict import announce, as_on_source, of_small_domains
 from dkalign.selection.views import takes_logs
@@ -61,6 +62,10 @@ class Auto:
         state = DefaultFit(source, {TARGET: plain}, pool)
         return state.alignment({"method": "auto", "solver": "landmarks", **facts})
 
+    def task_of(self, alignment: Alignment) -> Task:
+        state: DefaultFit = alignment.statistics
+        return state.source.coding.task
+
     def hints(self, alignment: Alignment, problem: Problem) -> dict[int, Given]:
         """For the targets that have standards, or that are the only one."""
         source, pairs, hints = alignment.statistics.source, problem.pairs, {}
@@ -70,7 +75,8 @@ class Auto:
             assert pairs is not None
             own = np.flatnonzero(pairs.target.codes == code)
             rows = source.placed(pairs.source[own]).rows, source.view(pairs.target.rows[own])
-            hints[code] = replace(hints.get(code, self._given), pairs=rows)
+            found = of_standards(*rows, pairs.target[own].units)
+            hints[code] = replace(hints.get(code, self._given), pairs=found)
         return hints
 
     def decider(self, alignment: Alignment) -> tuple[Decider, Mapping[int, DomainFit]]:
@@ -100,9 +106,8 @@ class Auto:
             new = {TARGET: fitted_domain(source, sample, None, self._given)}
         total, count = state.scaled
         for fits, sign in ((new.values(), 1), ([old[code] for code in new if code in old], -1)):
-            shares = [
-                e.verdict["weights"].get("scaling", 0) for e in fits if e.signs.get("aligned")
-            ]
+            aligned = [e.verdict["weights"] for e in fits if e.signs.get("aligned")]
+            shares = [e.get("scaling", 0) + e.get("shares and scaling", 0) for e in aligned]
             total, count = total + sign * sum(shares), count + sign * len(shares)
         state = replace(state, fits=old | new, scaled=(total, count))
 

@@ -58,7 +58,8 @@ class Probe:
         return (kernel + 1) @ (self.inverse @ self.coding(self.sample.y))
 
     def held_out(self, groups: Array | None = None) -> Array:
-        """Each row's scores without itself, or without all of its group."""
+        """Each row's scores without its unit, or without all of its group."""
+        groups = self.sample.units if groups is None else groups
         y = self.coding(self.sample.y)
         dual = self.inverse @ y
         if groups is None:

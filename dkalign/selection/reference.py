@@ -144,6 +144,14 @@ class Reference:
         means, total = self.class_means - self.priors @ self.class_means, self.unit / 2
         return float(max(total - self.priors @ np.square(means).sum(axis=1), 1e-6 * total))
 
+    def columns_at(self, shares: Array) -> ColumnMoments:
+        """Those that the source would have with these class shares."""
+        means = self.class_means - self.priors @ self.class_means
+        within = self.columns.variance - self.priors @ means**2
+        between = shares @ means**2 - (shares @ means) ** 2
+        variance = np.maximum(within, self.columns.variance / 100) + between
+        return replace(self.columns, mean=self.columns.mean + shares @ means, variance=variance)
+
     def moments(self, along: Projection) -> tuple[Array, Array]:
         """The covariance of a map of the source's rows, and that with the coded labels."""
         if (topics := self.topics) is None:

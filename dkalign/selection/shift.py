@@ -15,7 +15,10 @@ from dkalign.core.geometry.novelty import Among, novel_part
 from dkalign.learners.ensemble import disagreement, is_linear, reweighed
 from dkalign.linalg.arrays import Array, Block
 from dkalign.linalg.draws import draw_indices
+from dkalign.linalg.scores import probabilities
 from dkalign.selection.frames import ColumnMoments, placed
+from dkalign.selection.shares.labellings import Labellings
+from dkalign.selection.shares.model import FEWEST_FOR_SHARES
 from dkalign.selection.source import SourceModel
 from dkalign.selection.target_ridge import TargetRidge
 
@@ -165,6 +168,16 @@ class Shift:
         return MappedRows(
             self, placed(self.source.columns, self.columns, self.clipping, "diagonal")
         )
+
+    @cached_property
+    def labellings(self) -> Labellings | None:
+        """By the shares model. The learners' answers, unmoved and scaled, are among its starts."""
+        source, model = self.source, self.source.shares
+        if model is None or len(self) < FEWEST_FOR_SHARES or len(model.knows) < source.coding.width:
+            return None
+        guesses = [probabilities(e.scores, source.sharpness) for e in (self.unmoved, self.rescaled)]
+        known = None if self.known is None else self.known.argmax(axis=1)
+        return model(self.rows, guesses, known, source.seed)
 
     @cached_property
     def geometry(self) -> MappedRows:

@@ -31,6 +31,8 @@ def of_target(shift: Shift) -> dict[str, float]:
     if not source.coding.has_classes:
         return signals | _odd_direction(shift)
     return signals | {
+        "skill": source.shares.skill if source.shares else 0.0,
+        "lead": source.shares.lead if source.shares else 0.0,
         "clean": ramp(source.held_out["purity"], 0.5, 0.85),
         "explained": unmoved.mixture.explained,
         "only shares": unmoved.mixture.explained**4,
@@ -60,7 +62,7 @@ def of_candidate(name: str, candidate: Candidate) -> dict[str, float]:
         name: 1.0,
         "moves": float(name not in UNMOVED),
         "move": float(np.sqrt(np.log1p(2 * change / unit))),
-        "sources' gain": held_out["gains"].get(name, 0.0),
+        "sources' gain": held_out["gains"].get(name.removeprefix("shares and "), 0.0),
     }
     if shift.source.coding.has_classes:
         return signals | of_scores(framed, candidate.scores)

@@ -13,6 +13,7 @@ from dkalign.core.domains.maps import Map, Moves
 from dkalign.core.geometry.column_maps import ColumnMap
 from dkalign.core.geometry.embedding import class_offsets
 from dkalign.core.geometry.neighbours import Graph
+from dkalign.core.metrics import tuned
 from dkalign.core.projection import InputBasis, Projection, RowMap
 from dkalign.core.samples import Sample
 from dkalign.core.tasks import Classification, Task
@@ -30,12 +31,15 @@ from dkalign.linalg.scores import (
     fit_sharpness,
     hard_labels,
     margins,
+    probabilities,
     sharpness_for,
 )
 from dkalign.records import record
 from dkalign.selection.frames import ColumnMoments
 from dkalign.selection.left_out import LeftOut
 from dkalign.selection.reference import Reference
+from dkalign.selection.shares.model import SharesModel
+from dkalign.selection.spread import Spread
 
 _DISAGREEMENT_ROWS = 512
 _UNSEEN_ODDS = -10.0
@@ -48,7 +52,8 @@ class SourceModel:
 
     `features` are the frame's leading directions. `moves` are the sources', if they have any.
     `held_out` has figures of the learners' mean on source rows that it had not seen. The
-    `reference` is what a target is compared with.
+    `reference` is what a target is compared with. Classes may have a model for other `shares`, and
+    a regression one of its errors' `spread`.
     """
 
     coding: Coding
@@ -61,6 +66,8 @@ class SourceModel:
     moves: Moves | None = None
     reference: Reference = None  # type: ignore[assignment]
     seed: int = 0
+    shares: SharesModel | None = None
+    spread: Spread | None = None
 
     @property
     def priors(self) -> Array:
@@ -114,9 +121,9 @@ class SourceModel:
         return reweighed(self.members, np.zeros(1), 0, self.clipping.shift is None)
 
 
-def held_out_figures(
+def with_held_out(
     model: SourceModel, validation: Sample, scores: Array, evidence: LeftOut
-) -> dict[str, Any]:
+) -> SourceModel:
     """From each learner's `scores`. With several sources, they are made to hold for a new one."""
     coding, y, weights = model.coding, model.coding(validation.y), validation.weights
     mean = np.einsum("anc,ac->nc", scores, model.weights)
@@ -142,7 +149,9 @@ def held_out_figures(
         )
         levels = np.linspace(0, 1, min(len(misses), 201))
         error = np.average(misses, axis=0, weights=weights)
-        return figures | {"error": error, "misses": np.quantile(misses, levels, axis=0)}
+        spread, misses = Spread.of(validation.rows, mean, misses)
+        figures |= {"error": error, "misses": np.quantile(misses, levels, axis=0)}
+        return replace(model, held_out=figures, spread=spread)
     sharpness = fit_sharpness(mean, validation.y, coding.weights(validation))
     if evidence.optimism > 0.01:
         wanted = max(confidence(mean, sharpness) - evidence.optimism, 1.1 / coding.width)
@@ -157,13 +166,15 @@ def held_out_figures(
         figures["offsets"] = {
             k: class_offsets(features[at], y[at], means) for k, at in parts.items()
         }
-    graph = Graph.of(validation.rows)
-    purity = max(graph.agreement(y), 0.0)
-    return figures | {
+    apart = replace(validation, positions=np.arange(len(y))).few_of_each_unit(1)
+    graph = Graph.of(apart.rows)
+    figures |= {
         "sharpness": sharpness,
         "confidence": confidence(mean, sharpness),
         "margin": float(np.average(margins(mean), weights=weights)),
-        "agreement": graph.agreement(hard_labels(mean)),
-        "purity": purity,
+        "agreement": graph.agreement(hard_labels(mean[apart.positions])),
+        "purity": max(graph.agreement(y[apart.positions]), 0.0),
         "shares": np.average(hard_labels(mean), axis=0, weights=weights),
     }
+    task = tuned(coding.task, probabilities(mean, sharpness), validation.y, weights)
+    return replace(model, coding=replace(coding, task=task), held_out=figures)

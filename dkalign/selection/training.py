@@ -13,12 +13,14 @@ import scipy.sparse as sp
 
 from dkalign.blocks.forecast import expecting
 from dkalign.blocks.keeping import stored_if_room
+from dkalign.blocks.passes import take
 from dkalign.blocks.rows import Rows, kind_of
+from dkalign.blocks.sources import constant
 from dkalign.core.blends import Composed
 from dkalign.core.geometry.bandwidth import are_weighted_terms
 from dkalign.core.geometry.column_maps import Profile
 from dkalign.core.geometry.counts import are_cells, usual_genes
-from dkalign.core.problem import Facts, Problem
+from dkalign.core.problem import Domain, Facts, Problem
 from dkalign.core.projection import InputBasis, Picked, Projection, RowMap
 from dkalign.core.repeats import RowKeys
 from dkalign.core.samples import Sample
@@ -28,12 +30,14 @@ from dkalign.learners.linear import linear
 from dkalign.learners.logistic import logistic
 from dkalign.learners.own import own
 from dkalign.learners.rbf import rbf
-from dkalign.learners.training_set import Coding, Learner, Learnt, TrainingSet
+from dkalign.learners.training_set import FEWEST_ROWS, Coding, Learner, Learnt, TrainingSet
 from dkalign.learners.trees import continued, trees
+from dkalign.linalg.arrays import Array
 from dkalign.maps.kernel.settings import DEFAULT_COMPONENTS
 from dkalign.selection.left_out import LeftOut, left_out_sources
 from dkalign.selection.reference import Reference
-from dkalign.selection.source import SourceModel, held_out_figures
+from dkalign.selection.shares.model import SharesModel
+from dkalign.selection.source import SourceModel, with_held_out
 from dkalign.selection.views import VIEWS, Inputs, View, chosen_view
 
 if TYPE_CHECKING:
@@ -46,6 +50,7 @@ LEARNERS: dict[str, Learner] = {
     "growing": growing,
 }
 """Beside "rbf", whose leading directions are also the model's features."""
+_REFERENCE_ROWS = 200
 _CHEAP = ("linear", "logistic")
 _EVENNESS = 0.5  # A table's learners fail differently, so their weights are drawn to equal ones.
 
@@ -53,7 +58,7 @@ _EVENNESS = 0.5  # A table's learners fail differently, so their weights are dra
 def learn_source(problem: Problem, settings: Auto) -> tuple[SourceModel, Sample, Facts]:
     """Also gives the source's sample in the frame, and what there is to tell of the fit."""
     assert problem.task is not None
-    source = problem.sources[0].numbered_sample
+    source, per_row = _with_units(problem.sources[0])
     target = problem.target.sample if problem.has_target else replace(source, labels=None)
     keys = RowKeys.between(source.rows, target.rows)
     source, target = keys.merged(source), keys.distinct(target)
@@ -74,7 +79,7 @@ def learn_source(problem: Problem, settings: Auto) -> tuple[SourceModel, Sample,
         unmoved = view.column_map.shift is None and not view.steps
         dataset = TrainingSet(
             coding,
-            ((0, [rows, *problem.sources[0].labels_and_weights]),),
+            ((0, [rows, *per_row]),),
             keys.merged(sample),
             keys,
             view.is_table,
@@ -95,7 +100,7 @@ def learn_source(problem: Problem, settings: Auto) -> tuple[SourceModel, Sample,
             if problem.table and sp.issparse(sample.rows):
                 columns = range(*problem.table)
                 dataset.learnt.update(_beside_terms(dataset, target, columns, settings.without))
-    reference = Reference.of(coding, dataset.sample, problem.seed)
+    reference = Reference.of(coding, dataset.sample.few_of_each_unit(_REFERENCE_ROWS), problem.seed)
     if name == "axes":  # They hold the target's own variation too, and cost nothing more.
         width = sample.rows.shape[1]
         features = Projection(InputBasis(width), np.eye(width), np.zeros(width))
@@ -105,11 +110,39 @@ def learn_source(problem: Problem, settings: Auto) -> tuple[SourceModel, Sample,
         features = axes.then(np.eye(axes.width, dtype=np.float32)[:, :DEFAULT_COMPONENTS])
         facts = {"kernel": "linear", "n_components": features.width}
     model = _averaged(dataset, view, features, evidence, settings.without)
-    model = replace(
-        model, held_out=model.held_out | figures, reference=reference, seed=problem.seed
+    shares = (
+        None
+        if "own shares" in settings.without
+        else _shares_model(source, coding, view, problem.seed)
     )
+    figures = model.held_out | figures
+    model = replace(model, held_out=figures, reference=reference, shares=shares, seed=problem.seed)
     said = "Took logs of counts per 10,000. " * problem.counts + view.sentence
     return model, dataset.sample, facts | {"view": said}
+
+
+def _with_units(source: Domain) -> tuple[Sample, list[Rows]]:
+    """Its sample, and the labels, weights and units of all rows. Units count if some repeat."""
+    sample, plain = source.numbered_sample, source.labels_and_weights
+    if source.units is None:
+        return sample, plain
+    units = source.units.map_with_start(_alone_without_id)
+    found = take("ids", units, sample.positions)
+    if not FEWEST_ROWS <= len(np.unique(found)) < len(found):
+        return sample, plain
+    weights = constant(len(source), 1.0) if source.weights is None else source.weights
+    return replace(sample, units=found), [plain[0], weights, units]
+
+
+def _alone_without_id(units: Array, start: int) -> Array:
+    return np.where(units, units, ~np.arange(start, start + len(units), dtype=np.uint64))
+
+
+def _shares_model(source: Sample, coding: Coding, view: View, seed: int) -> SharesModel | None:
+    if not coding.has_classes or view.column_map.shift is None:
+        return None
+    zero = None if view.steps else view.unclipped(np.zeros((1, source.rows.shape[1])))[0]
+    return SharesModel.of(source, view.unclipped, coding.width, zero, seed)
 
 
 @contextmanager
@@ -173,6 +206,7 @@ def _averaged(
     model = SourceModel(
         coding, view.unclipped, clipping, members, features, view.is_table, {}, evidence.moves
     )
-    figures = held_out_figures(model, dataset.validation, scores, evidence)
-    figures["rows"] = float(coding.weights(dataset.sample).sum() / dataset.row_weight)
-    return replace(model, held_out=figures)
+    model = with_held_out(model, dataset.validation, scores, evidence)
+    rows = float(coding.weights(dataset.sample).sum() / dataset.row_weight)
+    rows *= len(dataset.sample.few_of_each_unit(1)) / len(dataset.sample)
+    return replace(model, held_out=model.held_out | {"rows": rows})

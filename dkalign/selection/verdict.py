@@ -10,9 +10,11 @@ import numpy as np
 
 from dkalign.core.domains.index import TARGET, DomainIndex
 from dkalign.core.samples import Sample
+from dkalign.core.tasks import Classification
 from dkalign.errors import option, warn
 from dkalign.linalg.arrays import Array
-from dkalign.linalg.scores import hard_labels
+from dkalign.linalg.scores import hard_labels, probabilities
+from dkalign.selection.by_class import by_class
 from dkalign.selection.candidates import UNMOVED
 from dkalign.selection.decision import Decision, Given, can_align, decide
 from dkalign.selection.estimate import Signs, expectation, signs_of, sureness
@@ -42,6 +44,7 @@ def verdict_on(decision: Decision, shift: Shift, novel: float) -> tuple[Verdict,
         "aligned": float(can_align(shift)),
         "moved": sum(w for name, w in decision.weights.items() if name not in UNMOVED),
         "self_trained": trained * strength_of(shift),
+        "own shares": steps.get("own shares", 0.0),
         "labels": 0 if shift.known is None else len(shift.known),
         "novel": novel,
     }
@@ -58,6 +61,10 @@ def verdict_on(decision: Decision, shift: Shift, novel: float) -> tuple[Verdict,
     weights = {
         name: w * (1 - min(sum(later.values()), 1)) for name, w in decision.weights.items()
     } | later
+    if own := signs["own shares"]:
+        weights = {name: w * (1 - own) for name, w in weights.items()}
+        weights["shares and scaling"] = weights.get("shares and scaling", 0) + own
+        signs["moved"] += own * (1 - signs["moved"])
     verdict: Verdict = {
         "chosen": max(weights, key=weights.__getitem__),
         "weights": weights,
@@ -69,7 +76,9 @@ def verdict_on(decision: Decision, shift: Shift, novel: float) -> tuple[Verdict,
         "warning": _warning(decision, shift),
         **expectation(signs),
     }
-    if classes:
+    if isinstance(source.coding.task, Classification):
+        chances = probabilities(decision.scores, decision.sharpness)
+        verdict = by_class(source.coding.task, chances, verdict)
         verdict["source_shares"] = source.priors
         verdict["target_shares"] = hard_labels(decision.scores).mean(axis=0)
     statement = f"{_done(decision, shift, verdict)}. Sureness: {verdict['sureness']}."
@@ -185,6 +194,7 @@ def _done(decision: Decision, shift: Shift, verdict: Verdict) -> str:
     others = {
         "relearnt": "Learnt from the target's own labels",
         "previous": "Followed the drift from the previous model",
+        "shares and scaling": "Scaled the target's columns, allowing for its own class proportions",
         "kot": "Moved the source onto the target's leading kernel directions by KOT",
         "kwc": "Moved the source onto the target's leading kernel directions by KWC",
     }

@@ -27,7 +27,7 @@ class Quantile:
         self._units = np.sqrt(np.square(features).mean(axis=0)) + 1e-9
         self._features = features / self._units
         self._weights = task_weights(records) * np.where(records.kind.isin(_REAL), 2, 1)
-        self._fits = {}
+        self._fits, self._guess = {}, 1 / records.classes.to_numpy() if self._is_share else 0
 
     def fitted(self, left_out=None, without=None):
         """Coefficients by term."""
@@ -63,7 +63,8 @@ class Quantile:
             def objective(slopes):
                 found = self._linked(start + features @ slopes)
                 losses, pulls = self._pinball(found)
-                pulls *= weights * (found * (1 - found) if self._is_share else 1)
+                slope = (found - self._guess) * (1 - found) / (1 - self._guess)
+                pulls *= weights * (slope if self._is_share else 1)
                 penalty = _PENALTY * slopes
                 return weights @ losses + penalty @ slopes / 2, pulls @ features + penalty
 
@@ -72,7 +73,7 @@ class Quantile:
         return self._fits[left_out, without]
 
     def _linked(self, values):
-        return expit(values) if self._is_share else values
+        return self._guess + (1 - self._guess) * expit(values) if self._is_share else values
 
     def _pinball(self, found):
         """Each record's loss, with its corner rounded, and the slope of that."""

@@ -20,6 +20,7 @@ from dkalign.selection.candidates import CANDIDATES
 from dkalign.selection.decision import (
     Given,
     can_align,
+    decide,
     has_words,
     plain_scores,
     refinement_signals,
@@ -28,6 +29,7 @@ from dkalign.selection.decision import (
 from dkalign.selection.domain import fitted_domain, shift_of
 from dkalign.selection.frames import ColumnMoments, placed
 from dkalign.selection.self_training import strength_of
+from dkalign.selection.shares import weighing
 from dkalign.selection.vocabulary import own_words
 
 warnings.simplefilter("ignore")
@@ -94,6 +96,24 @@ def candidate_records(data_set, fits):
                     scores = scores + own_words(shift, None, scores, None)(shift.rows)
                 worth = _worth(data_set, task, source.coding, scores)
                 rows.append(own | _known(data_set, task, key, worth) | {"frame": name})
+    return pd.DataFrame(rows)
+
+
+def share_records(data_set, fits):
+    """Each weight for the shares model's answer, after all that comes before it."""
+    rows = []
+    for key, task, source, sample in _studies(fits):
+        shift = shift_of(source, sample, None)[0]
+        if not (can_align(shift) and shift.labellings) or signals.is_alike(shift):
+            continue
+        before = decide(shift, Given(without=("own shares",)))
+        framed, task = before.frame.framed, _distinct(task, sample)
+        doubt = weighing.doubt_of(framed, before.scores)
+        for own in weighing.level_signals(framed, before.scores) if doubt else ():
+            scores = weighing.averaged(framed, before.scores, before.sharpness, doubt * own["own"])
+            rows.append(
+                own | _known(data_set, task, key, _worth(data_set, task, source.coding, scores))
+            )
     return pd.DataFrame(rows)
 
 

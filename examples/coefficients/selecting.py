@@ -1,4 +1,4 @@
-"""The selector's four models, from the recorded options."""
+"""The selector's models, from the recorded options."""
 
 import numpy as np
 import pandas as pd
@@ -30,6 +30,10 @@ def frame_choices(records):
         "frame of outputs": Choices(_outputs(records), terms.FRAME_OF_OUTPUTS, 0.4),
         "refinement": Choices(refined, terms.REFINEMENT, 0.1),
     }
+
+
+def share_choices(records):
+    return {"own shares": Choices(records.astype({"regression": bool}), terms.OWN_SHARES, 0.3)}
 
 
 def _classes(records):

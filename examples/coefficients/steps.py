@@ -13,6 +13,7 @@ from coefficients.tasks import SETS
 STEPS = {
     "views": (recording.view_records, selecting.view_choices),
     "candidates": (recording.candidate_records, selecting.frame_choices),
+    "shares": (recording.share_records, selecting.share_choices),
     "decisions": (recording.decision_records, estimating.estimates),
 }
 

@@ -7,6 +7,7 @@ import itertools
 import zlib
 from dataclasses import dataclass, replace
 
+import field_data
 import lab_data
 import numpy as np
 import real_data
@@ -22,6 +23,7 @@ _TEXTS = ("reviews", "sentences", "languages")
 SETS = (
     *(*lab_data.SENSORS, *lab_data.CELLS, "sc_lines", *real_data.DATA_SETS, *real_data.TABLES),
     *("sentences", "languages", "pacs", *lab_data.SPECTRA, "generated"),
+    *field_data.SETS,
 )
 
 
@@ -36,6 +38,9 @@ class Trial:
 
 def trials(data_set):
     random = np.random.default_rng(zlib.crc32(data_set.encode()))
+    if data_set in field_data.SETS:
+        yield from _with_own_shares(data_set, random)
+        return
     given = [_capped(task) for task in _given(data_set) if len(np.unique(task.y)) > 1]
     for at, task in enumerate(given):
         yield Trial(data_set, [*_as_given(task, at, random)])
@@ -52,6 +57,15 @@ def trials(data_set):
     if len(sources) > 2 and len({t.X.shape[1] for t in sources}) == 1 and data_set in _SEVERAL:
         for at in range(min(len(sources), 4)):
             yield _from_the_others(data_set, sources, at, random)
+
+
+def _with_own_shares(data_set, random):
+    """With the sources named and not. The first source also gives the made shifts."""
+    tasks = list(field_data.tasks(data_set))
+    for at, task in enumerate(tasks):
+        yield Trial(data_set, [*_as_given(task, at, random, "several sources")], task.sample_domain)
+        yield Trial(data_set, [*_as_given(_capped(task), at, random)])
+    yield Trial(data_set, [*_unshifted(_capped(tasks[0]), random)])
 
 
 _SEVERAL = (
@@ -207,7 +221,9 @@ def _from_the_others(data_set, sources, at, random):
     left = sources[at]
     task = _capped(Task("several sources", X, y, left.X, left.y, left.is_regression))
     task = replace(task, X=X, y=y)
-    return Trial(data_set, [task, _skewed(task, random, "several, skewed")], ids)
+    return Trial(
+        data_set, [task, *(_skewed(task, random, "several, skewed") for _ in range(3))], ids
+    )
 
 
 def _other_preparations(data_set):
@@ -245,6 +261,7 @@ def _generated():
         (3, 6, 5),
         (5, 20, 3),
         (8, 60, 5),
+        (60, 60, 4),
     ]:
         y = random.integers(classes, size=1200)
         X = random.normal(size=(1200, width)) + gap * np.eye(width)[y]

@@ -3,18 +3,19 @@
 VIEW = ("skill", "distance")
 FRAME = (
     *("sources' gain", "moves * graded", "moves * unmoved cut"),
-    *("centring", "centring * margin lost"),
+    *("shares and scaling", "centring", "centring * margin lost"),
     *("nearest agree", "cut * clean", "neighbours agree * clean", "class gap"),
     *("entropy * far", "entropy * unmoved cut"),
     *("move * explained * explained", "neighbours agree * only shares"),
 )
-FRAME_OF_OUTPUTS = ("moves", "moves * odd", "move")
+FRAME_OF_OUTPUTS = ("sources' gain", "moves", "moves * odd", "move")
 REFINEMENT = (
     *("kot", "kwc", "self-trained", "self-trained * frame's margin lost"),
     *("support", "nearest agree", "log cut", "log cut * many rows"),
     *("neighbours agree * unmoved cut", "class gap * only shares"),
     *("pattern * few rows", "cut * few rows"),
 )
+OWN_SHARES = ("own", "both", "own * skill", "own * lead")
 ACCURACY = (
     *("confidence odds", "learners_confidence odds", "source_score odds"),
     *("neighbours lost * classes apart", "cut * source_score odds"),

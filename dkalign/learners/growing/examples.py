@@ -58,7 +58,7 @@ class Examples:
         return self if self.axes is None else replace(self, axes=self.axes[:, :columns].copy())
 
     def __call__(self, block: Sample, weightless: bool = False) -> Sample:
-        keys, weights = self.keys(block), self.coding.weights(block)
+        keys, weights = self.keys.held_together(block), self.coding.weights(block)
         kept = np.flatnonzero(~np.isin(keys, self.skipped) & (weightless | (weights > 0)))
         rows = block.rows.astype(np.float32, copy=False)
         labels = (self.coding(block.y) - self.label_mean).astype(np.float32)
