@@ -160,7 +160,8 @@ def open_argument(
         refuse_roles(name, own)
         return Extracted(name, "array", as_matrix(X, name, objects))
     refuse_roles(name, own, "id")
-    found, id = from_anndata(X, name, options.layer), known.id if known else own.id
+    found = from_anndata(X, name, options.layer, known.numeric if known else ())
+    id = known.id if known else own.id
     if id is None or (known and id not in columns_of(X)):
         return found
     ids = np.asarray(column(X, id, "id"))

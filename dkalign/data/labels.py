@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+import unicodedata
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from numbers import Real
@@ -75,6 +76,23 @@ def refuse_lists(labels: Iterable[Any], subject: str = "The label") -> None:
             raise InputError(f"{subject} {LISTS}.")
 
 
+def spelling_key(name: str) -> str:
+    """The same for "Spam" and "spam", however accents are stored, but not for "A" and "a"."""
+    plain = unicodedata.normalize("NFKC", name)
+    return plain.casefold() if len(plain) > 2 else plain
+
+
+def warn_of_twins(names: Iterable[Any], what: str) -> None:
+    """Such names are often a slip, but ids may differ in no more."""
+    seen: dict[str, str] = {}
+    for name in (str(each) for each in names if isinstance(each, str)):
+        if (twin := seen.setdefault(spelling_key(name), name)) != name:
+            return warn(
+                f"{twin!a} and {name!a} are two {what}, but differ only in case or in how a letter "
+                "is stored. If they are one, spell them alike."
+            )
+
+
 def _in_memory(value: Any, name: str) -> Array:
     if is_anndata(value):
         raise InputError(
@@ -110,6 +128,7 @@ def _in_memory(value: Any, name: str) -> Array:
 def classification(labels: Labels, class_weight: Any, C: float | None) -> Classification:
     classes, counts = _class_counts(labels)
     refuse_lists(classes)
+    warn_of_twins(classes, "classes")
     # Zarr's strings, which scikit-learn rejects, and the objects that Dask makes of numbers.
     if classes.dtype.kind == "T" or (isinstance(labels, Rows) and isinstance(classes[0], Real)):
         classes = np.array(classes.tolist(), None if classes.dtype.kind in "TO" else classes.dtype)

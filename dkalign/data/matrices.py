@@ -41,8 +41,9 @@ def as_matrix(value: Any, name: str, objects: bool = False) -> RowData:
     return values
 
 
-def from_anndata(cells: Any, name: str, layer: str | None) -> Extracted:
-    genes, rows = genes_of(cells, layer), as_matrix(matrix_of(cells, f"the {name}", layer), name)
+def from_anndata(cells: Any, name: str, layer: str | None, known: Sequence[str]) -> Extracted:
+    rows = as_matrix(matrix_of(cells, f"the {name}", layer), name)
+    genes = genes_of(cells, layer, known)
     return Extracted(name, "array", rows, columns=Columns(genes), genes=bool(genes))
 
 

@@ -22,6 +22,7 @@ from dkalign.core.domains.index import (
     DomainIndex,
     tidy_name,
 )
+from dkalign.data.labels import warn_of_twins
 from dkalign.errors import InputError
 from dkalign.linalg.arrays import Array
 
@@ -76,6 +77,7 @@ def read_names(value: Any, argument: str, n_rows: int) -> Names:
         counts = _counted(argument, 0, values)
     # Text and numbers that are spelled alike are one name.
     distinct = _in_order(list({str(name): name for name in counts}.values()))
+    warn_of_twins(distinct, "domains")
     place = {str(name): at for at, name in enumerate(distinct)}
     totals = np.bincount([place[str(name)] for name in counts], list(counts.values()))
     locate = partial(_positions, place)

@@ -231,3 +231,16 @@ def test_the_choice_of_output_is_saved_even_from_a_clone(tmp_path):
     aligner = clone(CORAL().set_output(transform="pandas")).fit(NUMBERS, Xt=NUMBERS)
     aligner.save(tmp_path / "model")
     assert list(load(tmp_path / "model").transform(NUMBERS).columns) == ["coral0", "coral1"]
+
+
+@pytest.mark.parametrize("twin", ["ZOÉ", "Zoe\u0301"])
+def test_classes_that_look_alike_are_named(twin):
+    X = np.random.default_rng(0).normal(size=(40, 2))
+    with pytest.warns(AlignmentWarning, match="are two classes, but differ only in case"):
+        AlignedClassifier(CORAL()).fit(X, ["Zoé", twin] * 20, X)
+
+
+def test_domains_that_look_alike_are_named():
+    X = np.random.default_rng(0).normal(size=(80, 2))
+    with pytest.warns(AlignmentWarning, match="'Ann' and 'ann' are two domains"):
+        CORAL().fit(X, Xt=X, sample_domain=["Ann", "ann"] * 40)

@@ -9,7 +9,15 @@ from cell_files import plain_strings
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.base import clone
 
-from dkalign import CORAL, AlignedClassifier, AlignmentWarning, InputError, crossval, load
+from dkalign import (
+    CORAL,
+    AlignedClassifier,
+    AlignmentWarning,
+    InputError,
+    crossval,
+    load,
+    read_batch,
+)
 
 GENES = [f"G{at}" for at in range(60)]
 TYPES = np.array(["B", "NK", "T"], object)
@@ -157,3 +165,15 @@ def test_donors_are_means_of_five_cells_even_if_no_rows_are_kept():
 def test_crossval_takes_names_of_obs():
     result = crossval(MODEL, REFERENCE, "kind", "donor")
     assert [(each["name"], each["score"]) for each in result["domains"]] == [("p", 1), ("q", 1)]
+
+
+@pytest.mark.parametrize("as_file", [False, True])
+def test_a_querys_genes_go_by_their_ids_if_the_references_do(as_file, tmp_path):
+    X, ids = np.random.default_rng(0).normal(size=(60, 30)), [f"ENSG{at}" for at in range(30)]
+    with plain_strings():
+        reference = anndata.AnnData(X, var=pd.DataFrame(index=ids))
+        var = pd.DataFrame({"gene_ids": ids[::-1]}, [f"G{at}" for at in range(30)])
+        (query := anndata.AnnData(X[:, ::-1].copy(), var=var)).write_h5ad(tmp_path / "q.h5ad")
+    model = CORAL().fit(reference, Xt=reference)
+    with read_batch(tmp_path / "q.h5ad", model) as batch:
+        assert_allclose(model.transform(batch.X if as_file else query), model.transform(X))

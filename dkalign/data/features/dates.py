@@ -23,6 +23,8 @@ _TIME = (
     r"\s*(?P<half>(?i:[ap]\.?m\b\.?)?)(?:\s*(?:Z|[A-Z]{3,4}\b)?(?:[+-]\d\d(?::?\d\d)?)?)"
 )
 _UNIX = r"^\d{9,10}(\d{3})?$"  # Seconds, or the milliseconds that pandas writes to JSON.
+_SERIAL = r"^\d{5}([.,]\d+)?$"  # A spreadsheet's days, from 1927 to 2173.
+_SERIAL_OF_1970, _DAY = 25_569, 86_400
 _EITHER_WAY = re.compile(r"\s*(\d\d?)([-/.]) ?(\d\d?)\2 ?\d\d(\d\d)?(?!\d)")
 _REMEDY = "Write it as 2024-03-31 or 2024-03-31 14:30"
 
@@ -49,7 +51,7 @@ def has_day_first(cells: Any, place: str, known: bool | None = None) -> bool | N
 def date_features(cells: Any, name: str, day_first: bool | None) -> Array:
     """A row for each of `PARTS`, with NaN for an empty cell. Python sees each distinct day once."""
     written = pc.utf8_trim_whitespace(to_text(cells))
-    text = _without_unix_times(written)
+    text = _without_counts(written)
     hours, timed = _hours(text)
     coded = pc.dictionary_encode(pc.replace_substring_regex(text, _TIME, " ", max_replacements=1))
     codes, days = coded.indices.to_numpy(), coded.dictionary.to_pylist()
@@ -64,13 +66,16 @@ def date_features(cells: Any, name: str, day_first: bool | None) -> Array:
     return features.round(12)  # So that a constant, such as sin π, does not vary by rounding.
 
 
-def _without_unix_times(text: pa.StringArray) -> pa.StringArray:
-    unix = pc.match_substring_regex(text, _UNIX)
-    if not unix.true_count:
+def _without_counts(text: pa.StringArray) -> pa.StringArray:
+    """With Unix times and spreadsheets' serial numbers written out."""
+    counted = pc.match_substring_regex(text, f"{_UNIX}|{_SERIAL}")
+    if not counted.true_count:
         return text
-    counts = text.filter(unix).cast(pa.int64()).to_numpy()
-    seconds = np.where(counts < 10**10, counts, counts // 1000).astype("datetime64[s]")
-    return pc.replace_with_mask(text, unix, pa.array(seconds).cast(pa.string()))
+    counts = pc.replace_substring(text.filter(counted), ",", ".").cast(pa.float64()).to_numpy()
+    serial = np.round((counts - _SERIAL_OF_1970) * _DAY)
+    seconds = np.select([counts < 10**5, counts < 10**10], [serial, counts], counts // 1000)
+    times = pa.array(seconds.astype(np.int64).astype("datetime64[s]"))
+    return pc.replace_with_mask(text, counted, times.cast(pa.string()))
 
 
 def _hours(text: pa.StringArray) -> tuple[Array, Array]:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import re
-import unicodedata
 from collections import Counter
 from collections.abc import Sequence
 from functools import partial
@@ -11,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from dkalign.data.labels import refuse_lists
+from dkalign.data.labels import refuse_lists, spelling_key
 from dkalign.errors import InputError, option, warn
 from dkalign.formats.column_names import listed
 from dkalign.formats.limits import MAX_CLASSES
@@ -111,8 +110,3 @@ def spelled_as(classes: Sequence[Any], labels: RowData) -> RowData:
 def flag_key(name: str) -> str:
     """The same for True, yes and 1, and for False, no and 0."""
     return f"flag {_FLAGS[name.lower()]}" if name.lower() in _FLAGS else name
-
-
-def spelling_key(name: str) -> str:
-    plain = unicodedata.normalize("NFKC", name)
-    return plain.casefold() if len(plain) > 2 else plain

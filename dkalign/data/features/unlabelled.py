@@ -10,9 +10,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from dkalign.data.features.extracted import Extracted
-from dkalign.data.features.labels import spelling_key
 from dkalign.data.files.ids import id_texts
-from dkalign.data.labels import is_missing
+from dkalign.data.labels import is_missing, spelling_key
 from dkalign.formats.numbers import to_text
 from dkalign.linalg.arrays import Array
 from dkalign.storage.row_sources import RowData, mapped, reduced

@@ -232,7 +232,8 @@ def _from_arrays(arrays: Arrays, wanted: Wanted) -> Extracted:
     if separate:
         files[0]["y"] = numpy_files.arrays(find_files(separate).files[0], {})["X"]
     data = join_files(arrays.name, files)
-    columns = Columns(files[0]["X"].names, id=id or "id" if "id" in data else None)
+    about, known = files[0]["X"], wanted.columns.numeric if wanted.columns else ()
+    columns = Columns(about.names_like(known), id=id or "id" if "id" in data else None)
     lacks = {r: f"{arrays.name} has no array {n!r}." for r, n in named.items() if r not in data}
     parts = {
         role: [
@@ -250,7 +251,6 @@ def _from_arrays(arrays: Arrays, wanted: Wanted) -> Extracted:
     columns = replace(columns, pairs=options.pairs if "pairs" in data else None)
     labels, ids, weights = map(data.get, ("y", "id", "weight"))
     found = Extracted(arrays.name, "array", data["X"], labels, ids, weights, columns)
-    about = files[0]["X"]
     return replace(
         found, names=names, lacks=lacks, genes=about.genes, annotations=about.annotations
     )

@@ -17,7 +17,7 @@ from dkalign.blocks.passes import Reduction, run
 from dkalign.blocks.rows import Rows
 from dkalign.blocks.scratch import Scratch, TemporaryFolder
 from dkalign.blocks.sources import as_rows
-from dkalign.data.files.datasets import Batch
+from dkalign.data.dataset import Dataset
 from dkalign.errors import InputError, option, reaching
 from dkalign.formats.files import File
 from dkalign.linalg.arrays import Array
@@ -70,7 +70,7 @@ class RowResults:
 
 def results_of(
     model: Any,
-    batch: Batch,
+    batch: Dataset,
     *,
     proba: bool = False,
     confidence: bool = False,

@@ -89,3 +89,10 @@ def test_a_converted_table_keeps_its_dates(tmp_path):
     stored, parsed = features(tmp_path / "s.zarr", tmp_path / "s.csv")
     np.testing.assert_array_equal(stored, parsed)
     np.testing.assert_allclose(stored[:, 1:7], circles(TIMES), atol=1e-9)
+
+
+@pytest.mark.parametrize("mark", ".,")
+def test_a_spreadsheets_serial_numbers_are_days(mark):
+    days = (TIMES - pd.Timestamp("1899-12-30")) / pd.Timedelta(days=1)
+    found, _ = features(TABLE.assign(when=[f"{day:.6f}".replace(".", mark) for day in days]))
+    np.testing.assert_allclose(found, circles(TIMES), atol=1e-9)
