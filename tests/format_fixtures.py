@@ -17,8 +17,8 @@ import scipy.sparse as sp
 from cell_files import plain_strings
 
 from dkalign import CORAL, GMCV, KOT, KWC, AlignedClassifier, AlignedRegressor, load
-from dkalign.jobs.fit import FitJob
-from dkalign.jobs.predict import PredictJob
+from dkalign.jobs.fit import fit
+from dkalign.jobs.predict import predict
 from dkalign.store.saving import FORMAT_VERSION
 
 LANDMARKS = {"n_components": 3, "solver": "landmarks", "n_landmarks": 12}
@@ -53,7 +53,7 @@ def outputs(folder):
     """What the model in an unpacked fixture gives for the inputs beside it."""
     if (folder / "rows.csv").exists():
         paths = [str(folder / name) for name in ("model.zarr", "rows.csv", "out.csv")]
-        PredictJob(*paths, proba=True).run()
+        predict(*paths, proba=True)
         table = pd.read_csv(folder / "out.csv")
         (folder / "out.csv").unlink()
         return {name: np.array(column.tolist()) for name, column in table.items()}
@@ -98,7 +98,7 @@ def _fit_cells(folder):
         for path, rows in zip(paths, (slice(60), slice(60, 120)), strict=True):
             obs, var = pd.DataFrame({"kind": y[rows]}), pd.DataFrame(index=genes)
             anndata.AnnData(sp.csr_matrix(counts[rows]), obs, var).write_h5ad(path)
-        FitJob(*paths, str(folder / "model.zarr"), **FILE_JOBS["cells"]).run()
+        fit(*paths, str(folder / "model.zarr"), **FILE_JOBS["cells"])
 
 
 def _fit(name, folder):
@@ -110,7 +110,7 @@ def _fit(name, folder):
         _table(X, y).to_csv(folder / "source.csv", index=False)
         _table(Xt, yt).drop(columns="label").to_csv(folder / "rows.csv", index=False)
         paths = [str(folder / each) for each in ("source.csv", "rows.csv", "model.zarr")]
-        FitJob(*paths, **FILE_JOBS[name]).run()
+        fit(*paths, **FILE_JOBS[name])
         (folder / "source.csv").unlink()
         return
     np.save(folder / "rows.npy", Xt[:8])

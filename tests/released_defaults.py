@@ -13,7 +13,7 @@ import pandas as pd
 import scipy.sparse as sp
 
 import dkalign
-from dkalign.jobs.fit import FitJob
+from dkalign.jobs.fit import fit as fit_files
 
 KINDS = ("dense", "sparse", "table", "text", "regression")
 WORDS = np.array([["rain", "wind", "fog"], ["sun", "heat", "dust"], ["snow", "frost", "ice"]])
@@ -48,7 +48,7 @@ def fit(kind, folder):
         paths = [str(folder / name) for name in ("source.csv", "target.csv", "model.zarr")]
         X.assign(label=y).to_csv(paths[0], index=False)
         Xt.to_csv(paths[1], index=False)
-        FitJob(*paths, text=("note",) if kind == "text" else ()).run()
+        fit_files(*paths, text=("note",) if kind == "text" else ())
     else:
         make = dkalign.AlignedRegressor if kind == "regression" else dkalign.AlignedClassifier
         make().fit(X, y, Xt).save(folder / "model.zarr")

@@ -16,25 +16,14 @@ from dkalign.cli.messages import in_flags
 from dkalign.cli.options import refuse_repeats
 from dkalign.errors import AlignmentWarning, DiskFullError, InputError
 
-# Command -> the module of `dkalign.cli` that defines a click command of that name. These modules
-# import the rest of the package inside their functions, which keeps `--help` quick.
-_COMMANDS = {
-    "demo": "demo",
-    "fit": "fit",
-    "predict": "predict",
-    "evaluate": "trust",
-    "crossval": "crossval",
-    "suggest": "trust",
-    "transform": "trust",
-    "stream": "stream",
-    "inspect": "inspect",
-    "report": "report",
-    "convert": "convert",
-    "submit": "submit",
-    "status": "submit",
-    "wait": "submit",
-    "cancel": "submit",
-}
+_COMMANDS = (
+    *("demo", "fit", "predict", "evaluate", "crossval", "suggest", "transform", "stream"),
+    *("inspect", "report", "convert", "submit", "status", "wait", "cancel"),
+)
+# The modules of `dkalign.cli` that define them, if not `commands`. These import the rest of the
+# package inside their functions, which keeps `--help` quick.
+_MODULES = {name: name for name in ("demo", "predict", "stream", "inspect", "report")}
+_MODULES |= dict.fromkeys(("submit", "status", "wait", "cancel"), "submit")
 
 
 class _BadInput(click.ClickException):
@@ -48,7 +37,7 @@ class _Commands(click.Group):
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name not in _COMMANDS:
             return None
-        return getattr(import_module(f"dkalign.cli.{_COMMANDS[cmd_name]}"), cmd_name)
+        return getattr(import_module(f"dkalign.cli.{_MODULES.get(cmd_name, 'commands')}"), cmd_name)
 
     def resolve_command(
         self, ctx: click.Context, args: list[str]

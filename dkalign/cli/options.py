@@ -1,4 +1,4 @@
-"""Arguments and options that several commands share. Their names are the jobs' field names."""
+"""Arguments and options that several commands share. Their names are those in `jobs/`."""
 
 from collections.abc import Callable
 from functools import reduce
@@ -6,7 +6,7 @@ from typing import Any
 
 import click
 
-from dkalign.formats.options import Declared, DomainOptions, InputOptions, declared
+from dkalign.formats.options import Declared, InputOptions, declared
 
 Decorator = Callable[[Any], Any]
 
@@ -54,9 +54,6 @@ def _turned_off(_context: click.Context, _option: click.Parameter, given: bool) 
 overwrite_option = click.option("--overwrite", is_flag=True, help="Replace an existing output.")
 quiet_option = click.option("-q", "--quiet", is_flag=True, help="Show no progress.")
 proba_option = click.option("--proba", is_flag=True, help="Add each class's probability.")
-restart_option = click.option(
-    "--restart", is_flag=True, help="Discard the checkpoint of an interrupted fit."
-)
 
 cluster_options = combined(
     click.option(
@@ -71,11 +68,14 @@ cluster_options = combined(
     click.option("--memory-limit", metavar="SIZE", help="Memory of each such worker, as in 2GB."),
 )
 
-fit_options = combined(
-    click.argument("source"),
-    click.argument("target", required=False),
-    output_option("MODEL", "Where to save the model."),
-    reading_options(DomainOptions),
+running_options = combined(cluster_options, quiet_option)
+
+estimator_options = combined(
+    click.option(
+        "--metric",
+        type=click.Choice(["accuracy", "balanced_accuracy", "f1"]),
+        help="What the choice of a class is tuned for.  [default: accuracy]",
+    ),
     click.option(
         "--class-weight",
         type=click.Choice(["balanced"]),
@@ -132,9 +132,7 @@ fit_options = combined(
         metavar="N",
         help="Seed of every random draw.  [default: 0]",
     ),
-    overwrite_option,
 )
-"""Everything that makes a `FitJob`."""
 
 adapt_option = click.option(
     "--adapt/--no-adapt",
@@ -142,21 +140,3 @@ adapt_option = click.option(
     help="Take rows without a name as a new domain; or fit no map, so that no row's answer depends "
     "on the others.  [default: a domain that is plainly new gets its own map]",
 )
-
-predict_options = combined(
-    click.argument("model"),
-    click.argument("input"),
-    output_option("OUT", "Predictions: .csv, .tsv, .parquet, .zarr, .h5ad, or - for stdout."),
-    proba_option,
-    click.option("--novelty", is_flag=True, help="Add how unlike every class a row is, 0 to 1."),
-    click.option(
-        "--interval",
-        type=click.FloatRange(0, 1, min_open=True, max_open=True),
-        metavar="LEVEL",
-        help="Add the ends between which this share of a regression's true values lie.",
-    ),
-    adapt_option,
-    reading_options(),
-    overwrite_option,
-)
-"""Everything that makes a `PredictJob`."""

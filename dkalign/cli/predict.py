@@ -9,17 +9,27 @@ from typing import Any
 
 import click
 
+from dkalign.cli import options
+from dkalign.cli.commands import on_input, run
 from dkalign.cli.messages import call_file, shown
-from dkalign.cli.options import cluster_options, predict_options, quiet_option
 
 
 @click.command()
-@predict_options
-@cluster_options
-@quiet_option
-def predict(
-    scheduler: str | None, workers: int | None, memory_limit: str | None, quiet: bool, **fields: Any
-) -> None:
+@on_input
+@options.output_option("OUT", "Predictions: .csv, .tsv, .parquet, .zarr, .h5ad, or - for stdout.")
+@options.proba_option
+@click.option("--novelty", is_flag=True, help="Add how unlike every class a row is, 0 to 1.")
+@click.option(
+    "--interval",
+    type=click.FloatRange(0, 1, min_open=True, max_open=True),
+    metavar="LEVEL",
+    help="Add the ends between which this share of a regression's true values lie.",
+)
+@options.adapt_option
+@options.reading_options()
+@options.overwrite_option
+@options.running_options
+def predict(**arguments: Any) -> None:
     """Write MODEL's prediction for each row of INPUT, under its own domain's map.
 
     The model knows which columns to read and how. The output has the rows in input order, with
@@ -32,24 +42,22 @@ def predict(
       dkalign predict model.zarr query.h5ad -o annotated.h5ad
     """
     with _lasting_imports():
-        import dkalign.estimators.supervised  # noqa: F401  (loading the model would)
+        import dkalign.estimators.supervised
+        import dkalign.jobs.predict
+        import dkalign.jobs.runs  # noqa: F401
         from dkalign.blocks.scratch import Scratch
-        from dkalign.cli.progress import showing_progress
-        from dkalign.jobs.predict import PredictJob
-        from dkalign.jobs.runs import run_job
 
-    piped = fields["output"] == "-"
-    with Scratch(fields["scratch"]) as scratch:
-        if fields["input"] == "-":  # Readers seek, which a pipe cannot.
-            fields["input"] = f"{scratch.shared.url}/standard input"
-            call_file(fields["input"], "standard input")
-            _copy(fields["input"], "wb")
+    piped = arguments["output"] == "-"
+    with Scratch(arguments["scratch"]) as scratch:
+        if arguments["input"] == "-":  # Readers seek, which a pipe cannot.
+            arguments["input"] = f"{scratch.shared.url}/standard input"
+            call_file(arguments["input"], "standard input")
+            _copy(arguments["input"], "wb")
         if piped:
-            fields["output"] = f"{scratch.shared.url}/predictions.csv"
-        with showing_progress(quiet):
-            result = run_job(PredictJob(**fields), scheduler, workers, memory_limit)
+            arguments["output"] = f"{scratch.shared.url}/predictions.csv"
+        result = run("predict", **arguments)
         if piped:
-            _copy(fields["output"], "rb")
+            _copy(arguments["output"], "rb")
         else:
             click.echo(shown(result["message"]))
 

@@ -5,13 +5,13 @@ from __future__ import annotations
 import json
 import time
 from dataclasses import asdict
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import click
 
 from dkalign.blocks.progress import duration
-from dkalign.cli.convert import convert
-from dkalign.cli.fit import fit
+from dkalign.cli.commands import convert, fit
 from dkalign.cli.messages import in_flags, shown
 from dkalign.cli.options import quiet_option
 from dkalign.cli.predict import predict
@@ -19,9 +19,7 @@ from dkalign.cli.stream import stream
 from dkalign.errors import InputError
 
 if TYPE_CHECKING:
-    from dkalign.cli.options import Decorator
     from dkalign.cluster.detached.ledger import Status
-    from dkalign.jobs.job import Job
 
 _LOG_SECONDS = 10
 _STILL_RUNNING = 124  # As timeout(1) exits.
@@ -38,44 +36,25 @@ def submit() -> None:
     """Start a job on a cluster, print its id and return."""
 
 
-def _submitted(command: click.Command) -> Decorator:
-    """A subcommand of `submit` with the name and the parameters of `command`."""
-    params = [each for each in command.params if each.name not in _NOT_FOR_SUBMIT]
-    return submit.command(
-        command.name, params=params, help=f"Run `dkalign {command.name}` on the cluster."
-    )
+def _submit(command: str, scheduler: str | None, restart: bool = False, **arguments: Any) -> None:
+    from dkalign.cluster.connect import attach
+    from dkalign.cluster.detached import control
+    from dkalign.jobs.calls import Call
+
+    call = Call(command, arguments)
+    if "-" in (*call.inputs, call.output):
+        raise InputError("A submitted job has no standard input or output. Give a file or a URL.")
+    call.check()
+    with attach(scheduler) as client:
+        click.echo(control.submit(client, call.absolute(), restart=restart))
 
 
-@_submitted(fit)
-@_scheduler_option
-def submit_fit(scheduler: str | None, restart: bool, **fields: Any) -> None:
-    from dkalign.jobs.fit import FitJob
-
-    _submit(FitJob(**fields), scheduler, restart)
-
-
-@_submitted(predict)
-@_scheduler_option
-def submit_predict(scheduler: str | None, **fields: Any) -> None:
-    from dkalign.jobs.predict import PredictJob
-
-    _submit(PredictJob(**fields), scheduler)
-
-
-@_submitted(convert)
-@_scheduler_option
-def submit_convert(scheduler: str | None, **fields: Any) -> None:
-    from dkalign.jobs.convert import ConvertJob
-
-    _submit(ConvertJob(**fields), scheduler)
-
-
-@_submitted(stream)
-@_scheduler_option
-def submit_stream(scheduler: str | None, **fields: Any) -> None:
-    from dkalign.streaming.job import StreamJob
-
-    _submit(StreamJob(**fields), scheduler)
+for _command in (fit, predict, convert, stream):
+    submit.command(
+        _command.name,
+        params=[each for each in _command.params if each.name not in _NOT_FOR_SUBMIT],
+        help=f"Run `dkalign {_command.name}` on the cluster.",
+    )(_scheduler_option(partial(_submit, str(_command.name))))
 
 
 @click.command()
@@ -145,17 +124,6 @@ def cancel(job: str, scheduler: str | None) -> None:
 
     with client_for(job, scheduler) as client:
         click.echo(_line(control.cancel(client, job, time_limit())))
-
-
-def _submit(job: Job, scheduler: str | None, restart: bool = False) -> None:
-    from dkalign.cluster.connect import attach
-    from dkalign.cluster.detached import control
-
-    if "-" in (*job.inputs, job.output):
-        raise InputError("A submitted job has no standard input or output. Give a file or a URL.")
-    job.check()
-    with attach(scheduler) as client:
-        click.echo(control.submit(client, job.absolute(), restart=restart))
 
 
 def _line(status: Status) -> str:

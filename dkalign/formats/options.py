@@ -1,8 +1,7 @@
 """Every option for reading an input, declared once.
 
-A field here is a flag of the commands, a keyword of `read_domains`, `read_batch` and `stream`, and
-a field of the jobs, from which their checkpoints and detached runs follow. Its class says where it
-applies. A model remembers the `FileOptions` of each domain.
+A field here is a flag of the commands, and a keyword of `read_domains`, `read_batch` and `stream`.
+Its class says where it applies. A model remembers the `FileOptions` of each domain.
 """
 
 # ruff: noqa: RUF009  (`_option` gives a `field`)
@@ -12,7 +11,7 @@ import textwrap
 from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass, field, fields
 from functools import wraps
-from typing import Any, Literal, NamedTuple, TypeVar, cast
+from typing import Any, NamedTuple, TypeVar, cast
 
 from dkalign import errors
 from dkalign.errors import InputError
@@ -81,15 +80,6 @@ class FileOptions:
         """Those of the options of `kind` that are not left at their defaults."""
         values = ((name, getattr(self, name), each) for name, each in declared(kind).items())
         return {name: value for name, value, each in values if value is not each.default}
-
-    def paths(self, kind: Literal["input", "any"]) -> dict[str, str]:
-        """The options that name a path. A job may have one of these names for its own use."""
-        return {
-            name: value
-            for name, option in declared(DomainOptions).items()
-            if (value := getattr(self, name, None)) and option.is_path and option.is_path(value)
-            if kind == "any" or option.is_input
-        }
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -187,6 +177,16 @@ _OPTIONS: dict[str, tuple[type, Declared]] = {
 def declared(kind: type) -> dict[str, Declared]:
     """The options that a class has, in the order in which help shows them."""
     return {name: option for name, (home, option) in _OPTIONS.items() if issubclass(kind, home)}
+
+
+def paths_among(arguments: dict[str, Any], only_read: bool = False) -> dict[str, str]:
+    """The options that name a path. A command may have one of these names for its own use."""
+    return {
+        name: value
+        for name, option in declared(DomainOptions).items()
+        if (value := arguments.get(name)) and option.is_path and option.is_path(value)
+        if option.is_input or not only_read
+    }
 
 
 def as_names(names: Any) -> tuple[str, ...]:

@@ -1,1 +1,1 @@
-"""Whole jobs on files, and the clusters that they run on."""
+"""Each command is one function on files, in the module of its name. `calls.py` finds it."""

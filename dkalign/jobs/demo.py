@@ -7,8 +7,8 @@ from pathlib import Path
 
 import numpy as np
 
-from dkalign.jobs.fit import FitJob
-from dkalign.jobs.predict import PredictJob
+from dkalign.jobs.fit import fit
+from dkalign.jobs.predict import predict
 from dkalign.linalg.arrays import Array
 
 
@@ -39,8 +39,8 @@ def accuracy_of(method: str, folder: Path, truth: Array) -> float:
     names = ("source.csv", "target.csv", f"{method}.zarr", f"{method}.csv")
     source, target, model, predictions = (str(folder / name) for name in names)
     # Pixels share a scale, and z-scoring each domain would itself be an adaptation.
-    FitJob(source, target, model, method=method, normalize="none").run()
-    PredictJob(model, target, predictions).run()
+    fit(source, target, model, method=method, normalize="none")
+    predict(model, target, predictions)
     with open(predictions, newline="") as file:
         predicted = [int(row["prediction"]) for row in csv.DictReader(file)]
     return float(np.mean(truth == predicted))

@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack
 from copy import copy
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 from operator import add
 from typing import Any
@@ -36,81 +35,67 @@ from dkalign.diagnostics.scoring.groups import (
 from dkalign.diagnostics.scoring.intervals import LEVEL, Comparison, Estimate
 from dkalign.diagnostics.scoring.quantities import quantity_scores
 from dkalign.diagnostics.scoring.sums import class_sums, quantity_sums
-from dkalign.diagnostics.scoring.table import scores_text
 from dkalign.errors import InputError, warn
 from dkalign.formats.column_names import listed, name_key
-from dkalign.jobs.on_input import OnInput
+from dkalign.formats.options import InputOptions
+from dkalign.jobs.on_input import read_for, read_to_label
 from dkalign.pipeline.scales import in_scale
 from dkalign.storage.row_sources import RowData, selected
 from dkalign.store.saving import load
 
 
-@dataclass(frozen=True, kw_only=True)
-class EvaluateJob(OnInput):
-    """The arguments of `dkalign evaluate`. Nothing is written but temporary data."""
-
-    label: str | None = None
-    labels: str | None = None
-    by: str | None = None
-    adapt: bool | None = None
-    output: str = ""
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        # A cluster's temporary data lies beside the output, where every worker can reach it.
-        place = f"{self.scratch}/scores" if self.scratch else f"{self.model.rstrip('/')}.scores"
-        object.__setattr__(self, "output", place)
-
-    def run(self) -> dict[str, Any]:
-        self.check()
-        model = load(self.model)
-        check_predicts(model, False)
-        with Scratch(self.scratch) as scratch, self._labelled(model, scratch) as found:
-            batch, groups, marked = found
-            model, batch, _ = model._meeting(batch, self.adapt)
-            scores = scores_of(model, batch, groups, marked, self.input)
-        if "groups" in scores:
-            scores["by"] = self.by or encoding_of(model).columns.by
-        for message in scores["warnings"]:
-            warn(message)
-        return {"scores": scores, "message": scores_text(scores)}
-
-    @contextmanager
-    def _labelled(
-        self, model: Any, scratch: Scratch
-    ) -> Iterator[tuple[Batch, RowData | None, bool]]:
-        """The rows to score, their groups, and whether their labels are marked as suggested."""
-        if not self.labels:
-            with self._read(model, True if self.label is None else self.label) as batch:
-                if not len(batch):
-                    raise InputError(f"{self.input} has no rows of data.")
-                if batch.labels is None:
-                    which = repr(self.label) if self.label else "of labels"
-                    raise InputError(
-                        f"{self.input} has no column {which}. Name the true labels with --label, "
-                        "or give a file of them with --labels."
-                    )
-                yield batch, self._groups(model, batch, scratch), False
-            return
-        with self._read_to_label(model) as (batch, gaps):
-            target, groups = self._to_label(model, batch), self._groups(model, batch, scratch)
-            answers = read_answers(self.labels, target, scratch, self, self.label)
-            batch = replace(batch, labels=answers.spread(batch.X))
+def evaluate(
+    model: str,
+    input: str,
+    label: str | None = None,
+    labels: str | None = None,
+    by: str | None = None,
+    adapt: bool | None = None,
+    **options: Any,
+) -> dict[str, Any]:
+    reading, fitted, marked = InputOptions(**options), load(model), False
+    check_predicts(fitted, False)
+    with Scratch(reading.scratch) as scratch, ExitStack() as stack:
+        if labels:
+            batch, target, gaps = stack.enter_context(read_to_label(fitted, input, reading))
+            groups = _groups(fitted, input, reading, batch, by, scratch)
+            answers = read_answers(labels, target, scratch, reading, label)
+            batch, marked = replace(batch, labels=answers.spread(batch.X)), answers.suggested
             # Answers that were drawn from the unlabelled rows say nothing of the others.
             if gaps is not None and gaps[answers.positions].all():
                 are_domains, batch = groups is batch.sample_domain, batch.select(gaps)
                 groups = (
                     batch.sample_domain if are_domains or groups is None else selected(groups, gaps)
                 )
-            yield batch, groups, answers.suggested
+        else:
+            batch = stack.enter_context(
+                read_for(fitted, input, reading, True if label is None else label)
+            )
+            if not len(batch):
+                raise InputError(f"{input} has no rows of data.")
+            if batch.labels is None:
+                raise InputError(
+                    f"{input} has no column {repr(label) if label else 'of labels'}. Name the true "
+                    "labels with --label, or give a file of them with --labels."
+                )
+            groups = _groups(fitted, input, reading, batch, by, scratch)
+        fitted, batch, _ = fitted._meeting(batch, adapt)
+        scores = scores_of(fitted, batch, groups, marked, input)
+    if "groups" in scores:
+        scores["by"] = by or encoding_of(fitted).columns.by
+    for message in scores["warnings"]:
+        warn(message)
+    return scores
 
-    def _groups(self, model: Any, batch: Batch, scratch: Scratch) -> RowData | None:
-        columns = encoding_of(model).columns
-        is_domain = self.by is None or name_key(self.by) == name_key(columns.by or "")
-        if self.by is None or (is_domain and batch.sample_domain is not None):
-            return batch.sample_domain
-        layer = self.layer or columns.file_options("target").get("layer")
-        return column_of(open_like(self.input, columns, self, scratch), self.by, layer)
+
+def _groups(
+    model: Any, input: str, options: InputOptions, batch: Batch, by: str | None, scratch: Scratch
+) -> RowData | None:
+    columns, domains = encoding_of(model).columns, batch.sample_domain
+    if by is None or (name_key(by) == name_key(columns.by or "") and domains is not None):
+        return domains
+    layer = options.layer or columns.file_options("target").get("layer")
+    return column_of(open_like(input, columns, options, scratch), by, layer)
 
 
 def scores_of(

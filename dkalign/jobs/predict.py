@@ -2,11 +2,8 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
 from typing import Any
 
-from dkalign.data.files.datasets import Batch
-from dkalign.data.outputs.annotated import check_annotatable, write_annotated
 from dkalign.data.outputs.predictions import (
     check_destination,
     check_predicts,
@@ -14,68 +11,62 @@ from dkalign.data.outputs.predictions import (
     write_predictions,
 )
 from dkalign.errors import InputError, option
-from dkalign.jobs.on_input import OnInput, whose_map
+from dkalign.formats.options import InputOptions
+from dkalign.jobs.on_input import read_for, whose_map
 from dkalign.store.saving import load
 
 
-@dataclass(frozen=True, kw_only=True)
-class PredictJob(OnInput):
-    """The arguments of `dkalign predict`."""
+def check(input: str, output: str, overwrite: bool = False, **_: Any) -> None:
+    if _is_of_cells(output):
+        from dkalign.data.outputs.annotated import check_annotatable
 
-    proba: bool = False
-    novelty: bool = False
-    interval: float | None = None
-    adapt: bool | None = None
+        check_annotatable(output, input, overwrite=overwrite)
+    else:
+        check_destination(output, overwrite=overwrite)
 
-    def check(self) -> None:
-        super().check()
-        if self._annotates:
-            check_annotatable(self.output, self.input, overwrite=self.overwrite)
-        else:
-            check_destination(self.output, overwrite=self.overwrite)
 
-    def run(self) -> dict[str, Any]:
-        self.check()
-        model = load(self.model)
-        check_predicts(model, self.proba)
-        if self.interval is not None and not hasattr(model, "predict_interval"):
-            raise InputError(
-                f"{option('interval')} is for a regression, but this model predicts classes. "
-                f"{option('proba')} says how sure it is."
+def predict(
+    model: str,
+    input: str,
+    output: str,
+    overwrite: bool = False,
+    proba: bool = False,
+    novelty: bool = False,
+    interval: float | None = None,
+    adapt: bool | None = None,
+    **options: Any,
+) -> dict[str, Any]:
+    reading, fitted, of_cells = InputOptions(**options), load(model), _is_of_cells(output)
+    check_predicts(fitted, proba)
+    if interval is not None and not hasattr(fitted, "predict_interval"):
+        raise InputError(
+            f"{option('interval')} is for a regression, but this model predicts classes. "
+            f"{option('proba')} says how sure it is."
+        )
+    with read_for(fitted, input, reading) as batch:
+        fitted, batch, route = fitted._meeting(batch, adapt)
+        novelty = novelty or (of_cells and fitted.state_.memory is not None)
+        results = results_of(
+            fitted, batch, proba=proba, confidence=of_cells, novelty=novelty, interval=interval
+        )
+        if of_cells:
+            from dkalign.data.outputs.annotated import write_annotated
+
+            write_annotated(
+                output,
+                input,
+                results.columns,
+                fitted.set_output(transform="default").transform(batch),
+                categories=None if results.classes is None else {"prediction": results.classes},
+                titles={"proba": results.class_titles},
+                overwrite=overwrite,
+                scratch=reading.scratch,
             )
-        with self._read(model) as batch:
-            model, batch, route = model._meeting(batch, self.adapt)
-            (self._annotate if self._annotates else self._write)(model, batch)
-        message = f"Wrote {len(batch):,} predictions to {self.output}.{whose_map(route, batch)}"
-        return {"output": self.output, "rows": len(batch), "message": message}
+        else:
+            write_predictions(output, results, overwrite=overwrite, scratch=reading.scratch)
+    message = f"Wrote {len(batch):,} predictions to {output}.{whose_map(route, batch)}"
+    return {"output": output, "rows": len(batch), "message": message}
 
-    @property
-    def _annotates(self) -> bool:
-        return self.output.lower().endswith(".h5ad")
 
-    def _write(self, model: Any, batch: Batch) -> None:
-        results = results_of(
-            model, batch, proba=self.proba, novelty=self.novelty, interval=self.interval
-        )
-        write_predictions(self.output, results, overwrite=self.overwrite, scratch=self.scratch)
-
-    def _annotate(self, model: Any, batch: Batch) -> None:
-        results = results_of(
-            model,
-            batch,
-            proba=self.proba,
-            confidence=hasattr(model, "classes_"),
-            novelty=self.novelty or model.state_.memory is not None,
-            interval=self.interval,
-        )
-        model.set_output(transform="default")
-        write_annotated(
-            self.output,
-            self.input,
-            results.columns,
-            model.transform(batch),
-            categories=None if results.classes is None else {"prediction": results.classes},
-            titles={"proba": results.class_titles},
-            overwrite=self.overwrite,
-            scratch=self.scratch,
-        )
+def _is_of_cells(output: str) -> bool:
+    return output.lower().endswith(".h5ad")

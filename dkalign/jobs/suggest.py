@@ -6,7 +6,6 @@ import codecs
 import os
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -25,19 +24,18 @@ from dkalign.data.files.label_files import RANK_COLUMN, Labelled
 from dkalign.data.matrices import checked_rows
 from dkalign.data.outputs.predictions import check_predicts, text_cells
 from dkalign.diagnostics.scoring.bias import TrainedRows
-from dkalign.errors import InputError, reaching, warn
+from dkalign.errors import InputError, noting, warn
 from dkalign.formats.column_names import listed, name_key, numbered
 from dkalign.formats.opening import Tables
-from dkalign.jobs.on_input import OnInput
+from dkalign.formats.options import InputOptions
+from dkalign.jobs.on_input import read_to_label
 from dkalign.linalg.arrays import Array, Block
 from dkalign.linalg.draws import generator
 from dkalign.pipeline.model import Model
 from dkalign.pipeline.scales import in_scale
-from dkalign.storage.atomic import atomic_output, check_output
-from dkalign.storage.locations import filesystem
+from dkalign.storage.atomic import check_output, write_file
 from dkalign.storage.row_sources import RowData
 from dkalign.store.saving import load
-from dkalign.warned import collecting_warnings
 
 _DELIMITERS = {".csv": ",", ".tsv": "\t"}
 _MOST_COLUMNS = 200
@@ -46,94 +44,93 @@ _MOST_CHARACTERS = 32_000  # A spreadsheet's cell holds 32,767.
 Sheet = dict[str, list[str]]
 
 
-@dataclass(frozen=True, kw_only=True)
-class SuggestJob(OnInput):
-    """The arguments of `dkalign suggest`."""
+def check(output: str, overwrite: bool = False, **_: Any) -> None:
+    _delimiter(output)
+    check_output(output, "file", overwrite=overwrite)
 
-    count: int = 50
-    random: bool = False
 
-    def check(self) -> None:
-        super().check()
-        if self._suffix not in _DELIMITERS:
-            raise InputError(f"The output {self.output} must end in .csv or .tsv.")
-        check_output(self.output, "file", overwrite=self.overwrite)
+def suggest(
+    model: str,
+    input: str,
+    output: str,
+    overwrite: bool = False,
+    count: int = 50,
+    random: bool = False,
+    **options: Any,
+) -> dict[str, Any]:
+    reading, fitted = InputOptions(**options), load(model)
+    check_predicts(fitted, False)
+    with read_to_label(fitted, input, reading) as (batch, target, gaps):
+        if not len(chosen := _chosen(fitted, batch, gaps, count, random)):
+            raise InputError(f"No row of {input} is left to label: each has a label by now.")
+        positions, features = np.sort(chosen), encoding_of(fitted).feature_names
+        contents = _contents(input, reading, target, positions, features)
+        by, names = target.columns.by, batch.sample_domain
+        if by and names is not None and name_key(by) not in map(name_key, contents):
+            contents = {by: _texts(_at(names, positions)), **contents}
+        sheet = _sheet(target, chosen, contents)
+    if not random:
+        sheet[RANK_COLUMN] = _texts(np.arange(len(chosen)) + 1)
+    write_file(output, _encoded(sheet, _delimiter(output)), overwrite=overwrite)
+    kinds = "numbers" if target.classes is None else listed(map(str, target.classes))
+    use = "`dkalign evaluate`" if random else "your `dkalign fit` command"
+    message = (
+        f"Wrote {len(chosen):,} {'random ' * random}rows to {output}."
+        f"{' No others are left to label.' * (len(chosen) < count)}\n"
+        f"Fill in the column 'label' ({kinds}), then add --labels with that file to {use}."
+    )
+    return {"output": output, "rows": len(chosen), "message": message}
 
-    def run(self) -> dict[str, Any]:
-        self.check()
-        model = load(self.model)
-        check_predicts(model, False)
-        with self._read_to_label(model) as (batch, gaps):
-            chosen = self._chosen(model, batch, gaps)
-            target = self._to_label(model, batch)
-            contents = self._contents(target, np.sort(chosen), encoding_of(model).feature_names)
-            by, names = target.columns.by, batch.sample_domain
-            if by and names is not None and name_key(by) not in map(name_key, contents):
-                contents = {by: _texts(_at(names, np.sort(chosen))), **contents}
-            sheet = self._sheet(target, chosen, contents)
-        with atomic_output(self.output, "file", overwrite=self.overwrite) as url, reaching(url):
-            system, path = filesystem(url)
-            system.pipe_file(path, _encoded(sheet, _DELIMITERS[self._suffix]))
-        kinds = "numbers" if target.classes is None else listed(map(str, target.classes))
-        use = "`dkalign evaluate`" if self.random else "your `dkalign fit` command"
-        message = (
-            f"Wrote {len(chosen):,} {'random ' * self.random}rows to {self.output}.\n"
-            f"Fill in the column 'label' ({kinds}), then add --labels with that file to {use}."
-        )
-        return {"output": self.output, "rows": len(chosen), "message": message}
 
-    def _chosen(self, model: Any, batch: Batch, gaps: Array | None) -> Array:
-        """Positions in the input, among the `gaps` in its labels."""
-        batch = batch if gaps is None else batch.select(gaps)
-        if self.random:
-            chosen = _at_random(
-                model.state_,
-                in_scale(model.state_.schema, checked_rows(batch, model.state_.schema)),
-                self.count,
-            )
-        else:
-            with collecting_warnings():  # We say so ourselves if they run out.
-                chosen = model.suggest(batch.X, self.count, sample_domain=batch.sample_domain)
-        if not len(chosen):
-            raise InputError(f"No row of {self.input} is left to label: each has a label by now.")
-        if len(chosen) < self.count:
-            why = ": the others have labels" * (gaps is not None or len(chosen) < len(batch))
-            warn(f"{self.input} has only {len(chosen):,} rows to list{why}.")
-        return chosen if gaps is None else np.flatnonzero(gaps)[chosen]
+def _delimiter(output: str) -> str:
+    if (suffix := os.path.splitext(output)[1].lower()) not in _DELIMITERS:
+        raise InputError(f"The output {output} must end in .csv or .tsv.")
+    return _DELIMITERS[suffix]
 
-    @property
-    def _suffix(self) -> str:
-        return os.path.splitext(self.output)[1].lower()
 
-    def _sheet(self, target: Labelled, chosen: Array, contents: Sheet) -> Sheet:
-        """Row numbers come with ids too, since a spreadsheet may rewrite those."""
-        positions, order = np.sort(chosen), np.argsort(np.argsort(chosen))
-        numbers = {target.row_column: _texts(positions + 1)}
-        ids = {target.id_name: id_texts(_at(target.ids, positions))} if target.shows_ids else {}
-        sheet = (ids or numbers) | {"label": [""] * len(positions)}
-        reserved = set(map(name_key, (*sheet, *numbers, RANK_COLUMN)))
-        for name, cells in contents.items():
-            sheet[f"{name} (input)" if name_key(name) in reserved else name] = cells
-        sheet = {name: [cells[at] for at in order] for name, cells in (sheet | numbers).items()}
-        return sheet if self.random else sheet | {RANK_COLUMN: _texts(np.arange(len(order)) + 1)}
+def _chosen(model: Any, batch: Batch, gaps: Array | None, count: int, random: bool) -> Array:
+    """Positions in the input, among the `gaps` in its labels."""
+    batch, state = batch if gaps is None else batch.select(gaps), model.state_
+    if random:
+        chosen = _at_random(state, in_scale(state.schema, checked_rows(batch, state.schema)), count)
+    else:
+        with noting():  # Our own message says so if they run out.
+            chosen = model.suggest(batch.X, count, sample_domain=batch.sample_domain)
+    return chosen if gaps is None else np.flatnonzero(gaps)[chosen]
 
-    def _contents(
-        self, target: Labelled, positions: Array, features: Sequence[str] | None
-    ) -> Sheet:
-        """The cells of the rows at sorted `positions`; for an array, their `features`."""
-        with Scratch(self.scratch) as scratch:
-            opened = open_like(self.input, target.columns, self, scratch)
-            if isinstance(opened, Tables) and opened.header:
-                names = _shown_columns(opened, target)
-                rows = cells_at(opened, positions, names)
-                return {name: [_cut(row[at]) for row in rows] for at, name in enumerate(names)}
-        if (width := target.rows.shape[1]) > _MOST_COLUMNS:
-            warn(f"The rows of {self.input} are too wide to show. Find them by id or number.")
-            return {}
-        block = _at(target.rows, positions)
-        names = list(features or numbered(width))
-        columns = (block.toarray() if sp.issparse(block) else block).T
-        return dict(zip(names, map(_texts, columns), strict=True))
+
+def _sheet(target: Labelled, chosen: Array, contents: Sheet) -> Sheet:
+    """Row numbers come with ids too, since a spreadsheet may rewrite those."""
+    positions, order = np.sort(chosen), np.argsort(np.argsort(chosen))
+    numbers = {target.row_column: _texts(positions + 1)}
+    ids = {target.id_name: id_texts(_at(target.ids, positions))} if target.shows_ids else {}
+    sheet = (ids or numbers) | {"label": [""] * len(positions)}
+    reserved = set(map(name_key, (*sheet, *numbers, RANK_COLUMN)))
+    for name, cells in contents.items():
+        sheet[f"{name} (input)" if name_key(name) in reserved else name] = cells
+    return {name: [cells[at] for at in order] for name, cells in (sheet | numbers).items()}
+
+
+def _contents(
+    input: str,
+    options: InputOptions,
+    target: Labelled,
+    positions: Array,
+    features: Sequence[str] | None,
+) -> Sheet:
+    """The cells of the rows at sorted `positions`; for an array, their `features`."""
+    with Scratch(options.scratch) as scratch:
+        opened = open_like(input, target.columns, options, scratch)
+        if isinstance(opened, Tables) and opened.header:
+            names = _shown_columns(opened, target)
+            rows = cells_at(opened, positions, names)
+            return {name: [_cut(row[at]) for row in rows] for at, name in enumerate(names)}
+    if (width := target.rows.shape[1]) > _MOST_COLUMNS:
+        warn(f"The rows of {input} are too wide to show. Find them by id or number.")
+        return {}
+    block = _at(target.rows, positions)
+    columns = (block.toarray() if sp.issparse(block) else block).T
+    return dict(zip(features or numbered(width), map(_texts, columns), strict=True))
 
 
 def _at_random(model: Model, rows: RowData, count: int) -> Array:

@@ -8,10 +8,13 @@ from typing import Any
 
 import numpy as np
 
+from dkalign.core.tasks import Classification
 from dkalign.diagnostics.changes import what_changed
 from dkalign.errors import printable
 from dkalign.jobs.domains import domain_lines, domains_of, expected_figures
 from dkalign.pipeline.model import Model
+
+_RAREST = 3
 
 
 def plain_lines(
@@ -23,6 +26,7 @@ def plain_lines(
         "What changed": what_changed(model),
         "What was done": _done(model.state_, verdict),
         "What to expect": _expected(verdict) if hasattr(model, "predict") else None,
+        "For the rarest classes": _expected_of_classes(model.state_, verdict),
         "Next": _next(model, arguments, sheet) if hasattr(model, "predict") else None,
     }
     return {title: text for title, text in lines.items() if text}
@@ -56,6 +60,17 @@ def _expected(verdict: dict[str, Any]) -> str:
     where = "the targets together" if len(verdict["domains"]) > 1 else "the target"
     value, low, high = expected_figures(verdict)
     return f"{score} of about {value} on {where}, probably between {low} and {high}."
+
+
+def _expected_of_classes(model: Model, verdict: dict[str, Any]) -> str | None:
+    if "expected_recall" not in verdict or not isinstance(model.task, Classification):
+        return None
+    names, said = model.task.classes.tolist(), []
+    for at in np.argsort(model.task.counts, kind="stable")[: min(_RAREST, len(names) - 1)]:
+        shares = {key: verdict[f"expected_{key}"][at] for key in ("recall", "precision")}
+        if known := [f"{key} {v:.0%}" for key, v in shares.items() if np.isfinite(v)]:
+            said.append(f"{names[at]!r}, {' and '.join(known)}")
+    return f"roughly, {'; '.join(said)}." if said else None
 
 
 def _next(model: Any, arguments: str, sheet: str) -> str:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
 from functools import partial
 from operator import add
 from typing import Any
@@ -14,12 +13,12 @@ from dkalign.blocks.rows import Rows
 from dkalign.blocks.sources import as_rows
 from dkalign.core.domains.index import DomainIndex
 from dkalign.data.features.unlabelled import as_words
-from dkalign.data.files.datasets import Batch
 from dkalign.data.names import code_of
 from dkalign.errors import InputError
 from dkalign.formats.column_names import listed
 from dkalign.formats.discovery import check_store_name
-from dkalign.jobs.on_input import OnInput
+from dkalign.formats.options import InputOptions
+from dkalign.jobs.on_input import read_for
 from dkalign.linalg.arrays import Array
 from dkalign.storage.atomic import atomic_output, check_output
 from dkalign.storage.row_sources import RowData, mapped
@@ -29,59 +28,55 @@ from dkalign.store.saving import load
 _BESIDE = {"id": "ids", "y": "labels", "by": "domains"}
 
 
-@dataclass(frozen=True, kw_only=True)
-class TransformJob(OnInput):
-    """The arguments of `dkalign transform`."""
+def check(output: str, overwrite: bool = False, **_: Any) -> None:
+    check_store_name(output)
+    check_output(output, "store", overwrite=overwrite)
 
-    domain: str | None = None
-    adapt: bool | None = None
-    label: str | None = None
 
-    def check(self) -> None:
-        super().check()
-        check_store_name(self.output)
-        check_output(self.output, "store", overwrite=self.overwrite)
+def transform(
+    model: str,
+    input: str,
+    output: str,
+    overwrite: bool = False,
+    domain: str | None = None,
+    adapt: bool | None = None,
+    label: str | None = None,
+    **options: Any,
+) -> dict[str, Any]:
+    reading, fitted = InputOptions(**options), load(model).set_output(transform="default")
+    known, whose = _located(domain, fitted.state_.domain_index)
+    with read_for(fitted, input, reading, True if label is None else label, whose) as batch:
+        if label and batch.labels is None:
+            raise InputError(f"{input} has no column {label!r}. Check --label.")
+        # A name that is given holds for all rows, whatever their column says.
+        names = batch.sample_domain if known in (None, "target", "source") else None
+        features = fitted.transform(batch.X, domain=known, sample_domain=names, adapt=adapt)
+        members = {"X": as_rows(features) if isinstance(batch.X, Rows) else features}
+        members |= {"id": batch.ids, "y": _storable(fitted, batch.labels)}
+        members["by"] = batch.sample_domain
+        members = {name: data for name, data in members.items() if data is not None}
+        with atomic_output(output, "store", overwrite=overwrite) as url:
+            create_group(url, {"domain": known or whose})
+            write_arrays(url, members)
+    rows, width = features.shape
+    extras = [word for name, word in _BESIDE.items() if name in members]
+    listing = " and ".join(filter(None, [", ".join(extras[:-1]), *extras[-1:]]))
+    beside = f", with their {listing}," if extras else ""
+    message = f"Wrote {width:,} features for {rows:,} {whose} rows{beside} to {output}."
+    return {"output": output, "rows": rows, "features": width, "message": message}
 
-    def run(self) -> dict[str, Any]:
-        self.check()
-        model = load(self.model).set_output(transform="default")
-        domain, whose = self._located(model.state_.domain_index)
-        with self._read(model, True if self.label is None else self.label, whose) as batch:
-            if self.label and batch.labels is None:
-                raise InputError(f"{self.input} has no column {self.label!r}. Check --label.")
-            features = self._features(model, batch, domain)
-            members = {"X": as_rows(features) if isinstance(batch.X, Rows) else features}
-            members |= {"id": batch.ids, "y": _storable(model, batch.labels)}
-            members["by"] = batch.sample_domain
-            members = {name: data for name, data in members.items() if data is not None}
-            with atomic_output(self.output, "store", overwrite=self.overwrite) as url:
-                create_group(url, {"domain": domain or whose})
-                write_arrays(url, members)
-        rows, width = features.shape
-        extras = [word for name, word in _BESIDE.items() if name in members]
-        listing = " and ".join(filter(None, [", ".join(extras[:-1]), *extras[-1:]]))
-        beside = f", with their {listing}," if extras else ""
-        message = f"Wrote {width:,} features for {rows:,} {whose} rows{beside} to {self.output}."
-        return {"output": self.output, "rows": rows, "features": width, "message": message}
 
-    def _located(self, domain_index: DomainIndex) -> tuple[Any, str]:
-        """The domain as the model knows it, and its side."""
-        if self.domain in (None, "target", "source"):
-            return self.domain, self.domain or "target"
-        if (code := code_of(domain_index, str(self.domain))) is not None:
-            return domain_index.names[code], "source" if domain_index.is_source[code] else "target"
-        if str(self.domain).isdecimal():
-            return int(str(self.domain)), "source"
-        names = [str(name) for name in domain_index.names if name is not None]
-        known = f"one of {listed(names)}" if names else "a source's id"
-        raise InputError(f"--domain must be target, source or {known}, not {self.domain!r}.")
-
-    def _features(self, model: Any, batch: Batch, domain: Any) -> Any:
-        """A name that is given holds for all rows, whatever their column says."""
-        if domain in (None, "target", "source"):
-            names = batch.sample_domain
-            return model.transform(batch.X, domain=domain, sample_domain=names, adapt=self.adapt)
-        return model.transform(batch.X, domain=domain)
+def _located(domain: str | None, domain_index: DomainIndex) -> tuple[Any, str]:
+    """The domain as the model knows it, and its side."""
+    if domain is None or domain in ("target", "source"):
+        return domain, domain or "target"
+    if (code := code_of(domain_index, domain)) is not None:
+        return domain_index.names[code], "source" if domain_index.is_source[code] else "target"
+    if domain.isdecimal():
+        return int(domain), "source"
+    names = [str(name) for name in domain_index.names if name is not None]
+    known = f"one of {listed(names)}" if names else "a source's id"
+    raise InputError(f"--domain must be target, source or {known}, not {domain!r}.")
 
 
 def _storable(model: Any, labels: RowData | None) -> RowData | None:

@@ -20,16 +20,13 @@ ENCODER = "sentence-transformers/all-MiniLM-L6-v2"
 
 
 def with_dkalign(path):
-    from dkalign.jobs.convert import ConvertJob
-    from dkalign.jobs.runs import run_job
+    from dkalign.jobs.convert import convert
 
     figures = {}
     (first := path.with_name("first.csv")).write_text("text\nLoad the model.\n")
-    run_job(
-        ConvertJob(str(first), str(first.with_suffix(".zarr")), encoder=ENCODER, overwrite=True)
-    )
+    convert(str(first), str(first.with_suffix(".zarr")), encoder=ENCODER, overwrite=True)
     with timed(figures):
-        run_job(ConvertJob(str(path), str(path.with_suffix(".zarr")), encoder=ENCODER))
+        convert(str(path), str(path.with_suffix(".zarr")), encoder=ENCODER)
     return figures
 
 

@@ -79,6 +79,18 @@ def test_options_reach_the_model_and_inspect_shows_them():
     assert re.search(r"classes +café, oak, pine", command("inspect", "m.zarr").stdout)
 
 
+@pytest.mark.parametrize("words", [(*FIT, "-o", "m"), ("crossval", "source.csv", "--by", "site")])
+def test_the_metric_and_the_shift_reach_the_estimator_only_when_given(words, monkeypatch):
+    def refuse(_aligner, **named):
+        raise dkalign.InputError(f"metric {named.get('metric', '-')}, {named.get('shift', '-')}")
+
+    monkeypatch.setattr(dkalign, "AlignedClassifier", refuse, raising=False)
+    assert "metric -, -" in command(*words, code=2).stderr
+    given = command(*words, "--metric", "f1", "--shift", "instrument", code=2)
+    assert "metric f1, instrument" in given.stderr
+    assert "is for classes" in command(*words, "--metric", "f1", "--regression", code=2).stderr
+
+
 def test_clusters_reach_gmcv():
     command(*FIT, "-o", "m.zarr", "--method", "gmcv", "--clusters", 3, "--no-rotate")
     assert dkalign.load("m.zarr").aligner.get_params().items() >= {

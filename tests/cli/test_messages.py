@@ -11,7 +11,7 @@ from sample_files import command, in_pieces, plants
 
 import dkalign
 from dkalign import AlignmentWarning, InputError
-from dkalign.cli.fit import fit
+from dkalign.cli.commands import fit
 from dkalign.cli.messages import in_flags
 from dkalign.cli.stream import stream
 from dkalign.errors import as_known, option

@@ -29,8 +29,8 @@ def test_no_label_is_asked_for_twice_and_the_end_is_told(lab, flags):
     command(*suggest, "ask.csv")
     first = answered(truth)
     command(*fit, "--labels", "ask.csv")
-    said = command(*suggest, "rest.csv").stderr
-    assert said.count("Warning") == 1 and "only 10 rows to list: the others have labels" in said
+    said = command(*suggest, "rest.csv").output
+    assert "Wrote 10 " in said and "No others are left" in said and "Warning" not in said
     assert answered(truth, "rest.csv") == set(range(30)) - first
     pd.concat(map(pd.read_csv, ["ask.csv", "rest.csv"])).to_csv("both.csv", index=False)
     command(*fit, "--labels", "both.csv")

@@ -63,7 +63,7 @@ SAVES = {
 def test_the_sheet_comes_back(plant_model, name):
     TARGET.to_csv("target.csv", index=False)
     result = command("suggest", plant_model, "target.csv", "-o", "ask.csv")
-    assert "only 9 rows" in result.stderr
+    assert "Wrote 9 " in result.stdout and "No others are left" in result.stdout
     asked = sheet()
     assert {"007", "'=1+1", "'@a"} < set(asked.id)
     asked["label"] = TARGET.label.str.upper().to_numpy()[asked.row.astype(int) - 1]

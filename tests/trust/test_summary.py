@@ -13,6 +13,7 @@ from sample_files import articles, command, in_pieces
 
 import dkalign
 from dkalign.diagnostics.changes import what_changed
+from dkalign.jobs.summary import plain_lines
 
 
 def changed(source, target):
@@ -53,6 +54,16 @@ def test_a_column_that_has_emptied_or_stuck():
     stuck, emptied = changed(noise(0), target).split("; ")
     assert stuck.endswith("and is 7")
     assert emptied == "'c0' went from 0% to 90% empty."
+
+
+def test_what_to_expect_of_the_rarest_classes(monkeypatch):
+    y = np.repeat(["a", "b", "c"], [30, 10, 20])
+    model = dkalign.AlignedClassifier(dkalign.CORAL()).fit(noise(0)[:60], y, noise(1))
+    assert "For the rarest classes" not in plain_lines(model)
+    verdict = {"expected_recall": [0.9, 0.4, 0.7], "expected_precision": [0.8, np.nan, 0.65]}
+    monkeypatch.setattr(dkalign.AlignedClassifier, "verdict_", verdict)
+    said = plain_lines(model)["For the rarest classes"]
+    assert said == "roughly, 'b', recall 40%; 'c', recall 70% and precision 65%."
 
 
 def test_words_beside_columns_and_dates():

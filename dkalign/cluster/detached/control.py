@@ -14,26 +14,25 @@ from dkalign.cluster.detached.remembered import note_status, remember
 from dkalign.errors import InputError
 
 if TYPE_CHECKING:
-    from dkalign.jobs.job import Job
+    from dkalign.jobs.calls import Call
 
 _POLL_SECONDS = 0.25
 
 
-def submit(client: Any, job: Job, *, restart: bool = False) -> str:
+def submit(client: Any, job: Call, *, restart: bool = False) -> str:
     """Check a job with absolute paths, hand it to the cluster and return its id."""
     # Imported here, so that asking for a status loads none of the numerical code.
     from dkalign.cluster.detached.driver import drive
-    from dkalign.cluster.preflight import check_cluster
+    from dkalign.cluster.preflight import check_cluster, check_paths
     from dkalign.cluster.resuming.checkpoints import discard_progress
-    from dkalign.jobs.fit import FitJob
-    from dkalign.jobs.runs import check_job_paths, checkpoint_of
+    from dkalign.jobs.runs import checkpoint_of, written_beside
 
     _refuse_second_writer(client, job.output)
     check_cluster(client)
-    check_job_paths(client, job)
+    check_paths(client, job.inputs, written_beside(job))
     if restart:
         discard_progress(job.output)
-    if isinstance(job, FitJob):
+    if job.command == "fit":
         checkpoint_of(job)
 
     job_id = f"{job.command}-{secrets.token_hex(4)}"

@@ -19,7 +19,7 @@ from dkalign.cluster.faults import explaining_faults
 from dkalign.cluster.preflight import time_limit
 from dkalign.cluster.resuming.checkpoints import discard_progress
 from dkalign.errors import DiskFullError, InputError
-from dkalign.jobs.job import Job
+from dkalign.jobs.calls import Call
 from dkalign.jobs.runs import run_on_shared_cluster, shared_scratch
 from dkalign.storage.atomic import discard
 from dkalign.streaming.job import StreamJob
@@ -30,7 +30,7 @@ _REPORT_SECONDS = 0.5
 _HANDOVER = 6  # So many time limits for a stream's last driver to finish the batch in hand.
 
 
-def drive(job_id: str, job: Job) -> None:
+def drive(job_id: str, job: Call) -> None:
     """Dask runs this again when its worker dies, even after it has finished."""
     with worker_client() as client:
         leave_task_thread()
@@ -40,9 +40,10 @@ def drive(job_id: str, job: Job) -> None:
         client.unpublish_dataset(ledger.task_key(job_id))
 
 
-def _attempt(client: Any, status: Status, job: Job) -> Status:
-    if status.attempts:  # The last driver may have died between writing the output and saying so.
-        job = replace(job, overwrite=True)
+def _attempt(client: Any, status: Status, job: Call) -> Status:
+    is_stream = job.command == "stream"
+    if status.attempts and not is_stream:  # The last driver may have died after writing its output.
+        job = job.given(overwrite=True)
     if status.scratch:
         discard(status.scratch)
     reporter = _Reporter(client, status)
@@ -61,13 +62,14 @@ def _attempt(client: Any, status: Status, job: Job) -> Status:
                 passes=0,
                 warnings=warned,
             )
-            if isinstance(job := replace(job, scratch=scratch), StreamJob):
-                result = _follow(job, reporter)
+            job = job.given(scratch=scratch)
+            if is_stream:
+                result = _follow(StreamJob(**job.arguments), reporter)
             else:
                 with observed_by(reporter):
                     result = run_on_shared_cluster(job)
     except _Cancelled:
-        if not isinstance(job, StreamJob):
+        if not is_stream:
             discard_progress(job.output)
         return reporter.status.ending("cancelled")
     except Exception as error:
