@@ -72,13 +72,13 @@ def natural_tasks(data_set: str) -> Iterator[Task]:
 
 def picture_tasks() -> Iterator[Task]:
     """Every ordered pair of pacs, by DINOv2's features. They are kept in the temporary folder."""
-    from dkalign.jobs.convert import ConvertJob
+    from dkalign.jobs.convert import convert
 
     domains = {}
     for folder in sorted((data_folder() / "natural" / "pacs").iterdir()):
         store = Path(tempfile.gettempdir(), "dkalign-pacs", f"{folder.name}.zarr")
         if not store.exists():
-            ConvertJob(str(folder), str(store), encoder="facebook/dinov2-small").run()
+            convert(str(folder), str(store), encoder="facebook/dinov2-small")
         group = zarr.open_group(store, mode="r")
         domains[folder.name] = group["X"][...], np.array(group["y"][...].tolist())
     for source, target in itertools.permutations(domains, 2):

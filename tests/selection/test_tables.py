@@ -10,7 +10,7 @@ from sklearn.neighbors import KNeighborsClassifier
 from sklearn.svm import LinearSVC
 
 from dkalign import KOT, AlignedClassifier, AlignedRegressor, AlignmentWarning, InputError
-from dkalign.jobs.fit import FitJob
+from dkalign.jobs.fit import fit
 from dkalign.selection import Auto
 from dkalign.selection.candidates import CANDIDATES
 
@@ -50,7 +50,7 @@ def test_the_command_line_gives_the_model_of_the_data_frame(tmp_path):
     source, target = frame(X.round(4) * [1, 100, 1, 1, 1]), frame(Xt.round(4) * [1, 100, 1, 1, 1])
     source.assign(label=y).to_csv(paths[0], index=False)
     target.to_csv(paths[1], index=False)
-    FitJob(*paths).run()
+    fit(*paths)
     expected = AlignedClassifier().fit(source, y, target).predict_proba(target)
     np.testing.assert_allclose(load(paths[2]).predict_proba(target), expected, atol=1e-6)
 

@@ -13,7 +13,7 @@ from sample_files import articles, held, in_pieces, plants, quietly
 
 from dkalign import InputError, read_domains
 from dkalign.blocks.passes import Observer, observed_by
-from dkalign.jobs.convert import ConvertJob
+from dkalign.jobs.convert import convert
 from dkalign.storage import zarr_writing as stores
 
 RELEASED = Path(__file__).parent / "converted-v1"
@@ -31,7 +31,7 @@ def features(source, target, **options):
 
 
 def converted(path, **options):
-    ConvertJob(str(path), f"{path}.zarr", **options).run()
+    convert(str(path), f"{path}.zarr", **options)
     return Path(f"{path}.zarr")
 
 
@@ -158,7 +158,7 @@ def test_a_small_input_builds_no_graph(table):
 def test_inputs_stores_and_scratch_may_be_urls(table, either_way):
     memory, root = fsspec.filesystem("memory"), f"memory://{table.parent.name}"
     memory.pipe(f"{root}/in/plants.csv", table.read_bytes())
-    ConvertJob(f"{root}/in", f"{root}/plants.zarr", scratch=f"{root}/scratch").run()
+    convert(f"{root}/in", f"{root}/plants.zarr", scratch=f"{root}/scratch")
     assert features(f"{root}/plants.zarr", f"{root}/in/*.csv") == features(table, table)
     assert not memory.find(f"{root}/scratch")
 

@@ -15,7 +15,6 @@ import dkalign
 from dkalign import CORAL, AlignedClassifier, InputError, read_batch, read_domains
 from dkalign.blocks.passes import Observer, observed_by
 from dkalign.data.features import row_names
-from dkalign.jobs.fit import FitJob
 
 SOURCE = plants().rename(columns={"site": "soil"})
 TARGET = plants(60, shift=1, seed=1).rename(columns={"site": "soil"}).drop(columns="label")
@@ -313,13 +312,6 @@ def test_faults_of_pairs_are_named(theirs, message, monkeypatch):
     monkeypatch.setattr(row_names, "MAX_PAIRS", 1000)
     with pytest.raises(InputError, match=message):
         read(SOURCE.assign(tube=["s1", "s2"] * 45), TARGET.assign(**theirs), pairs="tube")
-
-
-def test_shift_reaches_the_estimator_only_when_given(monkeypatch):
-    monkeypatch.setattr(dkalign, "AlignedRegressor", lambda _, **named: named, raising=False)
-    job = FitJob("s", None, "m", regression=True, shift="instrument")
-    assert job._estimator("table")["shift"] == "instrument"
-    assert "shift" not in FitJob("s", None, "m", regression=True)._estimator("table")
 
 
 def test_cells_give_their_layer_domains_and_gaps_and_the_model_remembers(either_way):

@@ -12,13 +12,12 @@ from sample_files import command, held, quietly
 
 import dkalign
 from dkalign import AlignedClassifier, InputError, read_batch, read_domains
-from dkalign.cli.convert import convert
-from dkalign.cli.fit import fit
+from dkalign.cli.commands import convert, fit
 from dkalign.cli.predict import predict
 from dkalign.cli.stream import stream
 from dkalign.cli.submit import submit
 from dkalign.formats.options import ColumnOptions, DomainOptions, InputOptions, declared
-from dkalign.jobs.fit import FitJob
+from dkalign.jobs.calls import Call
 
 
 @pytest.fixture(autouse=True)
@@ -47,11 +46,12 @@ def test_every_option_is_a_flag_and_a_documented_keyword(kind, commands, functio
 
 def test_a_job_moves_the_options_that_are_paths_and_no_others():
     os.mkdir("net")
-    job = FitJob("s", "t", "m", label="y.npy", target_label="y", encoder="net", labels="a", id="i")
-    moved = job.absolute()
+    options = {"label": "y.npy", "target_label": "y", "encoder": "net", "labels": "a", "id": "i"}
+    moved = Call("fit", {"source": "s", "target": "t", "output": "m", **options}).absolute()
     assert moved.inputs == tuple(map(os.path.abspath, ("s", "t", "y.npy", "a")))
-    assert (moved.encoder, moved.target_label, moved.id) == (os.path.abspath("net"), "y", "i")
-    assert FitJob("s", "t", "m", encoder="org/name").absolute().encoder == "org/name"
+    others = [moved.arguments[name] for name in ("encoder", "target_label", "id")]
+    assert others == [os.path.abspath("net"), "y", "i"]
+    assert Call("fit", {"encoder": "org/name"}).absolute().arguments == {"encoder": "org/name"}
 
 
 def fitted(source, target, **options):
