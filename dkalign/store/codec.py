@@ -4,21 +4,18 @@ from __future__ import annotations
 
 import base64
 import math
-import re
 from collections.abc import Sequence
 from dataclasses import fields
-from functools import cache
 from importlib import import_module
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
 
-import dkalign
 from dkalign.errors import InputError
 from dkalign.linalg.arrays import Array
 from dkalign.records import RECORDS, field_values
+from dkalign.store.tags import MODULES
 
 Node = Any
 _NUMERIC = "biuf"
@@ -153,25 +150,10 @@ class Decoder:
         return self.record(node["record"], self.named(node["fields"]))
 
 
-@cache
-def record_modules() -> dict[str, str]:
-    """The module that declares each tag. Reading the sources is far quicker than importing them."""
-    root = Path(dkalign.__file__).parent
-    return {
-        tag: ".".join(path.relative_to(root.parent).with_suffix("").parts)
-        for path in root.rglob("*.py")
-        for tag in re.findall(r'@record\("(.+?)"\)', path.read_text("utf-8"))
-    }
-
-
-def record_class(tag: str) -> type | None:
-    if tag not in RECORDS and tag in record_modules():
-        import_module(record_modules()[tag])
-    return RECORDS.get(tag)
-
-
 def _record(tag: str, values: dict[str, Any]) -> Any:
-    cls = record_class(tag)
+    if tag in MODULES:
+        import_module(f"dkalign.{MODULES[tag]}")
+    cls = RECORDS.get(tag)
     unknown = set(values) - {field.name for field in fields(cls)} if cls else set()
     if cls is None or unknown:
         part = ".".join([tag, *sorted(unknown)[:1]])

@@ -1,5 +1,10 @@
 import json
+import re
+import subprocess
+import sys
 from collections import namedtuple
+from pathlib import Path
+from zipfile import ZipFile
 
 import numpy as np
 import pytest
@@ -8,12 +13,15 @@ from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra import numpy as arrays
 
+import dkalign
 from dkalign import InputError
 from dkalign.linalg.moments import Moments
 from dkalign.store import bundles
 from dkalign.store.bundles import read_bundle, write_bundle
 from dkalign.store.codec import Decoder, Encoder, UnstorableError
+from dkalign.store.tags import MODULES
 
+PACKAGE = Path(dkalign.__file__).parent
 dtypes = (
     arrays.integer_dtypes()
     | arrays.unsigned_integer_dtypes()
@@ -88,3 +96,31 @@ def test_sparse_indices_out_of_bounds_are_refused():
     data, indices, pointers = encoder.arrays
     with pytest.raises(ValueError, match="indices"):
         Decoder([data, indices + 1, pointers]).document(document)
+
+
+def test_the_table_has_every_tag_and_no_other():
+    declared = {
+        (tag, ".".join(path.relative_to(PACKAGE).with_suffix("").parts))
+        for path in PACKAGE.rglob("*.py")
+        for tag in re.findall(r'@record\("(.+?)"\)', path.read_text("utf-8"))
+    }
+    edits = [f'add:    "{tag}": "{module}",' for tag, module in declared - MODULES.items()]
+    edits += [f'remove: "{tag}": "{module}",' for tag, module in MODULES.items() - declared]
+    assert not edits, "\n".join(["In dkalign/store/tags.py,", *sorted(edits)])
+
+
+@pytest.mark.processes
+def test_a_zipped_package_loads_a_model_and_predicts(tmp_path):
+    X, Xt = np.random.default_rng(0).normal(size=(2, 200, 3)) + [[[0]], [[5]]]
+    (model := dkalign.AlignedClassifier().fit(X, X[:, 0] > 0)).save(tmp_path / "model.zarr")
+    np.save(tmp_path / "rows.npy", Xt)
+    with ZipFile(tmp_path / "package.zip", "w") as archive:
+        for path in (*PACKAGE.rglob("*.py"), *PACKAGE.rglob("*.toml")):
+            archive.write(path, path.relative_to(PACKAGE.parent))
+    code = (
+        "import sys; sys.path.insert(0, 'package.zip'); import dkalign, numpy as np; "
+        "assert 'package.zip' in dkalign.__file__; "
+        "np.save('found.npy', dkalign.load('model.zarr').predict_proba(np.load('rows.npy')))"
+    )
+    subprocess.run([sys.executable, "-c", code], cwd=tmp_path, check=True)
+    np.testing.assert_allclose(np.load(tmp_path / "found.npy"), model.predict_proba(Xt), atol=1e-9)
