@@ -7,6 +7,7 @@ import os
 import tomllib
 from collections.abc import Iterable, Mapping
 from functools import cache
+from importlib.resources import files
 from pathlib import Path
 
 import numpy as np
@@ -40,6 +41,5 @@ def pruned(shares: Array) -> Array:
 
 @cache
 def _read(path: str | None) -> dict[str, dict[str, float]]:
-    return tomllib.loads(
-        Path(path or Path(__file__).with_name("coefficients.toml")).read_text("utf-8")
-    )
+    file = Path(path) if path else files("dkalign.selection") / "coefficients.toml"
+    return tomllib.loads(file.read_text("utf-8"))
