@@ -19,6 +19,7 @@ _SENTENCE_START = re.compile(r"(?<=[.?])(?= [A-Z`]|\n)")
 _TEMPORARY = re.compile(r"/\.([^/]+)\.[0-9a-f]{8}-\d+-[0-9a-f]{8}\.tmp\b")
 _NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 _notes: ContextVar[list[str] | None] = ContextVar("notes", default=None)
+_muted: ContextVar[tuple[str, ...]] = ContextVar("muted", default=())
 
 
 class InputError(ValueError):
@@ -66,9 +67,20 @@ class RevealingNote(str):
     discreet: str
 
 
-def warn(message: str) -> None:
+def warn(message: str, topic: str | None = None) -> None:
     """Issue an `AlignmentWarning` that points at the first caller outside the package."""
-    warn_once([message])
+    if topic not in _muted.get():
+        warn_once([message])
+
+
+@contextmanager
+def muting(topic: str) -> Iterator[None]:
+    """Drop the warnings on a `topic`, for a caller that tells of it itself."""
+    token = _muted.set((*_muted.get(), topic))
+    try:
+        yield
+    finally:
+        _muted.reset(token)
 
 
 def warn_once(messages: Sequence[str]) -> None:

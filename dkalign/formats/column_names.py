@@ -17,6 +17,7 @@ _ID_NAME = re.compile(r"(?i:(^|[\W_])(id|uuid|guid|idx))$|[a-z]I[dD]$|^(?i:id[\W
 
 class MissingNameError(InputError):
     name: str
+    in_later_file = False  # An earlier file of the same input has it.
 
 
 def numbered(count: int) -> tuple[str, ...]:

@@ -59,11 +59,15 @@ def read_bundle(location: str) -> tuple[dict[str, Any], list[Array]]:
     return document, arrays
 
 
+class _Missing(ValueError):
+    pass
+
+
 class _NoMissingChunks(WrapperStore[Any]):
     async def get(self, key: str, prototype: Any, byte_range: Any = None) -> Any:
         value = await super().get(key, prototype, byte_range)
         if value is None:
-            raise ValueError(f"{key} is missing")
+            raise _Missing(f"{key} is missing")
         return value
 
 
@@ -88,7 +92,7 @@ def _read_member(store: Any, name: str) -> Array:
         raise ValueError(f"{name} declares an impossible size")
     try:
         return np.asarray(array[:])
+    except _Missing:
+        raise
     except ValueError as error:
-        if str(error).startswith(name):
-            raise
         raise ValueError(f"a chunk of {name} fails its checksum") from error
