@@ -18,7 +18,7 @@ from dkalign.blocks.scratch import Scratch, TemporaryFolder
 from dkalign.formats.arrays.stored import Members, Stored, in_memory
 from dkalign.formats.arrays.turning import by_rows
 from dkalign.formats.batches import Cells, Piece, Reading, Request
-from dkalign.formats.column_names import Header, name_key
+from dkalign.formats.column_names import Header, MissingNameError, name_key
 from dkalign.formats.discovery import Listing, find_files
 from dkalign.formats.tables.frames import frame_cells
 from dkalign.formats.text.recognition import text_format
@@ -152,5 +152,10 @@ def open_input(data: Any, role: str, reading: Reading, scratch: Scratch) -> Inpu
 
 def _arrays_of(listing: Listing, scratch: Scratch, members: Members) -> list[dict[str, Stored]]:
     arrays = import_module(f"{__package__}.{_ARRAY_READERS[listing.format]}").arrays
-    files = [arrays(file, members) for file in listing.files]
+    files = [arrays(listing.files[0], members)]
+    try:
+        files += [arrays(file, members) for file in listing.files[1:]]
+    except MissingNameError as error:
+        error.in_later_file = True
+        raise
     return [{role: by_rows(each, scratch) for role, each in found.items()} for found in files]

@@ -148,7 +148,7 @@ def announce(
             message = novelty_warning(value) if key == "novel_share" else value
             others = len(found) - _NAMED_DOMAINS if code in found[_NAMED_DOMAINS - 1 : -1] else 0
             more = f" (and {others:,} more)" if others else ""
-            warn(message if code == TARGET else f"{name!r}{more}: {message}")
+            warn(message if code == TARGET else f"{name!r}{more}: {message}", topic=key)
 
 
 def _unsure(source: SourceModel, verdict: Verdict) -> Verdict:

@@ -6,7 +6,7 @@ Each domain is compared with its own earlier rows, so another mix of people is n
 from __future__ import annotations
 
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from dataclasses import asdict
 from typing import Any
 
@@ -30,7 +30,6 @@ from dkalign.pipeline.model import Model
 from dkalign.selection.verdict import novelty_warning
 from dkalign.streaming.gathering import POOLED
 from dkalign.streaming.log import Entry
-from dkalign.warned import collecting_warnings
 
 _MOST_DOMAINS = 16  # The largest of a batch are looked at.
 _DRIFT_ROWS, _ESTIMATE_ROWS = 1024, 256
@@ -64,16 +63,6 @@ class Monitor:
         if self._names is None or self._names.distinct == [POOLED]:
             return _pooled(domains)
         return _pooled(domains) | {"n_domains": len(self._names.distinct), "domains": domains}
-
-
-@contextmanager
-def without_novelty_warnings() -> Iterator[None]:
-    """`adapt` gives its own, of the rows that it keeps, but a stream's are of the batch."""
-    with collecting_warnings() as messages:
-        yield
-    for message in messages:
-        if not message.endswith(novelty_warning(0).partition("%")[2]):
-            warn(message)
 
 
 def taken(data: Any, positions: Array) -> Block:

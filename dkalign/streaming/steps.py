@@ -20,19 +20,21 @@ from dkalign.data.files.ids import id_texts
 from dkalign.data.labels import is_missing
 from dkalign.data.outputs.predictions import results_of
 from dkalign.diagnostics.scoring.tally import Tally
-from dkalign.errors import warn
+from dkalign.errors import muting, warn
 from dkalign.linalg.arrays import Array, n_bytes
 from dkalign.streaming import gathering, joining
 from dkalign.streaming.deliveries import Delivery
 from dkalign.streaming.joining import JoinedLabels, Window, labelled
 from dkalign.streaming.log import Entry
-from dkalign.streaming.monitoring import Monitor, taken, without_novelty_warnings
+from dkalign.streaming.monitoring import Monitor, taken
 from dkalign.streaming.options import BatchOptions
 from dkalign.streaming.outputs import write_rejects, write_results
 from dkalign.streaming.reading.reader import Reader
 from dkalign.streaming.reading.rejects import Rejects
 from dkalign.streaming.scores import coded, codes_of, has_classes, score_fields, tally_of
 from dkalign.streaming.state import Gathered, StreamState
+
+_OWN_TOPIC = "novel_share"  # `adapt` tells of the rows that it keeps, and a stream of the batch.
 
 Outcome = tuple[StreamState, Entry, JoinedLabels | None, Tally | None]
 """With the rows that met their labels, and a tally of them if these are only a sample."""
@@ -76,11 +78,11 @@ class Steps:
         with self._reading(delivery, rejects) as batch:
             monitor = Monitor(state.model, named := gathering.with_names(self._frozen, batch))
             if options.adapt is not False and len(batch):
-                with without_novelty_warnings():
+                with muting(_OWN_TOPIC):
                     state = gathering.with_rows(state, named, self._frozen, options)
             # Rows without a name are those of the target that is being followed.
             how = (named, False) if options.adapt else (batch, options.adapt)
-            with without_novelty_warnings():
+            with muting(_OWN_TOPIC):
                 model, met, _ = state.model._meeting(*how)
             results = results_of(model, met, proba=options.proba)
             write_results(output, results, named, rejects, options)
@@ -141,7 +143,7 @@ class Steps:
         if not self._options.adapt:
             return state
         given = Gathered(pairs.rows, pairs.labels, pairs.domains)
-        with locally(), without_novelty_warnings():
+        with locally(), muting(_OWN_TOPIC):
             return gathering.with_labels(state, given, self._options.half_life)
 
 

@@ -223,7 +223,7 @@ def _from_arrays(arrays: Arrays, wanted: Wanted) -> Extracted:
     except MissingNameError as error:
         roles = [role for role in NAMING_ROLES if named.get(role) == error.name]
         # As with tables, the first of several files tells whether the input has it.
-        if not roles or (arrays.listing and arrays.listing.files[0].name not in str(error)):
+        if not roles or error.in_later_file:
             raise
         found = _from_arrays(arrays, _without(wanted, *roles))
         return replace(found, lacks=found.lacks | dict.fromkeys(roles, str(error)))
