@@ -14,7 +14,8 @@ _ONLY_IN_JSON = ("domains", "source_ids", "target_ids", "signs")
 @click.argument("model")
 @click.option("--json", "as_json", is_flag=True, help="Print everything, as JSON.")
 def inspect(model: str, as_json: bool) -> None:
-    """Show what MODEL reads, which method ran, what it found, and its domains."""
+    """Show what MODEL reads, which method ran, what changed, and its domains."""
+    from dkalign.diagnostics.changes import changes_of, table_lines
     from dkalign.formats.discovery import check_exists
     from dkalign.jobs.domains import domain_lines, domains_of
     from dkalign.store.saving import load
@@ -25,9 +26,9 @@ def inspect(model: str, as_json: bool) -> None:
     if encoding := getattr(estimator, "encoding_", None):
         roles = {"label": encoding.columns.label, "id": encoding.columns.id}
         summary["reads"] = {**encoding.summary(), **roles, "by": encoding.columns.by}
-    domains = domains_of(estimator)
+    domains, changes = domains_of(estimator), changes_of(estimator) or {"columns": {}}
     if as_json:
-        click.echo(json.dumps(summary | {"domains": domains}, indent=2))
+        click.echo(json.dumps(summary | {"domains": domains, **changes}, indent=2))
         return
     if made := summary.get("provenance"):
         versions = ", ".join(f"{name} {number}" for name, number in made["versions"].items())
@@ -36,8 +37,8 @@ def inspect(model: str, as_json: bool) -> None:
     lines = list(_lines(summary, ""))
     width = max(len(name) for name, _ in lines)
     click.echo("\n".join(f"{name:<{width}}  {text}".rstrip() for name, text in lines))
-    if domains:
-        click.echo("\n".join(["", *domain_lines(domains)]))
+    for table in filter(None, ([*table_lines(changes)], [*domain_lines(domains)])):
+        click.echo("\n".join(["", *table]))
 
 
 def _lines(values: dict[str, Any], indent: str) -> Iterator[tuple[str, str]]:

@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 from functools import partial
+from itertools import islice
 from typing import Any
 
 import click
@@ -15,6 +16,8 @@ import click
 from dkalign.cli import options
 from dkalign.cli.messages import in_flags, shown
 from dkalign.errors import printable
+
+_SHOWN_COLUMNS = 3
 
 
 @click.command()
@@ -92,6 +95,7 @@ def stream(
 
 
 def _show(quiet: bool, entry: dict[str, Any]) -> None:
+    from dkalign.diagnostics.changes import table_lines
     from dkalign.streaming.summary import class_scores, counted, score
 
     name = printable(entry["file"])
@@ -111,6 +115,8 @@ def _show(quiet: bool, entry: dict[str, Any]) -> None:
         click.echo(
             f"{name}: {'; '.join(filter(None, [*measured, ', '.join(filter(None, facts))]))}"
         )
+        for line in islice(table_lines(entry), 1 + _SHOWN_COLUMNS) if "columns" in entry else ():
+            click.echo(f"  {line}")
 
 
 def _of_batch(entry: dict[str, Any]) -> list[str]:

@@ -1,200 +1,222 @@
-"""The columns or words that moved most between the domains, from the rows that a model keeps."""
+"""Which of an input's columns or words have changed, by how far that moves the predictions.
+
+Each column that differs by more than chance allows is tried alone: known rows are given its new
+distribution, keeping their order in it, and the model predicts them again.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from functools import partial
-from typing import Any
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from itertools import islice
+from typing import Any, TypedDict
 
 import numpy as np
-import pyarrow as pa
 import scipy.sparse as sp
 from scipy.special import ndtri
 
+from dkalign.blocks.scratch import Scratch
+from dkalign.blocks.sources import is_lazy
+from dkalign.core.domains.footprints import FEWEST_ROWS, dependence
+from dkalign.core.domains.index import TARGET
 from dkalign.core.samples import Sample
-from dkalign.data.features.corpora import DocumentFeaturizer
-from dkalign.data.features.featurizers import Featurizer, TableFeaturizer, encoding_of
-from dkalign.data.features.terms import count_terms
-from dkalign.data.features.words import HASHED_COLUMNS
-from dkalign.linalg.arrays import Array, Block
+from dkalign.core.tasks import Classification
+from dkalign.data.domains import _vocabulary
+from dkalign.data.features.featurizers import Featurizer, encoding_of
+from dkalign.data.files.inputs import open_like
+from dkalign.data.frames import is_dask
+from dkalign.diagnostics.columns import Column, columns_at, words_by_feature
+from dkalign.diagnostics.scoring.table import aligned
+from dkalign.errors import InputError, noting, printable
+from dkalign.formats.options import InputOptions
+from dkalign.linalg.arrays import Array, Block, stack
+from dkalign.linalg.draws import draw_indices
+from dkalign.linalg.scores import probabilities
+from dkalign.pipeline.memory import rows_of
+from dkalign.pipeline.model import Model
+from dkalign.pipeline.scales import in_scale
 
-_SHOWN_COLUMNS, _SHOWN_WORDS, _KEPT_WORDS = 3, 5, 200
-_ROWS = 2000
+_ROWS, _TRIED_ROWS = 1024, 256
+_TRIED, LISTED, _SAID = 48, 20, 3  # Columns.
+_KEPT_WORDS = 200
 _DENSE_COLUMNS = 1024
 _SMALLEST_SHIFT = 0.1
 _FALSE_ALARMS = 0.01
-_NOTABLE_GAPS = 0.25
-_LONGEST = 40
 
 
-@dataclass(frozen=True)
-class Movement:
-    """The `columns` that moved by more than chance allows, most first, and each domain's rows.
+class Changes(TypedDict):
+    """Each column's effect, largest first; and its old and new values in words."""
 
-    Wide sparse rows are compared by where they have a value, and are 1 there.
-    """
-
-    columns: Array
-    source: Any
-    target: Any
-
-    @classmethod
-    def between(cls, *pair: Block) -> Movement:
-        if sp.issparse(pair[0]) and pair[0].shape[1] > _DENSE_COLUMNS:
-            pair = tuple(sp.csr_array(rows != 0, dtype=np.float64) for rows in pair)
-            used = np.union1d(*(rows.indices for rows in pair))
-            means = [rows.mean(axis=0)[used] for rows in pair]
-            shifts = _in_deviations(means, [mean * (1 - mean) for mean in means])
-        else:
-            pair = tuple(map(_dense, pair))
-            used, shifts = np.arange(pair[0].shape[1]), _dense_shifts(*pair)
-        noise = np.sqrt(sum(1 / rows.shape[0] for rows in pair))
-        least = max(_SMALLEST_SHIFT, -ndtri(_FALSE_ALARMS / 2 / max(len(used), 1)) * noise)
-        order = np.argsort(-shifts, kind="stable")
-        return cls(used[order[shifts[order] > least]], *pair)
-
-    def values(self, column: int) -> list[Array]:
-        return [_dense(rows[:, [column]]).ravel() for rows in (self.source, self.target)]
+    columns: dict[str, float]
+    values: dict[str, list[str]]
 
 
-def what_changed(model: Any) -> str | None:
-    """One sentence. None if the model keeps no sample to tell from."""
-    fitted, sentence = getattr(model, "_changes", (None, None))
-    if fitted == model.state_.id:  # As it was saved, when the real rows were at hand.
-        return sentence  # type: ignore[no-any-return]
-    if not (pair := _kept_rows(model)):
+def changes_in(
+    estimator: Any, rows: Block, code: int = TARGET, words: Callable[[], Sequence[str]] = tuple
+) -> Changes:
+    """Of a batch's checked rows, since the known rows of its domain. `words` gives the batch's."""
+    model, memory = estimator.state_, estimator.state_.memory
+    if _knows_rows(estimator) and (code in memory.kept_targets or code == TARGET):
+        known = rows_of(memory.kept_targets[code]) if code in memory.kept_targets else memory.target
+        return _ranked(estimator, known, in_scale(model.schema, rows), words)
+    return Changes(columns={}, values={})
+
+
+def changes_of(estimator: Any) -> Changes | None:
+    """From the sources to the targets. None if the model keeps nothing to tell from."""
+    fitted, found = getattr(estimator, "_columns", (None, None))
+    if fitted != estimator.state_.id:  # Otherwise it was found when the real rows were at hand.
+        sides = _sides(estimator)
+        found = sides and _ranked(estimator, *sides, tuple)
+        estimator._columns = estimator.state_.id, found
+    return found
+
+
+def what_changed(estimator: Any) -> str | None:
+    """`changes_of` in one sentence."""
+    if (found := changes_of(estimator)) is None:
         return None
-    steps = encoding_of(model)
-    kind = steps.summary()["kind"]
-    if kind == "pictures":
-        moved = len(Movement.between(*pair).columns)
-        return f"{moved:,} of the pictures' {pair[0].shape[1]:,} features moved."
-    if kind != "text":
-        parts = _of_columns(Movement.between(*pair), steps, partial(_described, steps))
-    else:
-        parts = _of_words(_word_movement(pair), _by_column(getattr(steps, "moved_words", ())))
-        if isinstance(steps, DocumentFeaturizer) and (beside := steps.beside):
-            columns = (rows[:, -len(beside.factors) :] for rows in pair)
-            parts += _of_columns(Movement.between(*columns), beside.table, _direction)
-    noun = "word" if kind == "text" else "column"
-    return "; ".join(parts) + "." if parts else f"no single {noun} moved by more than chance."
+    noun = "word" if encoding_of(estimator).columns.text else "column"
+    parts = [f"{name!r} was {old}, and is {new}" for name, (old, new) in found["values"].items()]
+    if parts[_SAID:]:
+        parts[_SAID:] = [f"other {noun}s matter less"]
+    return "; ".join(parts or [f"no single {noun} moved by more than chance"]) + "."
 
 
-def moved_words(model: Any, words: Sequence[str]) -> tuple[str, ...]:
-    """Those of `words` that moved most. A model has only hashes, so it must save these."""
-    if not (pair := _kept_rows(model)):
+def table_of(changes: Mapping[str, Any]) -> list[list[str]]:
+    """With its titles."""
+    effects, values = changes["columns"], changes["values"]
+    rows = [[name, f"{effect:.3f}", *values[name]] for name, effect in effects.items()]
+    return [["Column", "Effect", "Was", "Is"], *rows]
+
+
+def table_lines(changes: Mapping[str, Any]) -> Iterator[str]:
+    if changes["columns"]:
+        yield from aligned([list(map(printable, row)) for row in table_of(changes)], "<")
+
+
+def moved_words(estimator: Any, words: Sequence[str]) -> tuple[str, ...]:
+    """Those of `words` that moved most, then the first. A model has hashes, and must save these."""
+    named, moved = words_by_feature(words), []
+    if sides := _sides(estimator):
+        moved = _moved(sides[0].evened(_ROWS, 0, "changes").rows, sides[1]).tolist()
+    chosen = [named[at] for at in moved if at in named][:_KEPT_WORDS]
+    return tuple(dict.fromkeys([*chosen, *words[:_KEPT_WORDS]]))
+
+
+def words_in(data: Any, steps: Featurizer, options: InputOptions) -> tuple[str, ...]:
+    """The common words of a batch, from its own text. Rows that are features have none."""
+    if not steps.columns.text or is_lazy(data) or is_dask(data):
         return ()
-    known, columns = _by_column(words), _word_movement(pair).columns.tolist()
-    return tuple(known[column] for column in columns if column in known)[:_KEPT_WORDS]
+    with Scratch(options.scratch) as space, noting():
+        try:
+            return _vocabulary([open_like(data, steps.columns, options, space)], steps.columns.text)
+        except InputError:
+            return ()
 
 
-def _kept_rows(model: Any) -> list[Block]:
-    memory = model.state_.memory
-    if (
-        memory is None
-        or not (memory.kept_sources and memory.kept_targets)
-        or model.state_.schema.kind == "object"
-    ):
-        return []
-    domains = Sample.pooled(memory.sources), memory.target
-    return [sample.evened(_ROWS, 0, "changes").rows for sample in domains]
+def _knows_rows(estimator: Any) -> bool:
+    model = estimator.state_
+    has_columns = model.schema.kind != "object" and not encoding_of(estimator).columns.pictures
+    return bool(has_columns and model.memory and model.memory.kept_sources)
 
 
-def _word_movement(pair: Sequence[Block]) -> Movement:
-    return Movement.between(*(rows[:, :HASHED_COLUMNS] for rows in pair))
+def _sides(estimator: Any) -> tuple[Sample, Block] | None:
+    memory = estimator.state_.memory
+    if not (_knows_rows(estimator) and memory.kept_targets):
+        return None
+    return Sample.pooled(memory.sources), memory.target.evened(_ROWS, 0, "changes").rows
 
 
-def _by_column(words: Sequence[str]) -> dict[int, str]:
-    """Of words with the same hash, the first."""
-    counts = count_terms(pa.array(words, pa.string()), HASHED_COLUMNS)
-    single = np.flatnonzero(np.diff(counts.indptr) == 1)[::-1]
-    return {int(counts.indices[counts.indptr[at]]): words[at] for at in single}
+def _ranked(
+    estimator: Any, known: Sample, new: Block, words: Callable[[], Sequence[str]]
+) -> Changes:
+    steps, known = encoding_of(estimator), known.evened(_ROWS, 0, "changes")
+    if not len(moved := _moved(known.rows, new)):
+        return Changes(columns={}, values={})
+    vocabulary = (*getattr(steps, "moved_words", ()), *words())
+    columns = list(islice(columns_at(steps, moved, vocabulary), _TRIED))
+    pairs = [[_dense(rows[:, each.features]) for rows in (known.rows, new)] for each in columns]
+    changed = [each.changed(*pair) for each, pair in zip(columns, pairs, strict=True)]
+    effects = _effects(estimator.state_, known, columns, changed)
+    order = np.argsort(-effects, stable=True)[:LISTED].tolist()
+    return Changes(
+        columns={columns[at].name: round(float(effects[at]), 6) for at in order},
+        values={columns[at].name: [*columns[at].described(*pairs[at])] for at in order},
+    )
 
 
-def _dense(rows: Block) -> Array:
-    return rows.toarray() if sp.issparse(rows) else rows
+def _effects(model: Model, known: Sample, columns: list[Column], changed: list[Array]) -> Array:
+    """The mean probability that goes to other classes, or the mean move in outputs' deviations."""
+    tried = draw_indices(len(known), _TRIED_ROWS, 0, "tried")
+    rows, places = known.rows[tried], [np.arange(len(tried))]
+    variants = [rows]
+    for column, values in zip(columns, changed, strict=True):
+        at = np.flatnonzero(np.any(values[tried] != _dense(rows[:, column.features]), axis=1))
+        places.append(at)
+        variants.append(_with_values(rows[at], column.features, values[tried][at]))
+    every = np.concatenate(places)
+    codes, head = known.codes[tried][every], model.head
+    answers = (model.scores if head else model.features)(
+        model.normalise(stack(variants), codes), codes
+    )
+    if head and isinstance(model.task, Classification):
+        answers = probabilities(answers, float(head.sharpness))
+        moves = np.abs(answers - answers[every]).sum(axis=1) / 2
+    else:
+        deviations = answers[: len(tried)].std(axis=0)
+        moves = np.mean(np.abs(answers - answers[every]) / np.where(deviations, deviations, 1), 1)
+    owners = np.repeat(np.arange(len(places)), list(map(len, places)))
+    return np.bincount(owners, np.nan_to_num(moves), len(places))[1:] / len(tried)
 
 
-def _dense_shifts(source: Array, target: Array) -> Array:
-    """The shift of the mean or of the distance from the median, without the wildest cells."""
-    low, middle, high = np.quantile(np.vstack([source, target]), [0.01, 0.5, 0.99], axis=0)
-    clipped = [np.clip(rows, low, high) - middle for rows in (source, target)]
-    shifts = [
-        _in_deviations([rows.mean(axis=0) for rows in pair], [rows.var(axis=0) for rows in pair])
-        for pair in (clipped, list(map(np.abs, clipped)))
-    ]
-    return np.maximum(*shifts)
+def _with_values(rows: Block, features: range, values: Array) -> Block:
+    if not sp.issparse(rows):
+        rows[:, features] = values
+        return rows
+    step = sp.csr_array((values - _dense(rows[:, features])).astype(rows.dtype))
+    return rows + sp.csr_array((step.data, step.indices + features[0], step.indptr), rows.shape)
+
+
+def _moved(old: Block, new: Block) -> Array:
+    """The features that differ by more than chance allows, most first.
+
+    Dense ones go by their means and their distances from the median, without the wildest cells.
+    Wide sparse ones go by where they have a value, unless most rows do.
+    """
+    if min(old.shape[0], new.shape[0]) < FEWEST_ROWS:
+        return np.empty(0, np.intp)
+    used = dense = np.arange(old.shape[1])
+    shifts, filled = np.zeros(len(used)), slice(None)
+    if sp.issparse(old) and len(used) > _DENSE_COLUMNS:
+        used = np.union1d(old.indices, new.indices)
+        shares = [np.bincount(e.indices, None, e.shape[1])[used] / e.shape[0] for e in (old, new)]
+        shifts = _in_deviations(shares, [share * (1 - share) for share in shares])
+        dense = used[filled := np.maximum(*shares) > 0.9]
+        old, new = old[:, dense], new[:, dense]
+    noise = 1 / old.shape[0] + 1 / new.shape[0]
+    if len(dense):
+        pair = [_dense(each).astype(np.float64) for each in (old, new)]
+        both = np.sort(np.vstack(pair).T, axis=1)
+        tail = max(min(map(len, pair)) // 100, 1)
+        low, middle, high = both[:, [tail, both.shape[1] // 2, -1 - tail]].T
+        pair = [
+            (each.clip(low, high) - middle) / np.where(high > low, high - low, 1) for each in pair
+        ]
+        for values in (pair, list(map(np.abs, pair))):
+            found = _in_deviations([e.mean(axis=0) for e in values], [e.var(0) for e in values])
+            shifts[filled] = np.maximum(shifts[filled], found)
+        noise *= dependence(pair[1])
+    least = max(_SMALLEST_SHIFT, -ndtri(_FALSE_ALARMS / 4 / max(len(used), 1)) * np.sqrt(noise))
+    order = np.argsort(-shifts, stable=True)
+    return used[order[shifts[order] > min(least, 1)]]
 
 
 def _in_deviations(means: Sequence[Array], variances: Sequence[Array]) -> Array:
-    """In deviations of both domains together, so at most 2."""
+    """In deviations of both sides together, so at most 2."""
     shift = np.abs(means[1] - means[0])
     spread = np.sqrt(np.maximum(variances[0] + variances[1], 0) / 2 + shift**2 / 4)
     return np.divide(shift, spread, out=np.zeros_like(spread), where=spread > 0)
 
 
-def _of_columns(moved: Movement, steps: Featurizer, describe: Callable[..., str]) -> list[str]:
-    """A categorical column or a date is shown once, by the part of it that moved most."""
-    names, columns, parts = steps.feature_names, steps.columns, dict[str, str]()
-    for at in moved.columns.tolist():
-        name = names[at] if names else f"column {at + 1}"
-        date = next((c for c in columns.date if name.startswith(f"{c} (")), None)
-        whole = date or next((c for c in columns.categorical if name.startswith(f"{c}=")), name)
-        if whole in parts or len(parts) >= _SHOWN_COLUMNS:
-            parts.setdefault(whole, "")
-        elif date:
-            unit = name.removeprefix(f"{date} (").split()[0]
-            parts[whole] = f"{date[:_LONGEST]!r} is spread differently over the {unit}s"
-        else:
-            parts[whole] = f"{name[:_LONGEST]!r} {describe(at, *moved.values(at))}"
-    rest = len(parts) - _SHOWN_COLUMNS
-    others = [f"{rest:,} more column{'s' * (rest > 1)} moved less"] * (rest > 0)
-    return [*filter(None, parts.values()), *others]
-
-
-def _direction(_column: int, source: Array, target: Array) -> str:
-    """For columns that are kept only scaled and clipped."""
-    shift, widening = target.mean() - source.mean(), target.std() - source.std()
-    if abs(shift) < abs(widening):
-        return "varies more" if widening > 0 else "varies less"
-    return "rose" if shift > 0 else "fell"
-
-
-def _described(steps: Featurizer, column: int, source: Array, target: Array) -> str:
-    if isinstance(steps, TableFeaturizer) and column < len(steps.columns.numeric):
-        fills = zip((source, target), (steps.source_means, steps.target_means), strict=True)
-        before, after = (np.mean(own == own.dtype.type(means[column])) for own, means in fills)
-        # Gaps were filled with the mean. One that is a whole number may just be a usual value.
-        if abs(after - before) > _NOTABLE_GAPS and steps.source_means[column] % 1:
-            return f"went from {before:.0%} to {after:.0%} empty"
-    if np.isin(np.r_[source, target], (0, 1)).all():
-        return f"went from {source.mean():.0%} to {target.mean():.0%} of the rows"
-    ranges = [np.quantile(values, [0.1, 0.9], method="nearest") for values in (source, target)]
-    if np.array_equal(ranges[0], ranges[1]):
-        return "went from {} to {} on average".format(*_numbers([source.mean(), target.mean()]))
-    ends = _numbers(np.ravel(ranges).tolist())
-    spans = [a if a == b else f"between {a} and {b}" for a, b in (ends[:2], ends[2:])]
-    return "was mostly {}, and is {}".format(*spans)
-
-
-def _numbers(values: Sequence[float]) -> list[str]:
-    """With three digits, or as many as tell them apart."""
-    for digits in range(3, 12):
-        rounded = [float(f"{value:.{digits}g}") for value in values]
-        if len(set(rounded)) == len(set(values)):
-            break
-    return [f"{value:z,.12g}" for value in rounded]
-
-
-def _of_words(moved: Movement, known: dict[int, str]) -> list[str]:
-    columns = moved.columns
-    named = [column for column in columns.tolist() if column in known]
-    if not named:
-        return [f"{len(columns):,} words became more or less common"] if len(columns) else []
-    rose = moved.target[:, named].mean(axis=0) > moved.source[:, named].mean(axis=0)
-    parts = []
-    for title, chosen in {"commoner in the target": rose, "rarer in the target": ~rose}.items():
-        if words := [repr(known[c][:_LONGEST]) for c in np.array(named)[chosen][:_SHOWN_WORDS]]:
-            parts.append(f"words {title}: {', '.join(words)}")
-    return parts
+def _dense(rows: Block) -> Array:
+    return rows.toarray() if sp.issparse(rows) else rows

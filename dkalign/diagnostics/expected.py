@@ -4,11 +4,15 @@ from __future__ import annotations
 
 from typing import Any
 
+import numpy as np
+
 from dkalign.core.domains.index import TARGET
 from dkalign.linalg.arrays import Block
+from dkalign.linalg.draws import draw_indices
 from dkalign.pipeline.model import Model
 from dkalign.pipeline.scales import in_scale
-from dkalign.selection.estimate import expectation, signs_of
+from dkalign.selection.broken_columns import sound_expectation
+from dkalign.selection.estimate import signs_of
 from dkalign.selection.fits import DefaultFit
 from dkalign.selection.shift import MappedRows, Shift
 
@@ -21,13 +25,19 @@ def estimate_for(model: Model, rows: Block, code: int = TARGET) -> dict[str, Any
     if not isinstance(state, DefaultFit) or state.source.reference is None or rows.shape[0] < 2:
         return None
     source, fit = state.source, state.fit_of(code, model.domain_index.is_source[code])
-    rows = model.normalise(in_scale(model.schema, rows[:: rows.shape[0] // _BATCH_ROWS + 1]), code)
-    framed = MappedRows(Shift(source, source.view(rows)), fit.column_map)
-    signs = (
-        {"consensus": 1.0}
-        | fit.signs
-        | signs_of(framed, fit.scores(source, rows), source.sharpness)
+    rows = rows[draw_indices(rows.shape[0], _BATCH_ROWS, model.seed, "estimate")]
+    rows = model.normalise(in_scale(model.schema, rows), code)
+    shift = Shift(source, source.view(rows))
+    framed = (
+        shift.unmoved if fit.column_map is source.clipping else MappedRows(shift, fit.column_map)
     )
+    if fit.stored:
+        scores = fit.scores(source, rows)
+    else:  # The signs need each learner's scores too.
+        learnt = np.einsum("anc,ac->nc", framed.member_scores, fit.weights)
+        scores = fit.corrected(learnt, shift.rows, rows)
+    signs = {"consensus": 1.0} | fit.signs | signs_of(framed, scores, source.sharpness)
     signs["novel"] = float(framed.novel.mean())
-    found = {key: value for key, value in expectation(signs).items() if key.startswith("expected")}
+    found = sound_expectation(signs, framed, scores, source.sharpness)
+    found = {key: value for key, value in found.items() if key.startswith("expected")}
     return found | ({"novel_share": signs["novel"]} if source.coding.has_classes else {})

@@ -14,6 +14,7 @@ from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, Transfo
 from sklearn.exceptions import NotFittedError
 
 from dkalign.blocks.engine import locally
+from dkalign.blocks.passes import take
 from dkalign.blocks.rows import Rows
 from dkalign.blocks.scratch import Scratch, scratch_folder
 from dkalign.blocks.sources import as_rows
@@ -29,7 +30,7 @@ from dkalign.data.frames import as_rows_or_frame, is_dask, is_frame
 from dkalign.data.labels import classification, with_new_classes
 from dkalign.data.matrices import checked_rows, common_schema
 from dkalign.data.new_rows import domain_columns, read_like
-from dkalign.diagnostics.changes import moved_words
+from dkalign.diagnostics.changes import changes_in, moved_words, words_in
 from dkalign.errors import InputError, noting, option
 from dkalign.estimators.applying import Finish, Response, evaluate
 from dkalign.estimators.misuse import warn_of_masked_labels
@@ -37,9 +38,10 @@ from dkalign.estimators.parameters import number, seed_of
 from dkalign.estimators.routing import LOCAL_ROWS, Route
 from dkalign.estimators.summary import summarise
 from dkalign.estimators.tables import batch_of, fitted_model
-from dkalign.formats.options import DomainOptions, with_keywords
+from dkalign.formats.options import DomainOptions, InputOptions, with_keywords
 from dkalign.linalg.arrays import Array
 from dkalign.pipeline.adapting import adapt_model
+from dkalign.pipeline.drift import Drift, measure_drift, tested_rows
 from dkalign.pipeline.fitting import Recipe
 from dkalign.pipeline.model import Model, Schema
 from dkalign.pipeline.privacy import without_rows
@@ -115,13 +117,18 @@ class DomainEstimator(BaseEstimator):
                 self.state_ = adapt_model(model, *batch_of(model, data), half_life)
         return self
 
-    def drift(self, Xt: Any) -> Any:
-        """How far a batch lies from the target that the model knows. The model is not changed."""
-        from dkalign.pipeline.drift import measure_drift
+    def drift(self, Xt: Any) -> Drift:
+        """How far a batch lies from the target that the model knows, and in which columns.
 
-        model, data = self._model, self._read(Xt, "batch")
+        The model is not changed. docs/streaming.md describes the result.
+        """
+        model, data = self._model, self._read(Xt := as_rows_or_frame(Xt), "batch")
+        if not len(data):
+            raise InputError("The batch has no rows, so it has no drift to measure.")
         with nullcontext() if data.is_lazy else locally():
-            return measure_drift(model, checked_rows(data, model.schema))
+            rows = take("drift", checked_rows(data, model.schema), tested_rows(model, len(data)))
+        words = partial(words_in, Xt, encoding_of(self), InputOptions())
+        return replace(measure_drift(model, rows), **changes_in(self, rows, words=words))
 
     def save(self, path: Any, *, overwrite: bool = False) -> None:
         """Write the fitted model to a Zarr store, at a path or URL. `dkalign.load` reads it.
@@ -262,11 +269,10 @@ class DomainEstimator(BaseEstimator):
     ) -> None:
         with feature_names(schema.names):
             self.state_ = fitted_model(domains, source, schema, recipe, task)
-        self.__dict__.pop("panel_", None)
-        steps: Any = domains.encoding
-        if domains.vocabulary:
-            steps = replace(steps, moved_words=moved_words(self, domains.vocabulary))
-        self.encoding_ = steps
+        self.encoding_ = domains.encoding
+        if words := domains.vocabulary:
+            steps: Any = domains.encoding
+            self.encoding_ = replace(steps, moved_words=moved_words(self, words))
 
 
 class Transformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, DomainEstimator):

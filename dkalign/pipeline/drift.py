@@ -6,17 +6,15 @@ rows lie from the domain's means. Both allow for rows that depend on each other.
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 from scipy.special import chdtri, ndtri
 
-from dkalign.blocks.passes import take
-from dkalign.blocks.rows import Rows
 from dkalign.core.domains.footprints import FEWEST_ROWS, Footprint, dependence
 from dkalign.core.domains.index import TARGET
 from dkalign.errors import InputError
-from dkalign.linalg.arrays import Array
+from dkalign.linalg.arrays import Array, Block
 from dkalign.linalg.draws import draw_indices
 from dkalign.pipeline.model import Model
 from dkalign.pipeline.scales import in_scale
@@ -45,6 +43,11 @@ class Drift:
     coverage, reference_coverage : float
         The mean share of a row that the known target's landmarks can express: for the batch's
         rows, and for the known target's.
+    columns : dict
+        The input's columns or words that changed by more than chance, each with how far that alone
+        moves the predictions, largest first.
+    values : dict
+        Each of those columns' old and new values, in words.
     """
 
     score: float
@@ -52,12 +55,17 @@ class Drift:
     distance: float
     coverage: float
     reference_coverage: float
+    columns: dict[str, float] = field(default_factory=dict, compare=False)
+    values: dict[str, list[str]] = field(default_factory=dict, compare=False)
 
 
-def measure_drift(model: Model, rows: Rows, code: int = TARGET) -> Drift:
-    """Test validated rows, of which only a bounded sample leaves the workers."""
-    if not len(rows):
-        raise InputError("The batch has no rows, so it has no drift to measure.")
+def tested_rows(model: Model, count: int) -> Array:
+    """Which of a batch's rows stand for it."""
+    return draw_indices(count, _BATCH_ROWS, model.seed, "drift batch")
+
+
+def measure_drift(model: Model, rows: Block, code: int = TARGET) -> Drift:
+    """Of the `tested_rows`, checked."""
     if model.sketch is None:
         raise NoReferenceError("A model with a precomputed kernel cannot measure drift.")
     if (footprint := model.footprints.get(code)) is None:
@@ -65,8 +73,7 @@ def measure_drift(model: Model, rows: Rows, code: int = TARGET) -> Drift:
             f"Drift needs at least {FEWEST_ROWS} earlier rows of the domain to compare with. Give "
             "the model more of them, or a longer half-life."
         )
-    sample = take("drift", rows, draw_indices(len(rows), _BATCH_ROWS, model.seed, "drift batch"))
-    return compare(footprint, model.sketch(in_scale(model.schema, sample)))
+    return compare(footprint, model.sketch(in_scale(model.schema, rows)))
 
 
 def compare(footprint: Footprint, rows: Array) -> Drift:

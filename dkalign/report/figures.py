@@ -44,7 +44,7 @@ def new_figure(managed: bool = False) -> Any:
 def domains(figure: Any, evidence: Findings) -> None:
     views, groups, novel = evidence.views, list(_by_domain(evidence)), evidence.novel()
     height = 4.0 + 0.25 * (len(groups) // 4)
-    for axes, (title, view) in zip(panels(figure, 2, height), views.items(), strict=True):
+    for axes, (title, view) in zip(panels(figure, len(views), height), views.items(), strict=True):
         flat = view.source.shape[1] == 1
         for is_source, rows, name, colour in groups:
             points = (view.source if is_source else view.target)[rows, :2]
@@ -122,7 +122,9 @@ def distance(figure: Any, evidence: Findings) -> None:
     for name, value, noise in zip(names, found, chance, strict=True):
         place = (max(value, noise), name)
         axes.annotate(f"{value:.2f}", place, (5, 0), textcoords="offset points", va="center")
-    axes.set(xlabel="Bures-Wasserstein distance / spread of the rows", ylim=(1.6, -0.6))
+    axes.set(
+        xlabel="Bures-Wasserstein distance / spread of the rows", ylim=(len(names) - 0.4, -0.6)
+    )
     axes.margins(x=0.08)
     legend(figure, markerscale=0.5)
 

@@ -101,6 +101,8 @@ class Findings:
         after = [frame.sample(model.normalise.sample(each)).rows for each in self.samples]
         kernel = model.method.settings.kernel if model.schema.kind == "object" else None  # type: ignore[attr-defined]
         first = Plane.of(before[0], before[1], kernel)
+        if kernel is None and all(map(_is_same, before, after)):
+            return {"Nothing was moved": first}
         return {"Before": first, "After": Plane.of(*after).facing(first)}
 
     def novel(self) -> Array:
@@ -199,3 +201,10 @@ class Findings:
             None,
             np.full(len(at), code),
         )
+
+
+def _is_same(before: Block, after: Block) -> bool:
+    """To within what a plot could show."""
+    return bool(
+        before.shape == after.shape and abs(after - before).max() <= 1e-3 * abs(before).max()
+    )

@@ -6,13 +6,14 @@ import base64
 import io
 import re
 import warnings
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from html import escape
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from dkalign import __version__
+from dkalign.diagnostics.changes import changes_of, table_of
 from dkalign.jobs.domains import domains_of, expected_figures
 from dkalign.jobs.summary import plain_lines
 from dkalign.report import figures, stream_scores
@@ -27,7 +28,7 @@ _MOST_BATCHES = 20
 _MOST_DOMAINS = 20  # Of each side.
 _LONGEST_CELL = 200
 # The page has shown these already. "signs" are the insides of the estimate.
-_NOT_FACTS = ("eigenvalues", "statement", "warning", "domains", "_ids", "signs")
+_NOT_FACTS = ("eigenvalues", "statement", "warning", "domains", "_ids", "signs", "notes")
 _COMMAND = re.compile("`((?:dkalign |--)[^`]*)`")
 _PAGE = """<!DOCTYPE html>
 <html lang="en">
@@ -67,9 +68,10 @@ details, footer {{ margin-top: 2em; font-size: 14px }}
 _PLOTS = {
     "The domains": (
         figures.domains,
-        "Sampled rows along their two leading principal axes: as a model of the source alone "
-        "would see them, and as this one does. Any rings mark target rows whose novelty is above "
-        "0.95. A few are chance; a cluster of them is of a kind that the source lacks.",
+        "Sampled rows along their two leading principal axes, as this model sees them; and if it "
+        "moves them, as a model of the source alone would. Any rings mark target rows whose "
+        "novelty is above 0.95. A few are chance; a cluster of them is of a kind that the source "
+        "lacks.",
     ),
     "Distance": (
         figures.distance,
@@ -92,6 +94,10 @@ _ESTIMATE = (
     "What the model expected of each batch without seeing a label, and the range around that. It "
     "cannot notice a change in what the same features mean."
 )
+_COLUMNS = (
+    "A column's effect is how far its change alone moves the predictions: the mean probability "
+    "that goes to other classes, or a regression's mean move in deviations of its predictions."
+)
 _DRIFT = (
     "Each batch against the target that the model knew when the batch arrived. A score above 1 is "
     "more than chance allows at that batch size; about 1% of batches without drift reach it."
@@ -106,6 +112,7 @@ def render(name: str, evidence: Findings | None, entries: Sequence[Entry] | None
     if entries is not None:
         parts += _stream(entries)
     if evidence:
+        parts += _columns("From the source to the target", changes_of(evidence.estimator))
         parts += _side_by_side(evidence)
         for title, (draw, caption) in _PLOTS.items():
             if title != "Spectra" or "target_eigenvalues" in evidence.summary:
@@ -142,6 +149,17 @@ def _headline(evidence: Findings) -> Iterator[str]:
     yield "</dl>"
     if warning := summary.get("verdict", {}).get("warning"):
         yield _paragraph(warning, "warning")
+    if notes := summary.get("notes"):
+        yield "<h2>Notes on the inputs</h2>"
+        yield from (_paragraph(note, "note") for note in notes)
+
+
+def _columns(title: str, changes: Mapping[str, Any] | None) -> Iterator[str]:
+    if changes and changes["columns"]:
+        titles, *rows = table_of(changes)
+        yield f"<h2>{_text(title)}: what changed</h2>"
+        yield _paragraph(_COLUMNS, "note")
+        yield _table("columns", titles, rows)
 
 
 def _side_by_side(evidence: Findings) -> Iterator[str]:
@@ -190,8 +208,11 @@ def _stream(entries: Sequence[Entry]) -> Iterator[str]:
     if estimated := [entry for entry in done if entry.get("expected_range")]:
         yield from _section("Estimate", stream_scores.draw_estimate, estimated, _ESTIMATE)
     yield from _section("Drift", figures.drift, entries, f"{counts} {_DRIFT}")
+    if changed := [entry for entry in done if entry.get("columns")]:
+        yield from _columns(f"Batch {changed[-1]['file']}", changed[-1])
+    flagged = [entry | {"columns": [*entry.get("columns", ())][:3]} for entry in flagged]
     listings = [
-        ("Flagged batches", flagged, ("file", "time", "rows", "drift", "distance", "coverage")),
+        ("Flagged batches", flagged, ("file", "time", "rows", "drift", "columns")),
         ("Skipped files", skipped, ("file", "time", "error")),
     ]
     for title, listed, names in listings:

@@ -16,11 +16,11 @@ from typing import Any
 
 import dkalign
 from dkalign.blocks.scratch import abandoned, stamp
-from dkalign.diagnostics.changes import what_changed
+from dkalign.diagnostics.changes import changes_of
 from dkalign.errors import InputError, reaching
 from dkalign.linalg.arrays import Array
 from dkalign.pipeline.privacy import require_consent, without_rows
-from dkalign.storage.atomic import atomic_output, check_output, discard, flush
+from dkalign.storage.atomic import atomic_output, check_output, discard, flush, write_file
 from dkalign.storage.locations import Location, absolute, entries, filesystem, is_url
 from dkalign.store.bundles import read_bundle, write_bundle
 from dkalign.store.codec import UnstorableError
@@ -31,7 +31,7 @@ from dkalign.store.estimator_codec import (
     description,
 )
 
-_FITTED = ("state_", "encoding_", "panel_", "_output", "_changes")
+_FITTED = ("state_", "encoding_", "panel_", "_output", "_columns")
 _GENERATION = "generation-"
 
 
@@ -42,7 +42,7 @@ def save(estimator: Any, path: Location, *, overwrite: bool = False) -> None:
     encoder = ModelEncoder()
     fitted = {name: getattr(estimator, name) for name in _FITTED if hasattr(estimator, name)}
     require_consent(estimator.state_)
-    fitted["_changes"] = estimator.state_.id, what_changed(estimator)
+    fitted["_columns"] = estimator.state_.id, changes_of(estimator)
     fitted["state_"] = without_rows(estimator.state_)
     try:
         document = encoder.document([estimator, fitted])
@@ -117,9 +117,7 @@ def _add_generation(
             flush(f"{folder}/{generation}")
         with suppress(InputError):
             obsolete.add(_current_generation(folder))
-        with atomic_output(f"{folder}/zarr.json", "file", overwrite=True) as staged:
-            system, path = filesystem(staged)
-            system.pipe_file(path, json.dumps(root, indent=2).encode())
+        write_file(f"{folder}/zarr.json", json.dumps(root, indent=2).encode(), overwrite=True)
     finally:
         # However far we came, the generation that is now in force stays.
         with suppress(InputError):

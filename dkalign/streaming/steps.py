@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext
 from dataclasses import replace
-from functools import partial
+from functools import cache, partial
 from operator import add
 from typing import Any
 
@@ -15,10 +15,12 @@ from dkalign.blocks.engine import locally
 from dkalign.blocks.passes import Reduction, run
 from dkalign.blocks.rows import Rows
 from dkalign.blocks.sources import as_rows
+from dkalign.data.features.featurizers import encoding_of
 from dkalign.data.files.datasets import Batch
 from dkalign.data.files.ids import id_texts
 from dkalign.data.labels import is_missing
 from dkalign.data.outputs.predictions import results_of
+from dkalign.diagnostics.changes import words_in
 from dkalign.diagnostics.scoring.tally import Tally
 from dkalign.errors import muting, warn
 from dkalign.linalg.arrays import Array, n_bytes
@@ -76,7 +78,9 @@ class Steps:
         """Measure drift, adapt to the rows, predict them, and only then look at their labels."""
         options = self._options
         with self._reading(delivery, rejects) as batch:
-            monitor = Monitor(state.model, named := gathering.with_names(self._frozen, batch))
+            words = cache(partial(words_in, delivery.data, encoding_of(self._frozen), options))
+            named = gathering.with_names(self._frozen, batch)
+            monitor = Monitor(state.model, named, words)
             if options.adapt is not False and len(batch):
                 with muting(_OWN_TOPIC):
                     state = gathering.with_rows(state, named, self._frozen, options)
