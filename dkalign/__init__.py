@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from dkalign.estimators.euclidean import CORAL, GMCV
     from dkalign.estimators.kernel import KOT, KWC
     from dkalign.estimators.supervised import AlignedClassifier, AlignedRegressor
+    from dkalign.estimators.wrapped import wrap
     from dkalign.jobs.crossval.validation import crossval
     from dkalign.store.saving import load
     from dkalign.streaming.iterables import stream
@@ -29,6 +30,7 @@ __all__ = [
     "read_batch",
     "read_domains",
     "stream",
+    "wrap",
 ]
 
 # Imported on first use, so that workers and `dkalign --help` never pay for scikit-learn.
@@ -44,6 +46,7 @@ _HOMES = {
     "read_batch": "dkalign.data.files.datasets",
     "read_domains": "dkalign.data.files.datasets",
     "stream": "dkalign.streaming.iterables",
+    "wrap": "dkalign.estimators.wrapped",
 }
 
 

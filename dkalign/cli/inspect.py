@@ -9,11 +9,18 @@ import click
 _SHOWN_ITEMS = 12
 _ONLY_IN_JSON = ("domains", "source_ids", "target_ids", "signs")
 
+wrapped_option = click.option(
+    "--wrapped",
+    metavar="MODULE:NAME",
+    help="For a model from dkalign.wrap: where to import the model that it wraps.",
+)
+
 
 @click.command()
 @click.argument("model")
 @click.option("--json", "as_json", is_flag=True, help="Print everything, as JSON.")
-def inspect(model: str, as_json: bool) -> None:
+@wrapped_option
+def inspect(model: str, as_json: bool, wrapped: str | None) -> None:
     """Show what MODEL reads, which method ran, what changed, and its domains."""
     from dkalign.diagnostics.changes import changes_of, table_lines
     from dkalign.formats.discovery import check_exists
@@ -21,7 +28,7 @@ def inspect(model: str, as_json: bool) -> None:
     from dkalign.store.saving import load
 
     check_exists(model)
-    estimator = load(model)
+    estimator = load(model, model=wrapped)
     summary = estimator.summary()
     if encoding := getattr(estimator, "encoding_", None):
         roles = {"label": encoding.columns.label, "id": encoding.columns.id}

@@ -14,6 +14,7 @@ from typing import Any
 import click
 
 from dkalign.cli import options
+from dkalign.cli.inspect import wrapped_option
 from dkalign.cli.messages import in_flags, shown
 from dkalign.errors import printable
 
@@ -56,6 +57,7 @@ _SHOWN_COLUMNS = 3
     metavar="SECONDS",
     help="Take a file once it has not changed for this long.  [default: 2]",
 )
+@wrapped_option
 @options.proba_option
 @click.option(
     "--format",

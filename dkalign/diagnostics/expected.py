@@ -24,6 +24,8 @@ def estimate_for(model: Model, rows: Block, code: int = TARGET) -> dict[str, Any
     state = model.alignment.statistics
     if not isinstance(state, DefaultFit) or state.source.reference is None or rows.shape[0] < 2:
         return None
+    if not getattr(model.method, "has_estimate", True):
+        return None
     source, fit = state.source, state.fit_of(code, model.domain_index.is_source[code])
     rows = rows[draw_indices(rows.shape[0], _BATCH_ROWS, model.seed, "estimate")]
     rows = model.normalise(in_scale(model.schema, rows), code)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
@@ -12,15 +11,18 @@ from dkalign.core.geometry.column_maps import ColumnMap
 from dkalign.core.samples import Sample
 from dkalign.core.tasks import Classification
 from dkalign.errors import InputError
+from dkalign.learners.trained import Trained
 from dkalign.learners.training_set import Coding, Learnt, TrainingSet
 from dkalign.linalg.arrays import Array, Block
+from dkalign.records import record
 
 _LEAST_PROBABILITY = 1e-4
+_LEAD = 1e-4  # Probabilities in single precision still show it.
 
 
-@dataclass(frozen=True)
+@record("own-learner")
 class OwnModel:
-    """Not a record: a foreign estimator cannot be stored without pickle."""
+    """Only one whose `estimator` is `Trained` can be saved: any other would need pickle."""
 
     estimator: Any
     coding: Coding
@@ -31,32 +33,51 @@ class OwnModel:
         return self.coding.width
 
     def __call__(self, block: Block) -> Array:
+        found = self.answers(block if self.units is None else self.units(block), _LEAST_PROBABILITY)
+        return found if self.coding.has_classes else self.coding(found)
+
+    def answers(self, block: Block, least: float = 1e-300) -> Array:
+        """Outputs or class scores, for rows in the estimator's own units."""
         estimator, task = self.estimator, self.coding.task
-        block = block if self.units is None else self.units(block)
+        if is_wrapped := isinstance(estimator, Trained):
+            estimator, block = estimator.wrapped, estimator.own_input(block)
         if not isinstance(task, Classification):
-            return self.coding(np.reshape(estimator.predict(block), (-1, self.width)))
-        seen = getattr(estimator, "classes_", task.classes)
+            return np.reshape(estimator.predict(block), (-1, self.width))
+        seen = np.asarray(getattr(estimator, "classes_", task.classes))
+        found = np.zeros((block.shape[0], len(seen)))
         if hasattr(estimator, "predict_proba"):
-            found = np.log(estimator.predict_proba(block) + _LEAST_PROBABILITY)
+            found = np.log(np.asarray(estimator.predict_proba(block), float) + least)
         elif hasattr(estimator, "decision_function"):
-            found = estimator.decision_function(block)
-            found = np.c_[-found, found] if found.ndim == 1 else found
-        else:
-            found = 1.0 * (estimator.predict(block)[:, None] == seen)
+            values = np.asarray(estimator.decision_function(block), float)
+            values = np.c_[-values, values] if values.ndim == 1 else values
+            found = values if values.shape == found.shape else found  # Not one for each pair.
+        if is_wrapped or not found.any():  # It may have a threshold of its own, or only answers.
+            chosen = np.asarray(estimator.predict(block))[:, None] == seen
+            rivals = np.where(chosen, -np.inf, found).max(axis=1, keepdims=True)
+            found = np.maximum(
+                found, np.where(chosen, rivals + (_LEAD if found.any() else 1), -np.inf)
+            )
+        known = np.isin(seen, task.classes)
         scores = np.repeat(found.min(axis=1, keepdims=True), self.width, axis=1)
-        scores[:, np.searchsorted(task.classes, seen)] = found
+        scores[:, np.searchsorted(task.classes, seen[known])] = found[:, known]
         return scores - scores.mean(axis=1, keepdims=True)
 
 
 def is_trained(estimator: Any) -> bool:
     from sklearn.frozen import FrozenEstimator
 
-    return isinstance(estimator, FrozenEstimator)
+    return isinstance(estimator, FrozenEstimator | Trained)
 
 
 def own(estimator: Any, units: ColumnMap | None, dataset: TrainingSet) -> Learnt:
     """Trained here, on the sample. One that is trained already gets rows in the user's `units`."""
     if is_trained(estimator):
+        task, seen = dataset.coding.task, getattr(estimator, "classes_", None)
+        if isinstance(task, Classification) and seen is not None and not {*seen} & {*task.classes}:
+            raise InputError(
+                f"The estimator knows the classes {np.asarray(seen).tolist()[:10]}, but the source "
+                f"has {task.classes.tolist()[:10]}. Spell them alike."
+            )
         model = OwnModel(estimator, dataset.coding, units)
         return Learnt(model, model(dataset.validation.rows))
     fit = partial(_fitted, estimator, dataset.coding)

@@ -17,14 +17,19 @@ from dkalign.streaming.log import Entry
 
 
 def write_report(
-    model: Any, output: Location, X: Any = None, Xt: Any = None, overwrite: bool = False
+    model: Any,
+    output: Location,
+    X: Any = None,
+    Xt: Any = None,
+    overwrite: bool = False,
+    wrapped: Any = None,
 ) -> None:
     check_page(output, (".html", ".htm"), overwrite)
     name, entries = type(model).__name__, None
     if isinstance(model, str | os.PathLike):
         name, stream = os.path.basename(absolute(model)), OutputFolder.holding(model)
         entries = stream.entries() if stream else None
-        model = _model_of(stream) if stream else load(model)
+        model = _model_of(stream, wrapped) if stream else load(model, model=wrapped)
     page = render(name, None if model is None else Findings(model, X, Xt), entries)
     write_file(output, page.encode(), overwrite=overwrite)
 
@@ -53,11 +58,11 @@ def stream_entries(folder: Location) -> list[Entry]:
     return stream.entries()
 
 
-def _model_of(stream: OutputFolder) -> Any:
+def _model_of(stream: OutputFolder, wrapped: Any) -> Any:
     try:
-        return stream.latest_model()
+        return stream.latest_model(wrapped)
     except InputError as error:
-        if stream.has_adapted_model():
+        if wrapped or stream.has_adapted_model():
             raise
         warn(f"The report shows the drift only. {error}")
         return None

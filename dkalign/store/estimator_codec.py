@@ -1,15 +1,15 @@
-"""The codec, extended to dkalign's own estimators and to the place of a callable kernel."""
+"""The codec, extended to dkalign's own estimators and to the place of a kernel or wrapped model."""
 
 from __future__ import annotations
 
 import hashlib
 import math
 from collections.abc import Sequence
+from importlib import import_module
 from typing import Any
 
 import numpy as np
 
-import dkalign
 from dkalign.errors import InputError
 from dkalign.linalg.arrays import Array
 from dkalign.pipeline.model import Model
@@ -17,7 +17,16 @@ from dkalign.store.codec import Decoder, Encoder, Node
 from dkalign.store.migrations.entries import Entry, digest_of_numbers, fields_of
 
 FORMAT_VERSION = 3
-_ESTIMATORS = ("AlignedClassifier", "AlignedRegressor", "CORAL", "GMCV", "KOT", "KWC")
+_ESTIMATORS = {
+    **dict.fromkeys(["AlignedClassifier", "AlignedRegressor", "CORAL", "GMCV", "KOT", "KWC"], ""),
+    **dict.fromkeys(["WrappedClassifier", "WrappedRegressor"], ".estimators.wrapped"),
+}
+_GIVEN_AGAIN = {
+    "callable": "it was fitted with the callable kernel `{0}`, which a file cannot hold. Pass it "
+    "again, from Python: dkalign.load(path, kernel={0}).",
+    "wrapped": "it wraps a {0}, which the file does not hold. Pass that again: dkalign.load(path, "
+    "model=...), or --wrapped MODULE:NAME to stream, inspect and report.",
+}
 
 
 class ModelEncoder(Encoder):
@@ -25,6 +34,8 @@ class ModelEncoder(Encoder):
         return {**super().document(value), "format_version": FORMAT_VERSION}
 
     def other(self, value: Any, name: str) -> Node:
+        if name == "wrapped":
+            return {"wrapped": type(value).__name__}
         if _is_ours(value):
             parameters = self.named(value.get_params(deep=False))
             return {"estimator": type(value).__name__, "parameters": parameters}
@@ -38,9 +49,12 @@ class ModelEncoder(Encoder):
 
 
 class ModelDecoder(Decoder):
-    def __init__(self, arrays: Sequence[Array], kernel: Any) -> None:
+    """The `kernel` and the `model` are put in their places. `used` says which had one."""
+
+    def __init__(self, arrays: Sequence[Array], kernel: Any, model: Any = None) -> None:
         super().__init__(arrays)
-        self._kernel, self.needs_kernel = kernel, False
+        self._given = {"callable": kernel if callable(kernel) else None, "wrapped": model}
+        self.used = set[str]()
         self._is_earlier = False
 
     def document(self, document: dict[str, Any]) -> Any:
@@ -60,9 +74,7 @@ class ModelDecoder(Decoder):
     def record(self, tag: str, values: dict[str, Any]) -> Any:
         if self._is_earlier:
             return Entry(tag, **values)
-        return (
-            getattr(dkalign, tag)(**values) if tag in _ESTIMATORS else super().record(tag, values)
-        )
+        return _class(tag)(**values) if tag in _ESTIMATORS else super().record(tag, values)
 
     def _built(self, value: Any, built: dict[int, Any]) -> Any:
         """Today's objects from migrated entries, each once."""
@@ -83,14 +95,12 @@ class ModelDecoder(Decoder):
         match node:
             case {"estimator": name, "parameters": parameters} if name in _ESTIMATORS:
                 return self.record(name, self.named(parameters))
-            case {"callable": name} if not callable(self._kernel):
-                raise InputError(
-                    f"it was fitted with the callable kernel `{name}`, which a file cannot hold. "
-                    f"Pass it again, from Python: dkalign.load(path, kernel={name})."
-                )
-            case {"callable": _}:
-                self.needs_kernel = True
-                return self._kernel
+            case {"callable": name} | {"wrapped": name}:
+                (kind,) = node
+                if self._given[kind] is None:
+                    raise InputError(_GIVEN_AGAIN[kind].format(name))
+                self.used.add(kind)
+                return self._given[kind]
         return super().other(node)
 
 
@@ -104,7 +114,11 @@ def digest(arrays: Sequence[Array]) -> str:
 
 def _is_ours(value: Any) -> bool:
     name = type(value).__name__
-    return name in _ESTIMATORS and type(value) is getattr(dkalign, name)
+    return name in _ESTIMATORS and type(value) is _class(name)
+
+
+def _class(name: str) -> Any:
+    return getattr(import_module(f"dkalign{_ESTIMATORS[name]}"), name)
 
 
 def description(estimator: Any) -> dict[str, Any]:

@@ -9,7 +9,10 @@ from __future__ import annotations
 
 import hashlib
 import json
+import os
+import pkgutil
 import re
+import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from typing import Any
@@ -44,6 +47,8 @@ def save(estimator: Any, path: Location, *, overwrite: bool = False) -> None:
     require_consent(estimator.state_)
     fitted["_columns"] = estimator.state_.id, changes_of(estimator)
     fitted["state_"] = without_rows(estimator.state_)
+    if hasattr(estimator, "probed"):
+        fitted["probed"] = estimator.probed()
     try:
         document = encoder.document([estimator, fitted])
     except UnstorableError as error:
@@ -61,7 +66,7 @@ def save(estimator: Any, path: Location, *, overwrite: bool = False) -> None:
             _add_generation(staged, *contents)
 
 
-def load(path: Location, *, kernel: Callable[..., Any] | None = None) -> Any:
+def load(path: Location, *, kernel: Callable[..., Any] | None = None, model: Any = None) -> Any:
     """Read a saved estimator from a path or fsspec URL. No code in the file is run.
 
     Parameters
@@ -70,6 +75,8 @@ def load(path: Location, *, kernel: Callable[..., Any] | None = None) -> Any:
         What `save` or `dkalign fit` wrote.
     kernel : callable, optional
         The kernel of a model that was fitted with a callable, which a file cannot hold.
+    model : fitted estimator or "module:name", optional
+        The model that `wrap` was given, or where to import it from. Another one is refused.
 
     Returns
     -------
@@ -83,10 +90,11 @@ def load(path: Location, *, kernel: Callable[..., Any] | None = None) -> Any:
     >>> load("model.zarr").predict([[2.0, 0, 0], [-2.0, 0, 0]])
     array([ True, False])
     """
+    model = _imported(model) if isinstance(model, str) else model
     while True:
         generation = _current_generation(path)
         try:
-            return _read_generation(path, generation, kernel)
+            return _read_generation(path, generation, kernel, model)
         except InputError:
             if _current_generation(path) == generation:
                 raise  # Otherwise the model was replaced while we were reading it.
@@ -159,17 +167,36 @@ def _attributes(location: Location) -> dict[str, Any]:
     return attributes
 
 
-def _read_generation(location: Location, generation: str, kernel: Any) -> Any:
+def _read_generation(location: Location, generation: str, kernel: Any, model: Any) -> Any:
     with _reading(location):
         document, arrays = read_bundle(f"{absolute(location)}/{generation}")
-        decoder = ModelDecoder(arrays, kernel)
+        decoder = ModelDecoder(arrays, kernel, model)
         estimator, fitted = decoder.document(document)
-    if kernel is not None and not decoder.needs_kernel:
+    if kernel is not None and "callable" not in decoder.used:
         raise InputError(f"{location} was not fitted with a callable kernel. Leave out kernel=.")
+    if model is not None and "wrapped" not in decoder.used:
+        raise InputError(f"{location} wraps no model. Load it without one.")
     for name in _FITTED:
         if name in fitted:
             setattr(estimator, name, fitted[name])
+    if model is not None:
+        with _reading(location):
+            estimator.check_wrapped(fitted["probed"])
     return estimator.set_output(transform=fitted["_output"]) if "_output" in fitted else estimator
+
+
+def _imported(name: str) -> Any:
+    """From the working folder too, which a console script does not search."""
+    sys.path.append(os.getcwd())
+    try:
+        return pkgutil.resolve_name(name)
+    except (ImportError, AttributeError, ValueError) as error:
+        raise InputError(
+            f"Cannot import the wrapped model {name!r}: {error}. Give MODULE:NAME, such as "
+            "churn:model for the variable `model` in churn.py."
+        ) from error
+    finally:
+        sys.path.pop()
 
 
 @contextmanager

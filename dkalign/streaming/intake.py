@@ -31,12 +31,12 @@ from dkalign.warned import collecting_warnings
 
 @contextmanager
 def open_intake(
-    model: Any, output: str, options: BatchOptions, patience: float = 0
+    model: Any, output: str, options: BatchOptions, patience: float = 0, wrapped: Any = None
 ) -> Iterator[Intake]:
     """Start or resume the stream in `output`. `model` is an estimator, or where one is saved."""
     origin: dict[str, Any] = {"model": None, "fingerprint": None}
     if isinstance(model, str | os.PathLike):
-        frozen = load(model)
+        frozen = load(model, model=wrapped)
         origin = {"model": absolute(model), "fingerprint": fingerprint(model)}
     elif hasattr(model, "adapt") and hasattr(model, "state_"):
         frozen = copy.copy(model)

@@ -31,6 +31,7 @@ class StreamJob(Job, BatchOptions):
     inbox: str
     output: str
     labels: str | None = None
+    wrapped: str | None = None
     once: bool = False
     settle: float = 2.0
 
@@ -63,7 +64,7 @@ class StreamJob(Job, BatchOptions):
         """
         folders, output = self._folders, resolved(self.output)
         options = replace(self, late_labels=self.labels is not None)
-        with open_intake(self.model, output, options, patience) as intake:
+        with open_intake(self.model, output, options, patience, self.wrapped) as intake:
             ours = [output, resolved(self.model), *folders.values()]
             inbox = Inbox(folders, self.settle, intake.is_taken, ours)
             for entry in intake.follow(inbox, self.once, stopping):

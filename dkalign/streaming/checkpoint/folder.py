@@ -52,16 +52,16 @@ class OutputFolder:
     def has_adapted_model(self) -> bool:
         return objects.read(f"{self.model}/zarr.json") is not None
 
-    def latest_model(self) -> Any:
+    def latest_model(self, wrapped: Any = None) -> Any:
         """The adapted model, or else the one that the stream started with."""
         if self.has_adapted_model():
-            return load(self.model)
+            return load(self.model, model=wrapped)
         settings = self.settings() or {}
         if not settings.get("model"):
             raise InputError("The stream's model was passed in memory, and has not adapted.")
         if fingerprint(settings["model"]) != settings["fingerprint"]:
             raise InputError(f"{settings['model']} has been replaced since the stream started.")
-        return load(settings["model"])
+        return load(settings["model"], model=wrapped)
 
     def receipt_file(self, kind: Kind, name: str) -> str:
         return f"{self.checkpoint}/{_RECEIPTS[kind]}/{name}"

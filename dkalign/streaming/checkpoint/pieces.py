@@ -53,8 +53,8 @@ class _Referring(ModelEncoder):
 
 
 class _Resolving(ModelDecoder):
-    def __init__(self, arrays: Sequence[Array], kernel: Any, read: Callable[[str], Any]) -> None:
-        super().__init__(arrays, kernel)
+    def __init__(self, arrays: Sequence[Array], given: Any, read: Callable[[str], Any]) -> None:
+        super().__init__(arrays, *given)
         self._read, self.places = cache(read), dict[Any, Place]()
 
     def other(self, node: Node) -> Any:
@@ -80,7 +80,7 @@ class Pieces:
         if manifest["model"]:
             model = copy.copy(model)
             document, arrays = self._read_document(manifest["model"])
-            decoder = _Resolving(arrays, self._kernel, self._read_value)
+            decoder = _Resolving(arrays, self._given, self._read_value)
             model.state_ = decoder.document(document)
             self._places = decoder.places
         backlogs: dict[str, Any] = {}
@@ -154,7 +154,7 @@ class Pieces:
 
     def _read_value(self, name: str) -> Any:
         document, arrays = self._read_document(name)
-        return ModelDecoder(arrays, self._kernel).document(document)
+        return ModelDecoder(arrays, *self._given).document(document)
 
     def _read_document(self, name: str) -> tuple[dict[str, Any], list[Array]]:
         members = self._read_piece(name)
@@ -165,8 +165,11 @@ class Pieces:
         ]
 
     @property
-    def _kernel(self) -> Any:
-        return getattr(self._frozen.aligner, "kernel", None)  # It may be a callable.
+    def _given(self) -> tuple[Any, Any]:
+        """What no file holds: a callable kernel, and a wrapped model."""
+        aligner = self._frozen.aligner
+        trained = getattr(aligner, "estimator", None)
+        return getattr(aligner, "kernel", None), getattr(trained, "wrapped", None)
 
     def _write_piece(self, name: str, members: dict[str, Any]) -> None:
         buffer = io.BytesIO()
