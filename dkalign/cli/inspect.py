@@ -33,7 +33,8 @@ def inspect(model: str, as_json: bool, wrapped: str | None) -> None:
     if encoding := getattr(estimator, "encoding_", None):
         roles = {"label": encoding.columns.label, "id": encoding.columns.id}
         summary["reads"] = {**encoding.summary(), **roles, "by": encoding.columns.by}
-    domains, changes = domains_of(estimator), changes_of(estimator) or {"columns": {}}
+    domains = domains_of(estimator)
+    changes = changes_of(estimator) or {"columns": {}, "values": {}}
     if as_json:
         click.echo(json.dumps(summary | {"domains": domains, **changes}, indent=2))
         return

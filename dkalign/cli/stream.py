@@ -79,17 +79,18 @@ def stream(
     s3://bucket/inbox.
     """
     with _stopping_on_signal() as stopping:
+        from dkalign.jobs.calls import Call
         from dkalign.jobs.runs import connected
         from dkalign.streaming.job import StreamJob
         from dkalign.streaming.summary import Summary
 
-        job = StreamJob(**fields)
-        job.check()
+        call, job = Call("stream", fields), StreamJob(**fields)
+        call.check()
         if not (job.once or quiet):
             click.echo(f"Watching {printable(job.inbox)}. Ctrl-C stops.", err=True)
         if (job.labels or job.target_label) and not (job.adapt or quiet):
             click.echo("Labels only score the model. Pass --adapt to learn from them.", err=True)
-        with connected(job, scheduler, workers, memory_limit) as scratch:
+        with connected(call, scheduler, workers, memory_limit) as scratch:
             job = replace(job, scratch=scratch or job.scratch)
             result = job.follow(Summary(), stopping, partial(_show, quiet))
         if not quiet:

@@ -141,12 +141,13 @@ def words_by_feature(words: Sequence[str]) -> dict[int, str]:
 
 
 def _of_table(steps: TableFeaturizer, first: int, units: Array, origins: Array) -> Iterator[Column]:
+    columns, at = steps.columns, 0
+
     def span(width: int) -> range:
         nonlocal at
         at += width
         return range(first + at - width, first + at)
 
-    columns, at = steps.columns, 0
     for own, name in enumerate(columns.numeric):
         fill = (steps.target_means[own] - origins[own]) / units[own]
         yield Number(name, span(1), fill, units[own], origins[own])
@@ -158,7 +159,7 @@ def _of_table(steps: TableFeaturizer, first: int, units: Array, origins: Array) 
 
 def _of_levels(names: Sequence[str], old: Array, new: Array) -> tuple[str, str]:
     """The level that shrank most, and the one that grew most."""
-    shown = (new - old).argmin(), (new - old).argmax()
+    shown = int((new - old).argmin()), int((new - old).argmax())
     was, now = (", ".join(f"{e[at]:.0%} {names[at]}" for at in shown) for e in (old, new))
     return was, now
 

@@ -45,7 +45,8 @@ def own_table(
         except (ValueError, TypeError, AttributeError, LookupError):
             return None
 
-    numeric, categorical = [], []
+    numeric: list[str] = []
+    categorical: list[str] = []
     for name, cells in X.items():
         is_number = cells.dtype.kind in "fiub"
         is_free = not is_number and (
@@ -88,7 +89,7 @@ def own_table(
 def codes_among(numbers: Array, lists: list[Array]) -> dict[int, int]:
     """For each column whose values are all in a list of whole numbers, the shortest such."""
     whole = [at for at, e in enumerate(lists) if e.dtype.kind in "iuf" and not np.any(e % 1 > 0)]
-    found = {}
+    found: dict[int, int] = {}
     for at in sorted(whole, key=lambda at: -len(lists[at])):
         inside = (np.isin(numbers, lists[at]) | np.isnan(numbers)).all(axis=0)
         found |= dict.fromkeys(np.flatnonzero(inside).tolist(), at)
@@ -126,7 +127,7 @@ def _category(
     sizes = [counts[value] if is_filled(value) else len(gaps) - 0.5 for value in values]
     places = {spelling_of(levels[at]): at for at in np.argsort(sizes, stable=True).tolist()}
     names = tuple(
-        level if places[spelling_of(level)] == at and is_common(level, sizes[at]) else RARE
+        level if places[spelling_of(level)] == at and is_common(level, int(sizes[at])) else RARE
         for at, level in enumerate(levels)
     )
     return category, names, places

@@ -108,7 +108,8 @@ class Wrapped(AlignedModel):
         raise InputError("A wrapped model is not fitted again. Call adapt, or wrap it anew.")
 
     def summary(self) -> dict[str, Any]:
-        found = super().summary() | {"final_model": type(self.aligner.estimator.wrapped).__name__}
+        found = super().summary()
+        found["final_model"] = type(self.aligner.estimator.wrapped).__name__
         return (
             found if self.aligner.has_estimate else found | {"verdict": _unsure(found["verdict"])}
         )
@@ -142,14 +143,15 @@ class Wrapped(AlignedModel):
 
 
 class WrappedClassifier(Wrapped, AlignedClassifier):
-    def _task(self, labels: Labels) -> Task:
+    def _task(self, labels: Labels, of_target: Labels | None) -> Task:
         """All of the model's classes, also those that the rows lack."""
-        classes, seen = np.sort(self.aligner.estimator.wrapped.classes_), super()._task(labels)
+        classes = np.sort(self.aligner.estimator.wrapped.classes_)
+        seen = super()._task(labels, of_target)
         assert isinstance(seen, Classification)
         counts = dict(zip(seen.classes.tolist(), seen.counts, strict=True))
         if others := counts.keys() - {*classes.tolist()}:
             raise InputError(
-                f"y holds {sorted(others)[:5]}, but the model's classes are {classes.tolist()[:10]}."
+                f"y holds {sorted(others)[:5]}, but the model knows {classes.tolist()[:10]}."
             )
         own = np.array([counts.get(each, 0) for each in classes.tolist()])
         return Classification(classes, own, np.ones(len(classes)), None)

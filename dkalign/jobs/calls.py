@@ -44,13 +44,12 @@ class Call:
 
     def check(self) -> None:
         """Refuse what can be refused without reading data."""
-        if self.command == "stream":  # It is an object, which a driver can ask to stop.
-            return self._module.StreamJob(**self.arguments).check()
         for path in self.inputs:
             check_exists(path)
         check_scratch(self.arguments.get("scratch"))
-        for path in self._given(("output", "plot")).values():
-            check_apart(path, self.inputs)
+        if self.command != "stream":
+            for path in self._given(("output", "plot")).values():
+                check_apart(path, self.inputs)
         if check := getattr(self._module, "check", None):
             check(**self.arguments)
 

@@ -19,7 +19,6 @@ from dkalign.cluster.resuming.checkpoints import (
 from dkalign.data.encoders.encoding import lots_kept_in
 from dkalign.errors import reaching
 from dkalign.jobs.calls import Call
-from dkalign.jobs.job import Job
 from dkalign.storage.atomic import discard, staging
 from dkalign.storage.locations import entries, is_url
 
@@ -49,10 +48,9 @@ def run_call(
 
 @contextmanager
 def connected(
-    call: Call | Job, scheduler: str | None, workers: int | None, memory_limit: str | None
+    call: Call, scheduler: str | None, workers: int | None, memory_limit: str | None
 ) -> Iterator[str | None]:
     """Make the cluster active. If it has other machines, give a place for temporary data."""
-    call = call.as_call() if isinstance(call, Job) else call
     with connect(scheduler, workers, memory_limit) as client:
         if client is None or client.cluster is not None:
             yield None

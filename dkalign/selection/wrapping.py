@@ -20,7 +20,7 @@ from dkalign.selection.fits import DefaultFit, DomainFit
 from dkalign.selection.left_out import LeftOut
 from dkalign.selection.method import Auto
 from dkalign.selection.shift import Shift
-from dkalign.selection.source import held_out_figures
+from dkalign.selection.source import with_held_out
 from dkalign.selection.training import LEARNERS
 from dkalign.selection.verdict import as_on_source
 
@@ -47,10 +47,10 @@ class Wrapping(Auto):
         source = replace(source, members={"own": replace(own, factor=1.0, offset=0 * own.offset)})
         sample = problem.sources[0].numbered_sample.thinned(VALIDATION_ROWS, problem.seed, "own")
         sample = source.placed(sample)
-        figures = held_out_figures(source, sample, own.model(sample.rows)[None], LeftOut())
-        source = replace(source, held_out=source.held_out | figures)
+        scored = with_held_out(source, sample, own.model(sample.rows)[None], LeftOut())
+        source = replace(scored, held_out=source.held_out | scored.held_out)
         fits = {TARGET: DomainFit(source.clipping, source.weights, *as_on_source(source, sample))}
-        state = field_values(alignment.statistics) | {"source": source, "fits": fits}
+        state = field_values(replace(alignment.statistics, source=source, fits=fits))
         return WrappedFit(**state).alignment(alignment.facts)
 
     def decider(self, alignment: Alignment) -> tuple[Decider, Mapping[int, DomainFit]]:

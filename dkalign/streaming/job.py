@@ -9,10 +9,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from dkalign.errors import InputError, option
-from dkalign.formats.discovery import check_exists
-from dkalign.jobs.job import Job
 from dkalign.storage.locations import Location, absolute, is_url
-from dkalign.storage.workspace import check_scratch
 from dkalign.streaming.checkpoint.folder import OutputFolder
 from dkalign.streaming.deliveries import Kind
 from dkalign.streaming.inbox import Inbox, check_folder, lies_in
@@ -26,7 +23,9 @@ _ROLES = {"batch": "inbox", "labels": "folder of labels"}
 
 
 @dataclass(frozen=True, kw_only=True)
-class StreamJob(Job, BatchOptions):
+class StreamJob(BatchOptions):
+    """Unlike other commands it is an object, whose driver can ask it to stop."""
+
     model: str
     inbox: str
     output: str
@@ -34,22 +33,6 @@ class StreamJob(Job, BatchOptions):
     wrapped: str | None = None
     once: bool = False
     settle: float = 2.0
-
-    _INPUTS = ("model", "inbox", "labels")
-
-    @property
-    def inputs(self) -> tuple[str, ...]:
-        """What every machine must see alike. The watched folders may change meanwhile."""
-        return (self.model,)
-
-    def check(self) -> None:
-        check_exists(self.model)
-        check_scratch(self.scratch)
-        check_places(resolved(self.model), self._folders, resolved(self.output), self.settle)
-        OutputFolder(self.output).refuse_unrelated_contents()
-
-    def run(self) -> dict[str, Any]:
-        return self.follow(Summary())
 
     def follow(
         self,
@@ -62,7 +45,7 @@ class StreamJob(Job, BatchOptions):
 
         An earlier process has `patience` seconds to let go of the output.
         """
-        folders, output = self._folders, resolved(self.output)
+        folders, output = self.folders, resolved(self.output)
         options = replace(self, late_labels=self.labels is not None)
         with open_intake(self.model, output, options, patience, self.wrapped) as intake:
             ours = [output, resolved(self.model), *folders.values()]
@@ -75,9 +58,15 @@ class StreamJob(Job, BatchOptions):
         return {"output": self.output, **summary.counts, "message": str(summary)}
 
     @property
-    def _folders(self) -> dict[Kind, str]:
+    def folders(self) -> dict[Kind, str]:
         given: dict[Kind, str | None] = {"batch": self.inbox, "labels": self.labels}
         return {kind: resolved(each) for kind, each in given.items() if each is not None}
+
+
+def check(**arguments: Any) -> None:
+    job = StreamJob(**arguments)
+    check_places(resolved(job.model), job.folders, resolved(job.output), job.settle)
+    OutputFolder(job.output).refuse_unrelated_contents()
 
 
 def resolved(location: Location) -> str:

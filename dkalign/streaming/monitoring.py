@@ -103,7 +103,8 @@ def _pooled(domains: list[Entry]) -> Entry:
             values, weights = ([each[k] for each in told] for k in (key, "rows"))
             shares = np.divide(weights, sum(weights))
             pooled[key] = (shares @ np.array(values, float)).tolist()
-    effects, described, total = Counter[str](), {}, sum(each["rows"] for each in domains)
+    described: dict[str, Any] = {}
+    effects, total = Counter[str](), sum(each["rows"] for each in domains)
     for each in sorted(domains, key=lambda each: each["rows"]):
         effects.update({name: e * (each["rows"] / total) for name, e in each["columns"].items()})
         described |= each["values"]

@@ -111,7 +111,7 @@ def test_the_table_has_every_tag_and_no_other():
 
 @pytest.mark.processes
 def test_a_zipped_package_loads_a_model_and_predicts(tmp_path):
-    X, Xt = np.random.default_rng(0).normal(size=(2, 200, 3)) + [[[0]], [[5]]]
+    X, Xt = (np.random.default_rng(0).normal(mean, size=(200, 3)) for mean in (0, 5))
     (model := dkalign.AlignedClassifier().fit(X, X[:, 0] > 0)).save(tmp_path / "model.zarr")
     np.save(tmp_path / "rows.npy", Xt)
     with ZipFile(tmp_path / "package.zip", "w") as archive:
