@@ -119,14 +119,14 @@ def scores_of(
     beside = [constant(len(batch), 0) if names is None else as_rows(names.positions)]
     if classes is None and state.memory is not None:
         beside.append(as_rows(model.predict_interval(batch, INTERVAL_LEVEL)))
-    summed = quantity_sums if classes is None else partial(class_sums, classes)
+    summed = quantity_sums if classes is None else partial(class_sums, task)
     sums, repeats, by_group = run(
         "scoring",
         Reduction(summed, add, ours, theirs, given),
         Reduction(
             trained.count, add, in_scale(state.schema, checked_rows(batch, state.schema)), given
         ),
-        Reduction(partial(group_sums, classes), add, ours, theirs, given, *beside),
+        Reduction(partial(group_sums, task), add, ours, theirs, given, *beside),
     )
     if not sums.count:
         raise InputError(f"No row of {name} has a label. Fill some in, or pass --labels.")

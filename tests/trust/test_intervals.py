@@ -29,7 +29,7 @@ def classifiers(shares, separation, overconfidence=1.0):
 
     def scores(rows, labelled):
         given = np.where(np.arange(len(rows)) < labelled, labels[rows], None)
-        return class_scores(class_sums(task.classes, 0, *(p[rows] for p in chances), given), task)
+        return class_scores(class_sums(task, 0, *(p[rows] for p in chances), given), task)
 
     return scores
 
@@ -107,7 +107,7 @@ def two_models(both, only_ours, only_theirs, neither):
     rights = np.repeat([[1, 1, 0, 0], [1, 0, 1, 0]], counts, axis=1)
     chances = [0.2 + 0.6 * np.eye(2)[np.where(right, labels, 1 - labels)] for right in rights]
     task = Classification(np.arange(2), np.full(2, 500), np.ones(2), None)
-    return class_scores(class_sums(task.classes, 0, *chances, labels.astype(object)), task)
+    return class_scores(class_sums(task, 0, *chances, labels.astype(object)), task)
 
 
 @pytest.mark.parametrize("right, wrong", [(24, 6), (30, 0), (0, 30), (1, 0)])

@@ -17,6 +17,7 @@ from dkalign.blocks.passes import Reduction, run
 from dkalign.blocks.rows import Rows
 from dkalign.blocks.scratch import Scratch, TemporaryFolder
 from dkalign.blocks.sources import as_rows
+from dkalign.core.tasks import Classification
 from dkalign.data.dataset import Dataset
 from dkalign.errors import InputError, option, reaching
 from dkalign.formats.files import File
@@ -85,13 +86,12 @@ def results_of(
 
     classes = getattr(model, "classes_", None)
     if classes is not None and (proba or confidence):
-        chances, likeliest = response(model.predict_proba), partial(_likeliest, classes)
+        chances, task = response(model.predict_proba), model.state_.task
         kind = "object" if classes.dtype.hasobject else "dense"
-        columns = {
-            "prediction": mapped(chances, likeliest, tail=(), dtype=classes.dtype, kind=kind)
-        }
+        decided = partial(_decided, task)
+        columns = {"prediction": mapped(chances, decided, tail=(), dtype=classes.dtype, kind=kind)}
         if confidence:
-            columns["confidence"] = mapped(chances, partial(np.max, axis=1), tail=())
+            columns["confidence"] = mapped(chances, partial(_confidence, task), tail=())
         if proba:
             columns["proba"] = chances
     else:
@@ -107,8 +107,12 @@ def results_of(
     return RowResults(columns, classes, ids, "id" if taken else batch.id_name)
 
 
-def _likeliest(classes: Array, chances: Array) -> Array:
-    return classes[chances.argmax(axis=1)]
+def _decided(task: Classification, chances: Array) -> Array:
+    return task.classes[task.decided(chances)]
+
+
+def _confidence(task: Classification, chances: Array) -> Array:
+    return chances[np.arange(len(chances)), task.decided(chances)]
 
 
 def write_predictions(

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from dkalign.core.tasks import Classification, Task
 from dkalign.data.labels import is_missing
 from dkalign.diagnostics.scoring.tally import Tally, columns, plain
 from dkalign.linalg.arrays import Array
@@ -26,7 +27,7 @@ class GroupTallies(NamedTuple):
 
 
 def group_sums(
-    classes: Array | None,
+    task: Task,
     _start: int,
     own: Array,
     unadapted: Array,
@@ -37,11 +38,12 @@ def group_sums(
     """`ends` are those of a regression's prediction intervals."""
     given = columns(is_missing(labels)).sum(axis=1) == 0
     every = Tally.of({"given": given}, groups)
-    both = np.stack([columns(own[given]), columns(unadapted[given])], axis=-1)
+    each = columns(own[given]), columns(unadapted[given])
     labels, places = labels[given], (groups[given], len(every.count))
-    if classes is not None:
-        return GroupTallies(every, Tally.of_classes(labels, classes[both.argmax(axis=1)], *places))
-    truth, more = columns(labels), {}
+    if isinstance(task, Classification):
+        predicted = task.classes[np.column_stack([*map(task.decided, each)])]
+        return GroupTallies(every, Tally.of_classes(labels, predicted, *places))
+    truth, both, more = columns(labels), np.stack(each, axis=-1), {}
     if ends is not None:
         lower, upper = columns(ends[given, 0]), columns(ends[given, 1])
         terms = ((lower <= truth) & (truth <= upper)).mean(axis=1), (upper - lower).mean(axis=1)

@@ -11,6 +11,7 @@ from operator import add
 
 import numpy as np
 
+from dkalign.core.tasks import Classification
 from dkalign.diagnostics.scoring.tally import Tally, Terms, columns
 from dkalign.linalg.arrays import Array, spans
 from dkalign.linalg.draws import row_uniforms
@@ -53,20 +54,26 @@ class ScoreSums:
         )
 
 
-def class_sums(classes: Array, start: int, own: Array, plain: Array, labels: Array) -> ScoreSums:
+def class_sums(
+    task: Classification, start: int, own: Array, plain: Array, labels: Array
+) -> ScoreSums:
     """`labels` are objects, with None for a gap. The others are each model's probabilities."""
-    tiles = spans(max(len(labels), 1), max(_TILE_CELLS // len(classes), 1))
-    parts = (_class_tile(classes, start + t.start, own[t], plain[t], labels[t]) for t in tiles)
+    tiles = spans(max(len(labels), 1), max(_TILE_CELLS // task.n_strata, 1))
+    parts = (_class_tile(task, start + t.start, own[t], plain[t], labels[t]) for t in tiles)
     return reduce(add, parts)
 
 
-def _class_tile(classes: Array, start: int, own: Array, plain: Array, labels: Array) -> ScoreSums:
+def _class_tile(
+    task: Classification, start: int, own: Array, plain: Array, labels: Array
+) -> ScoreSums:
+    classes = task.classes
     code_of = {None: -1} | {name: code for code, name in enumerate(classes.tolist())}
     codes = np.array([code_of.get(label, len(classes)) for label in labels.tolist()], np.intp)
     given, rows = codes >= 0, np.arange(len(codes))
     both = np.stack([own, plain], axis=-1)
     losses = -np.log(np.maximum(both, np.finfo(both.dtype).eps), dtype=np.float64)
-    predicted, loss = both.argmax(axis=1), losses[rows, np.minimum(codes, len(classes) - 1)]
+    predicted = np.c_[task.decided(own), task.decided(plain)]
+    loss = losses[rows, np.minimum(codes, len(classes) - 1)]
     expected = {
         "right": np.take_along_axis(own, predicted, axis=1),
         "loss": np.einsum("ik,ikm->im", own, losses),
