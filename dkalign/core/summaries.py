@@ -82,7 +82,8 @@ class Scatter:
         distinct = np.count_nonzero(np.diff(ordered, axis=1), axis=1) + 1
         graded = np.flatnonzero(distinct <= np.clip(len(rows) // 4, 2, _MOST_LEVELS))
         levels = {at: np.unique(ordered[at]) for at in graded.tolist()}
-        ends = ordered[:, [1, -2]].T  # Not the extremes, each of which is one row's own.
+        outermost = ordered[:, :FEWEST_MEMBERS], ordered[:, -FEWEST_MEMBERS:]
+        ends = np.mean(outermost, axis=2)  # An extreme is one row's own.
         return cls(axes.astype(rows.dtype), np.sqrt(rest), levels, ends, sp.issparse(block)), means
 
     def drawn(self, means: Array, random: np.random.Generator) -> Block:

@@ -16,10 +16,14 @@ from dkalign.linalg.scores import probabilities
 from dkalign.pipeline.model import Model
 from dkalign.pipeline.scales import in_scale
 from dkalign.selection.fits import DefaultFit
+from dkalign.selection.shares.labellings import Labellings
+from dkalign.selection.shift import Shift
 
 _POOL_ROWS = 8192
 _POOL_BYTES = 2**27
 _FEATURES = 64
+_SETTLING_ROWS = 1024
+K = dict(temper=0.5, own=0.5, settled=0.002, cut=0.7)
 _NOVEL_SHARE = (0.2, 0.5)
 _PRIOR_PRECISION = 2.0
 _SOFTENING = 0.8  # On a shifted target the boundary may be some way from where it should be.
@@ -40,10 +44,50 @@ def suggest(model: Model, rows: Rows, codes: Rows, count: int) -> Array:
     if isinstance(model.task, Classification) and model.head is not None:
         chances = probabilities(model.scores(scaled, domains), _SOFTENING * model.head.sharpness)
         doubt = np.prod(np.partition(chances, -2, axis=1)[:, -2:], axis=1)
-    picks = most_informative(features, doubt, labelled, repeated | labelled, count)
-    novel = _novel(model, scaled, domains, repeated | labelled, count)
-    picks = np.r_[novel, picks[~labelled[picks] & ~np.isin(picks, novel)]]
-    return positions[picks[:count]]
+    needless = repeated | labelled
+    first = _novel(model, scaled, domains, needless, count)
+    needless[first] = True
+    first = np.r_[first, _settling(model, scaled, domains, needless, count - len(first))]
+    labelled[first] = True
+    picks = most_informative(features, doubt, labelled, needless, count - len(first))
+    return positions[np.r_[first, picks[~labelled[picks]]]]
+
+
+def _settling(model: Model, rows: Block, codes: Array, needless: Array, count: int) -> Array:
+    """Rows that tell a domain's possible maps and class shares apart. Domains take turns."""
+    state, found = model.alignment.statistics, []
+    if not isinstance(state, DefaultFit) or state.source.shares is None:
+        return np.empty(0, np.intp)
+    names, sizes = np.unique(codes[~needless], return_counts=True)
+    most = max(count // state.source.coding.width, 1)
+    for code in names[np.argsort(-sizes, kind="stable")[:most]].tolist():
+        own = np.flatnonzero((codes == code) & ~needless)
+        own = own[draw_indices(len(own), _SETTLING_ROWS, model.seed, "settle")]
+        if labellings := Shift(state.source, state.source.view(rows[own])).labellings:
+            scores = state.fit_of(code, False).scores(state.source, rows[own])
+            answer = probabilities(scores, state.source.sharpness)
+            found.append(own[most_telling(labellings, answer, count)])
+    turns = np.concatenate([np.arange(len(each)) for each in found] or [[]])
+    return np.concatenate(found or [[]]).astype(np.intp)[np.argsort(turns, kind="stable")[:count]]
+
+
+def most_telling(labellings: Labellings, answer: Array, count: int) -> Array:
+    """Greedily, the rows on which most pairs of labellings differ that no earlier pick splits.
+
+    This is EC², by Golovin, Krause and Ray 2010. The model's own `answer` is one of them.
+    """
+    each = np.r_[labellings.each, answer.T[None].astype(np.float32)]
+    weights = np.r_[labellings.weights ** K["temper"], 0]
+    weights[-1] = weights.sum() * K["own"]
+    weights /= weights.sum()
+    differ = np.array([np.abs(each - one).sum(axis=1) / 2 for one in each]).reshape(-1, len(answer))
+    doubts, picks = np.outer(weights, weights).ravel() * differ.mean(axis=1), list[int]()
+    while len(picks) < min(count, len(answer)) and doubts.sum() > K["settled"]:
+        gains = doubts @ differ
+        gains[picks] = -1
+        picks.append(int(gains.argmax()))
+        doubts *= 1 - K["cut"] * differ[:, picks[-1]]
+    return np.array(picks, np.intp)
 
 
 def _novel(model: Model, rows: Block, codes: Array, needless: Array, count: int) -> Array:

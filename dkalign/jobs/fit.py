@@ -69,7 +69,7 @@ def fit(
         f"{f' to predict {label!r}' if label else ''}. Saved {output}.",
         *["What was read:"] * bool(domains.notes),
         *(f"  {note}" for note in domains.notes),
-        closing_lines(model, output, paths[-1]),
+        closing_lines(model, output, paths[-1] if theirs else "NEW_FILE"),
     ]
     rows = {"source_rows": ours, "target_rows": theirs}
     return {"output": output, **rows, "message": "\n".join(lines)}

@@ -25,7 +25,7 @@ def plain_lines(
     lines = {
         "What changed": what_changed(model),
         "What was done": _done(model.state_, verdict),
-        "What to expect": _expected(verdict) if hasattr(model, "predict") else None,
+        "What to expect": _expected(model.state_, verdict) if hasattr(model, "predict") else None,
         "For the rarest classes": _expected_of_classes(model.state_, verdict),
         "Next": _next(model, arguments, sheet) if hasattr(model, "predict") else None,
     }
@@ -47,17 +47,18 @@ def _done(model: Model, verdict: dict[str, Any]) -> str:
         return str(text[0].lower() + text[1:])
     scaled = " Each domain was z-scored by itself." * (model.target_scaler.factor is not None)
     if facts["method"] == "none":
-        return f"trained on the source, with no alignment.{scaled}"
+        return "trained on the source, with no alignment."
     several = np.count_nonzero(model.domain_index.rows) > 2
     what = "every domain to one frame" if several else "the source to the target"
     return f"aligned {what} with {facts['method'].upper()}.{scaled}"
 
 
-def _expected(verdict: dict[str, Any]) -> str:
+def _expected(model: Model, verdict: dict[str, Any]) -> str:
     if not verdict.get("expected_range"):
         return "this model makes no estimate; a new fit with the default method does."
     score = "an accuracy" if "expected_accuracy" in verdict else "a mean absolute error"
     where = "the targets together" if len(verdict["domains"]) > 1 else "the target"
+    where = where if model.has_target else "rows like the source's"
     value, low, high = expected_figures(verdict)
     return f"{score} of about {value} on {where}, probably between {low} and {high}."
 
@@ -75,6 +76,8 @@ def _expected_of_classes(model: Model, verdict: dict[str, Any]) -> str | None:
 
 def _next(model: Any, arguments: str, sheet: str) -> str:
     memory = model.state_.memory
+    if not model.state_.has_target:
+        return f"run `dkalign predict {arguments} -o predictions.csv`, which maps each new domain."
     if memory and memory.has_labels:
         return (
             f"to measure it, label the rows of `dkalign suggest {arguments} --random -o {sheet}`, "

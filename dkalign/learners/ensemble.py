@@ -17,6 +17,8 @@ from dkalign.records import record
 
 # A trace is not worth its cost in every prediction, which is far higher on sparse rows.
 _LEAST_WEIGHT = (0.03, 0.15)
+LEAST_GAIN = 0.02
+"""The share of the held-out error that twice the landmarks or trees must remove."""
 _LEAD = 1.05  # A hope is less sure than a measurement.
 _DISAGREEMENT_PRICE = 0.3
 _PRIOR_ROWS = 30  # Equal weights count for as much as this many held-out rows.

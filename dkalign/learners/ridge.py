@@ -102,7 +102,8 @@ def sums_of(space: FeatureSpace, dataset: TrainingSet, name: str) -> list[Sums]:
     """For each source, from every row, across the workers."""
     late = space.whitening is not None and space.scatters_first
     late = late and len(dataset) > _LATE_WHITENING_ROWS * len(dataset.sources)
-    found = dataset.summed(name, partial(Sums.of, space, dataset.coding, not late), Sums.merge)
+    summed = partial(Sums.of, space, dataset.coding, not late)
+    found = dataset.summed_with_repeats(name, summed, Sums.merge)
     if not late:
         return found
     matrix = block_diag(space.whitening, np.eye(dataset.coding.width))

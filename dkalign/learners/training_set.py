@@ -200,7 +200,7 @@ class TrainingSet:
         """Those that the learners will probably make, for showing progress."""
         if self.sample.rows.shape[1] > MOMENT_COLUMNS:
             return ["columns", "picking columns", *["all columns"] * (WIDE_STEPS + 1), "moments"]
-        return ["linear model", "repeated rows", "moments", *["trees"] * self.is_table]
+        return ["linear model", "moments", *["trees"] * self.is_table]
 
     @cached_property
     def folds(self) -> Array:
@@ -230,9 +230,14 @@ class TrainingSet:
     @cached_property
     def repeats(self) -> tuple[Array, Array]:
         """The total weight and mean coded label of each validation row and its copies."""
-        keys, group = np.unique(self.keys(self.validation), return_inverse=True)
-        tally = partial(_tally, self.coding, self.keys, keys)
-        totals = reduce(add, self.summed("repeated rows", tally, add))[group]
+        return self._repeats(self.summed("repeated rows", self._tally, add))
+
+    @property
+    def _tally(self) -> Callable[[Sample], Array]:
+        return partial(_tally, self.coding, self.keys, np.unique(self.keys(self.validation)))
+
+    def _repeats(self, tallies: Sequence[Array]) -> tuple[Array, Array]:
+        totals = reduce(add, tallies)[np.unique(self.keys(self.validation), return_inverse=True)[1]]
         return totals[:, 0], totals[:, 1:] / np.where(totals[:, :1], totals[:, :1], 1)
 
     @cached_property
@@ -254,6 +259,18 @@ class TrainingSet:
     ) -> list[T]:
         """One pass: `function` of each block, merged for each source."""
         return run(name, *self.reductions(function, merge))
+
+    def summed_with_repeats(
+        self, name: str, function: Callable[[Sample], T], merge: Callable[[T, T], T]
+    ) -> list[T]:
+        """As `summed`. The `repeats` then need no pass of their own."""
+        if "repeats" in vars(self):
+            return self.summed(name, function, merge)
+        pairs = self.summed(
+            name, partial(_both, function, self._tally), partial(_merge_both, merge)
+        )
+        vars(self)["repeats"] = self._repeats([tally for _, tally in pairs])
+        return [found for found, _ in pairs]
 
     def cross_fitted(self, fit: Callable[[Sample], Any]) -> Array:
         """Held-out scores from `fit`, which takes part of the sample and gives a row map."""
@@ -305,6 +322,18 @@ def _on_block(
     weights = np.ones(len(labels)) if weights is None else weights
     block = Sample(rows, weights, first + start + np.arange(len(labels)), labels, units=units)
     return function(draw(block) if draw else block)
+
+
+def _both(
+    function: Callable[[Sample], T], tally: Callable[[Sample], Array], block: Sample
+) -> tuple[T, Array]:
+    return function(block), tally(block)
+
+
+def _merge_both(
+    merge: Callable[[T, T], T], first: tuple[T, Array], second: tuple[T, Array]
+) -> tuple[T, Array]:
+    return merge(first[0], second[0]), first[1] + second[1]
 
 
 def _tally(coding: Coding, keys: RowKeys, wanted: Array, block: Sample) -> Array:

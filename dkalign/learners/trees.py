@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
@@ -16,7 +17,7 @@ from dkalign.core.blends import Composed, blend
 from dkalign.core.geometry.column_maps import ColumnMap
 from dkalign.core.repeats import RowKeys
 from dkalign.core.samples import Sample
-from dkalign.learners.ensemble import held_out_error, is_linear, may_lead
+from dkalign.learners.ensemble import LEAST_GAIN, held_out_error, is_linear, may_lead
 from dkalign.learners.training_set import FEWEST_ROWS, Coding, Learnt, TrainingSet
 from dkalign.linalg.arrays import Array, Block
 from dkalign.records import record
@@ -29,6 +30,7 @@ _MAX_OUTPUTS = 50
 # Beyond tables, columns x outputs above this cost much and add little to the kernel.
 _MAX_ALIKE_COLUMNS = 256
 _TREES, _ROUNDS = 450, (30, 150)
+_FIRST_SHARES = (0.25, 0.5, 0.75)
 _SETTINGS = {
     "min_data_in_leaf": 10,
     "feature_fraction_bynode": 0.5,
@@ -54,6 +56,13 @@ class Trees:
 
         return [lightgbm.Booster(model_str=text.tobytes().decode()) for text in self.texts]
 
+    def first(self, share: float) -> Trees:
+        """Only that share of the rounds."""
+        texts = (
+            e.model_to_string(math.ceil(share * e.current_iteration())) for e in self._boosters
+        )
+        return Trees(tuple(map(_as_bytes, texts)), self.width)
+
     def __call__(self, block: Block) -> Array:
         if not len(block):
             return np.empty((0, self.width))
@@ -78,14 +87,27 @@ def trees(dataset: TrainingSet, effort: float = 1.0) -> Learnt | None:
     fit = _Fit(coding, dataset.keys, rounds, {"seed": dataset.seed % 2**31})
     count = int(np.clip(_CELLS // size, *_ROWS))
     if dataset.is_large and count > 3 * len(dataset.sample) and (tried := _if_enough(dataset, fit)):
-        return tried
+        return _shortened(dataset, tried)
     folds = dataset.fold_keys
     # A model that lacks only a few of the rows is as good as one of them all.
     whole = [] if len(dataset) > 20 * len(dataset.validation) else [np.empty(0, np.uint64)]
     jobs = [partial(fit, skipped) for skipped in [*folds, *whole]]
     drawn = dataset.thinned(count, "trees").reductions(partial(_weighty, coding), _concatenated)
     models = run_on_merged("trees", drawn, jobs)
-    return Learnt(models[-1], dataset.held_out(models[: len(folds)]))
+    learnt = Learnt(models[-1], dataset.held_out(models[: len(folds)]))
+    return _shortened(dataset, learnt) if dataset.is_large and not whole else learnt
+
+
+def _shortened(dataset: TrainingSet, learnt: Learnt) -> Learnt:
+    """Of trees that saw no validation row. Later ones that hardly help only slow predictions."""
+    assert isinstance(learnt.model, Trees)
+    error = held_out_error(dataset, learnt.held_out)
+    for share in _FIRST_SHARES:
+        first = learnt.model.first(share)
+        scores = dataset.held_out([first])
+        if error > held_out_error(dataset, scores) * (1 - LEAST_GAIN * (1 - share)):
+            return Learnt(first, scores)
+    return learnt
 
 
 def continued(learnt: Mapping[str, Learnt], rows: Array) -> dict[str, Learnt]:
@@ -156,5 +178,8 @@ def boosted(
     import lightgbm
 
     data = lightgbm.Dataset(rows, y, weight=weights)
-    text = lightgbm.train({**_SETTINGS, **settings}, data, rounds).model_to_string()
+    return _as_bytes(lightgbm.train({**_SETTINGS, **settings}, data, rounds).model_to_string())
+
+
+def _as_bytes(text: str) -> Array:
     return np.frombuffer(text.encode(), np.uint8)

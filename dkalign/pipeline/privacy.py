@@ -36,6 +36,7 @@ def require_consent(model: Model) -> None:
             "The model's landmarks are rows, as its release chose them. Fit it again to hold none."
         )
     elif isinstance(method, KernelMethod):
+        keep = f" or pass {option('keep_rows', True)}" * bool(model.memory)
         settings = method.settings
         if settings.solver == "exact" or settings.landmarks is not None:
             return
@@ -44,11 +45,11 @@ def require_consent(model: Model) -> None:
         if model.schema.kind == "object":
             raise InputError(
                 "This model's landmarks are some of its objects, so saving it would store them. "
-                'To allow that, fit with keep_rows=True, solver="exact" or landmarks=.'
+                f'To allow that, name solver="exact" or landmarks={keep}.'
             )
         if facts["solver"] == "exact":
             raise InputError(
                 "The exact solver's model is made of rows, so saving it would store them. Fit with "
                 f"{option('solver', 'landmarks')} for a model that holds none. To allow rows, name "
-                f"{option('solver', 'exact')} or pass {option('keep_rows', True)}."
+                f"{option('solver', 'exact')}{keep}."
             )

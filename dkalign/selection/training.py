@@ -51,7 +51,6 @@ LEARNERS: dict[str, Learner] = {
 }
 """Beside "rbf", whose leading directions are also the model's features."""
 _REFERENCE_ROWS = 200
-_CHEAP = ("linear", "logistic")
 _EVENNESS = 0.5  # A table's learners fail differently, so their weights are drawn to equal ones.
 
 
@@ -90,7 +89,8 @@ def learn_source(problem: Problem, settings: Auto) -> tuple[SourceModel, Sample,
         with expecting(*dataset.likely_passes):
             learners = _learners(settings, name, view)
             # The cheap ones first, for a costly one sees all rows only if it may beat them.
-            dataset.learn({key: learners.pop(key) for key in _CHEAP if key in learners})
+            cheap = ("linear", "logistic", *["trees"] * (view.is_table and dataset.is_large))
+            dataset.learn({key: learners.pop(key) for key in cheap if key in learners})
             features, facts = None, Facts()
             # Documents are all about equally far apart, so a kernel would only repeat "linear".
             has_terms = problem.table or are_weighted_terms(sample.rows)

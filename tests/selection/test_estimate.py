@@ -1,9 +1,10 @@
 """The estimate without labels, on populations whose accuracy is known."""
 
 import numpy as np
+import pandas as pd
 import pytest
 
-from dkalign import KOT, AlignedClassifier, AlignedRegressor, AlignmentWarning
+from dkalign import KOT, AlignedClassifier, AlignedRegressor, AlignmentWarning, read_domains
 from dkalign.diagnostics.expected import estimate_for
 
 pytestmark = pytest.mark.filterwarnings("ignore::dkalign.AlignmentWarning")
@@ -92,3 +93,35 @@ def test_targets_too_small_to_study_are_moved_as_their_pool_suggests():
         model.verdict_["expected_range"],
     )
     assert accuracy > 0.95 and low <= accuracy <= high
+
+
+def test_many_rows_of_one_id_are_held_out_together():
+    random = np.random.default_rng(0)
+    ids = np.arange(1500) % 150
+    rows = random.normal(size=(150, 5))[ids] + random.normal(0, 0.02, (1500, 5))
+    source = pd.DataFrame(rows, columns=list("abcde")).assign(id=ids, label=ids % 2)
+    with read_domains(source, source.drop(columns="label") + 1e-3, id="id") as domains:
+        model = domains.fit(AlignedClassifier())
+    assert model.verdict_["source_score"] < 0.65  # The labels are unrelated to the rows.
+
+
+@pytest.mark.filterwarnings("ignore::dkalign.AlignmentWarning")
+def test_with_many_classes_it_holds_and_is_never_below_chance():
+    random = np.random.default_rng(0)
+    means, y = random.normal(size=(200, 16)), np.arange(1600) % 200
+    X, Xt = means[y] + 0.9 * random.normal(size=(2, 1600, 16))
+    model = AlignedClassifier().fit(X, y, Xt[:400])
+    low, high = model.verdict_["expected_range"]
+    assert low <= model.score(Xt, y) <= high
+    assert model.verdict_["expected_accuracy"] == pytest.approx(model.score(Xt, y), abs=0.15)
+
+
+def test_intervals_are_wider_for_the_harder_rows():
+    random = np.random.default_rng(0)
+    X = random.normal(size=(3000, 3))
+    y = (hard := X[:, 0] > 0.8) * (5 + 3 * random.normal(size=3000))
+    model = AlignedRegressor().fit(X[:1500], y[:1500], X[1500:])
+    lower, upper = model.predict_interval(X[1500:], 0.9).T
+    inside, hard = (lower <= y[1500:]) & (y[1500:] <= upper), hard[1500:]
+    assert inside[hard].mean() > 0.8
+    assert np.median((upper - lower)[~hard]) < np.median((upper - lower)[hard]) / 3

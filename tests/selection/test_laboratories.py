@@ -60,3 +60,13 @@ def test_standards_remove_the_instrument_and_keep_a_richer_lot_rich():
     at_home = PLSRegression(4, scale=False).fit(X, y).predict(Xt)
     assert model.verdict_["chosen"].startswith("paired")
     assert rmse(truth, model.predict(misread(Xt))) < 1.3 * rmse(truth, at_home)
+
+
+def test_a_blank_standard_and_repeated_scans_do_not_spoil_the_others():
+    (X, y), (Xt, truth) = spectra(0, 60), spectra(1, 60, richer=0.15)
+    scanned = np.r_[0, 0, 0, 1:6]
+    scans = misread(X[scanned] + np.random.default_rng(2).normal(0, 0.003, (8, 120)))
+    scans[-1] = 0
+    model = AlignedRegressor().fit(X, y, np.r_[scans, misread(Xt)], pairs=np.c_[scanned, :8])
+    at_home = PLSRegression(4, scale=False).fit(X, y).predict(Xt)
+    assert rmse(truth, model.predict(misread(Xt))) < 2 * rmse(truth, at_home)

@@ -109,3 +109,13 @@ def test_a_source_far_larger_than_its_sample(corpus, model, monkeypatch):
     rows, ids = sp.vstack([X, Xt], format="csr"), np.r_[np.arange(2500) % 2, np.full(800, -1)]
     sampled = small().fit(rows, np.r_[y, -np.ones(800, int)], sample_domain=ids)
     assert sampled.score(Xt, truth) > model.score(Xt, truth) - 0.02
+
+
+def test_a_rare_class_that_one_word_marks_is_found():
+    def marked(seed, count, share):
+        rows, y = documents(seed, count)
+        is_rare = np.random.default_rng(seed).random(count) < share
+        return sp.hstack([rows, 0.3 * is_rare[:, None]], format="csr"), np.where(is_rare, 3, y)
+
+    (X, y), (Xt, truth) = marked(0, 2500, 0.03), marked(1, 400, 0.1)
+    assert np.mean(small().fit(X, y, Xt).predict(Xt)[truth == 3] == 3) > 0.8

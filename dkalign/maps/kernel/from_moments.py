@@ -27,6 +27,10 @@ from dkalign.records import record
 # Products with an m x m matrix are cheap, so its eigenpairs are solved far past `tol`.
 _TOL = {"float32": 1e-4, "float64": 1e-9}
 _STREAM_TOL = 2e-3
+_MANY_ROWS, _PROBE_ROWS, _FIRST_LANDMARKS = 20_000, 1024, 128
+_HELD_BY_HALF = (
+    0.9  # Of the leading directions' variance. Predictions settle long before that does.
+)
 _NO_POSITIONS = np.empty(0, np.intp)
 
 
@@ -56,10 +60,7 @@ def solve_landmarks(settings: Settings, problem: Problem) -> Alignment:
     domains, seed = problem.domains, problem.seed
     require_landmark_memory(settings, [domain.rows for domain in domains])
     if settings.landmarks is None:
-        count = settings.n_landmarks or DEFAULT_LANDMARKS
-        space, positions = landmarks.drawn_space(
-            settings.kernel, domains, count, problem.dtype, seed
-        )
+        space, positions = _enough_landmarks(settings, problem)
         moments = domain_moments(space, domains, settings.count, seed)
     else:
         anchors = problem.sources[0].scaler(settings.landmarks)
@@ -72,6 +73,28 @@ def solve_landmarks(settings: Settings, problem: Problem) -> Alignment:
     ]
     statistics = SpaceMoments(space, tuple(moments), tuple(coverage), positions[-1])
     return _alignment(settings, statistics, _TOL[problem.dtype.name], seed)
+
+
+def _enough_landmarks(settings: Settings, problem: Problem) -> tuple[FeatureSpace, list[Array]]:
+    """Unless the user names a count, they are doubled while the leading directions gain by it."""
+
+    def drawn(count: int) -> tuple[FeatureSpace, list[Array]]:
+        kernel, domains = settings.kernel, problem.domains
+        return landmarks.drawn_space(kernel, domains, count, problem.dtype, problem.seed)
+
+    is_dense = problem.target.rows.kind == "dense" and settings.kernel.name != "precomputed"
+    if settings.n_landmarks or not is_dense or sum(map(len, problem.domains)) < _MANY_ROWS:
+        return drawn(settings.n_landmarks or DEFAULT_LANDMARKS)
+    probes = [each.sample.evened(_PROBE_ROWS, problem.seed, "probe") for each in problem.domains]
+    count, before = max(_FIRST_LANDMARKS, 4 * settings.count), np.zeros(len(probes))
+    while count < DEFAULT_LANDMARKS:
+        space, positions = drawn(count)
+        scatters = (each.scatter for each in sample_moments(space, probes))
+        held = np.array([np.linalg.eigvalsh(each)[-settings.count :].sum() for each in scatters])
+        if np.all(before >= _HELD_BY_HALF * held):
+            return space, positions
+        count, before = 2 * count, held
+    return drawn(DEFAULT_LANDMARKS)
 
 
 def solve_narrow(settings: Settings, problem: Problem) -> Alignment:
