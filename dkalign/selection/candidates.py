@@ -19,6 +19,7 @@ from dkalign.selection.shift import MappedRows, Shift
 
 _OTHER_UNITS = 3
 _EXPLAINED = 0.5
+_SAME_MAP = 0.05**2  # A map so near to another is not worth running the learners again.
 _EM_STEPS = 3  # With more, any shift is taken for one of shares.
 
 
@@ -73,10 +74,12 @@ def shares_and_scaling(shift: Shift) -> Candidate | None:
     if shift.labellings is None:
         return None
     source, own = shift.source, shift.labellings.chances.mean(axis=0, dtype=np.float64)
-    column_map = placed(source.reference.columns_at(own), shift.columns, shift.clipping, "diagonal")
+    columns, framed = source.reference.columns_at(own), shift.rescaled
+    if np.square(columns.mean - source.columns.mean).sum() > _SAME_MAP * columns.variance.sum():
+        framed = MappedRows(shift, placed(columns, shift.columns, shift.clipping, "diagonal"))
     offset = _log_ratios(own / np.where(source.priors, source.priors, 1)) / 2
     sentence = "Scaled the target's columns, allowing for its own class proportions"
-    return Candidate(sentence, MappedRows(shift, column_map), offset)
+    return Candidate(sentence, framed, offset)
 
 
 def _log_ratios(ratios: Array) -> Array:

@@ -35,7 +35,6 @@ def of_target(shift: Shift) -> dict[str, float]:
         "lead": source.shares.lead if source.shares else 0.0,
         "clean": ramp(source.held_out["purity"], 0.5, 0.85),
         "explained": unmoved.mixture.explained,
-        "only shares": unmoved.mixture.explained**4,
         "margin lost": margin_lost(unmoved),
         "unmoved cut": min(cut(shift, hard_labels(unmoved.scores)) / 0.15, 1),
     }

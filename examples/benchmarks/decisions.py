@@ -71,7 +71,7 @@ def stream(domains):
     with dkalign.read_domains(people(range(SOURCES), 400), by="person") as read:
         model = read.fit(dkalign.AlignedClassifier())
     names = SOURCES + np.arange(domains).reshape(-1, 10)
-    batches, ends = [people(each, 50).drop(columns="label") for each in names], []
+    batches, ends = enumerate([people(each, 50).drop(columns="label") for each in names]), []
     with tempfile.TemporaryDirectory() as folder:
         dkalign.stream(model, batches, folder, callback=lambda _: ends.append(time.perf_counter()))
     first, *_, last = map(np.median, np.array_split(np.diff(ends), 5))

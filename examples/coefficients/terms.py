@@ -2,18 +2,14 @@
 
 VIEW = ("skill", "distance")
 FRAME = (
-    *("sources' gain", "moves * graded", "moves * unmoved cut"),
-    *("shares and scaling", "centring", "centring * margin lost"),
-    *("nearest agree", "cut * clean", "neighbours agree * clean", "class gap"),
-    *("entropy * far", "entropy * unmoved cut"),
-    *("move * explained * explained", "neighbours agree * only shares"),
+    *("sources' gain", "moves * graded", "centring", "centring * margin lost"),
+    *("nearest agree", "cut * clean", "entropy * far", "move * explained * explained"),
 )
 FRAME_OF_OUTPUTS = ("sources' gain", "moves", "moves * odd", "move")
 REFINEMENT = (
     *("kot", "kwc", "self-trained", "self-trained * frame's margin lost"),
-    *("support", "nearest agree", "log cut", "log cut * many rows"),
-    *("neighbours agree * unmoved cut", "class gap * only shares"),
-    *("pattern * few rows", "cut * few rows"),
+    *("support", "log cut", "log cut * many rows"),
+    *("neighbours agree * unmoved cut", "pattern * few rows", "cut * few rows"),
 )
 OWN_SHARES = ("own", "both", "own * skill", "own * lead")
 ACCURACY = (
