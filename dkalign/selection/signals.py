@@ -31,8 +31,6 @@ def of_target(shift: Shift) -> dict[str, float]:
     if not source.coding.has_classes:
         return signals | _odd_direction(shift)
     return signals | {
-        "skill": source.shares.skill if source.shares else 0.0,
-        "lead": source.shares.lead if source.shares else 0.0,
         "clean": ramp(source.held_out["purity"], 0.5, 0.85),
         "explained": unmoved.mixture.explained,
         "margin lost": margin_lost(unmoved),

@@ -109,7 +109,7 @@ def share_records(data_set, fits):
         before = decide(shift, Given(without=("own shares",)))
         framed, task = before.frame.framed, _distinct(task, sample)
         doubt = weighing.doubt_of(framed, before.scores)
-        for own in weighing.level_signals(framed, before.scores) if doubt else ():
+        for own in weighing.level_signals(framed) if doubt else ():
             scores = weighing.averaged(framed, before.scores, before.sharpness, doubt * own["own"])
             rows.append(
                 own | _known(data_set, task, key, _worth(data_set, task, source.coding, scores))

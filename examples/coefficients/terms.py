@@ -11,7 +11,7 @@ REFINEMENT = (
     *("support", "log cut", "log cut * many rows"),
     *("neighbours agree * unmoved cut", "pattern * few rows", "cut * few rows"),
 )
-OWN_SHARES = ("own", "both", "own * skill", "own * lead")
+OWN_SHARES = ("both", "own * lead")
 ACCURACY = (
     *("confidence odds", "learners_confidence odds", "source_score odds"),
     *("neighbours lost * classes apart", "cut * source_score odds"),

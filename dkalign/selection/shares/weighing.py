@@ -6,7 +6,7 @@ import numpy as np
 
 from dkalign.linalg.arrays import Array
 from dkalign.linalg.scores import hard_labels, probabilities
-from dkalign.selection import selector, signals
+from dkalign.selection import selector
 from dkalign.selection.shift import MappedRows, ramp
 
 LEVELS = np.array([0, 0.5, 1])
@@ -19,7 +19,7 @@ def with_own_shares(framed: MappedRows, scores: Array, sharpness: float) -> tupl
     """The scores after the two answers are averaged, and the weight of the shares model's."""
     if not (doubt := doubt_of(framed, scores)) or framed.shift.labellings is None:
         return scores, 0.0
-    weight = doubt * float(LEVELS @ selector.weights("own shares", level_signals(framed, scores)))
+    weight = doubt * float(LEVELS @ selector.weights("own shares", level_signals(framed)))
     return averaged(framed, scores, sharpness, weight) if weight else scores, weight
 
 
@@ -29,12 +29,10 @@ def doubt_of(framed: MappedRows, scores: Array) -> float:
     return ramp(moved, *_SHARES_MOVED)
 
 
-def level_signals(framed: MappedRows, scores: Array) -> list[dict[str, float]]:
-    shift = framed.shift
-    assert shift.labellings is not None
-    before, after = (signals.of_scores(framed, e) for e in (scores, shift.labellings.chances))
-    common = signals.of_target(shift) | {f"more {k}": after[k] - before[k] for k in before}
-    return [common | {"own": each, "both": float(0 < each < 1)} for each in LEVELS.tolist()]
+def level_signals(framed: MappedRows) -> list[dict[str, float]]:
+    model = framed.shift.source.shares
+    assert model is not None
+    return [{"own": e, "both": float(0 < e < 1), "lead": model.lead} for e in LEVELS.tolist()]
 
 
 def averaged(framed: MappedRows, scores: Array, sharpness: float, weight: float) -> Array:
