@@ -13,12 +13,11 @@ REFINEMENT = (
 )
 OWN_SHARES = ("both", "own * lead")
 ACCURACY = (
-    *("confidence odds", "learners_confidence odds", "source_score odds"),
-    *("neighbours lost * classes apart", "cut * source_score odds"),
-    *("shares_moved * self_trained", "log cut * self_trained * neighbours count"),
+    *("learners_confidence odds", "source_score odds", "cut * source_score odds"),
+    *("self_trained", "log cut * self_trained * neighbours count"),
 )
-LEAST_ACCURACY = ("1", "chance", "candidates differ", "mismatch * clean", "several sources")
-MOST_ACCURACY = ("1", "chance", "candidates differ * dense", "mismatch * clean", "outside * clean")
+LEAST_ACCURACY = ("chance", "candidates differ", "distance", "own shares")
+MOST_ACCURACY = ("1", "chance", "log cut")
 ERROR = ("away", "risk")
 LEAST_ERROR = ("chance", "risk", "away")
 MOST_ERROR = ("chance", "risk", "away")
