@@ -73,12 +73,15 @@ def run_stage(
     observers = _observers.get()
     stage = replace(stage, forecast=begin_pass(stage.name))
 
+    # On a cluster, to be told of each task doubles the scheduler's work.
+    watchers = [each for each in observers if type(each).advance is not Observer.advance]
+
     def advance() -> None:
-        for observer in observers:
+        for observer in watchers:
             observer.advance(stage)
 
     def compute() -> list[Any]:
-        return execute(*build(), advance if observers else None)
+        return execute(*build(), advance if watchers else None)
 
     call: Callable[[], list[Any]] = compute
     for observer in reversed(observers):

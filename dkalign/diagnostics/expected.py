@@ -38,7 +38,7 @@ def estimate_for(model: Model, rows: Block, code: int = TARGET) -> dict[str, Any
     else:  # The signs need each learner's scores too.
         learnt = np.einsum("anc,ac->nc", framed.member_scores, fit.weights)
         scores = fit.corrected(learnt, shift.rows, rows)
-    signs = {"consensus": 1.0} | fit.signs | signs_of(framed, scores, source.sharpness)
+    signs = {"consensus": 1.0} | fit.signs | signs_of(framed, scores)
     signs["novel"] = float(framed.novel.mean())
     found = sound_expectation(signs, framed, scores, source.sharpness)
     found = {key: value for key, value in found.items() if key.startswith("expected")}

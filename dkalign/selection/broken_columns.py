@@ -35,7 +35,7 @@ def sound_expectation(
     rows[:, broken] = matched(shift.rows[:, broken], _usual(shift, broken))
     mended = Shift(source, rows).unmoved
     better = scores + mended.scores - framed.scores
-    best = expectation(signs | signs_of(mended, better, sharpness))
+    best = expectation(signs | signs_of(mended, better))
     if source.coding.has_classes:
         chances = probabilities(better, sharpness)
         lost = chances.max(axis=1) - chances[np.arange(len(rows)), scores.argmax(axis=1)]

@@ -13,7 +13,7 @@ import numpy as np
 from scipy.special import expit, logit
 
 from dkalign.linalg.arrays import Array
-from dkalign.linalg.scores import confidence, hard_labels, probabilities
+from dkalign.linalg.scores import probabilities
 from dkalign.selection import signals
 from dkalign.selection.selector import predicted
 from dkalign.selection.shift import MappedRows, ramp
@@ -30,18 +30,15 @@ _CAUTION = (
 _SURE_WIDTH, _SURE_FACTOR = (0.13, 0.23), (1.4, 1.8)
 
 
-def signs_of(framed: MappedRows, scores: Array, sharpness: float) -> Signs:
+def signs_of(framed: MappedRows, scores: Array) -> Signs:
     """Of a model that gives these `scores` to rows in this frame."""
     shift, held_out = framed.shift, framed.shift.source.held_out
     signs = {
         "rows": len(shift),
         "source_rows": min(held_out["rows"], 2048),
         "source_score": held_out["score"],
-        "between sources": held_out["domains"],
-        "several sources": float(bool(held_out["gains"])),
         "outside": framed.outside,
         "distance": max(framed.distance, 0.0),
-        "mismatch": float(np.log1p(framed.mixture.left / 3)),
     }
     signs["chance"] = signs["source_rows"] ** -0.5 + signs["rows"] ** -0.5
     signs |= signals.of_target(shift)
@@ -52,18 +49,10 @@ def signs_of(framed: MappedRows, scores: Array, sharpness: float) -> Signs:
     chosen, classes = scores.argmax(axis=1), scores.shape[1]
     rows = np.arange(len(scores))
     theirs = np.array([probabilities(each)[rows, chosen] for each in framed.member_scores])
-    agreeing = np.mean(framed.member_scores.argmax(axis=2) == chosen)
     signs |= signals.of_scores(framed, scores) | {
         "classes": classes,
         "purity": held_out["purity"],
-        "source_confidence": held_out["confidence"],
-        "confidence": confidence(scores, sharpness),
         "learners_confidence": float(theirs.mean()),
-        "least_confidence": float(theirs.min(axis=0).mean()),
-        "agreement": max(float(agreeing * classes - 1) / (classes - 1), 0.0),
-        "shares_moved": float(
-            np.abs(hard_labels(scores).mean(axis=0) - held_out["shares"]).sum() / 2
-        ),
     }
     return signs
 
@@ -75,18 +64,14 @@ def derived(signs: Signs) -> Signs:
         differences = max(1 - signs["consensus"] - signs["chance"] ** 2, 0)
         risk = np.log1p(differences / max(1 - signs["source_score"], 1e-4)) / 2
         return signs | {"away": ramp(signs["outside"], 0.1, 1), "risk": float(risk)}
-    shares = ("confidence", "learners_confidence", "source_score")
-    usual = 1 - (1 - signs["purity"]) * (1 - 1 / signs["classes"])
+    shares = ("learners_confidence", "source_score")
     skills = {e: (signs[e] * signs["classes"] - 1) / (signs["classes"] - 1) for e in shares}
     skill = skills["source_score"]
     return signs | {
         # Neighbours may agree only because they are one person's, which helps no held-out row.
         "neighbours count": float(np.clip(skill / (signs["purity"] or 1), 0, 1)),
         **{f"{e} odds": float(logit(np.clip(skills[e], 0.02, 0.995))) for e in shares},
-        "dense": 1 - signs["sparse"],
-        "neighbours lost": max(usual - signs["nearest agree"], 0),
         "candidates differ": 1 - signs["consensus"],
-        "classes apart": max(signs["class gap"], 0),
     }
 
 

@@ -82,10 +82,8 @@ def of_scores(framed: MappedRows, scores: Array) -> dict[str, float]:
         "cut": cut(shift, labels),
         "log cut": float(np.log(1.03 - np.clip(shift.graph.agreement(labels), 0, 1))),
         "entropy": _entropy(found),
-        "shares moved": float(np.abs(found - source.priors).sum() / 2),
         "frame's margin lost": margin_lost(framed),
-        "frame's cut": min(cut(shift, hard_labels(framed.scores)) / 0.15, 1),
-        **_class_pattern(shift, some),
+        "pattern": _class_pattern(shift, some),
     }
 
 
@@ -106,8 +104,8 @@ def _entropy(shares: Array) -> float:
     return float(-shares @ np.log(shares + 1e-9) / np.log(len(shares)))
 
 
-def _class_pattern(shift: Shift, labels: Array) -> dict[str, float]:
-    """Whether the classes' means lie to each other as the source's do, and how near to those."""
+def _class_pattern(shift: Shift, labels: Array) -> float:
+    """Whether the classes' means lie to each other as the source's do."""
     source, shares = shift.source, labels.mean(axis=0)
     ours = labels.T @ shift.unmoved.compared[shift.measured] / np.maximum(labels.sum(0), 1)[:, None]
     theirs = source.reference.class_means
@@ -117,10 +115,7 @@ def _class_pattern(shift: Shift, labels: Array) -> dict[str, float]:
 
     between = product(theirs, theirs, source.priors) or 1.0
     sizes = [product(each, each, shares) + between / 10 for each in (ours, theirs)]
-    return {
-        "pattern": (product(ours, theirs, shares) + between / 10) / float(np.sqrt(np.prod(sizes))),
-        "class gap": float(np.log(0.1 + shares @ np.square(ours - theirs).sum(axis=1) / between)),
-    }
+    return (product(ours, theirs, shares) + between / 10) / float(np.sqrt(np.prod(sizes)))
 
 
 def _odd_direction(shift: Shift) -> dict[str, float]:

@@ -135,7 +135,6 @@ def with_held_out(
         "spread": float(np.sqrt(mean.var(axis=0).sum())) or 1.0,
         "mean": np.average(mean, axis=0, weights=weights),
         "gains": evidence.gains,
-        "domains": evidence.scores,
         "sharpness": 1.0,
     }
     # In the features, the scores weigh as much as the directions.
@@ -170,7 +169,6 @@ def with_held_out(
     graph = Graph.of(apart.rows)
     figures |= {
         "sharpness": sharpness,
-        "confidence": confidence(mean, sharpness),
         "margin": float(np.average(margins(mean), weights=weights)),
         "agreement": graph.agreement(hard_labels(mean[apart.positions])),
         "purity": max(graph.agreement(y[apart.positions]), 0.0),

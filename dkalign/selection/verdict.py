@@ -40,7 +40,7 @@ def verdict_on(decision: Decision, shift: Shift, novel: float) -> tuple[Verdict,
     source, framed, steps = shift.source, decision.frame.framed, decision.steps
     classes = source.coding.has_classes
     trained = sum(steps.get(name, 0) for name in ("self-trained", "previous"))
-    signs = signs_of(framed, decision.scores, decision.sharpness) | {
+    signs = signs_of(framed, decision.scores) | {
         "aligned": float(can_align(shift)),
         "moved": sum(w for name, w in decision.weights.items() if name not in UNMOVED),
         "self_trained": trained * strength_of(shift),
