@@ -7,6 +7,7 @@ FOLDER is that of `python -m coefficients`.
 
 import argparse
 import warnings
+from copy import copy
 from dataclasses import replace
 from pathlib import Path
 
@@ -29,19 +30,23 @@ def with_labels(task, rows):
 
 
 def labels(name):
-    """Points gained on the rows that were not labelled."""
+    """Accuracy on the rows that were not labelled, and its gain. Random labels are drawn twice."""
     for task in map(featurised, tasks_of(name)):
         model, truth = fitted(task), task.target_labels
-        right, count = model.predict(task.Xt) == truth, min(50, len(truth) // 2)
-        drawn = np.random.default_rng(0).permutation(len(truth))[:count]
-        found = {}
-        for way, rows in {
-            "50 suggested": model.suggest(task.Xt, count),
-            "50 random": drawn,
-        }.items():
-            gains = 1.0 * (with_labels(task, rows).predict(task.Xt) == truth) - right
-            found[way] = 100 * np.delete(gains, rows).mean()
-        yield found
+        count = 2 * len(model.classes_) if name.endswith("skewed") else min(50, len(truth) // 2)
+        right = model.predict(task.Xt) == truth
+        drawn = [np.random.default_rng(seed).permutation(len(truth))[:count] for seed in range(2)]
+        for way, rows in [
+            ("suggested", model.suggest(task.Xt, count)),
+            *(("random", e) for e in drawn),
+        ]:
+            known = np.full(len(truth), None if task.y.dtype.kind in "OU" else np.nan)
+            known[rows] = truth[rows]
+            after = np.delete(copy(model).adapt(task.Xt, known).predict(task.Xt) == truth, rows)
+            yield {
+                way: 100 * after.mean(),
+                f"{way}: gain": 100 * (after.mean() - np.delete(right, rows).mean()),
+            }
 
 
 def novelty(name):
@@ -100,7 +105,10 @@ def _errors(name, task):
 
 
 STUDIES = {
-    "labels": (labels, ("income", "heart", "electricity", "reviews, text", "emg_myo")),
+    "labels": (
+        labels,
+        ("income", "heart", "electricity", "reviews, text", "emg_myo", "emg_myo, people, skewed"),
+    ),
     "novelty": (novelty, LAB),
     "intervals": (intervals, ("bikes", "housing", *lab_data.SPECTRA)),
     "spectra": (spectra, lab_data.SPECTRA),
