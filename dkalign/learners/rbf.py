@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -27,7 +28,8 @@ _ROWS_PER_PARAMETER = 100  # All further rows would lower the squared error by a
 
 def rbf(dataset: TrainingSet, target: Sample) -> tuple[Learnt, Projection, Facts]:
     """Also gives the source's leading directions in the kernel's space, and facts of the fit."""
-    sides = [dataset.sample, target]
+    # A mean of one class's rows would tell each of them its label, and flatter held-out scores.
+    sides = [replace(dataset.sample, labels=None), target]
     space, positions, learnt, path = _on_enough_rows(dataset, _on_enough_landmarks(dataset, sides))
     covered = [coverage(space, *pair, dataset.seed) for pair in zip(sides, positions, strict=True)]
     assert learnt.penalty is not None

@@ -151,6 +151,8 @@ def _weighed_frames(shift: Shift, given: Given) -> tuple[dict[str, Candidate], A
         names = [name for name in names if (name in UNMOVED) == (given.shift == "population")]
     elif "unadapted" in names and signals.is_alike(shift):
         names = ["unadapted"]
+    elif shift.source.held_out.get("needs a move") and shift.known is None:
+        names = [name for name in names if name not in UNMOVED]
     found = {name: each for name in names if (each := CANDIDATES[name](shift))}
     candidates, weights = found or {"unadapted": unadapted(shift)}, np.ones(1)
     if len(candidates) > 1:

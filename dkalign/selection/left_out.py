@@ -22,6 +22,7 @@ from dkalign.selection.shares.classes import SourceClasses, tamed
 
 _MOVES: dict[str, Structure] = {"centring": "mean", "scaling": "diagonal"}
 _WILD = 100  # Times the clipping.
+_BEYOND_DOUBT = 2  # Standard errors.
 _CLASS_CELLS = 2**22
 _ALIKE = 0.05  # The variance of the sources' mean outcomes, as a share of the squared error.
 
@@ -31,14 +32,14 @@ class LeftOut:
     """Each move's `gains`, and the sources' `moves` if one clearly helps.
 
     A gain is in accuracy, or a share of a regression's error. `optimism` is how much better rows do
-    when their own domain is among those learnt from. `scores` is the deviation of the left-out
-    domains' scores.
+    when their own domain is among those learnt from. If scaling `is_needed` beyond doubt, a target
+    is scaled too, whatever its own signals say.
     """
 
     gains: dict[str, float] = field(default_factory=dict)
     moves: Moves | None = None
     optimism: float = 0.0
-    scores: float = 0.0
+    is_needed: bool = False
 
 
 def left_out_sources(
@@ -72,11 +73,13 @@ def left_out_sources(
     within = probes[best].merits(probes[best].held_out())[scored].mean()
     if best != "unadapted" and by_class > proven[best]:
         best = "by class"
+    is_needed = "scaling" in means and means["scaling"] > _BEYOND_DOUBT * errors["scaling"]
+    is_needed &= len({*group}) > 2
     if not coding.has_classes and "scaling" in means and means["scaling"] > -2 * errors["scaling"]:
         error = 1 - probes["unadapted"].merits(scores["unadapted"]).mean()
         if _outcomes_agree(coding, source.labelled, error):
-            best, means["scaling"] = "scaling", 1.0
-    return LeftOut(means, options[best], max(within - merits.mean(), 0.0), _between(merits, group))
+            best, is_needed = "scaling", True
+    return LeftOut(means, options[best], max(within - merits.mean(), 0.0), bool(is_needed))
 
 
 def column_sums(

@@ -135,6 +135,7 @@ def with_held_out(
         "spread": float(np.sqrt(mean.var(axis=0).sum())) or 1.0,
         "mean": np.average(mean, axis=0, weights=weights),
         "gains": evidence.gains,
+        "needs a move": evidence.is_needed,
         "sharpness": 1.0,
     }
     # In the features, the scores weigh as much as the directions.
