@@ -5,9 +5,11 @@ import numpy as np
 import pytest
 import scipy.sparse as sp
 from scipy.linalg import sqrtm
+from scipy.signal import lfilter
 
 from dkalign import KOT, AlignedClassifier, AlignedRegressor, InputError, load
 from dkalign.linalg.twosample import shuffled_splits, split_distances
+from dkalign.pipeline.drift import measure_drift
 
 
 def gaussian(rng, count, shift=0.0):
@@ -57,6 +59,22 @@ def test_few_false_flags_and_a_shift_in_its_first_batch(draw, normalize):
     sizes = [1, 3, 20, 200, 2000] * 12
     assert np.mean([model.drift(draw(rng, size)).flagged for size in sizes]) <= 0.05
     assert all(model.drift(draw(rng, size, 1.0)).flagged for size in (20, 200, 2000))
+
+
+@pytest.mark.parametrize(("width", "known"), [(4, 2000), (12, 1000), (50, 2000)])
+def test_rows_that_follow_each_other_closely(width, known):
+    """At an autocorrelation of 0.9, nineteen rows tell as much as one independent row."""
+
+    def series(rng, count):
+        steps = rng.normal(scale=np.sqrt(1 - 0.9**2), size=(100 + count, width))
+        return lfilter([1], [1, -0.9], steps, axis=0)[100:]
+
+    rng, flags = np.random.default_rng(0), []
+    for model in (fitted(series, rng, known).state_ for _ in range(5)):
+        for batch in (series(rng, size) for size in (200, 1000) * 6):
+            flags.append([measure_drift(model, batch + shift).flagged for shift in (0, 1)])
+    falsely, rightly = np.mean(flags, axis=0)
+    assert falsely <= 0.05 and rightly >= 0.9
 
 
 def test_few_false_flags_while_adapting_and_a_shift_is_absorbed():

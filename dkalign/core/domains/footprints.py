@@ -93,7 +93,7 @@ class Footprint:
         sample = sample[np.argsort(sample.positions, kind="stable")]
         rows = sketch(sample.rows)
         # In runs, as a row's neighbour in time would make it look nearer than a later one is.
-        runs = np.arange(len(rows)) // int(np.clip(len(rows) // 32, 1, _RUN))
+        runs = np.arange(len(rows)) // _run_length(rows)
         sides = generator(seed, "footprint").integers(2, size=runs[-1] // 2 + 1)
         is_member = runs % 2 == sides[runs // 2]
         at = np.flatnonzero(is_member)
@@ -185,6 +185,18 @@ def dependence(values: Array) -> float:
         return 1.0
     found = min(found + (1 + 4 * found) / count, 0.999)
     return min((1 + found) / (1 - found), count)
+
+
+def _run_length(rows: Array) -> int:
+    """Doubled while rows still move apart with time. Medians overlook steps from class to class."""
+
+    def apart(lag: int) -> float:
+        return float(np.median(np.square(rows[lag:] - rows[:-lag]).sum(axis=1, dtype=np.float64)))
+
+    run, longest = int(np.clip(len(rows) // 32, 1, _RUN)), len(rows) // 16
+    while 1 < run < longest and apart(run) > 1.25 * apart(run // 2):
+        run = min(2 * run, longest)
+    return run
 
 
 def _hashed(columns: Array) -> tuple[Array, Array]:
