@@ -22,7 +22,7 @@ class Wanted:
     Labels that are not `complete` are a handful, which need not look like a set of classes.
     Unless `encoded`, the costly pass is left for `Extracted.encoded`. With `useful_terms`, a
     large corpus is counted only by the kinds of term that help to predict its labels.
-    If `columns` are `genes`, a table may lack some.
+    If `columns` are `genes`, a table may lack some. With `unnamed`, an array's domain may be "".
     """
 
     options: ColumnOptions
@@ -34,6 +34,7 @@ class Wanted:
     encoded: bool = True
     useful_terms: bool = False
     genes: bool = False
+    unnamed: bool = False
 
 
 @dataclass(frozen=True)

@@ -24,8 +24,8 @@ _REAL_NAMES = ("na", "none")  # North America, and no treatment.
 _EMPTY = {"by": sorted(MISSING_WORDS.difference(_REAL_NAMES)), "pairs": sorted(MISSING_WORDS)}
 
 
-def names_in(cells: Any, role: str, column: str, notes: set[str]) -> Array:
-    """Text as typed, with "" for none. Equal names share one object."""
+def names_in(cells: Any, role: str, column: str, notes: set[str], gaps: bool = False) -> Array:
+    """Text as typed, with "" for none, which domains need `gaps` for. Equal names share memory."""
     coded = pc.dictionary_encode(to_text(cells))
     names = coded.dictionary
     if not pa.types.is_integer(cells.type):
@@ -37,7 +37,7 @@ def names_in(cells: Any, role: str, column: str, notes: set[str]) -> Array:
         for name in filter(None, names.filter(pc.is_in(lower, pa.array(_REAL_NAMES))).to_pylist()):
             notes.add(f"read {name!r} in {column!r} as a domain's name")
     codes = coded.indices.to_numpy()
-    if role == "by" and (blank := pc.equal(names, "")).true_count:
+    if role == "by" and not gaps and (blank := pc.equal(names, "")).true_count:
         row = int(np.argmax(np.asarray(blank)[codes]))
         raise CellError(row, f"{column!r} is empty. Name the row's domain, or remove the row")
     return names.to_numpy(zero_copy_only=False)[codes]
@@ -50,15 +50,17 @@ def combined_names(parts: Sequence[RowData]) -> RowData:
 
 def _joined(*parts: Array) -> Array:
     texts = pc.binary_join_element_wise(*(pa.array(part, pa.string()) for part in parts), "/")
-    coded = pc.dictionary_encode(texts)
+    coded = pc.dictionary_encode(pc.if_else(np.any([e == "" for e in parts], axis=0), "", texts))
     return coded.dictionary.to_numpy(zero_copy_only=False)[coded.indices.to_numpy()]
 
 
-def member_names(values: RowData, role: str, column: str, place: str) -> RowData:
+def member_names(
+    values: RowData, role: str, column: str, place: str, gaps: bool = False
+) -> RowData:
     """`names_in` for a member of an array file. An empty domain is refused now, not when used."""
     if values.shape[1:] not in ((), (1,)):
         raise InputError(f"{place}: {column!r} has shape {values.shape}. Give one name a row.")
-    named = partial(_block_names, role, column, place)
+    named = partial(_block_names, role, column, place, gaps)
     if isinstance(values, np.ndarray):
         return named(values, 0)
     names = values.map_with_start(named, tail=(), dtype=object, kind="object")
@@ -66,10 +68,10 @@ def member_names(values: RowData, role: str, column: str, place: str) -> RowData
     return names
 
 
-def _block_names(role: str, column: str, place: str, block: Array, start: int) -> Array:
+def _block_names(role: str, column: str, place: str, gaps: bool, block: Array, start: int) -> Array:
     texts = pa.array(id_texts(block.ravel()), pa.string())
     try:
-        return names_in(texts, role, column, set())
+        return names_in(texts, role, column, set(), gaps)
     except CellError as error:
         raise InputError(f"{place}, row {start + error.args[0] + 1:,}: {error.args[1]}.") from None
 

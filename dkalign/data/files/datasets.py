@@ -93,6 +93,7 @@ def open_batch(
     target_label: str | Literal[True] | None = None,
     domain: str = "target",
     lenient: bool = False,
+    unnamed: bool = False,
 ) -> Iterator[Dataset]:
     """`read_batch`, for rows of either `domain`. Only if `lenient` may they lack the label."""
     columns = (steps := encoding_of(model)).columns.of_domain(domain)
@@ -109,6 +110,7 @@ def open_batch(
         )
         labelled = bool(roles.label) or (target_label is True and opened.header is None)
         wanted = Wanted(roles, labels=labelled, ids=True, complete=False, genes=steps.panel.genes)
+        wanted = replace(wanted, unnamed=unnamed)
         try:
             found = extract_like(opened, columns, wanted)
         except MissingNameError as error:

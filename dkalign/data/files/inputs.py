@@ -237,7 +237,7 @@ def _from_arrays(arrays: Arrays, wanted: Wanted) -> Extracted:
     lacks = {r: f"{arrays.name} has no array {n!r}." for r, n in named.items() if r not in data}
     parts = {
         role: [
-            member_names(data[member], role, name, arrays.name)
+            member_names(data[member], role, name, arrays.name, wanted.unnamed)
             for member, name in named.items()
             if member.startswith(role)
         ]
