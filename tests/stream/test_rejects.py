@@ -156,6 +156,26 @@ def test_numbers_that_are_not_finite_in_every_form_of_array(stream):
         assert stream.table(f"rejected/{name}").row.tolist() == ["1", "10", "30"]
 
 
+@WAYS
+@pytest.mark.parametrize("name", ["a.npz", "a.csv"])
+@pytest.mark.parametrize("by", [["person"], ["person", "arm"]])
+def test_rows_that_name_no_domain(tmp_path, name, by, way):
+    sides = [people(mix).assign(arm="left") for mix in ({"ann": 60}, {"dee": 30, "eve": 30})]
+    with dkalign.read_domains(*(each[[*"abcd", "label", *by]] for each in sides), by=by) as domains:
+        stream = Stream(tmp_path, domains.fit(AlignedClassifier(CORAL())))
+    table = TABLE.assign(arm="left")[["id", *"abcd", *by]]
+    table.loc[3, by[0]], table.loc[40, by[-1]], table.loc[20, "b"] = "", " ", np.inf
+    if name == "a.npz":
+        names = {key: table[key].to_numpy(str) for key in ("id", *by)}
+        np.savez(stream.inbox / name, X=table[[*"abcd"]], **names)
+    else:
+        stream.deliver(name, table)
+    with way():
+        stream.once("--proba")
+    assert_set_aside(stream, name, [3, 20, 40], table)
+    assert stream.table(f"rejected/{name}").id.tolist() == table.id[[3, 20, 40]].tolist()
+
+
 def test_a_file_with_no_usable_row_is_skipped_whole(tables):
     tables.deliver("a.csv", TABLE.assign(a="x"))
     assert "No row can be used. Row 1: 'a' holds 'x'" in tables.once(code=2)

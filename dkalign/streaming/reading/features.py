@@ -1,4 +1,4 @@
-"""Leave out the rows whose features no model can take."""
+"""Leave out the rows whose features no model can take, or that name no domain."""
 
 from __future__ import annotations
 
@@ -23,7 +23,18 @@ def finite_rows(batch: Batch, dtype: str, rejects: Rejects) -> Batch:
     if not len(batch) or batch.X.dtype.kind != "f":
         return batch
     find = partial(_not_finite, min(float(np.finfo(dtype).max), _LARGEST))
-    if not (found := reduced("checking the rows", find, _few, batch.X)):
+    return _without(batch, reduced("checking the rows", find, _few, batch.X), rejects)
+
+
+def named_rows(batch: Batch, rejects: Rejects) -> Batch:
+    """Of arrays. A table's rows without a domain have gone with its other bad cells."""
+    if not len(batch) or batch.sample_domain is None:
+        return batch
+    return _without(batch, reduced("checking names", _unnamed, _few, batch.sample_domain), rejects)
+
+
+def _without(batch: Batch, found: list[Reject], rejects: Rejects) -> Batch:
+    if not found:
         return batch
     if len(found) == len(batch):
         raise InputError(f"No row can be used. Row 1: {found[0].reason}.")
@@ -48,6 +59,11 @@ def _not_finite(largest: float, start: int, block: Block) -> list[Reject]:
             rows.tolist(), columns[first], values[bad][first], strict=True
         )
     ]
+
+
+def _unnamed(start: int, names: Block) -> list[Reject]:
+    rows = np.flatnonzero(names == "").tolist()
+    return [Reject(start + row, "The name of its domain is empty") for row in rows]
 
 
 def _few(first: list[Reject], second: list[Reject]) -> list[Reject]:

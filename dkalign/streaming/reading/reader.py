@@ -32,7 +32,7 @@ from dkalign.storage.locations import filesystem, is_url
 from dkalign.streaming.deliveries import Delivery, is_outage
 from dkalign.streaming.options import BatchOptions
 from dkalign.streaming.reading.cells import copy_cells
-from dkalign.streaming.reading.features import finite_rows
+from dkalign.streaming.reading.features import finite_rows, named_rows
 from dkalign.streaming.reading.lines import SUFFIXES, LineCopier
 from dkalign.streaming.reading.rejects import Rejects, failures
 from dkalign.warned import collecting_warnings
@@ -53,12 +53,12 @@ class Reader:
         def opened(data: Any, options: BatchOptions) -> AbstractContextManager[Batch]:
             if is_lazy(data):
                 return nullcontext(Batch(as_rows(data)))
-            return open_batch(data, self._model, options, self._label, lenient=True)
+            return open_batch(data, self._model, options, self._label, lenient=True, unnamed=True)
 
         known = encoding_of(self._model).columns.of_domain("target")
         with self._opened(delivery, opened, known, rejects) as batch:
             _refuse_nothing_left(len(batch), rejects)
-            yield finite_rows(batch, self._model.state_.schema.dtype, rejects)
+            yield finite_rows(named_rows(batch, rejects), self._model.state_.schema.dtype, rejects)
 
     def labels(self, delivery: Delivery, rejects: Rejects) -> tuple[Array, Array]:
         def opened(data: Any, options: BatchOptions) -> AbstractContextManager[tuple[Array, Array]]:
