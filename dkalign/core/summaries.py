@@ -26,6 +26,7 @@ _SCATTER_AXES, _TOPICS = 24, 64
 _AXES_ROWS = 2048
 _STRIP_ROWS = 256
 _FILLED = 0.9
+_QUANTILES, _TABLE_COLUMNS = 100, 48
 
 
 def distinct_groups(rows: Block, most: int, seed: int, strata: Array | None = None) -> Array:
@@ -132,11 +133,15 @@ class Topics:
 
 @record("summary")
 class Summary:
-    """Groups of so many `members`, whose `means` have their total weights, labels and domains."""
+    """Groups of so many `members`, whose `means` have their total weights, labels and domains.
+
+    A table has `quantiles`: its columns of over two values, and those of each on its own.
+    """
 
     means: Sample
     members: Array
     spread: Scatter | Topics
+    quantiles: tuple[Array, Array] | None = None
 
     @classmethod
     def of(cls, sample: Sample, seed: int) -> Summary | None:
@@ -162,7 +167,7 @@ class Summary:
         if labels is not None:
             labels = labels[first] if has_classes else group_means(labels, groups)
         means = Sample(rows, weights, np.arange(len(first)), labels, sample.codes[first])
-        return cls(means, members, spread)
+        return cls(means, members, spread, _quantiles(sample, seed))
 
     def __len__(self) -> int:
         return int(self.members.sum())
@@ -176,6 +181,18 @@ class Summary:
         rows = self.spread.drawn(means.rows, random)
         weights, positions = means.weights / self.members[group], np.arange(-len(group), 0)
         return replace(means, rows=rows, weights=weights, positions=positions)
+
+
+def _quantiles(sample: Sample, seed: int) -> tuple[Array, Array] | None:
+    """Each is the middle of five or more cells, so that no extreme is among them."""
+    if sp.issparse(sample.rows):
+        return None
+    ordered = np.sort(sample.evened(_AXES_ROWS, seed, "quantiles").rows, axis=0)
+    columns = np.flatnonzero(np.count_nonzero(np.diff(ordered, axis=0), axis=0) > 1)
+    count = min(len(ordered) // FEWEST_MEMBERS, _QUANTILES)
+    if not (count and 0 < len(columns) <= _TABLE_COLUMNS):
+        return None
+    return columns, ordered[(2 * np.arange(count) + 1) * len(ordered) // (2 * count)][:, columns]
 
 
 def _only_pure(groups: Array, classes: Array) -> Array:
