@@ -25,21 +25,22 @@ from dkalign.data.features.featurizers import Featurizer, encoding_of
 from dkalign.data.files.inputs import open_like
 from dkalign.data.frames import is_dask
 from dkalign.diagnostics.columns import Column, columns_at, words_by_feature
+from dkalign.diagnostics.faults import in_other_units
+from dkalign.diagnostics.known import known_rows, pooled
 from dkalign.diagnostics.scoring.table import aligned
 from dkalign.errors import InputError, noting, printable
 from dkalign.formats.options import InputOptions
 from dkalign.linalg.arrays import Array, Block, stack
 from dkalign.linalg.draws import draw_indices
 from dkalign.linalg.scores import probabilities
-from dkalign.pipeline.memory import rows_of
 from dkalign.pipeline.model import Model
 from dkalign.pipeline.scales import in_scale
 
-_ROWS, _TRIED_ROWS = 1024, 256
+_TRIED_ROWS = 256
 _TRIED, LISTED, _SAID = 48, 20, 3  # Columns.
 _KEPT_WORDS = 200
 _DENSE_COLUMNS = 1024
-_SMALLEST_SHIFT = 0.1
+_SMALLEST_SHIFT, _SURE_SHIFT = 0.1, 1.0
 _FALSE_ALARMS = 0.01
 
 
@@ -54,9 +55,8 @@ def changes_in(
     estimator: Any, rows: Block, code: int = TARGET, words: Callable[[], Sequence[str]] = tuple
 ) -> Changes:
     """Of a batch's checked rows, since the known rows of its domain. `words` gives the batch's."""
-    model, memory = estimator.state_, estimator.state_.memory
-    if _knows_rows(estimator) and (code in memory.kept_targets or code == TARGET):
-        known = rows_of(memory.kept_targets[code]) if code in memory.kept_targets else memory.target
+    model = estimator.state_
+    if _knows_rows(estimator) and (known := known_rows(model, code)):
         return _ranked(estimator, known, in_scale(model.schema, rows), words)
     return Changes(columns={}, values={})
 
@@ -98,7 +98,7 @@ def moved_words(estimator: Any, words: Sequence[str]) -> tuple[str, ...]:
     """Those of `words` that moved most, then the first. A model has hashes, and must save these."""
     named, moved = words_by_feature(words), []
     if sides := _sides(estimator):
-        moved = _moved(sides[0].evened(_ROWS, 0, "changes").rows, sides[1]).tolist()
+        moved = _moved(sides[0].rows, sides[1]).tolist()
     chosen = [named[at] for at in moved if at in named][:_KEPT_WORDS]
     return tuple(dict.fromkeys([*chosen, *words[:_KEPT_WORDS]]))
 
@@ -124,13 +124,13 @@ def _sides(estimator: Any) -> tuple[Sample, Block] | None:
     memory = estimator.state_.memory
     if not (_knows_rows(estimator) and memory.kept_targets):
         return None
-    return Sample.pooled(memory.sources), memory.target.evened(_ROWS, 0, "changes").rows
+    return pooled(*memory.kept_sources), pooled(*memory.kept_targets.values()).rows
 
 
 def _ranked(
     estimator: Any, known: Sample, new: Block, words: Callable[[], Sequence[str]]
 ) -> Changes:
-    steps, known = encoding_of(estimator), known.evened(_ROWS, 0, "changes")
+    steps = encoding_of(estimator)
     if not len(moved := _moved(known.rows, new)):
         return Changes(columns={}, values={})
     vocabulary = (*getattr(steps, "moved_words", ()), *words())
@@ -180,8 +180,8 @@ def _with_values(rows: Block, features: range, values: Array) -> Block:
 def _moved(old: Block, new: Block) -> Array:
     """The features that differ by more than chance allows, most first.
 
-    Dense ones go by their means and their distances from the median, without the wildest cells.
-    Wide sparse ones go by where they have a value, unless most rows do.
+    Dense ones go by their means and their distances from the median, without the wildest cells,
+    and by their units. Wide sparse ones go by where they have a value, unless most rows do.
     """
     if min(old.shape[0], new.shape[0]) < FEWEST_ROWS:
         return np.empty(0, np.intp)
@@ -196,6 +196,8 @@ def _moved(old: Block, new: Block) -> Array:
     noise = 1 / old.shape[0] + 1 / new.shape[0]
     if len(dense):
         pair = [_dense(each).astype(np.float64) for each in (old, new)]
+        rescaled = np.arange(len(used))[filled][[at for at, *_ in in_other_units(*pair)]]
+        shifts[rescaled] = _SURE_SHIFT
         both = np.sort(np.vstack(pair).T, axis=1)
         tail = max(min(map(len, pair)) // 100, 1)
         low, middle, high = both[:, [tail, both.shape[1] // 2, -1 - tail]].T
@@ -208,7 +210,7 @@ def _moved(old: Block, new: Block) -> Array:
         noise *= dependence(pair[1])
     least = max(_SMALLEST_SHIFT, -ndtri(_FALSE_ALARMS / 4 / max(len(used), 1)) * np.sqrt(noise))
     order = np.argsort(-shifts, stable=True)
-    return used[order[shifts[order] > min(least, 1)]]
+    return used[order[shifts[order] >= min(least, _SURE_SHIFT)]]
 
 
 def _in_deviations(means: Sequence[Array], variances: Sequence[Array]) -> Array:

@@ -7,11 +7,12 @@ from typing import Any
 import numpy as np
 
 from dkalign.core.domains.index import TARGET
-from dkalign.linalg.arrays import Block
+from dkalign.diagnostics.faults import mended
+from dkalign.linalg.arrays import Array, Block
 from dkalign.linalg.draws import draw_indices
 from dkalign.pipeline.model import Model
 from dkalign.pipeline.scales import in_scale
-from dkalign.selection.broken_columns import sound_expectation
+from dkalign.selection.broken_columns import lowered, sound_expectation
 from dkalign.selection.estimate import signs_of
 from dkalign.selection.fits import DefaultFit
 from dkalign.selection.shift import MappedRows, Shift
@@ -19,16 +20,32 @@ from dkalign.selection.shift import MappedRows, Shift
 _BATCH_ROWS = 256
 
 
-def estimate_for(model: Model, rows: Block, code: int = TARGET) -> dict[str, Any] | None:
-    """For one domain's rows in memory. None if the model cannot say."""
+def estimate_for(
+    model: Model, rows: Block, code: int = TARGET, before: tuple[Model, int] | None = None
+) -> dict[str, Any] | None:
+    """For one domain's rows in memory. None if the model cannot say.
+
+    A model that has met the rows takes a broken column for usual, so the one from `before` judges.
+    """
     state = model.alignment.statistics
     if not isinstance(state, DefaultFit) or state.source.reference is None or rows.shape[0] < 2:
         return None
     if not getattr(model.method, "has_estimate", True):
         return None
+    rows, source = in_scale(model.schema, rows), state.source
+    drawn = draw_indices(rows.shape[0], _BATCH_ROWS, model.seed, "estimate")
+    found, scores = _estimate(model, rows[drawn], code)
+    earlier, known_as = before or (model, code)
+    if source.is_table and (sound := mended(earlier, rows, known_as)) is not None:
+        best, better = _estimate(earlier, sound[drawn], known_as)
+        found = lowered(found, best, scores, better, source.coding, source.sharpness)
+    return {key: value for key, value in found.items() if key.startswith(("expected", "novel"))}
+
+
+def _estimate(model: Model, rows: Block, code: int) -> tuple[dict[str, Any], Array]:
+    """With the rows' scores."""
+    state, rows = model.alignment.statistics, model.normalise(rows, code)
     source, fit = state.source, state.fit_of(code, model.domain_index.is_source[code])
-    rows = rows[draw_indices(rows.shape[0], _BATCH_ROWS, model.seed, "estimate")]
-    rows = model.normalise(in_scale(model.schema, rows), code)
     shift = Shift(source, source.view(rows))
     framed = (
         shift.unmoved if fit.column_map is source.clipping else MappedRows(shift, fit.column_map)
@@ -41,5 +58,4 @@ def estimate_for(model: Model, rows: Block, code: int = TARGET) -> dict[str, Any
     signs = {"consensus": 1.0} | fit.signs | signs_of(framed, scores, source.sharpness)
     signs["novel"] = float(framed.novel.mean())
     found = sound_expectation(signs, framed, scores, source.sharpness)
-    found = {key: value for key, value in found.items() if key.startswith("expected")}
-    return found | ({"novel_share": signs["novel"]} if source.coding.has_classes else {})
+    return found | ({"novel_share": signs["novel"]} if source.coding.has_classes else {}), scores

@@ -12,6 +12,7 @@ import numpy as np
 from scipy.special import bdtrc
 
 from dkalign.core.domains.moments import FEWEST_ROWS
+from dkalign.learners.training_set import Coding
 from dkalign.linalg.arrays import Array
 from dkalign.linalg.quantiles import matched
 from dkalign.linalg.scores import probabilities
@@ -36,21 +37,32 @@ def sound_expectation(
     mended = Shift(source, rows).unmoved
     better = scores + mended.scores - framed.scores
     best = expectation(signs | signs_of(mended, better, sharpness))
-    if source.coding.has_classes:
-        chances = probabilities(better, sharpness)
-        lost = chances.max(axis=1) - chances[np.arange(len(rows)), scores.argmax(axis=1)]
-        key, (low, high) = "expected_accuracy", found["expected_range"]
-        value = max(min(found[key], best[key]) - float(lost.mean()), 0.0)
-        ends = [
-            max(low + value - found[key], 0.0),
-            max(min(high, best["expected_range"][1]), value),
-        ]
+    return lowered(found, best, scores, better, source.coding, sharpness)
+
+
+def lowered(
+    found: dict[str, Any],
+    best: dict[str, Any],
+    scores: Array,
+    better: Array,
+    coding: Coding,
+    sharpness: float,
+) -> dict[str, Any]:
+    """What was `found` of some `scores`, given the `best` that their mended rows' `better` earn."""
+    low, high = found["expected_range"]
+    if coding.has_classes:
+        key, chances = "expected_accuracy", probabilities(better, sharpness)
+        lost = chances.max(axis=1) - chances[np.arange(len(scores)), scores.argmax(axis=1)]
+        # The mended cells are one draw of many, so `best` is taken a standard error lower.
+        error = np.std(chances - probabilities(scores, sharpness)) / np.sqrt(len(scores))
+        value = max(min(found[key], best[key] - float(lost.mean() + error)), 0.0)
+        high = max(min(high, best["expected_range"][1]), value)
+        ends = [max(low + value - found[key], 0.0), high]
     else:
-        added = float(np.mean(np.abs(better - scores) * source.coding.unit))
-        key, (low, high) = "expected_error", found["expected_range"]
-        value = float(np.hypot(max(found[key], best[key]), added))
+        key, added = "expected_error", float(np.mean(np.abs(better - scores) * coding.unit))
+        value = max(found[key], float(np.hypot(best[key], added)))
         ends = [low, high + value - found[key]]
-    found |= {key: value, "expected_range": ends}
+    found = found | {key: value, "expected_range": ends}
     return found | {"sureness": sureness(found)}
 
 
@@ -77,9 +89,7 @@ def _in_other_units(framed: MappedRows) -> Array:
     deviation = np.sqrt(np.where(measured, ours.variance, 1))
     gap = np.abs(column_map.unclipped()(own.mean[None])[0] - ours.mean) / deviation
     ratio = np.sqrt(own.variance) * column_map.factor / deviation
-    is_far = measured & (np.maximum(gap, ratio) > _OTHER_UNITS) | measured & (
-        ratio < 1 / _OTHER_UNITS
-    )
+    is_far = measured & ((np.maximum(gap, ratio) > _OTHER_UNITS) | (ratio < 1 / _OTHER_UNITS))
     return np.asarray(is_far & (2 * is_far.sum() < measured.sum()))
 
 

@@ -36,7 +36,7 @@ class Monitor:
 
     def __init__(self, model: Any, batch: Batch, words: Callable[[], Sequence[str]]) -> None:
         self._names = batch.domains.distinct if len(batch) and batch.domains else [POOLED]
-        self._parts = list[tuple[Block, Entry]]()
+        self._before, self._parts = model.state_, list[tuple[Block, int | None, Entry]]()
         for name, count, rows in _largest(model, batch) if len(batch) else ():
             code = TARGET if name == POOLED else code_of(model.state_.domain_index, name)
             found = {"name": name, "rows": count, "new": code is None}
@@ -49,15 +49,16 @@ class Monitor:
             except NoReferenceError as error:
                 if batch.domains is None:
                     warn(str(error))
-            self._parts.append((rows, found))
+            self._parts.append((rows, code, found))
 
     def entry(self, model: Any, codes: Any) -> Entry:
         """With what the model that predicts the batch expects of it."""
         domains = []
-        for rows, found in self._parts:
-            name = found["name"]
+        for rows, known_as, found in self._parts:
+            name, before = found["name"], None if known_as is None else (self._before, known_as)
             code = codes if isinstance(codes, int) else code_of(model.state_.domain_index, name)
-            domains.append(found | _expected(model.state_, rows, TARGET if code is None else code))
+            expected = estimate_for(model.state_, rows, TARGET if code is None else code, before)
+            domains.append(found | _finite(expected or {}))
             if share := domains[-1].get("novel_share"):
                 warn(f"{name!r}: " * (name != POOLED) + novelty_warning(share))
         if self._names == [POOLED]:
@@ -88,9 +89,7 @@ def _largest(model: Any, batch: Batch) -> Iterator[tuple[Any, int, Block]]:
         yield name, count, rows[np.searchsorted(every, own)]
 
 
-def _expected(state: Any, rows: Block, code: int) -> Entry:
-    """Only the default can tell."""
-    found = estimate_for(state, rows, code) or {}
+def _finite(found: Entry) -> Entry:
     return {key: np.asarray(v, float).tolist() for key, v in found.items() if np.isfinite(v).all()}
 
 
