@@ -87,7 +87,7 @@ class Decider:
         jointly = min(max(_misfit(MappedRows(old, e)), _misfit(MappedRows(new, e))) for e in maps)
         alone, gap = _misfit(new.rescaled), new.columns.mean - old.columns.mean
         is_clump = gap @ gap > new.columns.variance.sum()  # As another class would be.
-        if alone <= min(jointly - _WORSE * is_clump, _WHOLE):
+        if alone <= min(jointly - _WORSE * (is_clump and not _has_every_class(old)), _WHOLE):
             return True
         return bool(is_clump and _misfit(MappedRows(old, fit.column_map)) + _FAR_WORSE < jointly)
 
@@ -115,6 +115,13 @@ class Decider:
         """From its oldest rows to its newest."""
         count = min(len(sample) // 2, _COMPARED_ROWS)
         return self._outside(sample[:count], sample[-count:]) > _DRIFT
+
+
+def _has_every_class(shift: Shift) -> bool:
+    """With no map, which could spread one class over all. No other class is then still to come."""
+    priors = shift.source.priors
+    shares = np.bincount(shift.unmoved.scores.argmax(axis=1), minlength=len(priors)) / len(shift)
+    return bool(shift.unmoved.outside < 2 * _DRIFT and np.all(shares >= priors / 2))
 
 
 def _misfit(framed: MappedRows) -> float:
