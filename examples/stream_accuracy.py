@@ -1,6 +1,6 @@
 """Accuracy on drifting streams, and how often the drift flag is raised: docs/accuracy.md's tables.
 
-    python examples/stream_accuracy.py [accuracy] [labels] [flags] [--quick]
+    python examples/stream_accuracy.py [accuracy] [labels] [flags] [series] [--quick]
 
 The real data sets are used if DKALIGN_DATA names their folder. Target labels only score.
 """
@@ -16,6 +16,7 @@ from functools import partial
 import numpy as np
 import pandas as pd
 from real_data import load_task, task_names
+from scipy.signal import lfilter
 from sklearn.datasets import make_moons
 from sklearn.preprocessing import StandardScaler, scale
 from sklearn.svm import SVC
@@ -160,6 +161,26 @@ def flag_table(quick):
     show([f"{size:,}" for size in BATCH_SIZES], {k: np.mean(v, axis=0) for k, v in rows.items()})
 
 
+def series_table(quick):
+    """Flags at an autocorrelation of 0.9, by batch size. A shift is one deviation."""
+    if quick:
+        return
+    rng, rows, sizes = np.random.default_rng(0), defaultdict(list), (50, 200, 1000)
+
+    def series(count, width):
+        steps = rng.normal(scale=np.sqrt(1 - 0.9**2), size=(100 + count, width))
+        return lfilter([1], [1, -0.9], steps, axis=0)[100:]
+
+    for width in (4, 12, 50) * 10:
+        model = AlignedClassifier(KOT(2, solver="landmarks", n_landmarks=16))
+        model.fit(series(200, width), np.arange(200) % 2, series(2000, width))
+        shifts = {"no drift": 0, "all shifted": 1, "one shifted": np.eye(width)[0]}
+        for kind, shift in [*shifts.items()] * 5:
+            flags = [model.drift(series(size, width) + shift).flagged for size in sizes]
+            rows[f"{width} columns, {kind}"].append(flags)
+    show([f"{size:,}" for size in sizes], {k: np.mean(v, axis=0) for k, v in rows.items()})
+
+
 def show(titles, rows):
     print("| | " + " | ".join(titles) + " |\n|---|" + "--:|" * len(titles))
     for name, shares in rows.items():
@@ -169,9 +190,10 @@ def show(titles, rows):
 
 if __name__ == "__main__":
     tables = {"accuracy": accuracy_table, "labels": label_table, "flags": flag_table}
+    tables["series"] = series_table
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument(
-        "tables", nargs="*", metavar="accuracy | labels | flags", default=list(tables)
+        "tables", nargs="*", metavar="accuracy | labels | flags | series", default=list(tables)
     )
     parser.add_argument("--quick", action="store_true", help="a small run, on synthetic data")
     arguments = parser.parse_args()

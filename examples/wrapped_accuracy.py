@@ -1,4 +1,4 @@
-"""What `dkalign.wrap` adds to boosted trees and a linear model, on real shifts: docs/wrapping.md.
+"""What `dkalign.wrap` adds to boosted trees and a linear model, on real shifts: docs/wrap.md.
 
     DKALIGN_DATA=... python examples/wrapped_accuracy.py [--sets bearings heart] [--no-default]
 

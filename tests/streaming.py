@@ -26,7 +26,12 @@ S3 = pytest.param("s3_folder", marks=pytest.mark.s3)
 _IMPORTED = [
     "dkalign.estimators.supervised",
     "dkalign.streaming.job",
+    "dkalign.jobs.runs",
+    "dkalign.cli.stream",
     "distributed",
+    "lightgbm",
+    "zarr",
+    "pytest",
     "s3fs",
     "streaming",
 ]

@@ -101,6 +101,15 @@ def test_standards_move_a_calibration(printed, real_data):
     assert paired < min(0.25, alone)
 
 
+def test_a_wrapped_model_is_left_alone_then_repaired_and_its_dead_sensor_named(printed):
+    text = printed("11_wrapped.py")
+    alone, wrapped, expected = (numbers(f"{e} #", text) for e in ("alone", "wrapped", "expected"))
+    assert wrapped[:2] == alone[:2] and max(alone[2:6]) < 0.6 and min(wrapped[2:6]) > 0.9
+    assert text.partition("Sun")[2].splitlines()[1].split()[0] == "noise"
+    assert min(expected[2:6]) > 0.9  # A column that the map has repaired costs nothing.
+    assert expected[6] < min(expected[:6]) - 0.05
+
+
 def test_the_comparisons_table_puts_the_default_above_its_peers(printed):
     rows = table_rows(printed("compare.py", "--quick"))
     ours, plain, coral = (float(rows[name][-1]) for name in ("auto", "RBF SVM", "skada CORAL"))

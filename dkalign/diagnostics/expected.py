@@ -14,8 +14,9 @@ from dkalign.pipeline.model import Model
 from dkalign.pipeline.scales import in_scale
 from dkalign.selection.broken_columns import lowered, sound_expectation
 from dkalign.selection.estimate import signs_of
-from dkalign.selection.fits import DefaultFit
+from dkalign.selection.fits import DefaultFit, DomainFit
 from dkalign.selection.shift import MappedRows, Shift
+from dkalign.selection.source import SourceModel
 
 _BATCH_ROWS = 256
 
@@ -34,19 +35,29 @@ def estimate_for(
         return None
     rows, source = in_scale(model.schema, rows), state.source
     drawn = draw_indices(rows.shape[0], _BATCH_ROWS, model.seed, "estimate")
-    found, scores = _estimate(model, rows[drawn], code)
+    fit, some = _fit_of(model, code), model.normalise(rows[drawn], code)
+    found, scores = _estimate(source, fit, some, viewed := source.view(some))
     earlier, known_as = before or (model, code)
     if source.is_table and (sound := mended(earlier, rows, known_as)) is not None:
-        best, better = _estimate(earlier, sound[drawn], known_as)
+        # The mended columns get their earlier map, so one that the new map repairs costs nothing.
+        sound, own = model.normalise(sound[drawn], code), fit.column_map.unclipped()
+        is_mended = np.any((wanted := source.view(sound)) != viewed, axis=0)
+        wanted = own.inverse()(_fit_of(earlier, known_as).column_map.unclipped()(wanted))
+        best, better = _estimate(source, fit, sound, np.where(is_mended, wanted, viewed))
         found = lowered(found, best, scores, better, source.coding, source.sharpness)
     return {key: value for key, value in found.items() if key.startswith(("expected", "novel"))}
 
 
-def _estimate(model: Model, rows: Block, code: int) -> tuple[dict[str, Any], Array]:
+def _fit_of(model: Model, code: int) -> DomainFit:
+    state: DefaultFit = model.alignment.statistics
+    return state.fit_of(code, model.domain_index.is_source[code])
+
+
+def _estimate(
+    source: SourceModel, fit: DomainFit, rows: Block, viewed: Block
+) -> tuple[dict[str, Any], Array]:
     """With the rows' scores."""
-    state, rows = model.alignment.statistics, model.normalise(rows, code)
-    source, fit = state.source, state.fit_of(code, model.domain_index.is_source[code])
-    shift = Shift(source, source.view(rows))
+    shift = Shift(source, viewed)
     framed = (
         shift.unmoved if fit.column_map is source.clipping else MappedRows(shift, fit.column_map)
     )

@@ -52,20 +52,31 @@ def in_other_units(old: Array, new: Array) -> Iterator[tuple[int, Array, Array]]
     With it come the old and the new rows that show it. Zeros do not, and nor do values that both
     sides abound in: those are gaps, or grades that are only shared out otherwise.
     """
-    numbers = np.flatnonzero(np.any((new != 0) & (new != 1), axis=0)).tolist()
-    for at in numbers if len(numbers) <= _TABLE_COLUMNS else ():
-        sides = old[:, at], new[:, at]
-        same = np.array([0, *(_common(sides[0]) & _common(sides[1]))])[:, None]
-        chosen = [np.all(each != same, axis=0) for each in sides]
-        logs = [np.log(np.abs(each[own])) for each, own in zip(sides, chosen, strict=True)]
-        if min(map(len, logs)) < _FEWEST_CELLS:
-            continue
-        if (move := abs(logs[1].mean() - logs[0].mean())) < np.log(_OTHER_UNITS):
-            continue
-        if move > _ERRORS * np.sqrt(sum(each.var(ddof=1) / len(each) for each in logs)):
-            yield at, chosen[0], chosen[1]
+    numbers = np.flatnonzero(np.any((new != 0) & (new != 1), axis=0))
+    if not 0 < len(numbers) <= _TABLE_COLUMNS:
+        return
+    sides = old.T[numbers], new.T[numbers]
+    chosen = [each != 0 for each in sides]
+    for at, value in _common(sides[1]):
+        if np.mean(sides[0][at] == value) > _COMMON:
+            for own, each in zip(chosen, sides, strict=True):
+                own[at] &= each[at] != value
+    counts, means, errors = np.stack([*map(_log_moments, sides, chosen)], axis=1)
+    least = np.maximum(np.log(_OTHER_UNITS), _ERRORS * np.sqrt(errors.sum(axis=0)))
+    found = (np.abs(means[1] - means[0]) > least) & (counts.min(axis=0) >= _FEWEST_CELLS)
+    for at in np.flatnonzero(found):
+        yield int(numbers[at]), chosen[0][at], chosen[1][at]
 
 
-def _common(cells: Array) -> set[float]:
-    ordered, run = np.sort(cells), max(int(_COMMON * len(cells)), 1)
-    return set(ordered[run:][ordered[run:] == ordered[:-run]].tolist())
+def _common(columns: Array) -> set[tuple[int, float]]:
+    ordered, run = np.sort(columns), max(int(_COMMON * columns.shape[1]), 1)
+    at, places = np.nonzero(ordered[:, run:] == ordered[:, :-run])
+    return {*zip(at.tolist(), ordered[at, places].tolist(), strict=True)}
+
+
+def _log_moments(columns: Array, chosen: Array) -> Array:
+    """Of the chosen cells' logarithms: their number, their mean, and its squared error."""
+    logs, counts = np.log(np.abs(np.where(chosen, columns, 1))), chosen.sum(axis=1).clip(2)
+    means = logs.sum(axis=1, dtype=np.float64) / counts
+    variances = np.square(logs).sum(axis=1, dtype=np.float64) / counts - means**2
+    return np.array([counts, means, variances.clip(0) / (counts - 1)])

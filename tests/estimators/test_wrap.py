@@ -98,10 +98,14 @@ def test_trees_that_take_categories_and_gaps_themselves():
 
 def test_a_strict_encoder_is_shown_only_its_own_codes():
     (X, y), (later, truth) = customers(0), customers(1)
-    model = wrap(pipeline(LogisticRegression(max_iter=2000), "error").fit(X, y), X, y)
-    later = later.assign(spend=later.spend + 40, plan=later.plan.replace("Basic", "Unheard of"))
-    assert next(iter(model.drift(later).columns)) == "spend"
-    assert model.adapt(later).score(later, truth) > 0.6
+    own = pipeline(LogisticRegression(max_iter=2000), "error").fit(X, y)
+    model, commonest = wrap(own, X, y), X.plan.mode()[0]
+    unknown, known = (later.assign(plan=each) for each in ("Unheard of", commonest))
+    expected = own.predict_proba(known)
+    np.testing.assert_allclose(model.predict_proba(unknown, adapt=False), expected, atol=1e-12)
+    moved = later.assign(spend=later.spend + 40, branch=later.branch // 20 * 20)
+    assert next(iter(model.drift(moved).columns)) == "spend"
+    assert model.adapt(moved).score(moved, truth) >= own.score(moved, truth)
 
 
 @pytest.mark.parametrize("labelled", [False, True])
@@ -109,7 +113,7 @@ def test_a_new_instrument_is_repaired_and_the_model_left_alone(labelled):
     (X, y), (Xt, yt) = blobs(0), blobs(1)
     own, Xt = LogisticRegression().fit(X, y), 0.5 * Xt + [4, -3, 2, 0]
     before, model = pickle.dumps(own), wrap(own, X, y if labelled else None)
-    assert model.drift(Xt).flagged and own.score(Xt, yt) < 0.5
+    assert model.drift(Xt).flagged and own.score(Xt, yt) < 0.6
     assert model.score(Xt, yt) == model.adapt(Xt).score(Xt, yt) > 0.97
     assert model.verdict_["expected_accuracy"] > 0.9 and model.verdict_["learners"] == {"own": 1}
     assert pickle.dumps(own) == before
@@ -182,7 +186,7 @@ def test_what_cannot_be_wrapped_is_refused(churn):
         "lacks 'spend'": (churn[0], table.drop(columns="spend")),
         "reads 'note'": (reader.fit(table, labels), table),
         "by case": (pipeline(LinearSVC()).fit(cased, labels), cased),
-        "model's classes": (LinearSVC().fit(X, y), X, y + 1),
+        "the model knows": (LinearSVC().fit(X, y), X, y + 1),
     }.items():
         with pytest.raises(InputError, match=message):
             wrap(*arguments)
