@@ -64,7 +64,7 @@ def in_other_units(old: Array, new: Array) -> Iterator[tuple[int, Array, Array]]
     counts, means, errors = np.stack([*map(_log_moments, sides, chosen)], axis=1)
     least = np.maximum(np.log(_OTHER_UNITS), _ERRORS * np.sqrt(errors.sum(axis=0)))
     found = (np.abs(means[1] - means[0]) > least) & (counts.min(axis=0) >= _FEWEST_CELLS)
-    for at in np.flatnonzero(found):
+    for at in np.flatnonzero(found).tolist():
         yield int(numbers[at]), chosen[0][at], chosen[1][at]
 
 

@@ -60,13 +60,20 @@ class Wrapping(Auto):
 
 @dataclass(frozen=True)
 class _Reluctant(Decider):
-    """Refines nothing for a domain that has no labels, and is like the source but for chance."""
+    """Leaves a domain that has no labels alone, unless a change is the likeliest account of it.
+
+    The default hedges with a small part of a map, but a trained model's thresholds feel any move.
+    """
 
     def decide(self, fit: DomainFit | None, news: News) -> DomainFit | None:
+        if news.labelled:
+            return super().decide(fit, news)
         rows = news.rows.evened(FIT_ROWS, self.source.seed, "auto").rows
-        gap = Shift(self.source, self.source.view(rows)).unmoved.mixture.gap
-        is_alike = gap < _CHANCE_GAP and not news.labelled
-        return super().decide(fit, replace(news, hints=_AS_IT_IS) if is_alike else news)
+        if Shift(self.source, self.source.view(rows)).unmoved.mixture.gap >= _CHANCE_GAP:
+            found = super().decide(fit, news)
+            if found is None or found is fit or found.verdict["chosen"] != "unadapted":
+                return found
+        return super().decide(fit, replace(news, hints=_AS_IT_IS))
 
 
 @record("wrapped-fit")

@@ -4,7 +4,7 @@
 
 Run it once for each new format version, and keep the earlier ones. Those of version 1 come from
 this script as it was in release 0.1.0: `checkpoint-v1-auto.tar.xz` with the default method.
-`checkpoint-v2-people.zip` has the names of domains beside its rows.
+Those that end in `-people.zip` have the names of domains beside their rows.
 """
 
 import json
