@@ -66,7 +66,7 @@ def _estimate(
     else:  # The signs need each learner's scores too.
         learnt = np.einsum("anc,ac->nc", framed.member_scores, fit.weights)
         scores = fit.corrected(learnt, shift.rows, rows)
-    signs = {"consensus": 1.0} | fit.signs | signs_of(framed, scores, source.sharpness)
+    signs = {"consensus": 1.0} | fit.signs | signs_of(framed, scores)
     signs["novel"] = float(framed.novel.mean())
     found = sound_expectation(signs, framed, scores, source.sharpness)
     return found | ({"novel_share": signs["novel"]} if source.coding.has_classes else {}), scores

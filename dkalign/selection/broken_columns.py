@@ -36,7 +36,7 @@ def sound_expectation(
     rows[:, broken] = matched(shift.rows[:, broken], _usual(shift, broken))
     mended = Shift(source, rows).unmoved
     better = scores + mended.scores - framed.scores
-    best = expectation(signs | signs_of(mended, better, sharpness))
+    best = expectation(signs | signs_of(mended, better))
     return lowered(found, best, scores, better, source.coding, sharpness)
 
 
