@@ -10,6 +10,7 @@ from dkalign.core.domains.index import TARGET
 from dkalign.diagnostics.faults import mended
 from dkalign.linalg.arrays import Array, Block
 from dkalign.linalg.draws import draw_indices
+from dkalign.pipeline.drift import compare
 from dkalign.pipeline.model import Model
 from dkalign.pipeline.scales import in_scale
 from dkalign.selection.broken_columns import lowered, sound_expectation
@@ -39,13 +40,21 @@ def estimate_for(
     found, scores = _estimate(source, fit, some, viewed := source.view(some))
     earlier, known_as = before or (model, code)
     if source.is_table and (sound := mended(earlier, rows, known_as)) is not None:
+        if earlier is not model and _is_usual(earlier, sound, known_as):
+            model, code = earlier, known_as  # Nothing else has changed, so its answers are sound.
         # The mended columns get their earlier map, so one that the new map repairs costs nothing.
-        sound, own = model.normalise(sound[drawn], code), fit.column_map.unclipped()
+        fit, sound = _fit_of(model, code), model.normalise(sound[drawn], code)
         is_mended = np.any((wanted := source.view(sound)) != viewed, axis=0)
-        wanted = own.inverse()(_fit_of(earlier, known_as).column_map.unclipped()(wanted))
+        wanted = _fit_of(earlier, known_as).column_map.unclipped()(wanted)
+        wanted = fit.column_map.inverse()(wanted)
         best, better = _estimate(source, fit, sound, np.where(is_mended, wanted, viewed))
         found = lowered(found, best, scores, better, source.coding, source.sharpness)
     return {key: value for key, value in found.items() if key.startswith(("expected", "novel"))}
+
+
+def _is_usual(model: Model, rows: Block, code: int) -> bool:
+    footprint = model.footprints.get(code)
+    return bool(footprint and model.sketch and not compare(footprint, model.sketch(rows)).flagged)
 
 
 def _fit_of(model: Model, code: int) -> DomainFit:
