@@ -72,10 +72,10 @@ def test_version_1_without_its_adapted_model_is_refused(tmp_path):
     assert "is missing" in stream.once(*FLAGS, code=2)
 
 
-@pytest.mark.parametrize("name", ["checkpoint-v2.zip", "checkpoint-v2-auto.zip"])
-def test_version_2_resumes(tmp_path, name):
+@pytest.mark.parametrize("name", ["v2", "v2-auto", "v3-auto"])
+def test_later_versions_resume(tmp_path, name):
     """It holds gathered rows and labels, waiting rows and labels, and an unpublished step."""
-    stream = unpacked(name, tmp_path)
+    stream = unpacked(f"checkpoint-{name}.zip", tmp_path)
     assert len(stream.log()) == 2
     stream.label("b.csv", day(1, 20))
     stream.deliver("2.csv", day(2, 80).drop(columns="label"))
@@ -86,7 +86,8 @@ def test_version_2_resumes(tmp_path, name):
     assert last["overall_labelled"] == 10 + 20 + 5
     right = sum(entry["accuracy"] * entry["labelled"] for entry in scored)
     assert last["overall_accuracy"] == pytest.approx(right / 35)
-    assert sum(each["rows"] for each in last["overall_classes"]) == 20 + 5
+    by_class = 20 + 5 if name.startswith("v2") else 35  # Version 2 kept no classes' counts.
+    assert sum(each["rows"] for each in last["overall_classes"]) == by_class
     assert load(stream.adapted).summary()["target_rows"] == 120 + 100 + (10 + 20) + (20 + 80)
 
 
