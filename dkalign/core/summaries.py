@@ -185,7 +185,7 @@ class Summary:
 
 
 def _quantiles(sample: Sample, seed: int) -> tuple[Array, Array] | None:
-    """Each is the middle of five or more cells, so that no extreme is among them."""
+    """Each is the mean of five neighbouring cells, so that it is no row's own."""
     if sp.issparse(sample.rows):
         return None
     ordered = np.sort(sample.evened(_AXES_ROWS, seed, "quantiles").rows, axis=0)
@@ -193,7 +193,11 @@ def _quantiles(sample: Sample, seed: int) -> tuple[Array, Array] | None:
     count = min(len(ordered) // FEWEST_MEMBERS, _QUANTILES)
     if not (count and 0 < len(columns) <= _TABLE_COLUMNS):
         return None
-    return columns, ordered[(2 * np.arange(count) + 1) * len(ordered) // (2 * count)][:, columns]
+    middles = (2 * np.arange(count) + 1) * len(ordered) // (2 * count)
+    cells = ordered[middles[:, None] + np.arange(FEWEST_MEMBERS) - FEWEST_MEMBERS // 2][
+        ..., columns
+    ]
+    return columns, cells.mean(axis=1, dtype=np.float64).astype(cells.dtype)
 
 
 def _only_pure(groups: Array, classes: Array) -> Array:

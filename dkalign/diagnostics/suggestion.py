@@ -23,7 +23,8 @@ _POOL_ROWS = 8192
 _POOL_BYTES = 2**27
 _FEATURES = 64
 _SETTLING_ROWS = 1024
-K = dict(temper=0.5, own=0.5, settled=0.002, cut=0.7)
+_SETTLED = 0.002  # The share of rows on which two labellings still differ.
+_TRUST = 0.7  # A label rules out most of a disagreement, but may be wrong or untypical.
 _NOVEL_SHARE = (0.2, 0.5)
 _PRIOR_PRECISION = 2.0
 _SOFTENING = 0.8  # On a shifted target the boundary may be some way from where it should be.
@@ -77,16 +78,16 @@ def most_telling(labellings: Labellings, answer: Array, count: int) -> Array:
     This is EC², by Golovin, Krause and Ray 2010. The model's own `answer` is one of them.
     """
     each = np.r_[labellings.each, answer.T[None].astype(np.float32)]
-    weights = np.r_[labellings.weights ** K["temper"], 0]
-    weights[-1] = weights.sum() * K["own"]
+    weights = np.sqrt(labellings.weights)  # Their evidence is too sure of itself.
+    weights = np.r_[weights, weights.sum() / 2]
     weights /= weights.sum()
     differ = np.array([np.abs(each - one).sum(axis=1) / 2 for one in each]).reshape(-1, len(answer))
     doubts, picks = np.outer(weights, weights).ravel() * differ.mean(axis=1), list[int]()
-    while len(picks) < min(count, len(answer)) and doubts.sum() > K["settled"]:
+    while len(picks) < min(count, len(answer)) and doubts.sum() > _SETTLED:
         gains = doubts @ differ
         gains[picks] = -1
         picks.append(int(gains.argmax()))
-        doubts *= 1 - K["cut"] * differ[:, picks[-1]]
+        doubts *= 1 - _TRUST * differ[:, picks[-1]]
     return np.array(picks, np.intp)
 
 

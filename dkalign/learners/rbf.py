@@ -10,6 +10,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from dkalign.core.geometry.bandwidth import rbf_kernel
+from dkalign.core.geometry.column_maps import is_wide_sparse
 from dkalign.core.geometry.landmarks import coverage, sampled_space
 from dkalign.core.geometry.space import FeatureSpace
 from dkalign.core.problem import Facts
@@ -20,6 +21,7 @@ from dkalign.learners.ridge import RidgePath, learn_ridge, sums_of
 from dkalign.learners.training_set import MOMENT_COLUMNS, Learnt, TrainingSet
 from dkalign.linalg.arrays import Array
 from dkalign.linalg.krylov import RANK_CUTOFF
+from dkalign.linalg.neighbourhoods import FEWEST_MEMBERS
 from dkalign.maps.kernel.settings import DEFAULT_COMPONENTS, DEFAULT_LANDMARKS
 
 _FIRST_LANDMARKS = 128
@@ -28,8 +30,7 @@ _ROWS_PER_PARAMETER = 100  # All further rows would lower the squared error by a
 
 def rbf(dataset: TrainingSet, target: Sample) -> tuple[Learnt, Projection, Facts]:
     """Also gives the source's leading directions in the kernel's space, and facts of the fit."""
-    # A mean of one class's rows would tell each of them its label, and flatter held-out scores.
-    sides = [replace(dataset.sample, labels=None), target]
+    sides = [dataset.sample, target]
     space, positions, learnt, path = _on_enough_rows(dataset, _on_enough_landmarks(dataset, sides))
     covered = [coverage(space, *pair, dataset.seed) for pair in zip(sides, positions, strict=True)]
     assert learnt.penalty is not None
@@ -66,7 +67,16 @@ def _on_enough_landmarks(dataset: TrainingSet, sides: list[Sample]) -> _Fit:
     seen = dataset.sampled() if dataset.is_large or _is_vocabulary(dataset) else dataset
 
     def fitted(count: int) -> _Fit:
-        return _fitted(seen, *sampled_space(kernel, sides, count, rows.dtype, seed))
+        def space(source: Sample) -> tuple[FeatureSpace, list[Array]]:
+            return sampled_space(kernel, [source, sides[1]], count, rows.dtype, seed)
+
+        # A mean of one class's rows tells each of them its label, which flatters held-out scores.
+        spare = np.flatnonzero(dataset.folds < 0)
+        if not dataset.coding.has_classes or is_wide_sparse(rows):
+            return _fitted(seen, *space(sides[0]))
+        if 2 * len(spare) >= FEWEST_MEMBERS * count:
+            return _fitted(seen, *space(sides[0][spare]))
+        return _fitted(seen, *space(sides[0]), space(replace(sides[0], labels=None))[0])
 
     count = min(_FIRST_LANDMARKS, most) if dataset.is_large else most
     best = fitted(count)
@@ -99,6 +109,14 @@ def _is_vocabulary(dataset: TrainingSet) -> bool:
     return sp.issparse(rows) and rows.shape[1] > MOMENT_COLUMNS and len(dataset) > 2 * count
 
 
-def _fitted(dataset: TrainingSet, space: FeatureSpace, positions: list[Array]) -> _Fit:
-    path = RidgePath.pooled(sums_of(space, dataset, "moments"), space.width)
-    return _Fit(space, positions, learn_ridge(dataset, space, path), path)
+def _fitted(
+    dataset: TrainingSet,
+    space: FeatureSpace,
+    positions: list[Array],
+    judged: FeatureSpace | None = None,
+) -> _Fit:
+    def path_in(each: FeatureSpace) -> RidgePath:
+        return RidgePath.pooled(sums_of(each, dataset, "moments"), each.width)
+
+    path, twin = path_in(space), judged and (judged, path_in(judged))
+    return _Fit(space, positions, learn_ridge(dataset, space, path, twin), path)

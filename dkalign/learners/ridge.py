@@ -159,16 +159,25 @@ class RidgePath:
         return 1 / (self.values[:, None] + penalty * variance)
 
 
-def learn_ridge(dataset: TrainingSet, space: FeatureSpace, path: RidgePath) -> Learnt:
-    """At the penalty with the least leave-one-out error: one for classes, one for each output."""
+def learn_ridge(
+    dataset: TrainingSet,
+    space: FeatureSpace,
+    path: RidgePath,
+    judged: tuple[FeatureSpace, RidgePath] | None = None,
+) -> Learnt:
+    """At the penalty with the least leave-one-out error: one for classes, one for each output.
+
+    If the space itself knows the validation rows' labels, a like one is `judged` in its place.
+    """
+    twin, twin_path = judged or (space, path)
     coding, validation, (totals, means) = dataset.coding, dataset.validation, dataset.repeats
     # None so small that the scatter's round-off shows.
     round_off = path.joint.count * float(np.finfo(space.dtype).eps)
     penalties = sorted({max(each, round_off) for each in _penalties(dataset)})
     if validation.units is None:
-        scores = path.held_out(space.coordinates(validation.rows), means, totals, penalties)
+        scores = twin_path.held_out(twin.coordinates(validation.rows), means, totals, penalties)
     else:
-        scores = _by_folds(dataset, space, penalties)
+        scores = _by_folds(dataset, twin, penalties)
     errors = coding.weights(validation) @ np.square(scores - coding(validation.y))
     if coding.has_classes:
         errors[:] = errors.sum(axis=1, keepdims=True)
