@@ -21,10 +21,9 @@ def tuned(task: Task, chances: Array, y: Array, weights: Array) -> Task:
     rarity = -np.log(np.where(learnt, learnt, learnt.max()) / learnt.max())
     if task.metric == "balanced_accuracy":
         return replace(task, favour=rarity)
-    # Half of each label is the model's own chances, which takes the noise out of a rare class's F1.
+    # The chances stand in for the labels, whose few rare ones would make the best step a lucky one.
     unweighted = chances / np.where(task.class_weights, task.class_weights, 1)
-    truth = unweighted / unweighted.sum(axis=1, keepdims=True) + np.eye(task.n_strata)[y]
-    truth *= weights[:, None] / 2
+    truth = unweighted / unweighted.sum(axis=1, keepdims=True) * weights[:, None]
     scored, direction = learnt > 0, rarity / (rarity.max() or 1)
     if task.n_strata == 2:
         shares = np.bincount(y, weights, 2)

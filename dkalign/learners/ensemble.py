@@ -17,7 +17,7 @@ from dkalign.records import record
 
 # A trace is not worth its cost in every prediction, which is far higher on sparse rows.
 _LEAST_WEIGHT = (0.03, 0.15)
-LEAST_GAIN = 0.02
+LEAST_GAIN = 0.005
 """The share of the held-out error that twice the landmarks or trees must remove."""
 _LEAD = 1.05  # A hope is less sure than a measurement.
 _DISAGREEMENT_PRICE = 0.3
@@ -102,6 +102,12 @@ def disagreement(scores: Array, classes: bool) -> Array:
     gaps = np.square(scores - np.median(scores, axis=0)).mean(axis=1)
     # Classes share their weights, so that the scores still add up to zero.
     return gaps.mean(axis=1, keepdims=True) if classes else gaps
+
+
+def learners_confidence(each: Array, scores: Array) -> float:
+    """The mean chance that `each` learner gives to the class that these `scores` choose."""
+    chosen = np.arange(len(scores)), scores.argmax(axis=1)
+    return float(np.mean([probabilities(own)[chosen] for own in each]))
 
 
 def averaged(members: Mapping[str, Member], weights: Array) -> Blend:

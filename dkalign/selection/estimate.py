@@ -12,14 +12,15 @@ from typing import Any
 import numpy as np
 from scipy.special import expit, logit
 
+from dkalign.learners.ensemble import learners_confidence
 from dkalign.linalg.arrays import Array
-from dkalign.linalg.scores import probabilities
 from dkalign.selection import signals
 from dkalign.selection.selector import predicted
 from dkalign.selection.shift import MappedRows, ramp
 
 Signs = dict[str, float]
 _PRIOR_LABELS, _PRIOR_ERRORS = 15, 3  # The fitted models count for so many labels.
+_USUAL_TIMIDITY = 1.1
 _FALSELY_NOVEL = 0.5
 _FAR_DISTANCE, _FAR_SHARE = 0.7, 0.7
 _UNKNOWN_DISTANCE = (2, 3)
@@ -46,13 +47,13 @@ def signs_of(framed: MappedRows, scores: Array) -> Signs:
         unit = shift.source.coding.unit
         spread = framed.spread * float(unit.mean())
         return signs | {"error": float(np.mean(held_out["error"] * unit)), "spread": spread}
-    chosen, classes = scores.argmax(axis=1), scores.shape[1]
-    rows = np.arange(len(scores))
-    theirs = np.array([probabilities(each)[rows, chosen] for each in framed.member_scores])
+    # Among very many classes the learners are less sure than they are right, on the source too.
+    timidity = held_out["score"] / held_out.get("learners' confidence", 1.0) / _USUAL_TIMIDITY
+    confidence = learners_confidence(framed.member_scores, scores) * max(timidity, 1)
     signs |= signals.of_scores(framed, scores) | {
-        "classes": classes,
+        "classes": scores.shape[1],
         "purity": held_out["purity"],
-        "learners_confidence": float(theirs.mean()),
+        "learners_confidence": min(confidence, 1.0),
     }
     return signs
 

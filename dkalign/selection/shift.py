@@ -81,15 +81,15 @@ class MappedRows:
     def novel(self) -> Array:
         """The rows that are like no class, if they are too many to be chance.
 
-        A new class pulls a move by moments astray, so it may stand out only where nothing is moved.
+        A new class pulls a move by moments astray, or passes for a share of a known one, so it
+        may stand out only in another frame.
         """
         shift, source = self.shift, self.shift.source
         # Where the known classes overlap, a far cluster is of other people, not of another class.
         if source.held_out.get("purity", 0.0) < _SEPARATE or len(shift) < 2 * FEWEST_ROWS:
             return np.zeros(len(shift), bool)
-        framings = {
-            id(each.column_map): (each.compared, *each.among) for each in (self, shift.unmoved)
-        }
+        frames = (self, shift.unmoved, *[shift.rescaled] * (self is not shift.unmoved))
+        framings = {id(each.column_map): (each.compared, *each.among) for each in frames}
         far = novel_part(source.reference.novelty, [*framings.values()])
         classes = self.scores.argmax(axis=1)
         # Far rows that are all there is of some class may well be that class, shifted. If many

@@ -20,6 +20,7 @@ from dkalign.core.tasks import Classification, Task
 from dkalign.learners.ensemble import (
     Member,
     disagreement,
+    learners_confidence,
     quality,
     reweighed,
 )
@@ -149,8 +150,10 @@ def with_held_out(
         )
         levels = np.linspace(0, 1, min(len(misses), 201))
         error = np.average(misses, axis=0, weights=weights)
-        spread, misses = Spread.of(validation.rows, mean, misses)
-        figures |= {"error": error, "misses": np.quantile(misses, levels, axis=0)}
+        spread, sizes = Spread.of(validation.rows, mean, misses)
+        # Rows count by their spread, or a mass of easy ones would set the hard ones' widths.
+        misses = np.quantile(misses / sizes, levels, axis=0, weights=sizes, method="inverted_cdf")
+        figures |= {"error": error, "misses": misses}
         return replace(model, held_out=figures, spread=spread)
     sharpness = fit_sharpness(mean, validation.y, coding.weights(validation))
     if evidence.optimism > 0.01:
@@ -170,6 +173,7 @@ def with_held_out(
     graph = Graph.of(apart.rows)
     figures |= {
         "sharpness": sharpness,
+        "learners' confidence": learners_confidence(scores, mean),
         "margin": float(np.average(margins(mean), weights=weights)),
         "agreement": graph.agreement(hard_labels(mean[apart.positions])),
         "purity": max(graph.agreement(y[apart.positions]), 0.0),

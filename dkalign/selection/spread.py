@@ -23,10 +23,10 @@ class Spread:
 
     @classmethod
     def of(cls, rows: Block, scores: Array, misses: Array) -> tuple[Spread | None, Array]:
-        """Also the `misses` over their spreads. None if all rows are about equally hard."""
+        """Also each row's held-out spread. None if all rows are about equally hard."""
         usual = misses.mean(axis=0)
         if len(misses) < _FEWEST_ROWS or misses.shape[1] > _MOST_OUTPUTS or not usual.all():
-            return None, misses
+            return None, np.ones_like(misses)
         inputs, sizes = _inputs(rows, scores), misses / usual
 
         def fitted(chosen: Array) -> Spread:
@@ -35,12 +35,12 @@ class Spread:
 
         odd, held_out = np.arange(len(sizes)) % 2 == 1, np.empty_like(sizes)
         if not (sizes[odd].any(axis=0) & sizes[~odd].any(axis=0)).all():
-            return None, misses
+            return None, np.ones_like(misses)
         for half in (odd, ~odd):
             held_out[half] = fitted(~half)(rows[np.flatnonzero(half)], scores[half])
         if np.mean(1 - np.log(held_out) - sizes / held_out) < _LEAST_GAIN:
-            return None, misses
-        return fitted(odd | ~odd), misses / held_out
+            return None, np.ones_like(misses)
+        return fitted(odd | ~odd), held_out
 
     def __call__(self, rows: Block, scores: Array) -> Array:
         return _FLOOR + (1 - _FLOOR) * np.exp(self.trees(_inputs(rows, scores)))

@@ -85,7 +85,9 @@ def test_labels_stay_text(tmp_path):
 
 def test_before_is_scaled_as_the_default_method_scales_a_table():
     units = [1, 1000, 1, 0.01]
-    before = Findings(AlignedClassifier().fit(X * units, Y, XT * units)).views["Before"]
+    before = Findings(AlignedClassifier(shift="instrument").fit(X * units, Y, XT * units)).views[
+        "Before"
+    ]
     spreads = np.r_[before.source, before.target].std(axis=0)
     assert len(spreads) == 4
     assert spreads[0] < 20 * spreads[-1]
@@ -183,7 +185,7 @@ def test_novel_rows_are_ringed():
         two_classes(1, 100)[0], np.random.default_rng(0).normal([0, 0, 9, -9], 0.3, (9, 4))
     ]
     model = AlignedClassifier(shift="population").fit(X, Y, rows)
-    _, target, rings = (each.get_offsets() for each in plot.domains(model).axes[1].collections)
+    _, target, rings = (each.get_offsets() for each in plot.domains(model).axes[-1].collections)
     novel = model.novelty(rows) > 0.95
     assert novel[100:].all()
     np.testing.assert_array_equal(rings, target[novel])

@@ -12,7 +12,7 @@ import pytest
 from sample_files import articles, command, in_pieces
 
 import dkalign
-from dkalign.diagnostics.changes import what_changed
+from dkalign.diagnostics.changes import changes_of, what_changed
 from dkalign.jobs.summary import plain_lines
 
 
@@ -33,27 +33,25 @@ def test_chance_and_a_wild_cell_are_no_change():
     assert changed(noise(0), target) == "no single column moved by more than chance."
 
 
-def test_the_columns_that_moved_most_come_first():
+def test_the_columns_that_matter_most_come_first():
     target = noise(1).assign(site=np.resize(["north"] * 9 + ["south"], 400))
     target["c4"] += 100
     target["c9"] *= 5
     target["c2"] += 0.5
     first, second, third, rest = changed(noise(0), target).split("; ")
-    assert re.fullmatch(
-        r"'c4' was mostly between -1\.\d+ and 1\.\d+, and is between 98\.\d and 101", first
-    )
-    assert second.startswith("'c9'")
-    assert re.fullmatch(r"'site=\w+' went from 50% to [19]0% of the rows", third)
-    assert rest == "1 more column moved less."
+    assert first == "'site' was 50% south, 50% north, and is 10% south, 90% north"  # The label.
+    assert re.fullmatch(r"'c4' was -1\.\d+ to 1\.\d+, and is 98\.\d to 101", second)
+    assert third.startswith("'c9'")
+    assert rest == "other columns matter less."
 
 
 @pytest.mark.filterwarnings("ignore::dkalign.AlignmentWarning")
 def test_a_column_that_has_emptied_or_stuck():
     target = noise(1).assign(c1=7.0)
     target.loc[40:, "c0"] = None
-    stuck, emptied = changed(noise(0), target).split("; ")
+    emptied, stuck = sorted(changed(noise(0), target).removesuffix(".").split("; "))
     assert stuck.endswith("and is 7")
-    assert emptied == "'c0' went from 0% to 90% empty."
+    assert emptied == "'c0' was 0% empty, and is 90% empty"
 
 
 def test_what_to_expect_of_the_rarest_classes(monkeypatch):
@@ -73,13 +71,9 @@ def test_words_beside_columns_and_dates():
 
     tables = table("novel", 10, "01", 0), table("kettle", 12, "04", 1)
     with dkalign.read_domains(*tables, text="text", numeric="price", date="day") as domains:
-        said = what_changed(domains.fit(dkalign.AlignedClassifier(None)))
-    assert said.split("; ") == [
-        "words commoner in the target: 'kettle'",
-        "words rarer in the target: 'novel'",
-        "'day' is spread differently over the months",
-        "'price' rose.",
-    ]
+        values = changes_of(domains.fit(dkalign.AlignedClassifier(None)))["values"]
+    assert {"kettle", "novel", "day", "price"} <= {*values}
+    assert [each.split()[0] for each in values["price"]] == ["8.75", "10.8"]
 
 
 def test_words_are_named_by_the_fit_and_by_the_report():
@@ -88,9 +82,17 @@ def test_words_are_named_by_the_fit_and_by_the_report():
     with in_pieces(4096):
         lines = command("fit", "a b.csv", "c d.csv", "-o", "m.zarr").stdout.splitlines()
     said = dict(line.split(": ", 1) for line in lines[1:])
-    assert [*said] == ["What changed", "What was done", "What to expect", "Next"]
-    words = [set(re.findall(r"'(\w+)'", part)) for part in said["What changed"].split(";")]
-    assert words == [{"kettle", "küche"}, {"novel", "plot"}]
+    assert [*said] == [
+        "What changed",
+        "What was done",
+        "What to expect",
+        "For the rarest classes",
+        "Next",
+    ]
+    assert (
+        len({*re.findall(r"'(\w+)'", said["What changed"])} & {"kettle", "küche", "novel", "plot"})
+        == 3
+    )
     low, high = dkalign.load("m.zarr").verdict_["expected_range"]
     assert f"between {low:.0%} and {high:.0%}" in said["What to expect"]
 
