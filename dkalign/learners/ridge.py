@@ -208,7 +208,8 @@ def unmasked(dataset: TrainingSet, model: Projection, held_out: Array) -> Learnt
         shares = weights @ y / weights.sum()
         if shares[shares > 0].min() < _RARE / coding.width and y.sum(axis=0).mean() >= FEWEST_ROWS:
             factors, offsets = class_calibration(held_out, y, weights)
-            centring = np.eye(coding.width) - 1 / coding.width
+            # The scores stay on the labels' scale, which self-training on words relies on.
+            centring = (np.eye(coding.width) - 1 / coding.width) / (abs(shares @ factors) or 1)
             matrix, offset = factors[:, None] * centring, offsets @ centring
             model = model.then(matrix.astype(model.weights.dtype), offset)
             held_out = held_out @ matrix + offset

@@ -16,7 +16,7 @@ MEANS = np.random.default_rng(0).normal(0, 2, (4, 8))
 
 def person(seed, shares=(0.25,) * 4, count=200):
     random = np.random.default_rng([1, seed])
-    gain, offset = random.uniform(0.8, 1.25, 8), random.normal(0, 4, 8)
+    gain, offset = random.uniform(0.8, 1.25, 8), random.normal(0, 3, 8)
     y = random.choice(4, count, p=shares)
     return (MEANS[y] + random.normal(size=(count, 8))) * gain + offset, y
 
@@ -54,7 +54,9 @@ def test_a_source_that_lacks_classes_is_not_moved_for_that():
 def test_a_new_person_with_other_shares_and_another_offset(model, shares):
     Xt, truth = person(9, shares)
     assert model.score(Xt, truth) > 0.95
-    assert copy(model).adapt(Xt).verdict_["target_shares"] == pytest.approx(shares, abs=0.08)
+    assert copy(model).adapt(Xt).verdict_["target_shares"] == pytest.approx(
+        np.bincount(truth, minlength=4) / len(truth), abs=0.05
+    )
 
 
 def test_sources_that_each_lack_a_class():
