@@ -75,7 +75,7 @@ def read_arguments(
         if target is not None and target.labels is None and given.get("yt") is not None:
             yt = read_labels(lazy_rows(given["yt"]), "yt", len(target), "target")
             target = replace(target, labels=yt)
-        if isinstance(source.values, Rows) and not source.columns.features:
+        if isinstance(source.values, Rows) and not (source.columns.features or source.has_windows):
             preflight(featurized(source, target, pairs, ()))
         if source.labels is not None and not (gaps := gaps_among(source.labels)).all():
             source, pairs = sides.without_unlabelled(source, gaps, pairs)
@@ -158,7 +158,7 @@ def open_argument(
         return open_data(X, name, reading, scratch, keep)
     if not is_anndata(X):
         refuse_roles(name, own)
-        return Extracted(name, "array", as_matrix(X, name, objects))
+        return Extracted(name, "array", as_matrix(X, name, objects, windows=True))
     refuse_roles(name, own, "id")
     found = from_anndata(X, name, options.layer, known.numeric if known else ())
     id = known.id if known else own.id

@@ -17,7 +17,7 @@ from dkalign.storage.row_sources import RowData
 
 Codes = int | Array | Rows
 
-_PER_ROW = ("X", "ids", "labels", "sample_domain", "weights", "samples")
+_PER_ROW = ("X", "ids", "labels", "sample_domain", "weights", "samples", "units")
 
 
 @dataclass(frozen=True)
@@ -34,6 +34,7 @@ class Dataset:
     sample_domain : the name of each row's domain.
     weights : how much each row counts in learning.
     samples : equal values mark one sample, measured more than once.
+    units : equal values mark rows that are held out together, in place of the ids.
     name, names : what messages call the input, and the features.
     partitions : the lengths of a Dask frame's partitions, which answers must repeat.
     gathered : answers are wanted in memory, even if the rows are lazy.
@@ -52,6 +53,7 @@ class Dataset:
     partitions: tuple[int, ...] | None = None
     gathered: bool = False
     codes: Codes | None = None
+    units: RowData | None = None
 
     def __len__(self) -> int:
         return int(self.X.shape[0])

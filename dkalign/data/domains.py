@@ -17,6 +17,7 @@ from dkalign.data.features.extracted import Extracted
 from dkalign.data.features.featurizers import Featurizer, fit_featurizer
 from dkalign.data.features.words import words_of
 from dkalign.data.matching.panel import ColumnNames
+from dkalign.data.windows.featurizer import WindowFeaturizer
 from dkalign.errors import noting, printable, warn
 from dkalign.formats.column_names import Header
 from dkalign.formats.numbers import to_text
@@ -36,7 +37,7 @@ class Domains:
     Attributes
     ----------
     X, Xt : features of shape (n_source, n_features) and (n_target, n_features).
-        `Xt` is None for one input whose rows all have labels.
+        `Xt` is None for one input whose rows all have labels. Windows are still windows here.
     y, yt, sample_weight : one for each row of `X`, `Xt` and `X`; None if there are none.
     sample_domain, target_domain : the name of each row's domain, for `X` and `Xt`, as text. None
         for an input that has no column `by`.
@@ -56,7 +57,7 @@ class Domains:
     def fit(self, estimator: Estimator) -> Estimator:
         """Fit and return `estimator`, which then also takes data frames, records and raw text."""
         fitted: Any = estimator
-        fitted._fit_domains(self)
+        fitted._fit_read(self)
         return estimator
 
     def noted(self, notes: Sequence[str]) -> Domains:
@@ -120,6 +121,8 @@ def featurized(
 
 
 def featurizer_of(source: Extracted, target: Extracted | None) -> Featurizer:
+    if source.has_windows:
+        return WindowFeaturizer(source.columns, source.values.shape[1:])
     return (fit_corpus if source.kind in ("text", "pictures") else fit_featurizer)(source, target)
 
 

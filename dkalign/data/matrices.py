@@ -27,8 +27,8 @@ from dkalign.pipeline.model import Schema
 from dkalign.storage.row_sources import RowData, reduced
 
 
-def as_matrix(value: Any, name: str, objects: bool = False) -> RowData:
-    """`objects` allows rows that are not vectors."""
+def as_matrix(value: Any, name: str, objects: bool = False, windows: bool = False) -> RowData:
+    """`objects` allows rows that are not vectors, and `windows` rows of channels x time."""
     if is_lazy(value):
         values = as_rows(value)
     elif sp.issparse(value):
@@ -37,7 +37,7 @@ def as_matrix(value: Any, name: str, objects: bool = False) -> RowData:
     else:
         values = _in_memory(value, name, objects)
     if not (objects and values.dtype == object and len(values.shape) == 1):
-        _check_numeric_table(values, name)
+        _check_numeric_table(values, name, windows)
     return values
 
 
@@ -125,7 +125,7 @@ def _is_vector(row: Any) -> bool:
     return isinstance(row, list | np.ndarray) and np.ndim(row) == 1
 
 
-def _check_numeric_table(values: RowData, name: str) -> None:
+def _check_numeric_table(values: RowData, name: str, windows: bool) -> None:
     shape, dtype = values.shape, values.dtype
     if dtype.kind == "c":
         raise InputError(f"Complex data not supported: the {name} must hold real numbers.")
@@ -134,12 +134,17 @@ def _check_numeric_table(values: RowData, name: str) -> None:
             f"The {name} holds {dtype}, not numbers. Pass a table as a data frame, text as a list "
             "of strings, and other objects with a callable kernel that compares them."
         )
-    if len(shape) != 2:
+    if windows and len(shape) > 3:
+        raise InputError(
+            f"The {name} has shape {shape}. Pass rows x features, or windows of a recording as "
+            "rows x channels x time."
+        )
+    if len(shape) != 2 and not (windows and len(shape) == 3 and not sp.issparse(values)):
         raise InputError(
             f"The {name} must be a 2D array with a row for each sample, but has shape {shape}. "
             "Reshape your data, with X.reshape(1, -1) for one row or X.reshape(len(X), -1)."
         )
-    if not shape[1]:
+    if 0 in shape[1:]:
         raise InputError(
             f"The {name} has 0 feature(s) (shape={shape}) while a minimum of 1 is required."
         )

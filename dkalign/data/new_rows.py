@@ -26,6 +26,7 @@ from dkalign.data.frames import (
     without_columns,
 )
 from dkalign.data.matrices import as_matrix
+from dkalign.data.windows.featurizer import WindowFeaturizer
 from dkalign.errors import InputError
 from dkalign.formats.arrays.cells import is_anndata
 from dkalign.formats.column_names import Header
@@ -61,13 +62,14 @@ def read_like(
     elif is_records(X) or is_frame(X) or is_anndata(X) or is_text(X):
         data = _featurized(steps, X, name, schema.width or 0, spent, source, ids)
     else:
-        data = Dataset(as_matrix(X, name), name=name)
-    if schema.width is not None and data.X.shape[1] != schema.width:
+        data = Dataset(as_matrix(X, name, windows=True), name=name)
+    is_flat = len(data.X.shape) < 3 and not isinstance(steps, WindowFeaturizer)
+    if is_flat and schema.width is not None and data.X.shape[1] != schema.width:
         raise InputError(
             f"X has {data.X.shape[1]} features, but {owner} is expecting {schema.width} "
             "features as input. Pass the features that it was fitted on."
         )
-    return replace(data, names=schema.names, **per_row(given, len(data), name))
+    return steps.of_arrays(replace(data, names=schema.names, **per_row(given, len(data), name)))
 
 
 def domain_columns(steps: Featurizer, X: Any, source: bool) -> list[Any] | None:

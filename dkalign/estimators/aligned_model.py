@@ -23,6 +23,7 @@ from dkalign.data.features.featurizers import encoding_of
 from dkalign.data.features.unlabelled import gaps_among
 from dkalign.data.labels import is_missing
 from dkalign.data.matrices import checked_rows
+from dkalign.data.windows.featurizer import WindowFeaturizer
 from dkalign.errors import InputError, option, warn
 from dkalign.estimators.applying import Finish, Response, evaluate
 from dkalign.estimators.base import ROW_REQUESTS, Aligner, Fact, Transformer, reading_options
@@ -73,8 +74,9 @@ class AlignedModel(Transformer):
         X : array, sparse matrix, data frame, records, documents, AnnData, Dask or Zarr array
             Of shape (n_rows, n_features). A table may hold words, text and gaps, and is read as
             the command line reads a file. Named features are matched by name, and those that both
-            sides have are used. `y`, `yt`, the domains, the weights and the pairs may be the names
-            of columns of a table or of `obs`; the model remembers the columns of domains.
+            sides have are used. An array of shape (n_rows, n_channels, n_times) holds windows of a
+            recording. `y`, `yt`, the domains, the weights and the pairs may be the names of
+            columns of a table or of `obs`; the model remembers the columns of domains.
         y : array of shape (n_rows,), or (n_rows, n_outputs) for a regression
             Rows with None or NaN are left out.
         Xt : like `X`, of shape (n_target_rows, n_features), optional
@@ -253,6 +255,13 @@ class AlignedModel(Transformer):
     def _task(self, labels: Any, of_target: Any) -> Task:
         raise NotImplementedError
 
+    def _source_task(self, source: Dataset) -> Task | None:
+        if source.labels is None:
+            return None
+        if (gaps := gaps_among(source.labels)).any() and not gaps.all():
+            source = source.select(~gaps)
+        return self._task(source.labels, None)
+
     def _finish(self, response: str, model: Model, dtype: Any) -> Finish:
         raise NotImplementedError
 
@@ -287,7 +296,9 @@ class AlignedModel(Transformer):
             return Unadapted()
         method = self.aligner if isinstance(self.aligner, Auto) else Auto()
         estimator = None if self.estimator is None else clone(self.estimator)
-        return replace(method, estimator=estimator, shift=shift)
+        steps = domains.encoding
+        windows = steps.layout if isinstance(steps, WindowFeaturizer) else None
+        return replace(method, estimator=estimator, shift=shift, windows=windows)
 
     def _check_adaptable(self) -> None:
         if self._model.head is None:

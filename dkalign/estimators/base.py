@@ -30,6 +30,8 @@ from dkalign.data.frames import as_rows_or_frame, is_dask, is_frame
 from dkalign.data.labels import classification, with_new_classes
 from dkalign.data.matrices import checked_rows, common_schema
 from dkalign.data.new_rows import domain_columns, read_like
+from dkalign.data.windows.featurizer import WindowFeaturizer
+from dkalign.data.windows.fitting import as_features
 from dkalign.diagnostics.changes import changes_in, moved_words, words_in
 from dkalign.errors import InputError, noting, option
 from dkalign.estimators.applying import Finish, Response, evaluate
@@ -250,6 +252,18 @@ class DomainEstimator(BaseEstimator):
             with scratch_folder(reading.scratch) if reading.scratch else nullcontext():
                 return domains.fit(self)
 
+    def _fit_read(self, domains: Domains) -> None:
+        """Windows become features only now, for the labels choose which."""
+        if not isinstance(domains.encoding, WindowFeaturizer):
+            return self._fit_domains(domains)
+        seed = seed_of(getattr(self, "random_state", None))
+        with as_features(domains, self._source_task(domains.source), seed) as features:
+            return self._fit_domains(features)
+
+    def _source_task(self, source: Dataset) -> Task | None:
+        """What the features are to tell, if this learns from labels."""
+        return None
+
     def _fit_domains(self, domains: Domains) -> None:
         raise NotImplementedError
 
@@ -433,4 +447,4 @@ def _looks_like_rows(y: Any, X: Any, objects: bool) -> bool:
     if is_dask(y) or is_dask(X):
         return is_frame(y) and is_frame(X) and y.shape[1] == X.shape[1]
     shape, own = (np.shape(v) if isinstance(v, list) else getattr(v, "shape", ()) for v in (y, X))
-    return len(shape) == 2 and (shape[1:] == own[1:] or shape[:1] != own[:1])
+    return len(shape) in (2, 3) and (shape[1:] == own[1:] or shape[:1] != own[:1])

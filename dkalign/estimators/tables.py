@@ -83,8 +83,7 @@ def table_of(data: Dataset, codes: Array, schema: Schema, task: Task | None, nam
 
 
 def _units(source: Dataset) -> Rows | None:
-    units = getattr(source, "units", None)
-    if (names := source.ids if units is None else units) is None:
+    if (names := source.ids if source.units is None else source.units) is None:
         return None
     return as_rows(names).map(_hashed, dtype=np.uint64, kind="dense")
 

@@ -7,14 +7,15 @@ To add one, write its function and name it in `CANDIDATES`. Then give it a term 
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 
 from dkalign.linalg.arrays import Array
 from dkalign.linalg.scores import probabilities
-from dkalign.selection.frames import placed
+from dkalign.selection.channels import ChannelMap
+from dkalign.selection.frames import moved, placed
 from dkalign.selection.shift import MappedRows, Shift
 
 _OTHER_UNITS = 3
@@ -68,6 +69,17 @@ def scaling(shift: Shift) -> Candidate | None:
     return Candidate("Scaled the target's columns on their own", shift.rescaled)
 
 
+def channels(shift: Shift) -> Candidate | None:
+    """A recording's channels are mixed otherwise. Features that are no covariances are scaled."""
+    if not isinstance(clipping := shift.clipping, ChannelMap):
+        return None
+    ours, theirs, covariances = shift.source.columns, shift.columns, clipping.covariances
+    origin, factor = covariances.left_alone(*moved(ours, theirs, "diagonal"))
+    mixing = covariances.mixing(theirs.mean, ours.mean)
+    framed = MappedRows(shift, replace(clipping, shift=origin, factor=factor, mixing=mixing))
+    return Candidate("Mapped the covariances of the target's channels onto the source's", framed)
+
+
 def shares_and_scaling(shift: Shift) -> Candidate | None:
     """Both have changed, so the target is scaled onto the source as it would be at its shares."""
     if shift.labellings is None:
@@ -90,5 +102,6 @@ CANDIDATES: dict[str, Callable[[Shift], Candidate | None]] = {
     "centring": centring,
     "scaling": scaling,
     "shares and scaling": shares_and_scaling,
+    "channels": channels,
 }
 UNMOVED = ("unadapted", "shares")

@@ -14,6 +14,7 @@ from dkalign.linalg.arrays import Array, Block
 from dkalign.linalg.moments import column_moments
 from dkalign.linalg.transport import Gaussian, Structure, transport
 from dkalign.records import record
+from dkalign.selection.channels import ChannelMap
 
 _TAIL = 0.01
 _MOST_LEVELS = 8
@@ -104,7 +105,11 @@ def mixed(column_maps: Sequence[ColumnMap], weights: Array) -> ColumnMap:
     ones = np.ones_like(first.shift)
     shares = weights[:, None] * np.array([each.factor * ones for each in column_maps])
     shifts, factor = np.array([each.shift for each in column_maps]), shares.sum(axis=0)
-    return replace(first, shift=(shifts * shares).sum(axis=0) / factor, factor=factor)
+    mean = replace(first, shift=(shifts * shares).sum(axis=0) / factor, factor=factor)
+    for each, weight in zip(column_maps, weights, strict=True):
+        if isinstance(each, ChannelMap) and each.mixing is not None:  # One candidate's at most.
+            return each.in_mean(mean, weight)
+    return mean
 
 
 def _steadied(source: Array, own: Array) -> tuple[Array, Array]:

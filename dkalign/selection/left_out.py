@@ -16,6 +16,7 @@ from dkalign.learners.training_set import Coding
 from dkalign.linalg.arrays import Array
 from dkalign.linalg.groups import GroupSums
 from dkalign.linalg.transport import Structure
+from dkalign.selection.channels import ChannelMap, ChannelMoves
 from dkalign.selection.frames import ColumnMoments, moved, moves_of
 from dkalign.selection.probe import PROBE_ROWS, Probe
 from dkalign.selection.shares.classes import SourceClasses, tamed
@@ -94,6 +95,10 @@ def _moves(source: Domain, count: int, coding: Coding, clipping: ColumnMap) -> d
     sums = column_sums(source.rows, source.codes, pool.mean, clipping, count)
     own = ColumnMoments(*sums.shrunk(sums.pooled, enough_rows(sums)))
     found = {name: moves_of(sums.codes, pool, own, each) for name, each in _MOVES.items()}
+    if isinstance(clipping, ChannelMap):
+        found["channels"] = ChannelMoves.before(
+            found["scaling"], clipping.covariances, own.mean, pool.mean
+        )
     if coding.has_classes and (by_class := _by_class(sample, coding.width, pool)):
         found["by class"] = by_class.over(found["scaling"])
     return found

@@ -24,6 +24,7 @@ from dkalign.core.tasks import Task
 from dkalign.learners.training_set import Coding
 from dkalign.linalg.arrays import Array, Block
 from dkalign.selection import selector
+from dkalign.selection.channels import ChannelMap, WindowLayout
 from dkalign.selection.frames import ColumnMoments
 from dkalign.selection.probe import PROBE_ROWS, Probe
 
@@ -68,6 +69,7 @@ class Inputs:
     target: Sample
     seed: int
     ignores_disjoint: bool
+    windows: WindowLayout | None = None
 
     @cached_property
     def profile(self) -> Profile | None:
@@ -112,6 +114,16 @@ def scaled(inputs: Inputs) -> View | None:
     return View("Put all columns on one scale", inputs.tamed(column_map), is_table=profile.is_table)
 
 
+def by_family(inputs: Inputs, layout: WindowLayout) -> View:
+    """For the features of windows. Each family counts the same, however many columns it has."""
+    assert inputs.profile is not None
+    each, widths = inputs.profile.scaled(), np.array(layout.widths)
+    weights = np.repeat(np.sqrt(widths.mean() / widths), widths)
+    view = ColumnMap(each.shift, weights * each.factor, weights * each.low, weights * each.high)
+    view = ChannelMap.viewing(view, layout) if layout.size else view
+    return View("Put the windows' features on one scale", view)
+
+
 def _loudness(inputs: Inputs, column_map: ColumnMap) -> Array:
     """How far to turn down columns that say little of the labels, and vary more in the target."""
     source, target = (
@@ -152,6 +164,8 @@ VIEWS: dict[str, Callable[[Inputs], View | None]] = {"scaled": scaled, "plain": 
 
 def chosen_view(inputs: Inputs, names: list[str], counts: bool) -> tuple[str, View]:
     """Among those with the `names`. The rows may be logs of `counts`."""
+    if inputs.windows is not None:
+        return "scaled", by_family(inputs, inputs.windows)
     if not counts:
         return _best(inputs, names)
     # Counts are so noisy that their axes carry over to another batch far better than they do.

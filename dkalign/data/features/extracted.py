@@ -40,7 +40,7 @@ class Wanted:
 class Extracted:
     """What `values` and `totals` hold depends on `kind`.
 
-    - "array": the rows themselves. "svmlight": likewise, as wide as the largest index.
+    - "array": the rows themselves, or windows. "svmlight": rows as wide as the largest index.
     - "table": the numeric columns (NaN if empty), then each categorical column's positions in its
       `levels`, which `level_counts` counts. `totals` is the numbers' sums above their counts.
     - "text": hashed counts. `totals` is the number of documents with each term. Beside them there
@@ -102,6 +102,11 @@ class Extracted:
 
     def __len__(self) -> int:
         return int(self.values.shape[0])
+
+    @property
+    def has_windows(self) -> bool:
+        """Rows x channels x time."""
+        return len(self.values.shape) == 3
 
     @property
     def id_name(self) -> str:

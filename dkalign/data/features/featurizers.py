@@ -47,6 +47,11 @@ class Featurizer:
         """The features of a few plain rows, as a server gets them. None if they are not such."""
         return None
 
+    def of_arrays(self, data: Dataset) -> Dataset:
+        """Bare arrays are features already, unless they are windows that this takes."""
+        refuse_windows(data.name, data.X.shape)
+        return data
+
     def dataset(self, found: Extracted, name: str, source: bool | Array = False) -> Dataset:
         return Dataset(
             self.encode(found, source),
@@ -112,6 +117,7 @@ class ArrayFeaturizer(Featurizer):
     shared: Panel | None = None
 
     def encode(self, found: Extracted, source: bool | Array = False) -> RowData:
+        refuse_windows(found.name, found.values.shape)
         if found.kind in ("text", "pictures") or found.columns.categorical or found.columns.date:
             raise mismatch(found, "arrays of numbers")
         if found.kind == "svmlight" and (found.width <= self.width or self.open_ended):
@@ -140,6 +146,7 @@ class TableFeaturizer(Featurizer):
     spellings: tuple[dict[int, int], ...] = ()
 
     def encode(self, found: Extracted, source: bool | Array = False) -> RowData:
+        refuse_windows(found.name, found.values.shape)
         if found.kind == "array" and not (self.levels or self.columns.date):
             return as_array(found, self.panel, len(self.columns.numeric))
         if found.kind != "table":
@@ -356,6 +363,14 @@ class _TableStep:
             known = np.flatnonzero(columns >= 0)
             features[known, columns[known]] = 1
         return features
+
+
+def refuse_windows(name: str, shape: tuple[int, ...]) -> None:
+    if len(shape) == 3:
+        raise InputError(
+            f"Found windows of shape {shape} in {name!r}, but the source has two dimensions, rows "
+            "and features. Give data of the same kind."
+        )
 
 
 def mismatch(found: Extracted, wanted: str) -> InputError:

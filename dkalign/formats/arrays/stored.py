@@ -106,14 +106,20 @@ def join_files(name: str, files: Sequence[Mapping[str, Stored]]) -> dict[str, Ro
 
 def _check(name: str, members: Mapping[str, Stored], first: Stored) -> None:
     rows = members["X"]
-    if len(rows.shape) != 2 or rows.dtype.kind not in "biuf" or not rows.shape[1]:
+    if len(rows.shape) not in (2, 3) or rows.dtype.kind not in "biuf" or 0 in rows.shape[1:]:
         raise InputError(
-            f"{name} must hold a two-dimensional array of numbers, one row a sample, but holds "
-            f"shape {rows.shape} of {rows.dtype}. Reshape or convert it."
+            f"{name} must hold a two-dimensional array of numbers, one row a sample, or "
+            f"windows as rows x channels x time, but holds shape {rows.shape} of {rows.dtype}. "
+            "Reshape or convert it."
         )
     if (width := rows.shape[1]) > MAX_SPARSE_COLUMNS:
         raise InputError(f"{name} has {width:,} columns; the limit is {MAX_SPARSE_COLUMNS:,}.")
-    if (width, rows.sparse, rows.names) != (first.shape[1], first.sparse, first.names):
+    if len(rows.shape) == 3 and rows.shape[1:] != first.shape[1:]:
+        raise InputError(
+            f"The files of {name} differ in their windows' channels x time: {first.shape[1:]} and "
+            f"{rows.shape[1:]}. Select those that agree."
+        )
+    if (rows.shape[1:], rows.sparse, rows.names) != (first.shape[1:], first.sparse, first.names):
         raise InputError(f"The files of {name} differ in their columns. Select those that agree.")
     for role, other in members.items():
         if other.shape[:1] != rows.shape[:1] or (role == "id" and len(other.shape) > 1):

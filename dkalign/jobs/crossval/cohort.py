@@ -27,6 +27,7 @@ from dkalign.data.labels import encoded, is_missing, regression
 from dkalign.data.matrices import checked_rows, common_schema
 from dkalign.data.names import read_names
 from dkalign.data.selection import zipped
+from dkalign.data.windows.checks import require_no_gaps
 from dkalign.diagnostics.scoring.tally import Tally
 from dkalign.errors import InputError
 from dkalign.linalg.arrays import Array, Block, n_bytes
@@ -50,7 +51,10 @@ class Cohort:
 
     @classmethod
     def of(cls, whole: Extracted) -> Cohort:
-        """With one featurizer for all folds, no step of which looks at a label."""
+        """With one featurizer for all folds, no step of which looks at a label.
+
+        So windows stay as they are, and each fold chooses their features for itself.
+        """
         names = read_names(whole.names["by"], "sample_domain", len(whole))
         if len(names.distinct) > MAX_DOMAINS:
             raise InputError(TOO_MANY)
@@ -90,7 +94,10 @@ class Cohort:
         """A fold would find the same faults, but later, and would count its own rows only."""
         data = replace(self.data, name="input X")
         with nullcontext() if data.is_lazy else locally():
-            parts = [checked_rows(data, common_schema([data]))]
+            if len(data.X.shape) == 3:
+                parts = [as_rows(data.X).map_with_start(partial(_without_gaps, data.name))]
+            else:
+                parts = [checked_rows(data, common_schema([data]))]
             if not has_classes:
                 filled = as_rows(data.labels).map(_zero_filled)
                 parts.append(encoded(filled, regression(filled, None), "y"))
@@ -128,6 +135,11 @@ class Cohort:
 
 def _gathered(rows: RowData) -> Block:
     return collect("rows", rows) if isinstance(rows, Rows) else rows
+
+
+def _without_gaps(name: str, windows: Array, start: int) -> Array:
+    require_no_gaps(name, windows, range(start, start + len(windows)))
+    return windows
 
 
 def _nothing(_start: int, *_blocks: Block) -> int:
