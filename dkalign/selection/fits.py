@@ -21,6 +21,7 @@ from dkalign.linalg.arrays import Array, Block
 from dkalign.linalg.groups import GroupSums
 from dkalign.linalg.moments import Moments
 from dkalign.records import record
+from dkalign.selection.channels import with_mixing
 from dkalign.selection.source import SourceModel
 
 
@@ -96,6 +97,7 @@ class DefaultFit:
             if own is None
             else replace(source.clipping, shift=own[0], factor=own[1])
         )
+        column_map = with_mixing(column_map, moves, code)
         offsets = source.held_out.get("offsets", {}).get(code)
         return DomainFit(column_map, source.weights, {}, {}, class_offsets=offsets)
 

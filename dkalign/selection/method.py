@@ -19,6 +19,7 @@ from dkalign.linalg.arrays import Array
 from dkalign.linalg.moments import Moments
 from dkalign.maps.kernel.settings import DEFAULT_LANDMARKS
 from dkalign.records import record
+from dkalign.selection.channels import WindowLayout
 from dkalign.selection.decision import Given
 from dkalign.selection.domain import FIT_ROWS, Decider, fitted_domain
 from dkalign.selection.fits import DefaultFit, DomainFit
@@ -41,6 +42,7 @@ class Auto:
     landmarks: int | None = None
     shift: str | None = None
     without: tuple[str, ...] = ()
+    windows: WindowLayout | None = None
 
     def require_memory(self, rows: Sequence[Rows]) -> None:
         count = min(DEFAULT_LANDMARKS, self.landmarks or DEFAULT_LANDMARKS, sum(map(len, rows)))
@@ -107,7 +109,8 @@ class Auto:
         total, count = state.scaled
         for fits, sign in ((new.values(), 1), ([old[code] for code in new if code in old], -1)):
             aligned = [e.verdict["weights"] for e in fits if e.signs.get("aligned")]
-            shares = [e.get("scaling", 0) + e.get("shares and scaling", 0) for e in aligned]
+            moving = ("scaling", "shares and scaling", "channels")
+            shares = [sum(e.get(name, 0) for name in moving) for e in aligned]
             total, count = total + sign * sum(shares), count + sign * len(shares)
         state = replace(state, fits=old | new, scaled=(total, count))
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING
@@ -34,6 +34,7 @@ from dkalign.learners.training_set import FEWEST_ROWS, Coding, Learner, Learnt, 
 from dkalign.learners.trees import continued, trees
 from dkalign.linalg.arrays import Array
 from dkalign.maps.kernel.settings import DEFAULT_COMPONENTS
+from dkalign.selection.channels import ChannelMoves
 from dkalign.selection.left_out import LeftOut, left_out_sources
 from dkalign.selection.reference import Reference
 from dkalign.selection.shares.model import SharesModel
@@ -71,7 +72,9 @@ def learn_source(problem: Problem, settings: Auto) -> tuple[SourceModel, Sample,
     free = settings.estimator is None
     names = [name for name in VIEWS if name not in settings.without and (free or name != "axes")]
     name, view = chosen_view(
-        Inputs(coding, source, target, problem.seed, disjoint), names, problem.counts
+        Inputs(coding, source, target, problem.seed, disjoint, settings.windows),
+        names,
+        problem.counts,
     )
     with _in_frame(problem, source, coding, view, name == "axes", settings.shift) as framed:
         rows, sample, evidence = framed
@@ -154,7 +157,8 @@ def _in_frame(
     layout = {"tail": row.shape[1:], "kind": kind_of(row)}
     rows = domain.rows if sp.issparse(row) else domain.rows.weighing(row.nbytes)
     viewed, sample = rows.map(view.unclipped, **layout), sample.mapped(view.unclipped)
-    with stored_if_room("axes", viewed) if costly else nullcontext(viewed) as viewed:
+    with ExitStack() as stack:
+        viewed = stack.enter_context(stored_if_room("axes", viewed)) if costly else viewed
         source, count = (
             replace(domain, rows=viewed, labelled=sample),
             len(problem.domain_index.side(True)),
@@ -162,6 +166,8 @@ def _in_frame(
         evidence = left_out_sources(source, count, coding, clipping, shift, problem.seed)
         if (moves := evidence.moves) is not None:
             rows = viewed.map_paired(moves, domain.row_codes).map(clipping)
+            if isinstance(moves, ChannelMoves):  # Too costly to repeat in each pass.
+                rows = stack.enter_context(stored_if_room("channels", rows))
             sample = replace(sample, rows=moves(sample.rows, sample.codes))
         else:
             rows = viewed.map(clipping) if costly else rows.map(view, **layout)

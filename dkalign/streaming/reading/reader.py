@@ -52,7 +52,7 @@ class Reader:
     def batch(self, delivery: Delivery, rejects: Rejects) -> Iterator[Batch]:
         def opened(data: Any, options: BatchOptions) -> AbstractContextManager[Batch]:
             if is_lazy(data):
-                return nullcontext(Batch(as_rows(data)))
+                return nullcontext(encoding_of(self._model).of_arrays(Batch(as_rows(data))))
             return open_batch(data, self._model, options, self._label, lenient=True)
 
         known = encoding_of(self._model).columns.of_domain("target")
