@@ -43,7 +43,7 @@ class ViewedCovariances:
     def mixing(self, own: Array, reference: Array) -> Array:
         """For each band, whitening and colouring from one mean row to the other."""
         bands = zip(*self._matrices(np.array([own, reference])), strict=True)
-        return np.array([covariance_map(*pair, "whitening") for pair in bands])
+        return np.array([covariance_map(start, end, "whitening") for start, end in bands])
 
     def mixed(self, block: Array, mixing: Array, strength: Array | float = 1.0) -> Array:
         """The rows that these windows would give if their channels were mixed so."""

@@ -139,7 +139,7 @@ FAULTS = {
     "text.npy": (lambda path: path.write_text("a,b\n1,2\n"), "damaged"),
     "names.npz": (lambda path: np.savez(path, rows=X, answers=Y), "name 'X'.*'rows'"),
     "uneven.npz": (lambda path: np.savez(path, X=X, y=Y[1:]), r"200 rows.*\(199,\)"),
-    "cube.npy": (lambda path: np.save(path, X.reshape(200, 3, 4)), "two-dimensional"),
+    "cube.npy": (lambda path: np.save(path, X.reshape(200, 3, 2, 2)), "two-dimensional"),
     "chunk.zarr": (damaged_chunk, "damaged"),
     "index.zarr": (stray_index, "damaged"),
     "bad.svm": (lambda path: path.write_text("1 1:2\n" * 500 + "1 2:x\n1 1:2\n"), "line 501"),

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -13,7 +14,7 @@ from dkalign.learners.training_set import Coding
 from dkalign.linalg.arrays import Array
 from dkalign.selection.probe import Probe
 
-_EARNS = 0.002  # Of the labels' variance.
+_FEWEST_GROUPS = 3  # For a standard error between them.
 
 
 def earning(
@@ -22,28 +23,44 @@ def earning(
     """The positions of the chosen `offers`, and what each added when it was taken.
 
     An offer is a family's name and its features for the `sample`, whose units are held out whole.
+    The first family is the start. Every change must gain more than its standard error.
     """
-    pooled = [_standardised(rows) for _, rows in offers]
-    frames = [pooled]
+    frames = [[_standardised(rows) for _, rows in offers]]
     if np.median(np.bincount(sample.codes)[sample.codes]) >= FEWEST_ROWS and sample.codes.any():
-        frames.append([_by_domain(rows, sample.codes) for rows in pooled])
-
-    def skill(frame: list[Array], chosen: Sequence[int]) -> float:
-        rows, labels = np.hstack([frame[at] for at in chosen]), coding(sample.y)
-        error = np.square(Probe.of(coding, replace(sample, rows=rows)).held_out() - labels).mean()
-        return 1 - float(error / (labels.var(axis=0).mean() or 1))
-
+        frames.append([_by_domain(rows, sample.codes) for rows in frames[0]])
     # A family may show its worth only once the domains are aligned, or only if they are not.
-    alone = [[skill(frame, [at]) for at in range(len(offers))] for frame in frames]
-    frame, skills = max(zip(frames, alone, strict=True), key=lambda each: max(each[1]))
-    first, *others = np.argsort(np.negative(skills), kind="stable").tolist()
-    gains, best, tried = {first: skills[first]}, skills[first], {offers[first][0]}
-    for at in others:
-        if (name := offers[at][0]) not in tried:
-            tried.add(name)
-            if (found := skill(frame, [*gains, at])) > best + _EARNS:
-                gains[at], best = found - best, found
+    alone = [[_merits(coding, sample, [rows]) for rows in frame] for frame in frames]
+    frame, merits = max(zip(frames, alone, strict=True), key=lambda e: np.mean(e[1], axis=1).max())
+    best_of: dict[str, int] = {}
+    for at in np.argsort(-np.mean(merits, axis=1), kind="stable").tolist():
+        best_of.setdefault(offers[at][0], at)
+
+    start, is_proven = best_of.pop(offers[0][0]), partial(_is_proven, sample.units)
+    gains, best = {start: float(merits[start].mean())}, merits[start]
+    for at in best_of.values():
+        found = _merits(coding, sample, [frame[each] for each in (*gains, at)])
+        if is_proven(found - best):
+            gains[at], best = float(np.mean(found - best)), found
+    others = [frame[at] for at in gains if at != start]
+    if others and is_proven(_merits(coding, sample, others) - best):
+        del gains[start]
     return dict(sorted(gains.items()))
+
+
+def _merits(coding: Coding, sample: Sample, families: list[Array]) -> Array:
+    """Each held-out row's. Accuracy alone is noisy, and squared errors alone favour timid scores."""
+    probe, labels = Probe.of(coding, replace(sample, rows=np.hstack(families))), coding(sample.y)
+    scores = probe.held_out()
+    explained = 1 - np.square(scores - labels).mean(axis=1) / (labels.var(axis=0).mean() or 1)
+    return np.asarray((2 * probe.merits(scores) + explained) / 3)
+
+
+def _is_proven(units: Array, gains: Array) -> bool:
+    _, group, counts = np.unique(units, return_inverse=True, return_counts=True)
+    if len(counts) < _FEWEST_GROUPS:
+        return bool(gains.mean() > gains.std() / np.sqrt(len(gains)))
+    misses = np.bincount(group, gains - gains.mean())
+    return bool(gains.sum() > np.sqrt(misses @ misses * len(counts) / (len(counts) - 1)))
 
 
 def _standardised(rows: Array) -> Array:

@@ -35,7 +35,8 @@ class WindowFeaturizer(Featurizer):
     divided by its `scale`, and the `families` give the features.
 
     Labels choose the families, so reading leaves the windows as they are, and `fit` does the rest.
-    `gains` are what each family added to a quick model's held-out score.
+    `gains` are what each family added to a quick model's held-out merit; the covariances' is
+    their own.
     """
 
     columns: Columns
@@ -64,7 +65,7 @@ class WindowFeaturizer(Featurizer):
     def featurized(self, data: Dataset, factors: Array, strict: bool = True) -> Dataset:
         """With a factor for each domain's unit. Lazy windows give lazy features."""
         windows, width = data.X, len(self.feature_names)
-        if not data.is_lazy and windows.size > _DIRECT_CELLS:
+        if not data.is_lazy and np.prod(windows.shape) > _DIRECT_CELLS:
             windows = as_rows(windows)
         if np.ptp(factors) and data.domains:
             windows = zipped(in_unit, [windows, data.domains.spread(factors)], dtype="f8")
@@ -88,7 +89,7 @@ class WindowFeaturizer(Featurizer):
         found = np.empty((len(windows), len(self.feature_names)), np.float32)
         for rows in spans(len(windows), _TILE_CELLS // int(np.prod(self.shape)) + 1):
             part = windows[rows]
-            if (has_gaps := ~np.isfinite(part).all(axis=(1, 2))).any():
+            if (has_gaps := np.asarray(~np.isfinite(part).all(axis=(1, 2)))).any():
                 part = np.where(has_gaps[:, None, None], 0, part)
             tile = self.tile(part, factor)
             found[rows] = np.hstack([each(tile).reshape(len(part), -1) for each in self.families])

@@ -8,6 +8,7 @@ from operator import add
 import numpy as np
 
 from dkalign.blocks.passes import Reduction, glimpse, run
+from dkalign.blocks.rows import Rows
 from dkalign.blocks.sources import as_rows
 from dkalign.data.dataset import Dataset
 from dkalign.errors import warn
@@ -58,9 +59,9 @@ def domain_levels(data: Dataset) -> Array:
     if (names := data.domains) is None or len(names.distinct) == 1:
         windows = glimpse("units", data.X, _LOOKED_AT)
         sums = _summed(1, 0, windows, np.zeros(len(windows), int))
-    elif data.is_lazy:
+    elif isinstance(data.X, Rows):
         step = partial(_summed, len(names.distinct))
-        (sums,) = run("units", Reduction(step, add, as_rows(data.X), as_rows(names.positions)))
+        (sums,) = run("units", Reduction(step, add, data.X, as_rows(names.positions)))
     else:
         sums = _summed(len(names.distinct), 0, data.X, names.in_memory)
     return np.asarray(sums[0] / np.where(sums[1], sums[1], np.nan))
