@@ -35,20 +35,23 @@ def earning(
     for at in np.argsort(-np.mean(merits, axis=1), kind="stable").tolist():
         best_of.setdefault(offers[at][0], at)
 
+    def grown(start: int, *others: int) -> tuple[dict[int, float], Array]:
+        gains, best = {start: float(merits[start].mean())}, merits[start]
+        for at in others:
+            found = _merits(coding, sample, [frame[each] for each in (*gains, at)])
+            if is_proven(found - best):
+                gains[at], best = float(np.mean(found - best)), found
+        return dict(sorted(gains.items())), best
+
     start, is_proven = best_of.pop(offers[0][0]), partial(_is_proven, sample.units)
-    gains, best = {start: float(merits[start].mean())}, merits[start]
-    for at in best_of.values():
-        found = _merits(coding, sample, [frame[each] for each in (*gains, at)])
-        if is_proven(found - best):
-            gains[at], best = float(np.mean(found - best)), found
+    gains, best = grown(start, *best_of.values())
     others = [frame[at] for at in gains if at != start]
-    if others and is_proven(_merits(coding, sample, others) - best):
-        del gains[start]
-    return dict(sorted(gains.items()))
+    is_idle = others and is_proven(_merits(coding, sample, others) - best)
+    return grown(*best_of.values())[0] if is_idle else gains
 
 
 def _merits(coding: Coding, sample: Sample, families: list[Array]) -> Array:
-    """Each held-out row's. Accuracy alone is noisy, and squared errors alone favour timid scores."""
+    """Each held-out row's. Accuracy alone is noisy, and squared errors favour timid scores."""
     probe, labels = Probe.of(coding, replace(sample, rows=np.hstack(families))), coding(sample.y)
     scores = probe.held_out()
     explained = 1 - np.square(scores - labels).mean(axis=1) / (labels.var(axis=0).mean() or 1)

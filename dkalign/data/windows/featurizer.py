@@ -35,8 +35,8 @@ class WindowFeaturizer(Featurizer):
     divided by its `scale`, and the `families` give the features.
 
     Labels choose the families, so reading leaves the windows as they are, and `fit` does the rest.
-    `gains` are what each family added to a quick model's held-out merit; the covariances' is
-    their own.
+    `gains` are what each family added to a quick model's held-out merit; that of the first
+    taken is its own.
     """
 
     columns: Columns
