@@ -19,6 +19,7 @@ from dkalign.core.domains.moments import FEWEST_ROWS
 from dkalign.data.features.featurizers import encoding_of
 from dkalign.data.files.datasets import Batch
 from dkalign.data.names import Names, code_of, read_names
+from dkalign.data.windows.featurizer import WindowFeaturizer
 from dkalign.errors import StorageError, warn
 from dkalign.estimators.routing import require_same_measurement
 from dkalign.linalg.arrays import stack
@@ -124,6 +125,8 @@ def _due(
             # A new domain has no map yet, so its first few rows change much.
             known, at_first = (_rows_of(each, name) for each in (state.model, frozen))
             adapted, fewest = known - at_first, min(max(known, FEWEST_ROWS), fewest)
+        elif isinstance(encoding_of(frozen), WindowFeaturizer):  # A whole recording may be fewer.
+            fewest = min(max(frozen.state_.target_rows, FEWEST_ROWS), fewest)
         return min(max(adapted, fewest), _MOST_GATHERED, half_life or math.inf)
 
     due = {name for name, n in arriving.items() if n >= LARGE_BATCH or totals[name] >= enough(name)}
