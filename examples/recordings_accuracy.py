@@ -15,9 +15,8 @@ from functools import partial
 from unittest.mock import patch
 
 import field_data
-import lab_data
 import numpy as np
-from real_data import Task
+from real_data import Task, data_folder
 from sklearn.linear_model import LogisticRegression
 
 import dkalign
@@ -32,9 +31,18 @@ _WINDOWS, _TARGETS, _BATCH = 400, 4, 25
 _COLUMN_MAPS = ("scaling", "shares and scaling")
 
 
+def domains(data_set):
+    """Each one's windows and labels, by its name."""
+    found = {}
+    for path in sorted((data_folder() / "field" / data_set).glob("*.npz")):
+        with np.load(path) as file:
+            rows = np.random.default_rng(0).permutation(len(file["y"]))[:_WINDOWS]
+            found[path.stem] = file["X"][rows], file["y"][rows]
+    return found
+
+
 def tasks(data_set):
-    found = lab_data.domains(data_set, "field")
-    parts = {name: (each["X"][:_WINDOWS], each["y"][:_WINDOWS]) for name, each in found.items()}
+    parts = domains(data_set)
     for name in list(parts)[:_TARGETS]:
         windows, labels = zip(*(each for key, each in parts.items() if key != name), strict=True)
         names = np.repeat(np.arange(1, len(parts)), [len(each) for each in labels])
