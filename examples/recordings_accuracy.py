@@ -99,7 +99,13 @@ def peers(task):
 
     X, Xt = task.X.astype(float), task.Xt.astype(float)
     by_hand = Task(
-        task.name, _summaries(X), task.y, _summaries(Xt), task.yt, False, task.sample_domain
+        task.name,
+        _summaries(X),
+        task.y,
+        _summaries(Xt),
+        task.target_labels,
+        False,
+        task.sample_domain,
     )
     found = {f"Summaries, {name}": each for name, each in field_data.peers(by_hand).items()}
     ours, theirs = (Covariances("oas").transform(each) for each in (X, Xt))
@@ -132,7 +138,7 @@ def main():
     for data_set in arguments.sets:
         for task in tasks(data_set):
             for name, predicted in arguments.rows(task).items():
-                table[name][data_set].append(100 * np.mean(predicted == task.yt))
+                table[name][data_set].append(100 * np.mean(predicted == task.target_labels))
     print(f"| Accuracy | {' | '.join(arguments.sets)} | Mean |")
     print("|---|" + "--:|" * (len(arguments.sets) + 1))
     for name, row in table.items():

@@ -214,6 +214,12 @@ class BlockCheck:
     def _not_finite(self, entries: Block, start: int) -> InputError:
         first = np.flatnonzero(~np.isfinite(entries.data))[0]
         row, column = start + int(entries.row[first]), int(entries.col[first])
+        gaps = np.isnan(entries.data[entries.row == row - start]).sum()
+        if gaps == len(self.names or ()) > 1:
+            return InputError(  # A gap in a window spoils all of its features.
+                f"The {self.name} has a gap (NaN) or infinity in row {row}, counting from 0. Fill "
+                "it, or drop that row."
+            )
         what = (
             "NaN" if np.isnan(entries.data[first]) else f"infinity (or too much for {self.dtype})"
         )

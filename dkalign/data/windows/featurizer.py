@@ -48,11 +48,11 @@ class WindowFeaturizer(Featurizer):
     gains: tuple[float, ...] = ()
 
     def encode(self, found: Extracted, source: bool | Array = False) -> RowData:
-        require_shape(found.name, found.values.shape, self.shape)
         return found.values
 
     def dataset(self, found: Extracted, name: str, source: bool | Array = False) -> Dataset:
         """A stream sets rows aside that are not finite, so a gap spoils only its own window."""
+        require_shape(name, found.values.shape, self.shape)
         return self.of_arrays(super().dataset(found, name, source), strict=False)
 
     def of_arrays(self, data: Dataset, strict: bool = True) -> Dataset:

@@ -24,8 +24,11 @@ def stretches(count: int, positions: Array) -> Array:
 
 
 def units_of(features: Dataset) -> Rows | None:
-    """Each window's stretch, if neighbours are alike and no ids say which belong together."""
-    if len(features) < 2 * _STRETCHES:
+    """Each window's stretch, if neighbours are alike and no ids say which belong together.
+
+    Several sources need none, for their score is that of one that was left out whole.
+    """
+    if len(features) < 2 * _STRETCHES or (features.domains and features.domains.distinct[1:]):
         return None
     if features.ids is not None:
         ids = glimpse("ids", features.ids, _LOOKED_AT).tolist()
