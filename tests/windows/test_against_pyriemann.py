@@ -18,7 +18,7 @@ transfer = pytest.importorskip("pyriemann.transfer")
 
 def test_the_features_are_tangent_vectors_of_shrunk_band_covariances():
     X = person(1)[0][:, :, : LENGTH - 1]  # At an odd length, all frequencies weigh the same.
-    family = Covariances.of(tile := Tile(X.astype(np.float32)), 3)
+    family = Covariances.of(tile := Tile.of(X), 3)
     spectrum = np.fft.rfft((X - X.mean(axis=2, keepdims=True)) * taper(LENGTH - 1))
     for band, whitener in enumerate(family.whiteners):
         passed = np.isin(np.arange(16), 1 + 5 * band + np.arange(5))

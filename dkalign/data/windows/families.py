@@ -1,4 +1,7 @@
-"""The families of a window's features. Each is fitted on a sample of the sources' windows."""
+"""The families of a window's features. Each is fitted on a sample of the sources' windows.
+
+An amplifier's gain adds a constant to a feature, or leaves it alone, so a domain's map can undo it.
+"""
 
 from __future__ import annotations
 
@@ -31,18 +34,30 @@ _CALIBRATING_CELLS = 2**18
 
 @dataclass(frozen=True)
 class Tile:
-    """A few windows in float32, each channel in units of its usual deviation."""
+    """A few windows, `centred` in float32, and their channels' `means`."""
 
-    values: Array
+    centred: Array
+    means: Array
+
+    @classmethod
+    def of(cls, values: Array) -> Tile:
+        """Each channel should be in units of its usual deviation."""
+        means = values.mean(axis=2)
+        return cls((values - means[..., None]).astype(np.float32, order="C"), means)
 
     @cached_property
-    def centred(self) -> Array:
-        return self.values - self.values.mean(axis=2, keepdims=True)
+    def variances(self) -> Array:
+        return np.asarray(np.square(self.centred).mean(axis=2) + _QUIET**2)
+
+    @cached_property
+    def shapes(self) -> Array:
+        """Each window at one loudness."""
+        return np.asarray(self.centred / np.sqrt(self.variances.mean(axis=1))[:, None, None])
 
     @cached_property
     def spectrum(self) -> Array:
         """Without the constant. White noise has its variance as the power at each frequency."""
-        tapered = self.centred * taper(self.values.shape[2]).astype(np.float32)
+        tapered = self.centred * taper(self.centred.shape[2]).astype(np.float32)
         return np.ascontiguousarray(rfft(tapered, norm="ortho")[:, :, 1:])
 
     @cached_property
@@ -102,17 +117,19 @@ class Summaries:
     name: ClassVar[str] = "summaries"
 
     def __call__(self, tile: Tile) -> Array:
-        values, places = tile.values, np.linspace(0, tile.values.shape[2] - 1, 5).round()
-        quartiles = np.sort(values, axis=2)[:, :, places.astype(int)]
-        deviation = np.sqrt(np.square(tile.centred).mean(axis=2)) + _QUIET
-        step = np.abs(np.diff(values)).mean(axis=2) + _QUIET
+        places = np.linspace(0, tile.centred.shape[2] - 1, 5).round().astype(int)
+        deviation, size = np.sqrt(tile.variances), tile.variances + np.square(tile.means)
+        whole = np.sqrt(size.mean(axis=1, keepdims=True))
+        quartiles = np.sort(tile.centred, axis=2)[:, :, places] + tile.means[..., None]
+        step = np.abs(np.diff(tile.centred)).mean(axis=2) + _QUIET
         squares = np.square(scores := tile.centred / deviation[..., None])
-        logs = np.log([deviation, step, step / deviation, np.square(squares).mean(axis=2) + 1])
-        return np.dstack([quartiles, values.mean(axis=2), *logs, (squares * scores).mean(axis=2)])
+        kurtosis, skew = np.square(squares).mean(axis=2) + 1, (squares * scores).mean(axis=2)
+        logs = np.log([size, deviation, step, step / deviation, kurtosis])
+        return np.dstack([quartiles / whole[..., None], tile.means / whole, *logs, skew])
 
     def names(self, channels: int) -> list[str]:
         kinds = ("minimum", "lower quartile", "median", "upper quartile", "maximum", "mean")
-        others = ("deviation", "step", "roughness", "kurtosis", "skew")
+        others = ("size", "deviation", "step", "roughness", "kurtosis", "skew")
         return [f"{kind} of channel {at}" for at in range(channels) for kind in kinds + others]
 
 
@@ -152,7 +169,7 @@ class Waveforms:
     segments: int
 
     def __call__(self, tile: Tile) -> Array:
-        return _means(tile.centred, self.segments)
+        return _means(tile.shapes, self.segments)
 
     def names(self, channels: int) -> list[str]:
         return _each("channel {} in segment {}", channels, self.segments)
@@ -172,7 +189,7 @@ class Convolutions:
 
     @classmethod
     def of(cls, tile: Tile, seed: int) -> Convolutions:
-        (_, channels, length), random = tile.values.shape, generator(seed, "kernels")
+        (_, channels, length), random = tile.centred.shape, generator(seed, "kernels")
         dilations = np.unique(np.geomspace(1, max(length // 12, 1), _DILATIONS).astype(int))
         shape = (len(dilations), _KERNELS // len(dilations))
         taps = random.normal(size=(*shape, 1, min(_TAPS, length // 2)))
@@ -181,7 +198,7 @@ class Convolutions:
             ranks <= random.integers(0, _MOST_MIXED, (*shape, 1))
         )
         kernels = (mixes[..., None] * (taps - taps.mean(axis=3, keepdims=True))).astype(np.float32)
-        some = tile.centred[:: tile.values.size // _CALIBRATING_CELLS + 1]
+        some = tile.shapes[:: tile.centred.size // _CALIBRATING_CELLS + 1]
         responses = map(_convolved, [some] * len(kernels), kernels, dilations)
         biases = [np.quantile(each, _LEVELS, axis=(0, 2)) for each in responses]
         # The margin keeps round-off from deciding, where a channel is flat or in coarse steps.
@@ -192,7 +209,7 @@ class Convolutions:
         for dilation, kernels, biases in zip(
             self.dilations, self.kernels, self.biases, strict=True
         ):
-            responses = _convolved(tile.centred, kernels, dilation)
+            responses = _convolved(tile.shapes, kernels, dilation)
             counts = (np.bitwise_count(np.packbits(responses > e[:, None], axis=2)) for e in biases)
             found += [each.sum(axis=2) / responses.shape[2] for each in counts]
         return np.hstack(found)
@@ -203,7 +220,7 @@ class Convolutions:
 
 def offered_families(tile: Tile, seed: int) -> Iterator[Family]:
     """Of those with one name, a model takes one at most. Covariances come first."""
-    _, channels, length = tile.values.shape
+    _, channels, length = tile.centred.shape
     frequencies, room = length // 2, max(_OTHER_COLUMNS // channels, 4)
     yield from (Covariances.of(tile, bands) for bands in _BANDS if 2 * bands <= frequencies)
     yield Summaries()

@@ -31,8 +31,8 @@ _WILDEST = 1e8  # In usual deviations. Its square is still a float32.
 
 @record("io.window-encoding")
 class WindowFeaturizer(Featurizer):
-    """Windows of this `shape` are put in the sources' unit, each channel loses its `offset` and is
-    divided by its `scale`, and the `families` give the features.
+    """Windows of this `shape` are put in the sources' unit, each channel is divided by its
+    `scale`, and the `families` give the features.
 
     Labels choose the families, so reading leaves the windows as they are, and `fit` does the rest.
     `gains` are what each family added to a quick model's held-out merit; that of the first
@@ -42,7 +42,6 @@ class WindowFeaturizer(Featurizer):
     columns: Columns
     shape: tuple[int, ...]
     loudness: Loudness | None = None
-    offset: Array | float = 0.0
     scale: Array | float = 1.0
     families: tuple[Family, ...] = ()
     gains: tuple[float, ...] = ()
@@ -81,8 +80,8 @@ class WindowFeaturizer(Featurizer):
         return replace(data, X=features, names=self.feature_names)
 
     def tile(self, windows: Array, factor: float = 1.0) -> Tile:
-        values = (windows - np.divide(self.offset, factor)) * np.divide(factor, self.scale)
-        return Tile(values.clip(-_WILDEST, _WILDEST, out=values).astype(np.float32, order="C"))
+        values = windows * np.divide(factor, self.scale)
+        return Tile.of(values.clip(-_WILDEST, _WILDEST, out=values))
 
     def features(self, windows: Array, factor: float = 1.0) -> Array:
         """Those of a window that is not finite are NaN."""

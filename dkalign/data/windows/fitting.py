@@ -73,7 +73,7 @@ def _scaled(steps: WindowFeaturizer, windows: Array) -> WindowFeaturizer:
     deviations = (windows - windows[:, :, :1]).std(axis=2)
     scale = np.where(median := np.median(deviations, axis=0), median, deviations.mean(axis=0))
     scale = np.where(scale, scale, scale.max() or 1)
-    return replace(steps, offset=windows.mean(axis=(0, 2))[:, None], scale=scale[:, None])
+    return replace(steps, scale=scale[:, None])
 
 
 def _labelled(sample: Sample, source: Dataset, task: Task | None) -> Sample:
