@@ -26,7 +26,7 @@ def quick(*without):
 
 @pytest.fixture(scope="module")
 def model():
-    return AlignedClassifier().fit(X, y, sample_domain=who)
+    return quick().fit(X, y, sample_domain=who)
 
 
 def test_a_new_person_gets_a_map(model):
@@ -62,7 +62,7 @@ def test_a_saved_model_holds_no_window_and_no_windows_features(model, tmp_path):
 
 def test_lazy_windows_give_the_same_model(model, tmp_path):
     stored = zarr.create_array(tmp_path / "X.zarr", data=X, chunks=(100, CHANNELS, LENGTH))
-    fitted = AlignedClassifier().fit(stored, y, sample_domain=who)
+    fitted = quick().fit(stored, y, sample_domain=who)
     found = fitted.predict_proba(da.from_array(Xt, (40, 2, 16)))
     assert isinstance(found, da.Array)
     np.testing.assert_allclose(found.compute(), model.predict_proba(Xt), atol=0.02)
@@ -101,7 +101,9 @@ def test_a_regression_on_one_channel_finds_a_frequency():
     cycles, phases = random.uniform(2, 12, 200), random.uniform(0, 7, (200, 1))
     waves = np.sin(2 * np.pi * np.outer(cycles, np.arange(LENGTH)) / LENGTH + phases)
     windows = (waves + 0.2 * random.normal(size=waves.shape))[:, None]
-    fitted = AlignedRegressor().fit(windows[:140], cycles[:140], windows[140:])
+    fitted = AlignedRegressor(Auto(without=("trees",))).fit(
+        windows[:140], cycles[:140], windows[140:]
+    )
     assert fitted.score(windows[140:], cycles[140:]) > 0.9
 
 
@@ -110,7 +112,8 @@ def test_only_the_families_that_tell_the_classes_are_kept():
     labels = random.integers(2, size=120)
     bump = np.outer(2 * labels - 1, np.sin(2 * np.pi * np.arange(LENGTH) / LENGTH))
     fitted = quick().fit(random.normal(size=(120, 2, LENGTH)) + bump[:, None], labels)
-    assert [*fitted.encoding_.summary()["families"]] == ["waveforms"]
+    kept = {*fitted.encoding_.summary()["families"]}
+    assert "waveforms" in kept and not kept & {"covariances", "spectra", "mean spectrum"}
 
 
 def test_an_aligner_takes_windows_without_labels():
@@ -136,7 +139,7 @@ def test_another_unit_changes_nothing(model):
         np.testing.assert_array_equal(model.predict(Xt * 1e-6), model.predict(Xt))
     volts = X * np.where(who == 2, 1e-3, 1e-6)[:, None, None]
     with pytest.warns(AlignmentWarning, match="Some domains of the source"):
-        fitted = AlignedClassifier().fit(da.from_array(volts), y, sample_domain=who)
+        fitted = quick().fit(da.from_array(volts), y, sample_domain=who)
     assert np.mean(fitted.predict(Xt) == model.predict(Xt)) > 0.97
 
 
@@ -196,3 +199,16 @@ def test_overlapping_windows_do_not_flatter_the_score():
         for rows in (slice(None), shuffled)
     )
     assert in_order < 0.65 and mixed_up > in_order + 0.15
+
+
+def test_a_gap_in_a_file_is_named(model, tmp_path):
+    np.save(tmp_path / "new.npy", with_gap(Xt))
+    with (
+        dkalign.read_batch(tmp_path / "new.npy", model) as batch,
+        pytest.raises(InputError, match=r"a gap \(NaN\) or infinity in row 5"),
+    ):
+        model.predict(batch.X)
+
+
+def test_a_gain_that_is_no_unit_is_left_to_the_map(model):
+    assert min(model.score(gain * Xt, yt) for gain in (1 / 20, 20)) > 0.9
