@@ -116,3 +116,8 @@ def test_the_streams_tables_show_a_gain_and_no_false_flag(printed):
         assert all(float(ours) > float(plain) + 10 for ours, plain in pairs)
     assert rows["Gaussian, no drift"] == ["0.0"] * 4
     assert rows["Gaussian, shifted"][1:] == ["100.0"] * 3
+
+
+def test_raw_eeg_gains_from_a_new_persons_map(printed, real_data):
+    without, own = numbers("map: #%", printed("10_recordings.py"))
+    assert own > max(55, without)
