@@ -43,6 +43,7 @@ def earning(
                 gains[at], best = float(np.mean(found - best)), found
         return dict(sorted(gains.items())), best
 
+    assert sample.units is not None
     start, is_proven = best_of.pop(offers[0][0]), partial(_is_proven, sample.units)
     gains, best = grown(start, *best_of.values())
     others = [frame[at] for at in gains if at != start]
