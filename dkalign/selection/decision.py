@@ -102,8 +102,9 @@ def decide(shift: Shift, given: Given) -> Decision:
         scores, taken = _refined(shift, frame, scores, given)
         steps |= taken
     sharpness = _sharpness(shift, scores, unrefined, steps)
-    if refines and "previous" not in steps and _may_move(given, [*candidates], weights):
-        scores, steps["own shares"] = with_own_shares(frame.framed, scores, sharpness)
+    named = dict(zip(candidates, weights.tolist(), strict=True))
+    if refines and "previous" not in steps and (moved := free_to_move(given, named)):
+        scores, steps["own shares"] = with_own_shares(frame.framed, scores, sharpness, moved)
     scores = correction.with_new_classes(shift, scores, frame.framed)
 
     if "previous" in steps:  # The learners have been left behind, and would only add their noise.
@@ -118,7 +119,6 @@ def decide(shift: Shift, given: Given) -> Decision:
         scores, added, steps["words"] = scores + words(shift.rows), [*added, (words, 1.0)], 1.0
 
     sharpness = _sharpness(shift, scores, unrefined, steps)
-    named = dict(zip(candidates, weights.tolist(), strict=True))
     model = blend(added) if added else None
     return Decision(
         learners, offset, model, trees, scores, sharpness, frame, candidates, named, steps, checked
@@ -132,11 +132,11 @@ def _sharpness(shift: Shift, scores: Array, unrefined: Array, steps: dict[str, f
     return shift.source.sharpness
 
 
-def _may_move(given: Given, names: list[str], weights: Array) -> bool:
-    """Not if the user, the standards or the rows themselves have settled the map."""
-    if given.shift == "population" or "own shares" in given.without or names == ["unadapted"]:
-        return False
-    return not names[weights.argmax()].startswith("paired")
+def free_to_move(given: Given, weights: dict[str, float]) -> float:
+    """The shares model has a map of its own. That counts as far as one is needed, and not known."""
+    if "own shares" in given.without or max(weights, key=weights.__getitem__).startswith("paired"):
+        return 0.0
+    return sum(weight for name, weight in weights.items() if name not in UNMOVED)
 
 
 def plain_scores(shift: Shift, scores: Array) -> Array:

@@ -21,6 +21,7 @@ from dkalign.selection.decision import (
     Given,
     can_align,
     decide,
+    free_to_move,
     has_words,
     plain_scores,
     refinement_signals,
@@ -108,7 +109,7 @@ def share_records(data_set, fits):
             continue
         before = decide(shift, Given(without=("own shares",)))
         framed, task = before.frame.framed, _distinct(task, sample)
-        doubt = weighing.doubt_of(framed, before.scores)
+        doubt = free_to_move(Given(), before.weights) * weighing.doubt_of(framed, before.scores)
         for own in weighing.level_signals(framed) if doubt else ():
             scores = weighing.averaged(framed, before.scores, before.sharpness, doubt * own["own"])
             rows.append(

@@ -15,9 +15,11 @@ _SHARES_MOVED = (0.05, 0.15)
 _LEAST_CHANCE = 0.01
 
 
-def with_own_shares(framed: MappedRows, scores: Array, sharpness: float) -> tuple[Array, float]:
+def with_own_shares(
+    framed: MappedRows, scores: Array, sharpness: float, most: float
+) -> tuple[Array, float]:
     """The scores after the two answers are averaged, and the weight of the shares model's."""
-    if not (doubt := doubt_of(framed, scores)) or framed.shift.labellings is None:
+    if not (doubt := most * doubt_of(framed, scores)) or framed.shift.labellings is None:
         return scores, 0.0
     weight = doubt * float(LEVELS @ selector.weights("own shares", level_signals(framed)))
     return averaged(framed, scores, sharpness, weight) if weight else scores, weight
