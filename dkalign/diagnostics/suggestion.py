@@ -56,9 +56,9 @@ def suggest(model: Model, rows: Rows, codes: Rows, count: int) -> Array:
 
 def _settling(model: Model, rows: Block, codes: Array, needless: Array, count: int) -> Array:
     """Rows that tell a domain's possible maps and class shares apart. Domains take turns."""
-    state, found = model.alignment.statistics, []
+    state, found = model.alignment.statistics, [np.empty(0, np.intp)]
     if not isinstance(state, DefaultFit) or state.source.shares is None:
-        return np.empty(0, np.intp)
+        return found[0]
     names, sizes = np.unique(codes[~needless], return_counts=True)
     most = max(count // state.source.coding.width, 1)
     for code in names[np.argsort(-sizes, kind="stable")[:most]].tolist():
@@ -68,8 +68,8 @@ def _settling(model: Model, rows: Block, codes: Array, needless: Array, count: i
             scores = state.fit_of(code, False).scores(state.source, rows[own])
             answer = probabilities(scores, state.source.sharpness)
             found.append(own[most_telling(labellings, answer, count)])
-    turns = np.concatenate([np.arange(len(each)) for each in found] or [[]])
-    return np.concatenate(found or [[]]).astype(np.intp)[np.argsort(turns, kind="stable")[:count]]
+    turns = np.concatenate([np.arange(len(each)) for each in found])
+    return np.concatenate(found)[np.argsort(turns, kind="stable")[:count]]
 
 
 def most_telling(labellings: Labellings, answer: Array, count: int) -> Array:

@@ -118,5 +118,5 @@ def _fitted(
     def path_in(each: FeatureSpace) -> RidgePath:
         return RidgePath.pooled(sums_of(each, dataset, "moments"), each.width)
 
-    path, twin = path_in(space), judged and (judged, path_in(judged))
+    path, twin = path_in(space), (judged, path_in(judged)) if judged else None
     return _Fit(space, positions, learn_ridge(dataset, space, path, twin), path)

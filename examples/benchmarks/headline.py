@@ -2,23 +2,37 @@
 
     DKALIGN_DATA=... python examples/benchmarks/headline.py [NAME ...] [--against CHECKOUT]
 
-With no name it runs them all but "svm", whose peer alone takes six minutes or more. "tables" gives
-a ratio only `--against` a checkout of another release. Keep the machine otherwise idle.
+With no name it runs them all but "svm", whose peer alone takes six minutes or more. "tables",
+"stream" and "solvers" give ratios only `--against` a checkout of another release. Keep the machine
+otherwise idle.
 """
 
 import argparse
 from functools import partial
 
 import corpus
+import decisions
 import default_fit
 import exact
 import growing
+import income
 import landmarks
+import large_cells
+import small_batches
+import startup
 from harness import show, timed
 
 
 def parts(checkout):
     return {
+        "income": income.compare_peer,
+        "workers": income.compare_workers,
+        "scheduler": partial(landmarks.compare_many, worker_counts=[2]),
+        "cells": partial(large_cells.speed, 100_000),
+        "startup": startup.compare,
+        "stream": partial(small_batches.compare, checkout),
+        "solvers": partial(landmarks.compare_release, checkout),
+        "decisions": decisions.compare_fits,
         "text": corpus.compare_generated,
         "reviews": corpus.compare_reviews,
         "tables": partial(default_fit.compare_tables, checkout),

@@ -7,6 +7,7 @@
 In-process times are the best of two or three, without imports.
 """
 
+import itertools
 import sys
 import tempfile
 import time
@@ -28,6 +29,7 @@ sys.path.append(str(Path(__file__).parents[1]))
 
 LANDMARKS, COMPONENTS = 1024, 30
 DOMAINS = ("source", "target")
+IDLE_SECONDS = 3
 
 
 def compare_accuracy():
@@ -133,6 +135,33 @@ def compare_auto():
     show("auto", {"times_kot": runs["auto"]["seconds"] / runs["KOT"]["seconds"]})
 
 
+def fit_kot(checkout, rows, params):
+    sys.path[:0] = [checkout] if checkout else []
+    from dkalign import KOT, AlignedClassifier
+
+    (X, y), (Xt, truth) = (shifted_classes(rows, 128, domain) for domain in DOMAINS)
+    figures = {}
+    for _ in range(3):
+        with timed(figures):
+            predicted = AlignedClassifier(KOT(**params)).fit(X, y, Xt).predict(Xt)
+    return {**figures, "accuracy": 100 * np.mean(predicted == truth)}
+
+
+def compare_release(checkout):
+    """Gives each solver's speed over the other release's."""
+    ratios = {}
+    for name, (rows, params) in {
+        "nothing_set": (100_000, {}),
+        "1024_landmarks": (100_000, {"n_landmarks": LANDMARKS}),
+        "exact": (8000, {"solver": "exact"}),
+    }.items():
+        show(name, ours := measure(fit_kot, None, rows, params))
+        if checkout:
+            show("the other release", other := measure(fit_kot, checkout, rows, params))
+            ratios[name] = other["seconds"] / ours["seconds"]
+    return ratios
+
+
 def command_line(folder, workers):
     from dkalign.cli.main import cli
 
@@ -224,7 +253,7 @@ def compare_serial(rows=2_000_000):
     return shares
 
 
-def central_work(folder, workers):
+def central_work(folder, workers, method):
     """CPU seconds of a fit that no worker can take over. The cores need not keep up with them."""
     import zarr
 
@@ -242,17 +271,32 @@ def central_work(folder, workers):
                 **client.run_on_scheduler(_traffic),
             }
 
-        before = spent()
-        AlignedClassifier(KOT()).fit(source["X"], source["y"], target["X"])
-        return {key: value - before[key] for key, value in spent().items()}
+        model = AlignedClassifier(KOT() if method == "kot" else method)
+        model.fit(source["X"][:200], source["y"][:200], target["X"][:200])  # Imports.
+        before, start = spent(), time.perf_counter()
+        model.fit(source["X"], source["y"], target["X"])
+        figures = {key: value - before[key] for key, value in spent().items()}
+        figures["seconds"], before = time.perf_counter() - start, spent()["scheduler_cpu"]
+        time.sleep(IDLE_SECONDS)
+        idle = (spent()["scheduler_cpu"] - before) / IDLE_SECONDS
+    busy = figures["scheduler_cpu"] - idle * figures["seconds"]
+    each = {"ms_a_task": figures["scheduler_cpu"], "ms_a_task_less_idling": busy}
+    return figures | {key: 1e3 * value / figures["tasks"] for key, value in each.items()}
 
 
-def compare_many(rows=2_000_000):
+def compare_many(rows=2_000_000, worker_counts=(2, 16)):
+    """The scheduler's thread also runs the client's messages and the workers' nannies."""
+    costs = {}
     with tempfile.TemporaryDirectory() as name:
         for domain in DOMAINS:
             write_domain(Path(name, domain), rows, 64, domain)
-        for workers in (2, 16):
-            show(f"{workers} workers", measure(central_work, Path(name), workers))
+        for workers, method in itertools.product(worker_counts, ("kot", "auto")):
+            show(
+                f"{workers} workers, {method}",
+                run := measure(central_work, Path(name), workers, method),
+            )
+            costs[f"ms_a_task_of_{method}_on_{workers}"] = run["ms_a_task"]
+    return costs
 
 
 PARTS = {

@@ -148,7 +148,7 @@ def speed(count):
     ours, theirs = measure(default, count), measure(harmony, count)
     show("dkalign", ours)
     show("logs, PCA, Harmony and logistic regression", theirs)
-    print(f"dkalign is {theirs['seconds'] / ours['seconds']:.2f} times as fast")
+    return {"speed_up": theirs["seconds"] / ours["seconds"]}
 
 
 if __name__ == "__main__":
@@ -159,4 +159,4 @@ if __name__ == "__main__":
     if given.what == "memory":
         memory(given.cells or 500_000)
     else:
-        speed(given.cells or 100_000)
+        show("ratios", speed(given.cells or 100_000))

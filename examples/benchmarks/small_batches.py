@@ -55,6 +55,16 @@ def streamed(checkout, folder, name, batches):
     return {"seconds": seconds, "written_mb": written / MB, **figures}
 
 
+def compare(checkout=None, batches=200, rows=50):
+    with tempfile.TemporaryDirectory() as temporary:
+        write_inputs(folder := Path(temporary), batches, rows)
+        show("this checkout", ours := streamed(Path(__file__).parents[2], folder, "ours", batches))
+        if not checkout:
+            return {}
+        show("the other release", theirs := streamed(Path(checkout), folder, "theirs", batches))
+    return {"speed_up": theirs["seconds"] / ours["seconds"]}
+
+
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawTextHelpFormatter
@@ -63,12 +73,4 @@ if __name__ == "__main__":
     parser.add_argument("--batches", type=int, default=200)
     parser.add_argument("--rows", type=int, default=50)
     arguments = parser.parse_args()
-    with tempfile.TemporaryDirectory() as temporary:
-        folder = Path(temporary)
-        write_inputs(folder, arguments.batches, arguments.rows)
-        ours = streamed(Path(__file__).parents[2], folder, "ours", arguments.batches)
-        show("this checkout", ours)
-        if arguments.against:
-            theirs = streamed(arguments.against, folder, "theirs", arguments.batches)
-            show(str(arguments.against), theirs)
-            show("ratio", {key: ours[key] / theirs[key] for key in ("seconds", "written_mb")})
+    show("ratios", compare(arguments.against, arguments.batches, arguments.rows))

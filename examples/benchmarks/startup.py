@@ -45,9 +45,13 @@ def compare_predictions(folder):
             run(*PREDICT.split())
         with timed(figures, "script"):
             run("-c", SCRIPT)
-    show("predict", {**figures, "times_script": figures["dkalign"] / figures["script"]})
+    return figures | {"times_script": figures["dkalign"] / figures["script"]}
+
+
+def compare():
+    with tempfile.TemporaryDirectory() as name:
+        return compare_predictions(Path(name))
 
 
 if __name__ == "__main__":
-    with tempfile.TemporaryDirectory() as name:
-        compare_predictions(Path(name))
+    show("predict", compare())
