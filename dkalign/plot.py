@@ -1,7 +1,7 @@
 """The plots of `dkalign report`, as matplotlib figures. They need the extra `plot`.
 
-`model` is any fitted estimator. The plots use the rows that it keeps, or a sample of the source `X`
-and the target `Xt` if these are given, as they must be for a model that keeps none.
+`model` is any fitted estimator. The plots use a sample of the source `X` and the target `Xt` if
+these are given. Otherwise they use the model's own samples, which in a saved model are made up.
 """
 
 from __future__ import annotations

@@ -48,7 +48,7 @@ _REFERENCE = """
     solver : "auto", "exact" or "landmarks"
         "auto" is exact while that takes a few seconds, and for the linear and cosine kernels.
     n_landmarks : int or "auto"
-        Rows drawn as landmarks, half from each domain. "auto" is 1,024.
+        Means of neighbouring rows, half from each domain. "auto" is as many as pay, up to 1,024.
     landmarks : rows, optional
         The landmarks themselves, which `adapt` never renews.
     tol : float or "auto"

@@ -125,6 +125,8 @@ def _due(
             # A new domain has no map yet, so its first few rows change much.
             known, at_first = (_rows_of(each, name) for each in (state.model, frozen))
             adapted, fewest = known - at_first, min(max(known, FEWEST_ROWS), fewest)
+        elif not frozen.state_.has_target:
+            fewest = FEWEST_ROWS
         elif isinstance(encoding_of(frozen), WindowFeaturizer):  # A whole recording may be fewer.
             fewest = min(max(frozen.state_.target_rows, FEWEST_ROWS), fewest)
         return min(max(adapted, fewest), _MOST_GATHERED, half_life or math.inf)

@@ -31,6 +31,12 @@ def test_adapts_when_enough_rows_have_gathered(stream, adapt_calls, sizes, half_
     assert sum(entry["adapted"] for entry in stream.log()) == len(expected)
 
 
+def test_a_model_with_no_target_adapts_to_its_first_few_rows(tmp_path, adapt_calls):
+    model = AlignedClassifier().fit(*two_classes(0, 120))
+    dkalign.stream(model, batches(30, 30, 30, 30), tmp_path)
+    assert [len(rows) for rows, _ in adapt_calls] == [30, 30, 60]
+
+
 def test_stopping_after_every_batch_changes_nothing(stream, tmp_path):
     given = [(number, day(number, 30)) for number in range(8)]
     options = {"adapt": True, "half_life": 100, "proba": True, "target_label": "label"}
