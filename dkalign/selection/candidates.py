@@ -43,16 +43,16 @@ def unadapted(shift: Shift) -> Candidate:
 
 
 def shares(shift: Shift) -> Candidate | None:
-    """Only the classes' proportions have changed, so Bayes' rule corrects the scores."""
+    """Bayes' rule corrects the scores, as far as other class proportions explain the shift."""
     source = shift.source
-    if not source.coding.has_classes or shift.unmoved.mixture.explained < _EXPLAINED:
+    if not source.coding.has_classes or (share := shift.unmoved.mixture.explained) < _EXPLAINED:
         return None
     chances, ratios = probabilities(shift.unmoved.scores), np.ones(source.coding.width)
     for _ in range(_EM_STEPS):
         found = ratios * ((1 / (chances @ ratios)) @ chances) / len(chances)
         ratios = found / np.where(source.priors, source.priors, 1)
     sentence = "Kept the source's model, corrected for other class proportions"
-    return Candidate(sentence, shift.unmoved, _log_ratios(ratios))
+    return Candidate(sentence, shift.unmoved, share * _log_ratios(ratios))
 
 
 def centring(shift: Shift) -> Candidate | None:

@@ -247,11 +247,16 @@ def _refined(
 
 
 def has_words(shift: Shift) -> bool:
-    """Whether rows are wide, sparse and as they came, so that landmarks span little of them."""
+    """Whether rows are wide, sparse and as they came, so that landmarks span little of them.
+
+    Words do not count if a table beside them does better without them.
+    """
     model = shift.source
+    table = (model.members[name].error for name in ("logistic", "trees") if name in model.members)
     return (
         shift.is_sparse
         and model.coding.has_classes
         and "linear" in model.members
+        and model.members["linear"].error <= min(table, default=np.inf)
         and isinstance(model.view, ColumnMap)
     )

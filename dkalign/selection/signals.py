@@ -13,6 +13,7 @@ _ONE_CLASS = (0.15, 0.4)  # Of the source's impurity. A few stray labels have no
 _CHANCE_GAP, _CHANCE_MARGIN = 4, 0.05
 _LONG_MOVE = 1.3
 _METRIC_RIDGE = 1e-6
+_TRIALS = {"shares and scaling": "by class"}  # A source's labels give its shares.
 
 
 def of_target(shift: Shift) -> dict[str, float]:
@@ -59,7 +60,7 @@ def of_candidate(name: str, candidate: Candidate) -> dict[str, float]:
         name: 1.0,
         "moves": float(name not in UNMOVED),
         "move": float(np.sqrt(np.log1p(2 * change / unit))),
-        "sources' gain": held_out["gains"].get(name.removeprefix("shares and "), 0.0),
+        "sources' gain": held_out["gains"].get(_TRIALS.get(name, name), 0.0),
     }
     if shift.source.coding.has_classes:
         return signals | of_scores(framed, candidate.scores)

@@ -208,7 +208,8 @@ def _averaged(
     } or dataset.learnt
     if not coding.has_classes and clipping.shift is not None:
         learnt = continued(learnt, dataset.sample.rows)
-    members, scores = weigh(dataset, learnt, _EVENNESS * view.is_table)
+    has_table = view.is_table or "logistic" in learnt  # It may lie beside a text.
+    members, scores = weigh(dataset, learnt, _EVENNESS * has_table)
     model = SourceModel(
         coding, view.unclipped, clipping, members, features, view.is_table, {}, evidence.moves
     )

@@ -40,7 +40,7 @@ from dkalign.records import record
 from dkalign.storage.row_sources import RowData, mapped
 
 _EMBEDDING_WORDS = 2
-_MOST_DEVIATIONS = 3.0
+_MOST_DEVIATIONS, _TAIL = 3.0, 0.1
 
 
 @record("io.text-encoding")
@@ -65,15 +65,21 @@ class WordFeaturizer(Featurizer):
 
 @record("io.scaled-columns")
 class ScaledColumns:
-    """A table's features as (x - centre) / spread, clipped, times `factors`."""
+    """A table's features as (x - centre) / spread, clipped, times `factors`.
+
+    A `tail` of the logarithm of what was clipped keeps far values in their order, for trees.
+    """
 
     table: TableFeaturizer
     centres: Array
     spreads: Array
     factors: Array
+    tail: float = 0.0
 
     def __call__(self, block: Array) -> sp.csr_array:
-        scores = np.clip((block - self.centres) / self.spreads, -_MOST_DEVIATIONS, _MOST_DEVIATIONS)
+        whole = (block - self.centres) / self.spreads
+        scores = np.clip(whole, -_MOST_DEVIATIONS, _MOST_DEVIATIONS)
+        scores += self.tail * np.sign(whole) * np.log1p(np.abs(whole - scores))
         return sp.csr_array((scores * self.factors).astype(np.float32))
 
 
@@ -206,7 +212,7 @@ def _scaled_columns(source: Extracted, target: Extracted | None) -> ScaledColumn
     spreads[:count] = np.maximum(deviations, 1e-6 * np.abs(centres[:count]) + 1e-30)
     factors[count : len(columns.numbers)] = np.sqrt(2 / len(dates.PARTS))
     factors /= np.sqrt(len(columns.features))
-    return ScaledColumns(table, centres, spreads, factors)
+    return ScaledColumns(table, centres, spreads, factors, _TAIL)
 
 
 def _joined(weight: float, terms: Block, *sides: Block) -> Block:
