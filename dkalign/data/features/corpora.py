@@ -40,7 +40,7 @@ from dkalign.records import record
 from dkalign.storage.row_sources import RowData, mapped
 
 _EMBEDDING_WORDS = 2
-_MOST_DEVIATIONS, _TAIL = 3.0, 0.1
+_MOST_DEVIATIONS, _TAIL = 3.0, 0.003
 
 
 @record("io.text-encoding")

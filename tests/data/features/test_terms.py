@@ -4,6 +4,7 @@ import shutil
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pytest
 import scipy.sparse as sp
@@ -208,6 +209,20 @@ def test_beside_text_every_column_is_used_and_they_lie_together(options):
     assert np.corrcoef(price, source.price)[0, 1] == pytest.approx(1)
     assert (ghent > 0).tolist() == (turku == 0).tolist() == (source.town == "Ghent").tolist()
     assert steps.columns.text == (("text",) if "text" in options else ("text", "title"))
+
+
+def test_a_note_that_says_nothing_leaves_a_tables_far_values_their_meaning():
+    def claims(n, seed):
+        random = np.random.default_rng(seed)
+        amount = (random.random(n) < 0.05) * random.uniform(1000, 2000, n)
+        words = random.choice([f"word{at}" for at in range(300)], (n, 8))
+        table = pd.DataFrame({"amount": amount, "age": random.normal(size=n)})
+        return table.assign(text=[*map(" ".join, words)], label=amount > 1500)
+
+    source, target = claims(2000, 0), claims(2000, 1)
+    model = AlignedClassifier().fit(source, "label", target.drop(columns="label"))
+    large = target[target.amount > 0]
+    assert np.mean(model.predict(large.drop(columns="label")) == large.label) > 0.9
 
 
 def test_a_target_of_bare_documents_leaves_the_other_columns_out():
