@@ -61,8 +61,10 @@ class RowKeys:
 def row_hashes(block: Block) -> Array:
     """64 bits for each row, the same whether it is stored dense or sparse."""
     if sp.issparse(block):
-        totals = np.cumsum(np.r_[np.uint64(0), _mixed(block.data, block.indices)])
-        return np.diff(totals[block.indptr])
+        totals = np.zeros(len(block.data) + 1, np.uint64)
+        for cells in spans(len(block.data), _STRIP_CELLS):
+            totals[1:][cells] = _mixed(block.data[cells], block.indices[cells])
+        return np.diff(np.cumsum(totals, out=totals)[block.indptr])
     hashes, columns = np.empty(len(block), np.uint64), np.arange(block.shape[1])
     for rows in spans(len(block), _STRIP_CELLS // len(columns) + 1):
         hashes[rows] = _mixed(block[rows], columns).sum(axis=1)

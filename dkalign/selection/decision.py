@@ -9,7 +9,6 @@ import numpy as np
 
 from dkalign.core.blends import Composed, blend
 from dkalign.core.domains.moments import FEWEST_ROWS
-from dkalign.core.geometry.column_maps import ColumnMap
 from dkalign.core.problem import Domain
 from dkalign.core.projection import RowMap
 from dkalign.learners.ensemble import averaged
@@ -92,7 +91,7 @@ def decide(shift: Shift, given: Given) -> Decision:
         trees = blend([(relearnt[0], share)]) if share else None
 
     refines = can_align(shift) and not len(correction.new_classes(shift))
-    learns_words = refines and has_words(shift) and "words" not in given.without
+    learns_words = refines and shift.source.has_words and "words" not in given.without
     scores, checked = plain_scores(shift, first) if learns_words else first, {}
     if shift.known is not None:
         scores, held_out = correction.corrected(shift, scores)
@@ -244,19 +243,3 @@ def _refined(
     if shift.known is not None and scores is not plain:
         scores = correction.corrected(shift, scores)[0]  # Neighbours may have outvoted a label.
     return scores, steps
-
-
-def has_words(shift: Shift) -> bool:
-    """Whether rows are wide, sparse and as they came, so that landmarks span little of them.
-
-    Words do not count if a table beside them does better without them.
-    """
-    model = shift.source
-    table = (model.members[name].error for name in ("logistic", "trees") if name in model.members)
-    return (
-        shift.is_sparse
-        and model.coding.has_classes
-        and "linear" in model.members
-        and model.members["linear"].error <= min(table, default=np.inf)
-        and isinstance(model.view, ColumnMap)
-    )

@@ -46,7 +46,9 @@ class Decider:
         source, given = self.source, news.hints or self.given
         rows, labelled = self._telling(news.rows), news.labelled and news.labelled[-_LABELLED_ROWS:]
         is_new = fit is None or not fit.count
-        sample = rows.evened(FIT_ROWS if is_new else _ADAPT_ROWS, source.seed, "auto")
+        # Wide rows are costly to compare, and only a target's own words repay that.
+        is_cheap = source.clipping.shift is not None or source.has_words
+        sample = rows.evened(FIT_ROWS if is_new and is_cheap else _ADAPT_ROWS, source.seed, "auto")
         sample = RowKeys(source.reference.copies).distinct(sample)
         if fit is None or is_new:
             is_told = labelled or news.hints or fit or len(sample) >= FEWEST_ROWS

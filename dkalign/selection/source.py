@@ -11,6 +11,7 @@ import numpy as np
 from dkalign.core.blends import Composed
 from dkalign.core.domains.maps import Map, Moves
 from dkalign.core.geometry.column_maps import ColumnMap
+from dkalign.core.geometry.counts import FILLED
 from dkalign.core.geometry.embedding import class_offsets
 from dkalign.core.geometry.neighbours import Graph
 from dkalign.core.metrics import tuned
@@ -45,6 +46,7 @@ from dkalign.selection.spread import Spread
 _DISAGREEMENT_ROWS = 512
 _UNSEEN_ODDS = -10.0
 _CORRECTED_SOURCES = 64
+_OF_TABLES = ("logistic", "trees")
 
 
 @record("source-model")
@@ -81,6 +83,22 @@ class SourceModel:
     @property
     def sharpness(self) -> float:
         return float(self.held_out["sharpness"])
+
+    @property
+    def has_words(self) -> bool:
+        """Whether rows are wide, sparse and as they came, so that landmarks span little of them.
+
+        Words do not count if a table beside them does better without them. Nor are genes words:
+        every cell has many, so a target has none of its own.
+        """
+        errors = {name: member.error for name, member in self.members.items()}
+        return (
+            self.clipping.shift is None
+            and isinstance(self.view, ColumnMap)
+            and self.coding.has_classes
+            and self.held_out.get("genes", 0) < FILLED * self.columns.variance.shape[-1]
+            and errors.get("linear", np.inf) < min(errors.get(e, np.inf) for e in _OF_TABLES)
+        )
 
     def placed(self, sample: Sample) -> Sample:
         """Of the sources, as the learners saw them."""

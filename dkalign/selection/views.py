@@ -15,7 +15,7 @@ from dkalign.core.domains.moments import FEWEST_ROWS
 from dkalign.core.geometry.axes import principal_axes
 from dkalign.core.geometry.bandwidth import are_weighted_terms
 from dkalign.core.geometry.column_maps import ColumnMap, Profile
-from dkalign.core.geometry.counts import are_counts, are_logs, log_counts
+from dkalign.core.geometry.counts import FILLED, are_counts, are_logs, log_counts
 from dkalign.core.geometry.disjoint import DisjointColumns
 from dkalign.core.geometry.neighbours import smallest
 from dkalign.core.repeats import RowKeys
@@ -35,7 +35,6 @@ _AXES = (32, 128)
 _IDLE = 0.02  # The share of its variance that the labels explain.
 _LOUD = 2
 _MAY_LOSE = 0.05  # Of the probe's held-out score, by logs or by the axes of counts.
-_FILLED = 0.01  # Documents fill less of their vocabulary, and a few axes would lose their words.
 
 
 @dataclass(frozen=True)
@@ -145,7 +144,7 @@ def axes(inputs: Inputs) -> View | None:
     width, sparse = source.rows.shape[1], inputs.profile is None
     if not (sparse or width > _AXES_FROM) or are_weighted_terms(source.rows):
         return None
-    if sparse and source.rows.nnz < _FILLED * len(source) * width:
+    if sparse and source.rows.nnz < FILLED * len(source) * width:
         return None
     # Each further domain's offset takes an axis.
     others = len(np.unique(source.codes)) + len(np.unique(target.codes)) - 2

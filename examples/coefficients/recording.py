@@ -22,7 +22,6 @@ from dkalign.selection.decision import (
     can_align,
     decide,
     free_to_move,
-    has_words,
     plain_scores,
     refinement_signals,
     refinements,
@@ -92,7 +91,7 @@ def candidate_records(data_set, fits):
             found = refinement_signals(candidate, options) if strength_of(shift) else [target]
             found[0] = found[0] | signals.of_candidate(name, candidate) | {"unrefined": 1.0}
             for scores, own in zip(options.values(), found, strict=True):
-                if has_words(shift):
+                if source.has_words:
                     scores = plain_scores(shift, scores)
                     scores = scores + own_words(shift, None, scores, None)(shift.rows)
                 worth = _worth(data_set, task, source.coding, scores)

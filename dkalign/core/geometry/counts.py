@@ -9,6 +9,7 @@ from dkalign.linalg.arrays import Array, Block, row_sums, with_values
 
 TOTAL = 1e4
 LARGEST_LOG = 20
+FILLED = 0.01  # Cells fill more of their genes, and documents less of their vocabulary.
 
 _FEWEST_COLUMNS = 100
 _TAIL = 4  # The largest thousandth of the counts are at least so many times their median.
