@@ -47,7 +47,7 @@ def locally() -> Iterator[None]:
 
 def active_client() -> Any:
     """The `distributed.Client` that Dask would compute on, or None."""
-    return None if _staying_local.get() or holds_task_thread() else _client_of(get_scheduler())
+    return None if _staying_local.get() or holds_task_thread() else _client_of(_scheduler())
 
 
 def own_worker() -> Any:
@@ -73,6 +73,12 @@ def leave_task_thread() -> None:
         _has_seceded.set(True)  # Each task has a context of its own.
 
 
+def _scheduler() -> Any:
+    """To look for a client Dask imports `distributed`, without which none can have been made."""
+    is_set = "distributed" in sys.modules or dask.config.get("scheduler", None)
+    return get_scheduler() if is_set else None
+
+
 def _client_of(scheduler: Any) -> Any:
     owner, distributed = getattr(scheduler, "__self__", None), sys.modules.get("distributed")
     return owner if distributed and isinstance(owner, distributed.Client) else None
@@ -81,7 +87,7 @@ def _client_of(scheduler: Any) -> Any:
 def _local_scheduler() -> Any:
     if holds_task_thread():
         return dask.get
-    scheduler = get_scheduler()
+    scheduler = _scheduler()
     return dask.threaded.get if scheduler is None or _client_of(scheduler) else scheduler
 
 

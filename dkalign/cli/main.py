@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import atexit
+import gc
 import signal
 import sys
 import warnings
@@ -24,6 +26,7 @@ _COMMANDS = (
 # package inside their functions, which keeps `--help` quick.
 _MODULES = {name: name for name in ("demo", "predict", "stream", "inspect", "report")}
 _MODULES |= dict.fromkeys(("submit", "status", "wait", "cancel"), "submit")
+_YOUNG_OBJECTS = 50_000
 
 
 class _BadInput(click.ClickException):
@@ -89,4 +92,8 @@ def cli() -> None:
 def main() -> None:
     # Leave by an exception, so that temporary stores and local workers are cleaned up.
     signal.signal(signal.SIGTERM, lambda number, _frame: sys.exit(128 + number))
+    if "numpy" not in sys.modules:  # Or else another program called us.
+        # Modules are never garbage, and searching them for it takes a fifth of a short run.
+        gc.set_threshold(_YOUNG_OBJECTS)
+        atexit.register(gc.freeze)
     cli(prog_name="dkalign", windows_expand_args=False)  # A quoted glob is ours to expand.

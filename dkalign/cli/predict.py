@@ -1,10 +1,7 @@
 """`dkalign predict`."""
 
-import gc
 import shutil
 import sys
-from collections.abc import Iterator
-from contextlib import contextmanager
 from typing import Any
 
 import click
@@ -41,11 +38,7 @@ def predict(**arguments: Any) -> None:
       dkalign predict model.zarr new-person.csv -o predictions.csv
       dkalign predict model.zarr query.h5ad -o annotated.h5ad
     """
-    with _lasting_imports():
-        import dkalign.estimators.supervised
-        import dkalign.jobs.predict
-        import dkalign.jobs.runs  # noqa: F401
-        from dkalign.blocks.scratch import Scratch
+    from dkalign.blocks.scratch import Scratch
 
     piped = arguments["output"] == "-"
     with Scratch(arguments["scratch"]) as scratch:
@@ -60,20 +53,6 @@ def predict(**arguments: Any) -> None:
             _copy(arguments["output"], "rb")
         else:
             click.echo(shown(result["message"]))
-
-
-@contextmanager
-def _lasting_imports() -> Iterator[None]:
-    """Modules are never garbage, and searching them for it takes a fifth of a short run."""
-    if "numpy" in sys.modules:  # Another program called us. Its objects must still be collected.
-        yield
-        return
-    gc.disable()
-    try:
-        yield
-    finally:
-        gc.freeze()
-        gc.enable()
 
 
 def _copy(url: str, mode: str) -> None:
