@@ -7,7 +7,7 @@ from typing import Any
 import click
 
 _SHOWN_ITEMS = 12
-_ONLY_IN_JSON = ("domains", "source_ids", "target_ids", "signs")
+_ONLY_IN_JSON = ("domains", "source_ids", "target_ids")
 
 wrapped_option = click.option(
     "--wrapped",

@@ -135,7 +135,7 @@ def _ranked(
         return Changes(columns={}, values={})
     vocabulary = (*getattr(steps, "moved_words", ()), *words())
     columns = list(islice(columns_at(steps, moved, vocabulary), _TRIED))
-    pairs = [[_dense(rows[:, each.features]) for rows in (known.rows, new)] for each in columns]
+    pairs = list(zip(_values(known.rows, columns), _values(new, columns), strict=True))
     changed = [each.changed(*pair) for each, pair in zip(columns, pairs, strict=True)]
     effects = _effects(estimator.state_, known, columns, changed)
     order = np.argsort(-effects, stable=True)[:LISTED].tolist()
@@ -150,8 +150,8 @@ def _effects(model: Model, known: Sample, columns: list[Column], changed: list[A
     tried = draw_indices(len(known), _TRIED_ROWS, 0, "tried")
     rows, places = known.rows[tried], [np.arange(len(tried))]
     variants = [rows]
-    for column, values in zip(columns, changed, strict=True):
-        at = np.flatnonzero(np.any(values[tried] != _dense(rows[:, column.features]), axis=1))
+    for column, old, values in zip(columns, _values(rows, columns), changed, strict=True):
+        at = np.flatnonzero(np.any(values[tried] != old, axis=1))
         places.append(at)
         variants.append(_with_values(rows[at], column.features, values[tried][at]))
     every = np.concatenate(places)
@@ -167,6 +167,12 @@ def _effects(model: Model, known: Sample, columns: list[Column], changed: list[A
         moves = np.mean(np.abs(answers - answers[every]) / np.where(deviations, deviations, 1), 1)
     owners = np.repeat(np.arange(len(places)), list(map(len, places)))
     return np.bincount(owners, np.nan_to_num(moves), len(places))[1:] / len(tried)
+
+
+def _values(rows: Block, columns: list[Column]) -> list[Array]:
+    """Each column's features, picked at once: every pick from sparse rows costs their width."""
+    picked = _dense(rows[:, [at for each in columns for at in each.features]])
+    return np.split(picked, np.cumsum([len(each.features) for each in columns], dtype=int), 1)[:-1]
 
 
 def _with_values(rows: Block, features: range, values: Array) -> Block:
@@ -188,8 +194,9 @@ def _moved(old: Block, new: Block) -> Array:
     used = dense = np.arange(old.shape[1])
     shifts, filled = np.zeros(len(used)), slice(None)
     if sp.issparse(old) and len(used) > _DENSE_COLUMNS:
-        used = np.union1d(old.indices, new.indices)
-        shares = [np.bincount(e.indices, None, e.shape[1])[used] / e.shape[0] for e in (old, new)]
+        counts = [np.bincount(e.indices, None, e.shape[1]) for e in (old, new)]
+        used = np.flatnonzero(counts[0] + counts[1])
+        shares = [count[used] / e.shape[0] for count, e in zip(counts, (old, new), strict=True)]
         shifts = _in_deviations(shares, [share * (1 - share) for share in shares])
         dense = used[filled := np.maximum(*shares) > 0.9]
         old, new = old[:, dense], new[:, dense]

@@ -27,8 +27,8 @@ _MOST_ITEMS = 12
 _MOST_BATCHES = 20
 _MOST_DOMAINS = 20  # Of each side.
 _LONGEST_CELL = 200
-# The page has shown these already. "signs" are the insides of the estimate.
-_NOT_FACTS = ("eigenvalues", "statement", "warning", "domains", "_ids", "signs", "notes")
+# The page has shown these already.
+_NOT_FACTS = ("eigenvalues", "statement", "warning", "domains", "_ids", "notes")
 _COMMAND = re.compile("`((?:dkalign |--)[^`]*)`")
 _PAGE = """<!DOCTYPE html>
 <html lang="en">

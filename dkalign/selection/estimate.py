@@ -42,7 +42,6 @@ def signs_of(framed: MappedRows, scores: Array) -> Signs:
         "distance": max(framed.distance, 0.0),
     }
     signs["chance"] = signs["source_rows"] ** -0.5 + signs["rows"] ** -0.5
-    signs |= signals.of_target(shift)
     if not shift.source.coding.has_classes:
         unit = shift.source.coding.unit
         spread = framed.spread * float(unit.mean())
