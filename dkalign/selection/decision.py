@@ -102,7 +102,7 @@ def decide(shift: Shift, given: Given) -> Decision:
         steps |= taken
     sharpness = _sharpness(shift, scores, unrefined, steps)
     named = dict(zip(candidates, weights.tolist(), strict=True))
-    if refines and "previous" not in steps and (moved := free_to_move(given, named)):
+    if refines and "previous" not in steps and (moved := free_to_move(shift, given, named)):
         scores, steps["own shares"] = with_own_shares(frame.framed, scores, sharpness, moved)
     scores = correction.with_new_classes(shift, scores, frame.framed)
 
@@ -131,10 +131,15 @@ def _sharpness(shift: Shift, scores: Array, unrefined: Array, steps: dict[str, f
     return shift.source.sharpness
 
 
-def free_to_move(given: Given, weights: dict[str, float]) -> float:
-    """The shares model has a map of its own. That counts as far as one is needed, and not known."""
+def free_to_move(shift: Shift, given: Given, weights: dict[str, float]) -> float:
+    """The shares model has a map of its own. That counts as far as one is needed, and not known.
+
+    It counts in full where it did better on left-out sources than no map did.
+    """
     if "own shares" in given.without or max(weights, key=weights.__getitem__).startswith("paired"):
         return 0.0
+    if given.shift != "population" and shift.source.shares and shift.source.shares.lead > 0:
+        return 1.0
     return sum(weight for name, weight in weights.items() if name not in UNMOVED)
 
 

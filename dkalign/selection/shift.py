@@ -25,11 +25,18 @@ from dkalign.selection.target_ridge import TargetRidge
 _MEASURED_ROWS = 384
 _LINEAR_OUTSIDE = 0.25
 _SEPARATE, _SOME_NEAR, _MOSTLY = 0.6, 0.1, 0.75
+_MANY_CLASSES, _LIKE_SHARES = 3, 0.3
 
 
 def ramp(value: float, start: float, end: float) -> float:
     """0 at the `start`, and 1 at the `end`."""
     return min(max(float(value - start) / (end - start), 0.0), 1.0)
+
+
+def _are_every_class(far: Array, classes: Array) -> bool:
+    """Far rows that fall into many classes as the near ones do are those, measured worse."""
+    ours, theirs = (np.bincount(classes, rows) / max(rows.sum(), 1) for rows in (far, ~far))
+    return bool(_MANY_CLASSES * theirs @ theirs < 1 and abs(ours - theirs).sum() / 2 < _LIKE_SHARES)
 
 
 @dataclass(frozen=True)
@@ -92,6 +99,8 @@ class MappedRows:
         framings = {id(each.column_map): (each.compared, *each.among) for each in frames}
         far = novel_part(source.reference.novelty, [*framings.values()])
         classes = self.scores.argmax(axis=1)
+        if _are_every_class(far, classes):
+            return np.zeros(len(shift), bool)
         # Far rows that are all there is of some class may well be that class, shifted. If many
         # are, the others are probably shifted too.
         novel = far & (np.bincount(classes, ~far) > _SOME_NEAR * np.bincount(classes))[classes]

@@ -108,7 +108,8 @@ def share_records(data_set, fits):
             continue
         before = decide(shift, Given(without=("own shares",)))
         framed, task = before.frame.framed, _distinct(task, sample)
-        doubt = free_to_move(Given(), before.weights) * weighing.doubt_of(framed, before.scores)
+        doubt = weighing.doubt_of(framed, before.scores)
+        doubt *= free_to_move(shift, Given(), before.weights)
         for own in weighing.level_signals(framed) if doubt else ():
             scores = weighing.averaged(framed, before.scores, before.sharpness, doubt * own["own"])
             rows.append(

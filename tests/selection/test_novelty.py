@@ -61,6 +61,15 @@ def test_a_new_class_is_found_and_counts_against_the_estimate(model):
     assert model.score(1.5 * rows[labels < 3] + 4, labels[labels < 3]) > 0.99
 
 
+def test_noisier_rows_of_every_class_are_no_new_class():
+    y = np.arange(600) % 6
+    X, Xt = np.random.default_rng(0).normal(size=(2, 600, 20))
+    Xt[:150] *= 2.5
+    X, Xt = (rows + 12 * np.eye(20)[y] for rows in (X, Xt))
+    model = AlignedClassifier().fit(X, y, Xt)
+    assert model.verdict_["novel_share"] == 0 and model.verdict_["expected_accuracy"] > 0.9
+
+
 def test_a_rows_novelty_does_not_depend_on_its_batch(model):
     rows = 1.5 * blobs(2, 4, 20)[0] + 4
     alone = [model.novelty(row[None])[0] for row in rows]
