@@ -13,7 +13,6 @@ _ONE_CLASS = (0.15, 0.4)  # Of the source's impurity. A few stray labels have no
 _CHANCE_GAP, _CHANCE_MARGIN = 4, 0.05
 _LONG_MOVE = 1.3
 _METRIC_RIDGE = 1e-6
-_TRIALS = {"shares and scaling": "by class"}  # A source's labels give its shares.
 
 
 def of_target(shift: Shift) -> dict[str, float]:
@@ -53,14 +52,16 @@ def is_alike(shift: Shift) -> bool:
 
 def of_candidate(name: str, candidate: Candidate) -> dict[str, float]:
     framed, shift = candidate.framed, candidate.framed.shift
-    rows, held_out = shift.measured, shift.source.held_out
+    rows, gains = shift.measured, shift.source.held_out["gains"]
+    # Scaling at a target's own shares has plain scaling as a special case.
+    trials = ("scaling", "by class") if name == "shares and scaling" else (name,)
     change = squared_norms(framed.rows[rows] - shift.unmoved.rows[rows]).mean()
     unit = 2 * float(shift.source.columns.variance.sum()) or 1.0
     signals = {
         name: 1.0,
         "moves": float(name not in UNMOVED),
         "move": float(np.sqrt(np.log1p(2 * change / unit))),
-        "sources' gain": held_out["gains"].get(_TRIALS.get(name, name), 0.0),
+        "sources' gain": max((gains[each] for each in trials if each in gains), default=0.0),
     }
     if shift.source.coding.has_classes:
         return signals | of_scores(framed, candidate.scores)

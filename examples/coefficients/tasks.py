@@ -48,7 +48,7 @@ def trials(data_set):
             yield Trial(data_set, [*_as_given(_as_classes(task), at, random, "as classes")])
     for at, task in enumerate(_other_preparations(data_set)):
         yield Trial(data_set, [*_as_given(_capped(task), at, random, "prepared")])
-    sources = list({(t.X.shape, t.y.tobytes()): t for t in given}.values())
+    sources = list({_identity(data_set, t): t for t in given}.values())
     for task in sources[: 20 if data_set == "generated" else 3]:
         if len(task.y) >= 70:
             yield Trial(data_set, [*_unshifted(task, random)])
@@ -57,6 +57,11 @@ def trials(data_set):
     if len(sources) > 2 and len({t.X.shape[1] for t in sources}) == 1 and data_set in _SEVERAL:
         for at in range(min(len(sources), 4)):
             yield _from_the_others(data_set, sources, at, random)
+
+
+def _identity(data_set, task):
+    """Of a task's source. Sensors' domains may all have the same labels in the same order."""
+    return task.X.shape, (task.X if data_set in lab_data.SENSORS else task.y).tobytes()
 
 
 def _with_own_shares(data_set, random):
