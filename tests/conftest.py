@@ -111,7 +111,8 @@ def pytest_collection_modifyitems(items):
     for item in items:
         if "seaweed" in getattr(item, "fixturenames", ()):
             item.add_marker("s3")
-        if item.get_closest_marker("s3"):
+        uses_cluster = "cluster" in getattr(item, "fixturenames", ())
+        if uses_cluster or item.get_closest_marker("s3"):
             item.add_marker("processes")
-        if "cluster" in getattr(item, "fixturenames", ()):
-            item.add_marker("processes")
+        if item.get_closest_marker("processes"):
+            item.add_marker("slow")

@@ -74,6 +74,7 @@ def test_links_lead_somewhere(page):
         assert anchor in [re.sub(r"[^\w -]", "", e.lower()).replace(" ", "-") for e in titles]
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore::dkalign.AlignmentWarning")
 @pytest.mark.parametrize("name", dkalign.__all__)
 def test_every_public_name_has_an_example_that_prints_what_it_says(name, tmp_path, monkeypatch):

@@ -126,6 +126,7 @@ def test_suggest_passes_over_the_labelled_cells_of_one_file():
     assert sorted(pd.read_csv("ask.csv").row) == list(range(2, 161, 2))
 
 
+@pytest.mark.slow
 def test_converted_cells_remember_their_label(folder):
     command(
         "convert", folder / "reference.h5ad", "--label", "kind", "--by", "batch", "-o", "r.zarr"

@@ -59,6 +59,7 @@ def test_every_method_fits_a_table(method):
     assert np.mean(out.prediction == TARGET.label) > 0.85
 
 
+@pytest.mark.slow
 def test_raw_text_takes_two_commands():
     source, target = articles(), articles(50, filler="le la un et avec", seed=1)
     source.rename(columns={"text": "body"}).to_json("s.jsonl", orient="records", lines=True)
@@ -99,6 +100,7 @@ def test_clusters_reach_gmcv():
     }
 
 
+@pytest.mark.slow
 def test_the_targets_labels_count_only_when_asked_for():
     TARGET.assign(label=TARGET.label.to_numpy()[::-1]).to_csv("wrong.csv", index=False)
     outputs = []
@@ -280,6 +282,7 @@ def test_weights_reach_the_model():
     assert dkalign.load("m.zarr").class_weight == "balanced"
 
 
+@pytest.mark.slow
 def test_a_frame_in_python_and_its_file_give_the_same_default_model():
     columns = ["leaf length", "mass"]
     command(*FIT, "--ignore", "site", "-o", "m.zarr")
@@ -326,6 +329,7 @@ def test_predicting_a_small_file_imports_only_what_it_needs(model):
     assert not {"dask.array", "pyarrow.parquet", "h5py", "matplotlib"} & set(modules)
 
 
+@pytest.mark.slow
 def test_landmarks_with_the_default_method_are_its_budget():
     command(*FIT, "-o", "m.zarr", "--method", "auto", "--landmarks", 50)
     summary = dkalign.load("m.zarr").summary()

@@ -16,6 +16,8 @@ import dkalign
 from dkalign.cli.main import cli
 from dkalign.store.saving import fingerprint
 
+pytestmark = pytest.mark.slow
+
 SOURCES, TARGETS = {"ann": 90, "bob": 90, "cy": 90}, {"dee": 120, "eve": 90}
 METHODS = ["auto", "kot", "kwc", "coral", "gmcv"]
 WAYS = pytest.mark.parametrize("way", [nullcontext, lambda: in_pieces(4096)], ids=["", "pieces"])

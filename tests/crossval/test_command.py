@@ -45,6 +45,7 @@ def scores(*arguments):
     return json.loads(command(*arguments, "--json"))
 
 
+@pytest.mark.slow
 def test_the_json_is_pythons_result_and_the_plot_keeps_names_as_text():
     expected = crossval(AlignedClassifier(CORAL(), normalize="zscore"), X, Y, WHO)
     assert scores(*BY_CORAL, "--plot", "plot.svg") == expected
@@ -53,6 +54,7 @@ def test_the_json_is_pythons_result_and_the_plot_keeps_names_as_text():
     assert "<script>&" in text and "$a^{$" in text
 
 
+@pytest.mark.slow
 def test_the_table_and_the_page_keep_names_as_text():
     printed = command(*BY_CORAL, "--plot", "page.html")
     assert "\x1b" not in printed and r"\x1b[2J" in printed and "Adapting gains +" in printed

@@ -63,6 +63,7 @@ def out_of_core(monkeypatch):
     monkeypatch.setattr(cohort, "_GATHERED_BYTES", 0)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "model",
     [AlignedClassifier(), AlignedClassifier(shift="population"), AlignedClassifier(KOT(2))],
@@ -88,6 +89,7 @@ class Recording(AlignedClassifier):
         return super().predict(X, **where)
 
 
+@pytest.mark.slow
 def test_a_left_out_domains_labels_change_none_of_its_predictions():
     X, y, who = people(2)
     out, changed, runs = who == "p0", y.astype(object), []
@@ -150,6 +152,7 @@ def test_many_domains_are_left_out_in_groups_and_keep_their_own_maps():
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("outputs", [0, [0, 1]])
 def test_a_regression_has_r2_and_errors(outputs):
     X, _, who = people(2)
@@ -177,6 +180,7 @@ def lazy_frame():
     return frame[["x0", "x1", "x2"]], frame["y"], frame["who"]
 
 
+@pytest.mark.slow
 @pytest.mark.usefixtures("without_baseline", "out_of_core")
 @pytest.mark.parametrize(
     "given",
@@ -300,6 +304,7 @@ def test_a_workers_refusal_names_its_fold():
         crossval(AlignedClassifier(), X, Y, Y)
 
 
+@pytest.mark.slow
 def test_progress_counts_on_the_folds_to_come():
     class Shares(Observer):
         def around(self, stage, compute):

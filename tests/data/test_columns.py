@@ -150,6 +150,7 @@ PEOPLE = plants(120).assign(donor=["Ann\xa0Lee", "bob"] * 60, lane=[1, 1, 2, 2] 
 NAMES = ["Ann Lee/1", "bob/1", "Ann Lee/2", "bob/2"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("suffix", ["csv", "npz", "zarr"])
 @pytest.mark.parametrize("small", [0, 2**24], ids=["in pieces", "in memory"])
 def test_a_domain_is_each_combination_of_its_columns(suffix, small, monkeypatch):

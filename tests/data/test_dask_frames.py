@@ -16,7 +16,7 @@ from dkalign.blocks.scratch import Scratch
 from dkalign.data import dask_frames
 from dkalign.storage import workspace
 
-pytestmark = pytest.mark.filterwarnings("ignore::dkalign.AlignmentWarning")
+pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("ignore::dkalign.AlignmentWarning")]
 TABLE = plants(3000).assign(mass=lambda rows: rows.mass.mask(rows.index % 7 == 0))
 NUMBERS = ["leaf length", "mass"]
 

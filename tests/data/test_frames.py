@@ -68,6 +68,7 @@ def from_the_file(files, method, model=None):
         return getattr(model, method)(batch.X, sample_domain=batch.sample_domain)
 
 
+@pytest.mark.slow
 @every_form
 def test_every_method_gives_the_command_lines_result(files, form):
     model = clone(LINEAR).fit(form(SOURCE), "label", form(TARGET), sample_domain="who")
@@ -196,6 +197,7 @@ def test_what_reading_did_is_said_once_and_saved(files, tmp_path):
     assert "filled 10 empty" in load(tmp_path / "m").encoding_.summary()["notes"][0]
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("error")
 def test_labelled_rows_alone_are_a_model_of_the_sources(tmp_path):
     source = SOURCE.dropna()

@@ -12,7 +12,7 @@ from crowds import crowd, rows_of
 import dkalign
 from dkalign import CORAL, AlignedClassifier, AlignedRegressor, InputError, load
 
-pytestmark = pytest.mark.filterwarnings("ignore::dkalign.AlignmentWarning")
+pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("ignore::dkalign.AlignmentWarning")]
 
 
 @pytest.fixture(scope="module")

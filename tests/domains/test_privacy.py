@@ -11,7 +11,7 @@ from dkalign import KOT, KWC, AlignedClassifier, AlignedRegressor, InputError, l
 from dkalign.plot import report
 from dkalign.store.codec import Encoder
 
-pytestmark = pytest.mark.filterwarnings("ignore::dkalign.AlignmentWarning")
+pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("ignore::dkalign.AlignmentWarning")]
 
 WIDTH = 37
 

@@ -19,6 +19,8 @@ from dkalign import (
     load,
 )
 
+pytestmark = pytest.mark.slow
+
 X, y, Xt = shifted_domains(200, 300)
 LANDMARKS = np.vstack([X[:40], Xt[:40]])
 quietly = pytest.mark.filterwarnings("ignore:The exact model has moved")

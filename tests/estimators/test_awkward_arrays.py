@@ -42,6 +42,7 @@ def test_more_features_than_rows_and_smooth_spectra(model):
     assert scores(model, spectra[:40], spectra[40:] * 1.1).shape == (40, 3)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("normalize", [None, "l2", "zscore"])
 def test_a_zero_row_and_a_constant_column(model, normalize):
     source, target = np.c_[X, np.zeros(120)], np.c_[Xt, np.full(100, 0.1)]
@@ -76,6 +77,7 @@ def test_components_above_the_rank_are_dropped_alike_in_both_precisions(make, pa
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("dtype", ["f4", "f8"])
 @pytest.mark.parametrize("factor", [1e6, 1e-6])
 def test_units_do_not_matter(model, factor, dtype):

@@ -46,6 +46,7 @@ def test_a_pipeline_that_would_learn_the_mask_warns():
         make_pipeline(CORAL(), LogisticRegression()).fit(ROWS, MASKED, coral__sample_domain=IDS)
 
 
+@pytest.mark.slow
 def test_the_fitted_aligner_is_the_one_that_ran(tmp_path):
     model = AlignedClassifier(KOT(3), keep_rows=True).fit(X, y, Xt).set_params(aligner=KWC(2))
     model.save(tmp_path / "model")

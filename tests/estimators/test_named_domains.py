@@ -86,6 +86,7 @@ def test_an_unknown_name_gets_its_own_map_or_the_pooled_one():
     assert_allclose(moved.mean(axis=0), X.mean(axis=0), atol=1e-6)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("argument", ["sample_domain", "target_domain"])
 def test_more_domains_than_the_limit_are_refused_before_any_row_is_used(argument):
     X = np.full((100_001, 1), np.nan)
@@ -93,6 +94,7 @@ def test_more_domains_than_the_limit_are_refused_before_any_row_is_used(argument
         CORAL().fit(X, Xt=X, **{argument: np.arange(len(X))})
 
 
+@pytest.mark.slow
 def test_thousands_of_small_domains_each_get_a_map():
     names = np.repeat(np.arange(2000), 20)
     X = np.random.default_rng(0).normal(size=(len(names), 2)) + names[:, None] % 7

@@ -98,6 +98,7 @@ def peaks_of(estimator, rows, tmp_path):
     return peaks.by_stage, as_rows(store)
 
 
+@pytest.mark.slow
 def test_the_measured_peak_is_under_the_plans_estimate(tmp_path):
     anchors = np.random.default_rng(1).standard_normal((768, 32), np.float32)
     peaks, rows = peaks_of(KOT(5, landmarks=anchors), 20_000, tmp_path)
@@ -105,6 +106,7 @@ def test_the_measured_peak_is_under_the_plans_estimate(tmp_path):
     assert estimate / 4 < peaks["moments"] < estimate
 
 
+@pytest.mark.slow
 def test_the_exact_solver_holds_no_kernel_matrix(tmp_path):
     peaks, _ = peaks_of(KWC(3, solver="exact", tol=0.3), 6000, tmp_path)
     assert max(peak for name, peak in peaks.items() if "kernel" in name) < 6000**2 * 4 / 10

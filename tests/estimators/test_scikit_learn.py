@@ -17,6 +17,8 @@ from sklearn.utils.estimator_checks import check_estimator
 
 from dkalign import CORAL, GMCV, KOT, KWC, AlignedClassifier, AlignedRegressor
 
+pytestmark = pytest.mark.slow
+
 X, y, Xt = shifted_domains()
 ROWS, IDS, MASKED = (
     np.vstack([X, Xt]),

@@ -23,7 +23,7 @@ from sklearn.svm import LinearSVC
 import dkalign
 from dkalign import InputError, load, wrap
 
-pytestmark = pytest.mark.filterwarnings("ignore::dkalign.AlignmentWarning")
+pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("ignore::dkalign.AlignmentWarning")]
 
 
 def blobs(seed, count=300, classes=3):

@@ -123,6 +123,7 @@ def gapped(values):
     return [None if gap else value for value, gap in zip(values, GAPS, strict=True)]
 
 
+@pytest.mark.slow
 def test_any_column_plays_any_role_and_gaps_stay_gaps(path):
     columns = {
         "words": (KINDS, KINDS),

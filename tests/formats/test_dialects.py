@@ -91,6 +91,7 @@ def written(folder, name, content):
     return path
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", VARIANTS)
 def test_a_variant_reads_as_the_table_that_was_saved(name, tmp_path, either_way):
     with quietly():
@@ -99,6 +100,7 @@ def test_a_variant_reads_as_the_table_that_was_saved(name, tmp_path, either_way)
     assert frame.to_dict("list") == expected.to_dict("list")
 
 
+@pytest.mark.slow
 @settings(max_examples=60)
 @given(
     rows=st.lists(
@@ -130,6 +132,7 @@ def test_any_dialect_and_piece_size_gives_the_same_cells_in_order(
     assert [list(row.values()) for row in pa.concat_tables(tables).to_pylist()] == rows
 
 
+@pytest.mark.slow
 @settings(max_examples=30)
 @given(
     values=st.lists(st.floats(-1e9, 1e9) | st.just(np.nan), min_size=1, max_size=30),

@@ -56,6 +56,7 @@ def expected():
     return probabilities(SOURCE, TARGET)[1]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("suffix", WRITERS)
 def test_a_table_gives_the_same_predictions_in_every_format(suffix, expected, tmp_path, either_way):
     paths = tmp_path / f"s.{suffix}", tmp_path / f"t.{suffix}"
@@ -119,6 +120,7 @@ HEADERLESS = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", HEADERLESS)
 def test_no_header_is_asked_for_and_remembered(name, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
@@ -208,6 +210,7 @@ def test_a_record_batch_is_a_table():
     assert parsed_frame(pa.record_batch(SOURCE)).equals(parsed_frame(SOURCE))
 
 
+@pytest.mark.slow
 def test_the_keys_of_a_dict_are_not_taken_for_documents():
     with read_domains(articles(), articles(seed=1)) as domains:
         model = domains.fit(AlignedClassifier(None))

@@ -93,6 +93,7 @@ def test_trees_give_lightgbms_scores_after_pickling_without_it():
     np.testing.assert_allclose(probabilities(model(Z))[:, 1], booster.predict(Z))
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore::dkalign.AlignmentWarning")
 def test_trees_train_on_a_bounded_sample_that_chunks_do_not_change(monkeypatch, tmp_path):
     monkeypatch.setattr(trees, "_ROWS", (200, 200))

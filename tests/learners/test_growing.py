@@ -24,6 +24,8 @@ from dkalign.learners.training_set import Coding, Learnt, TrainingSet
 from dkalign.linalg.kernels import Kernel
 from dkalign.selection import Auto
 
+pytestmark = pytest.mark.slow
+
 
 def basis_of(anchors, gamma, dtype):
     return KernelBasis(Kernel("rbf", gamma, {}), anchors.astype(dtype), dtype)

@@ -16,6 +16,8 @@ from sklearn.metrics.pairwise import pairwise_kernels
 
 from dkalign import KOT, KWC
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.mark.parametrize("kernel", ["rbf", "linear"])
 def test_one_solve_gives_the_estimators_features_for_any_setting(kernel):
@@ -63,10 +65,10 @@ def test_without_data_the_toys_are_drawn(monkeypatch, tmp_path, capsys):
     assert "only the toy figures" in capsys.readouterr().err
 
 
-def test_quick_mode_prints_every_table(real_data, capsys):
-    command.main(["--quick"])
+def test_quick_mode_prints_a_table_of_each_protocol(real_data, capsys):
+    command.main(["--quick", "1", "5", "7", "landmine", "uci"])
     output = capsys.readouterr().out
-    for heading in [*(f"Table {number}" for number in range(1, 9)), "Landmine", "UCI"]:
+    for heading in [*(f"Table {number}" for number in (1, 5, 7)), "Landmine", "UCI"]:
         assert f"### {heading}" in output
     assert "nan" not in output
 

@@ -20,6 +20,8 @@ from dkalign import CORAL, GMCV, KOT, KWC, AlignedClassifier, AlignedRegressor, 
 from dkalign.cli.main import cli
 from dkalign.report.findings import Findings
 
+pytestmark = pytest.mark.slow
+
 matplotlib.use("agg")
 X, Y = two_classes(0, 120)
 XT = two_classes(1, 150)[0] * [1.5, 3, 1, 0.5] + 0.5

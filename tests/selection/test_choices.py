@@ -12,6 +12,8 @@ from sklearn.preprocessing import OneHotEncoder, normalize
 
 from dkalign import AlignedClassifier, AlignedRegressor, AlignmentWarning, load
 
+pytestmark = pytest.mark.slow
+
 
 def blobs(seed, count=450, shares=(1 / 3, 1 / 3, 1 / 3)):
     random = np.random.default_rng(seed)

@@ -8,6 +8,8 @@ from sklearn.metrics.pairwise import euclidean_distances
 from dkalign import KOT, AlignedClassifier, AlignmentWarning, load
 from dkalign.core.geometry.novelty import Among, Novelty
 
+pytestmark = pytest.mark.slow
+
 
 def blobs(seed, classes, count=600):
     random = np.random.default_rng(seed)

@@ -9,7 +9,7 @@ from dkalign import AlignedClassifier, AlignmentWarning, InputError, load
 from dkalign.jobs.evaluate import evaluate
 from dkalign.jobs.predict import predict
 
-pytestmark = pytest.mark.filterwarnings("ignore::dkalign.AlignmentWarning")
+pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("ignore::dkalign.AlignmentWarning")]
 
 
 def rare(seed, count, gap=1.5):

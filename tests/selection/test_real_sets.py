@@ -2,6 +2,8 @@
 
 import pytest
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.mark.filterwarnings("ignore::dkalign.AlignmentWarning")
 @pytest.mark.parametrize(

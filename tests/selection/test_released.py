@@ -12,6 +12,7 @@ from dkalign import load
 pytestmark = pytest.mark.filterwarnings("ignore::dkalign.AlignmentWarning")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", KINDS)
 def test_it_predicts_the_same_and_adapts(kind, tmp_path):
     shutil.unpack_archive(Path(__file__).parent / "released" / f"{kind}.zip", tmp_path)

@@ -10,7 +10,7 @@ from dkalign.diagnostics.suggestion import most_telling
 from dkalign.selection.shares.classes import SourceClasses
 from dkalign.selection.shares.labellings import Labellings
 
-pytestmark = pytest.mark.filterwarnings("ignore::dkalign.AlignmentWarning")
+pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("ignore::dkalign.AlignmentWarning")]
 MEANS = np.random.default_rng(0).normal(0, 2, (4, 8))
 
 

@@ -12,7 +12,7 @@ from dkalign import AlignedClassifier, AlignedRegressor, load
 from dkalign.selection import Auto
 from dkalign.selection.vocabulary import _inverse_root
 
-pytestmark = pytest.mark.filterwarnings("ignore::dkalign.AlignmentWarning")
+pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("ignore::dkalign.AlignmentWarning")]
 WORDS = 3000
 TILTS = np.exp(0.8 * np.random.default_rng(0).standard_normal((3, WORDS)))
 

@@ -83,6 +83,7 @@ def test_a_store_is_replaced_where_folders_cannot_be_swapped(tmp_path, monkeypat
     assert entries(tmp_path) == ["out"]
 
 
+@pytest.mark.slow
 def test_an_interrupted_copy_of_objects_does_not_open_and_can_be_repeated(bucket, monkeypatch):
     location = f"{bucket}/interrupted.zarr"
     write_store(location, a=[1, 2, 3])

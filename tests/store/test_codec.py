@@ -47,6 +47,7 @@ def round_trip(value, folder):
     return Decoder(stored).document(document)
 
 
+@pytest.mark.slow
 @given(value=st.lists(values, min_size=5, max_size=5))
 def test_plain_data_comes_back_as_it_was(tmp_path_factory, value):
     result = round_trip(value, tmp_path_factory.mktemp("bundle"))

@@ -52,6 +52,7 @@ def edit_attributes(path, **changes):
     (path / "zarr.json").write_text(json.dumps(root))
 
 
+@pytest.mark.slow
 def test_a_model_is_saved_and_replaced(model, other, place):
     path = f"{place}/model.zarr"
     other.save(path)
@@ -182,6 +183,7 @@ def test_a_model_that_is_replaced_while_being_loaded(other, saved, monkeypatch):
     assert is_same(load(saved), other)
 
 
+@pytest.mark.slow
 def test_two_writers_leave_one_whole_model(model, other, saved):
     def keep_saving(estimator):
         for _ in range(5):

@@ -17,6 +17,7 @@ def test_every_kind_of_model_has_a_fixture():
     assert stored == {*ESTIMATORS, *FILE_JOBS}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("archive", sorted(HERE.glob("format-*/*.zip")), ids=lambda path: path.stem)
 def test_a_released_model_gives_what_it_gave(archive, tmp_path):
     shutil.unpack_archive(archive, tmp_path)

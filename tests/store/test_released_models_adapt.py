@@ -11,6 +11,7 @@ from dkalign import load
 pytestmark = pytest.mark.filterwarnings("ignore::dkalign.AlignmentWarning")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "archive", sorted(MODELS.glob("*/adapting/*.zip")), ids=lambda p: f"{p.parts[-3]}-{p.stem}"
 )

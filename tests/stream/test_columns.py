@@ -47,6 +47,7 @@ def intact(model, tmp_path_factory):
     return logged(model, tmp_path_factory.mktemp("intact"), patients(2))
 
 
+@pytest.mark.slow
 def test_an_intact_batch_names_no_column(model, intact):
     assert intact["columns"] == {}
     assert not any(model.drift(patients(seed)).columns for seed in range(3, 8))
@@ -63,6 +64,7 @@ def test_a_broken_column_comes_first_and_lowers_the_estimate(model, intact, tmp_
     assert entry["expected_accuracy"] < intact["expected_accuracy"]
 
 
+@pytest.mark.slow
 def test_adapting_does_not_hide_a_column_that_went_constant(model, intact, tmp_path):
     entry = logged(model, tmp_path, patients(2).assign(age=0), adapt=True)
     assert entry["adapted"] and entry["values"]["age"][1] == "0"

@@ -156,6 +156,7 @@ def test_a_model_that_keeps_no_rows_adapts_but_an_aligner_predicts_nothing(tmp_p
     assert "predicts nothing" in stream.once(code=2)
 
 
+@pytest.mark.slow
 def test_text_files_keep_their_ids_and_flag_a_new_topic(tmp_path):
     rng = np.random.default_rng(0)
 

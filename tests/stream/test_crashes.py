@@ -13,6 +13,8 @@ from dkalign import load
 from dkalign.streaming.checkpoint import journal, objects
 from dkalign.streaming.log import append_once
 
+pytestmark = pytest.mark.slow
+
 FLAGS = ("--adapt", "--half-life=150", "--proba")
 
 

@@ -49,6 +49,7 @@ def test_distances_match_the_textbook_formula():
         )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("draw", "normalize"),
     [(gaussian, None), (skewed, "zscore"), (discrete, None), (words, "l2"), (words, "zscore")],
@@ -77,6 +78,7 @@ def test_rows_that_follow_each_other_closely(width, known):
     assert falsely <= 0.05 and rightly >= 0.9
 
 
+@pytest.mark.slow
 def test_few_false_flags_while_adapting_and_a_shift_is_absorbed():
     rng = np.random.default_rng(1)
     model = fitted(gaussian, rng, keep_rows=500, normalize="zscore")

@@ -37,6 +37,7 @@ def test_a_model_with_no_target_adapts_to_its_first_few_rows(tmp_path, adapt_cal
     assert [len(rows) for rows, _ in adapt_calls] == [30, 30, 60]
 
 
+@pytest.mark.slow
 def test_stopping_after_every_batch_changes_nothing(stream, tmp_path):
     given = [(number, day(number, 30)) for number in range(8)]
     options = {"adapt": True, "half_life": 100, "proba": True, "target_label": "label"}
@@ -72,6 +73,7 @@ def test_rows_that_cannot_be_adapted_to_do_not_block_later_ones(stream, monkeypa
     assert [entry["adapted"] for entry in stream.log()] == [False, False, False, True]
 
 
+@pytest.mark.slow
 def test_a_step_writes_only_what_changed(tmp_path, monkeypatch):
     def counted(location, contents):
         written[-1] += len(contents)

@@ -12,6 +12,7 @@ from dkalign import KOT, AlignedClassifier, AlignmentWarning, InputError, load
 ROWS = two_classes(2, 200, 0.5)[0]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("source", ["folder", "function"])
 def test_equals_the_command(stream, tmp_path, source):
     def batches():

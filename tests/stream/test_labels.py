@@ -17,7 +17,7 @@ from dkalign.streaming.joining import JoinedLabels, Window
 from dkalign.streaming.reading.rejects import Rejects
 from dkalign.streaming.state import Backlog
 
-pytestmark = pytest.mark.filterwarnings("ignore::dkalign.AlignmentWarning")
+pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("ignore::dkalign.AlignmentWarning")]
 FEATURES = list("abcd")
 
 

@@ -81,6 +81,7 @@ def test_late_parts_of_labels(stream):
     assert stream.log()[-1]["overall_labelled"] == 20
 
 
+@pytest.mark.slow
 def test_documents_that_come_late_keep_their_paths(tmp_path):
     texts = pd.DataFrame({"text": ["a good day", "a bad day"] * 10, "label": ["+", "-"] * 10})
     with dkalign.read_domains(texts, texts[["text"]], text="text") as domains:

@@ -54,6 +54,7 @@ def adapted_names(monkeypatch):
     return calls
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("way", [nullcontext, lambda: in_pieces(4096)], ids=["", "pieces"])
 @pytest.mark.parametrize("kind", ["default", "coral"])
 def test_a_new_person_is_adapted_to_before_their_rows_are_predicted(request, tmp_path, kind, way):
@@ -170,6 +171,7 @@ def mixes():
     return [people(each, seed) for seed, each in enumerate(counts, 1)]
 
 
+@pytest.mark.slow
 def test_stopping_after_every_batch_changes_nothing(coral, tmp_path):
     whole, stopped, options = Stream(tmp_path), Stream(tmp_path, output="b"), {"adapt": True}
     options |= {"proba": True, "target_label": "label"}

@@ -77,6 +77,7 @@ WRITERS = {
 }
 
 
+@pytest.mark.slow
 @WAYS
 @pytest.mark.parametrize("name", WRITERS)
 def test_bad_cells(tables, name, way):

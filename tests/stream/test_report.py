@@ -9,6 +9,7 @@ from dkalign import AlignmentWarning, plot
 from dkalign.report import figures, stream_scores
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("place", ["tmp_path", "memory_folder"])
 def test_the_report_shows_accuracy_beside_the_frozen_models(place, request, tmp_path):
     stream, days = Stream(request.getfixturevalue(place)), [day(n, 200) for n in range(2)]

@@ -16,6 +16,7 @@ from dkalign.threads import for_each
 ROWS = two_classes(2, 20, 0.5)[0]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("place", ["memory_folder", S3])
 def test_a_stream_on_a_store_equals_one_on_a_disk(stream, place, request):
     stored = Stream(request.getfixturevalue(place), small_model())

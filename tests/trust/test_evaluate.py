@@ -102,6 +102,7 @@ def test_a_regressors_scores_are_scikit_learns(outputs):
     assert (found["rows"], found["labelled_rows"], found["used_unlabelled"]) == (120, 80, True)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("count", [1, 2])
 @pytest.mark.parametrize("regression", [False, True])
 def test_a_row_or_two_give_no_interval_of_zero_width(regression, count):
@@ -179,6 +180,7 @@ def test_a_model_that_keeps_no_rows_is_compared_with_the_unadapted_one(field):
     assert scores("m.zarr", "f.csv")["accuracy"]["unadapted"]["value"] > 0.5
 
 
+@pytest.mark.slow
 def test_biased_labels_are_named(plant_model, lab, field):
     assert "rows of the source" in scores(plant_model, lab)["warnings"][0]
     chosen = field.index.isin(dkalign.load(plant_model).suggest(field, 30))

@@ -10,6 +10,8 @@ from sample_files import command, in_pieces
 
 import dkalign
 
+pytestmark = pytest.mark.slow
+
 SOURCES, TARGETS = {"ann": 90, "bob": 90}, {"dee": 90, "eve": 90}
 WAYS = pytest.mark.parametrize("way", [nullcontext, lambda: in_pieces(4096)], ids=["", "pieces"])
 

@@ -37,6 +37,7 @@ def test_no_label_is_asked_for_twice_and_the_end_is_told(lab, flags):
     assert "is left to label" in command(*suggest, "none.csv", code=2).stderr
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("way", [nullcontext, lambda: in_pieces(4096)], ids=["", "pieces"])
 def test_after_a_fit_on_one_file_only_its_target_is_asked_about_and_scored(way):
     truth = people({"ann": 90, "bob": 90, "dee": 90})

@@ -208,6 +208,7 @@ def test_a_converted_table_shows_its_features_by_name(plant_model, field):
     assert asked.mass.tolist() == pytest.approx(field.mass[asked.row - 1].tolist())
 
 
+@pytest.mark.slow
 def test_texts_come_whole_and_the_sheet_is_known_as_suggested():
     articles(60).to_csv("a.csv", index=False)
     (target := articles(60, seed=1)).to_json("b.jsonl", orient="records", lines=True)

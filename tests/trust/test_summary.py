@@ -15,6 +15,8 @@ import dkalign
 from dkalign.diagnostics.changes import changes_of, what_changed
 from dkalign.jobs.summary import plain_lines
 
+pytestmark = pytest.mark.slow
+
 
 def changed(source, target):
     with dkalign.read_domains(source.assign(label=source.index % 2), target) as domains:

@@ -8,6 +8,8 @@ from sklearn.linear_model import LogisticRegression
 
 import dkalign
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.mark.parametrize("way", [nullcontext, in_pieces])
 @pytest.mark.parametrize("domain", ["target", "source"])

@@ -68,6 +68,7 @@ def test_lazy_windows_give_the_same_model(model, tmp_path):
     np.testing.assert_allclose(found.compute(), model.predict_proba(Xt), atol=0.02)
 
 
+@pytest.mark.slow
 def test_the_commands_take_npz_npy_and_zarr(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     np.savez("old.npz", X=(100 * X).astype(np.int16), y=y, person=who)
@@ -82,10 +83,12 @@ def test_the_commands_take_npz_npy_and_zarr(tmp_path, monkeypatch):
     assert np.mean(pd.read_csv("found.csv").prediction == yt) > 0.9
 
 
+@pytest.mark.slow
 def test_each_fold_of_crossval_chooses_its_own_features():
     assert dkalign.crossval(quick(), X[:180], y[:180], who[:180])["mean"]["score"] > 0.85
 
 
+@pytest.mark.slow
 def test_a_stream_follows_a_new_person_and_sets_a_gap_aside(model, tmp_path):
     first = Xt[:30].copy()
     first[4, 1, 7] = np.nan
@@ -96,6 +99,7 @@ def test_a_stream_follows_a_new_person_and_sets_a_gap_aside(model, tmp_path):
     assert followed.score(Xt, yt, adapt=False) > model.score(Xt, yt) - 0.03
 
 
+@pytest.mark.slow
 def test_a_regression_on_one_channel_finds_a_frequency():
     random = np.random.default_rng(0)
     cycles, phases = random.uniform(2, 12, 200), random.uniform(0, 7, (200, 1))
@@ -188,6 +192,7 @@ def test_a_model_of_features_refuses_windows():
         CORAL().fit(X[:, 0], Xt=Xt[:, 0]).transform(Xt)
 
 
+@pytest.mark.slow
 def test_overlapping_windows_do_not_flatter_the_score():
     random = np.random.default_rng(0)
     noise = random.normal(size=(2, 4 * 399 + LENGTH))

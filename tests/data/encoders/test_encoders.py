@@ -21,7 +21,7 @@ from dkalign import AlignedClassifier, InputError, load, read_batch, read_domain
 from dkalign.data.encoders import encoding, networks, weights
 from dkalign.data.features.terms import TERM_COLUMNS
 
-pytestmark = needs_encoders
+pytestmark = [pytest.mark.slow, needs_encoders]
 SOURCE, TARGET = articles(24), articles(12, filler="le la un et avec", seed=1)
 
 

@@ -10,6 +10,8 @@ from dkalign.data.features import term_trial
 from dkalign.data.features.terms import WIDTHS
 from dkalign.storage import workspace
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(autouse=True)
 def every_corpus_is_large(monkeypatch):

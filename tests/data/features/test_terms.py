@@ -19,6 +19,8 @@ from dkalign import AlignedClassifier, AlignmentWarning, InputError, load, read_
 from dkalign.data.features.terms import FIRST_GRAM, TERM_COLUMNS, count_ascii_terms, count_terms
 from dkalign.data.features.words import HASHED_COLUMNS
 
+pytestmark = pytest.mark.slow
+
 SOURCE, TARGET = articles(), articles(50, filler="le la un et avec", seed=1)
 FAMILIES = ({"ngram_range": (1, 2)}, {"analyzer": "char_wb", "ngram_range": (3, 5)})
 RELEASED_STORE = Path(__file__).parents[1] / "files/converted-v1" / "text.csv.zarr"

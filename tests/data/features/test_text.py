@@ -116,6 +116,7 @@ def test_a_folder_of_documents_is_labelled_by_its_sub_folders(tmp_path, either_w
         assert (held(domains.X) != expected).nnz == 0
 
 
+@pytest.mark.slow
 def test_a_text_model_takes_strings_and_single_documents(tmp_path):
     with read_domains(SOURCE, list(TARGET.text)) as domains:
         model = domains.fit(AlignedClassifier(KOT(3, kernel="linear")))

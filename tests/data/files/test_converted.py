@@ -41,6 +41,7 @@ def table(tmp_path):
     return tmp_path / "plants.csv"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("make", [plants, articles])
 def test_a_store_gives_what_its_file_gives(make, tmp_path, either_way, monkeypatch):
     monkeypatch.setattr(stores, "_TASK_ROWS", 57 if make is plants else 2003)

@@ -171,6 +171,7 @@ def mixed(source, target, blank=""):
     return both.sort_index(kind="stable")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "labels, blank, options",
     [

@@ -102,6 +102,7 @@ def test_a_mark_that_the_target_never_used_is_not_assumed():
         later(model, "x;z\n1.234;1\n")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["n.csv", "n.csv.gz"])
 @pytest.mark.parametrize("saved_as", ["cp1250", "utf-8", "utf-8-sig", "utf-16"])
 @pytest.mark.filterwarnings("error")

@@ -40,6 +40,7 @@ def classifier(aligner, X, y, Xt):
     return AlignedClassifier(aligner).fit(X, y, Xt, labels_for(aligner, y))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("reg", ["auto", 0])
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
 def test_singular_covariances_give_bounded_output(aligner, reg, dtype):
@@ -163,6 +164,7 @@ def test_saved_and_pickled_models_give_the_same(aligner, tmp_path):
                 assert_array_equal(*results)
 
 
+@pytest.mark.slow
 def test_workers_give_the_same_as_threads(aligner, request):
     X, y, Xt = task(3000)
     expected = moved(aligner, X, y, Xt)

@@ -12,6 +12,8 @@ from oracle import VARIANTS, shifted_domains
 
 from dkalign import KOT, KWC, AlignedClassifier
 
+pytestmark = pytest.mark.slow
+
 N_SOURCE, N_TARGET = 80, 60
 X, y, Xt = shifted_domains(N_SOURCE, N_TARGET)
 

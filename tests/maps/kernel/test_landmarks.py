@@ -87,6 +87,7 @@ def test_float32_with_two_features_matches_float64(solver):
     assert_same_features(found, double.transform(X, domain="source"), 1e-3)
 
 
+@pytest.mark.slow
 def test_auto_is_exact_until_that_would_be_slow():
     X, _, Xt = shifted_domains(30_000, 30_000)
     assert KOT(3).fit(X[:500], Xt=Xt[:500]).solver_ == "exact"

@@ -64,6 +64,7 @@ class TestEveryVariant:
         assert aligner.solver_ == solver
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name, covariance", VARIANTS)
 def test_krylov_iteration_reaches_the_oracle_from_a_rough_start(name, covariance):
     rows = np.random.default_rng(0).standard_normal((809, 30)) * 0.95 ** np.arange(30)
@@ -73,6 +74,7 @@ def test_krylov_iteration_reaches_the_oracle_from_a_rough_start(name, covariance
     assert aligner.passes_["target"] > 2
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("unit", "origin"), [(1, 0), (1e-30, 0), (1, 1e9)])
 def test_single_precision_passes_keep_the_default_tolerance(monkeypatch, unit, origin):
     monkeypatch.setattr("dkalign.maps.kernel.exact._SINGLE_ROWS", 0)

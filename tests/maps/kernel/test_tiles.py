@@ -89,6 +89,7 @@ def test_kept_tiles_on_a_cluster(client):
     check_kept_tiles()
 
 
+@pytest.mark.slow
 def test_costly_values_are_formed_once_if_there_is_room(monkeypatch):
     random, formed = np.random.default_rng(0), []
     X, Xt = random.normal(size=(2, 1500, 3))
