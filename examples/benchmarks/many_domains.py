@@ -92,8 +92,8 @@ def from_files(source, targets, newcomer):
     model = fitted(targets)
     return figures | {
         "by_person": accuracy(model, targets),
-        "newcomer_unadapted": accuracy(model, newcomer),
-        "newcomer_adapted": accuracy(model, newcomer, "--adapt"),
+        "newcomer_unadapted": accuracy(model, newcomer, "--no-adapt"),
+        "newcomer_adapted": accuracy(model, newcomer),
     }
 
 
