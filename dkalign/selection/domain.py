@@ -29,6 +29,7 @@ _ADAPT_ROWS = 1280  # Of a domain that has a fit already, since a stream decides
 _LABELLED_ROWS = 2048
 _COMPARED_ROWS = 384
 _GROWTH = 1.1
+_SETTLED_ROWS = 150  # A labelling of fewer is too rough to keep to.
 # Shares of a batch that lie outside the rows known before: drift, and a jump.
 _DRIFT, _JUMP = 0.1, 0.4
 _WHOLE, _WORSE, _FAR_WORSE = 0.13, 0.2, 1.0  # Of a misfit: a logarithm of a squared distance.
@@ -63,6 +64,7 @@ class Decider:
         known = rows[np.flatnonzero(rows.positions < news.batch.positions.min())]
         # Chance in one batch must not fix a labelling for good.
         is_moving |= fit.verdict["chosen"] == "previous" and self._has_drifted(sample)
+        is_moving &= fit.count >= _SETTLED_ROWS or news.kept_share < 1
         if news.has_jumped or not (is_moving and known) or self._outside(known, news.batch) > _JUMP:
             return fitted_domain(source, sample, labelled, given)
         return fitted_domain(source, sample, labelled, given, (fit, known))
