@@ -114,5 +114,5 @@ def pytest_collection_modifyitems(items):
         uses_cluster = "cluster" in getattr(item, "fixturenames", ())
         if uses_cluster or item.get_closest_marker("s3"):
             item.add_marker("processes")
-        if item.get_closest_marker("processes"):
+        if item.get_closest_marker("processes") or item.get_closest_marker("long"):
             item.add_marker("slow")

@@ -8,7 +8,7 @@ import zarr
 from real_data import load_task
 from sample_files import command
 
-pytestmark = pytest.mark.processes
+pytestmark = [pytest.mark.long, pytest.mark.processes]
 
 
 @pytest.fixture

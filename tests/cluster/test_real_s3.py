@@ -61,6 +61,7 @@ def test_a_submitted_fit_a_prediction_and_a_stream(s3_folder, tmp_path):
     assert "0 done" in run(*stream).stderr
 
 
+@pytest.mark.long
 def test_keys_for_one_prefix_are_enough(seaweed, local_model, tmp_path):
     with seaweed.folder("prefix") as folder, Processes(tmp_path / "cluster", workers=1) as cluster:
         local = write_domains(tmp_path)

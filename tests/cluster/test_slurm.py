@@ -98,6 +98,7 @@ def test_walltimes():
         seconds_of("1h")
 
 
+@pytest.mark.long
 def test_a_fit_outlives_the_walltime_of_the_worker_that_drives_it(fit, local_model, tmp_path):
     folder = tmp_path / "slurm"
     held = {"DASK_DISTRIBUTED__WORKER__PRELOAD": repr([HOLD_THE_FIRST_WORKER])}

@@ -65,6 +65,7 @@ def test_without_data_the_toys_are_drawn(monkeypatch, tmp_path, capsys):
     assert "only the toy figures" in capsys.readouterr().err
 
 
+@pytest.mark.long
 def test_quick_mode_prints_a_table_of_each_protocol(real_data, capsys):
     command.main(["--quick", "1", "5", "7", "landmine", "uci"])
     output = capsys.readouterr().out

@@ -120,6 +120,7 @@ def test_an_interrupted_pass_resumes(files):
 
 
 @pytest.mark.processes
+@pytest.mark.long
 def test_workers_are_checked_and_one_that_is_killed_costs_only_time(files, tmp_path, reference):
     articles(240).to_csv("many.csv", index=False)
     lots = tmp_path / ".many.zarr.encoded"
