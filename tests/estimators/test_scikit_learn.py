@@ -74,6 +74,7 @@ class TargetedRegressor(SuppliesTarget, AlignedRegressor): ...
     ],
     ids=repr,
 )
+@pytest.mark.long
 def test_estimator_checks(estimator):
     results = check_estimator(estimator, on_fail=None)
     assert {

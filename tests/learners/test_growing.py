@@ -24,7 +24,7 @@ from dkalign.learners.training_set import Coding, Learnt, TrainingSet
 from dkalign.linalg.kernels import Kernel
 from dkalign.selection import Auto
 
-pytestmark = pytest.mark.slow
+pytestmark = pytest.mark.long
 
 
 def basis_of(anchors, gamma, dtype):

@@ -130,6 +130,7 @@ def shared_letters(some, others):
     ],
     ids=["regressor", "own estimator", "two sources", "objects"],
 )
+@pytest.mark.long
 def test_other_kinds_of_model(tmp_path, fit):
     plot.report(fit(), tmp_path / "report.html")
     assert {*Page(tmp_path / "report.html").plots} - {"Spectra"} == {*EVERY_PLOT}

@@ -7,7 +7,7 @@ import pytest
 from dkalign import KOT, AlignedClassifier, AlignedRegressor, AlignmentWarning, read_domains
 from dkalign.diagnostics.expected import estimate_for
 
-pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("ignore::dkalign.AlignmentWarning")]
+pytestmark = [pytest.mark.long, pytest.mark.filterwarnings("ignore::dkalign.AlignmentWarning")]
 
 
 def blobs(seed, gap, count=600):

@@ -9,7 +9,7 @@ from sklearn.metrics import root_mean_squared_error as rmse
 
 from dkalign import AlignedClassifier, AlignedRegressor
 
-pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("ignore::dkalign.AlignmentWarning")]
+pytestmark = [pytest.mark.long, pytest.mark.filterwarnings("ignore::dkalign.AlignmentWarning")]
 PROFILES = np.exp(np.random.default_rng(0).normal(0, [[1.5], [0.3], [0.3], [0.3]], (4, 600)))
 PEAKS = np.exp(-np.square((np.linspace(0, 1, 120) - np.c_[[0.2, 0.45, 0.6, 0.85]]) / 0.12))
 

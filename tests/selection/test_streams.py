@@ -8,7 +8,7 @@ import pytest
 
 from dkalign import AlignedClassifier
 
-pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("ignore::dkalign.AlignmentWarning")]
+pytestmark = [pytest.mark.long, pytest.mark.filterwarnings("ignore::dkalign.AlignmentWarning")]
 
 
 def overlapping(seed, count=250):

@@ -14,7 +14,7 @@ from dkalign.jobs.fit import fit
 from dkalign.selection import Auto
 from dkalign.selection.candidates import CANDIDATES
 
-pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("ignore::dkalign.AlignmentWarning")]
+pytestmark = [pytest.mark.long, pytest.mark.filterwarnings("ignore::dkalign.AlignmentWarning")]
 
 
 def blobs(seed, count=300, shares=(0.5, 0.5), gap=3.0):

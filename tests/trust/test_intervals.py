@@ -12,7 +12,7 @@ from dkalign.diagnostics.scoring.classes import class_scores
 from dkalign.diagnostics.scoring.quantities import quantity_scores
 from dkalign.diagnostics.scoring.sums import class_sums, quantity_sums
 
-pytestmark = pytest.mark.slow
+pytestmark = pytest.mark.long
 
 POPULATION, TRIALS = 40_000, 100
 RANDOM = np.random.default_rng

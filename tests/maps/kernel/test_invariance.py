@@ -12,7 +12,7 @@ from oracle import VARIANTS, shifted_domains
 
 from dkalign import KOT, KWC, AlignedClassifier
 
-pytestmark = pytest.mark.slow
+pytestmark = pytest.mark.long
 
 N_SOURCE, N_TARGET = 80, 60
 X, y, Xt = shifted_domains(N_SOURCE, N_TARGET)
