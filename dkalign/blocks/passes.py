@@ -207,6 +207,17 @@ def pick(indices: Array, start: int, block: Block) -> list[Block]:
     return [block[indices[first:last] - start]]
 
 
+def computed_once(rows: Rows) -> Rows:
+    """The same rows with a task for each block, which all their uses in a pass then share."""
+    if rows.is_computed and not rows.steps:
+        return rows
+    name, graph = unique_name("block"), Graph()
+    keys = [(name, index) for index in range(len(rows.blocks))]
+    add_block_tasks(graph, keys, _only, [rows])
+    sources = tuple(map(TaskRef, keys))
+    return replace(rows, sources=sources, edges=rows.bounds, steps=(), graph=graph, companion=None)
+
+
 def to_dask(rows: Rows) -> Any:
     """The rows as a lazy Dask array."""
     return blockwise(_only, [rows], rows.tail, rows.dtype, sparse=rows.kind == "sparse")

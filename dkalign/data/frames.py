@@ -7,7 +7,6 @@ from collections.abc import Iterator, Mapping, Sequence
 from difflib import get_close_matches
 from typing import Any
 
-import narwhals.stable.v2 as nw
 import numpy as np
 import scipy.sparse as sp
 
@@ -23,6 +22,8 @@ def is_frame(value: Any) -> bool:
         return False
     if hasattr(value, "loc"):
         return bool(value.ndim == 2)
+    import narwhals.stable.v2 as nw
+
     return isinstance(nw.from_native(value, pass_through=True), nw.DataFrame | nw.LazyFrame)
 
 
@@ -40,6 +41,8 @@ def is_text(value: Any) -> bool:
     if is_dask(value):
         return bool(value.ndim == 1 and value.dtype.kind in "OU")
     if hasattr(value, "type"):
+        import narwhals.stable.v2 as nw
+
         value = nw.from_native(value, series_only=True, pass_through=True)
     one_column = isinstance(value, Sequence) or len(getattr(value, "shape", ())) == 1
     return one_column and isinstance(next(iter(value), None), str) and not isinstance(value, str)
@@ -51,6 +54,8 @@ def as_rows_or_frame(value: Any) -> Any:
         return list(value)
     if hasattr(value, "iloc") or not is_frame(value):
         return value
+    import narwhals.stable.v2 as nw
+
     return nw.from_native(value).lazy().collect().to_pandas()
 
 

@@ -25,7 +25,8 @@ from dkalign.data.labels import is_missing
 from dkalign.data.matrices import checked_rows
 from dkalign.data.windows.featurizer import WindowFeaturizer
 from dkalign.errors import InputError, option, warn
-from dkalign.estimators.applying import Finish, Response, evaluate
+from dkalign.estimators import responses
+from dkalign.estimators.applying import Response, evaluate
 from dkalign.estimators.base import ROW_REQUESTS, Aligner, Fact, Transformer, reading_options
 from dkalign.estimators.foreign import ForeignTrainer, foreign_finish
 from dkalign.estimators.parameters import choice, is_auto, seed_of, whole_number
@@ -195,7 +196,7 @@ class AlignedModel(Transformer):
 
         Rows like the source's rarely pass 0.95. Arguments as `predict`.
         """
-        return self._answer(_novelty, X, domain, sample_domain, adapt)
+        return self._answer(responses.novelty, X, domain, sample_domain, adapt)
 
     def score(
         self,
@@ -262,9 +263,6 @@ class AlignedModel(Transformer):
             source = source.select(~gaps)
         return self._task(source.labels, None)
 
-    def _finish(self, response: str, model: Model, dtype: Any) -> Finish:
-        raise NotImplementedError
-
     @property
     def _takes_objects(self) -> bool:
         return bool(self._aligner and self._aligner._takes_objects)
@@ -319,15 +317,12 @@ class AlignedModel(Transformer):
     def _respond(self, response: str, X: Any, domain: Any, sample_domain: Any, adapt: Any) -> Any:
         return self._answer(partial(self._plan, response), X, domain, sample_domain, adapt)
 
-    def _plan(self, response: str, model: Model, data: Dataset) -> tuple[Response, Finish]:
-        dtype = data.float_dtype
-        if model.head is None:
-            features = Response.features(model, data)
-            finish = foreign_finish(self.estimator_, response, features.width, dtype, model.task)
-            return features, finish
-        return Response(model.scores, model.head.target.width, dtype), self._finish(
-            response, model, dtype
-        )
+    def _plan(self, response: str, model: Model, data: Dataset) -> responses.Planned:
+        if model.head is not None:
+            return responses.of_head(response, model, data)
+        features = Response.features(model, data)
+        width, dtype = features.width, data.float_dtype
+        return features, foreign_finish(self.estimator_, response, width, dtype, model.task)
 
     def _refuse_with_estimator(self, **given: Any) -> None:
         names = [name for name, value in given.items() if value is not None]
@@ -335,12 +330,6 @@ class AlignedModel(Transformer):
             raise InputError(
                 f"{names[0]} is for the built-in linear model. Set it on your estimator."
             )
-
-
-def _novelty(model: Model, _data: Dataset) -> tuple[Response, Finish]:
-    from dkalign.diagnostics.novelty import novelty_of
-
-    return Response(novelty_of(model), 1, np.float64), Finish(np.ravel, (), np.float64)
 
 
 def _masked(y: Array, in_target: Array, task: Task | None) -> Array:

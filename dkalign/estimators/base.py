@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from contextlib import nullcontext
-from copy import copy, deepcopy
+from copy import deepcopy
 from dataclasses import replace
 from functools import partial
 from typing import Any, ClassVar, Self
@@ -15,41 +15,36 @@ from sklearn.exceptions import NotFittedError
 
 from dkalign.blocks.engine import locally
 from dkalign.blocks.passes import take
-from dkalign.blocks.rows import Rows
 from dkalign.blocks.scratch import Scratch, scratch_folder
 from dkalign.blocks.sources import as_rows
 from dkalign.core.naming import feature_names
 from dkalign.core.problem import Method, Planned
 from dkalign.core.tasks import Task
 from dkalign.data.arguments import READING, read_arguments
-from dkalign.data.dask_frames import by_partition, is_reordered, sample_of
 from dkalign.data.dataset import Dataset
 from dkalign.data.domains import Domains
-from dkalign.data.features.featurizers import Featurizer, encoding_of
+from dkalign.data.features.featurizers import encoding_of
 from dkalign.data.frames import as_rows_or_frame, is_dask, is_frame
 from dkalign.data.labels import classification, with_new_classes
 from dkalign.data.matrices import checked_rows, common_schema
-from dkalign.data.new_rows import domain_columns, read_like
 from dkalign.data.windows.featurizer import WindowFeaturizer
 from dkalign.data.windows.fitting import as_features
 from dkalign.diagnostics.changes import changes_in, moved_words, words_in
 from dkalign.errors import InputError, noting, option
-from dkalign.estimators.applying import Finish, Response, evaluate
+from dkalign.estimators import responses
+from dkalign.estimators.fitted import Fitted
 from dkalign.estimators.misuse import warn_of_masked_labels
 from dkalign.estimators.parameters import number, seed_of
-from dkalign.estimators.routing import LOCAL_ROWS, Route
+from dkalign.estimators.routing import LOCAL_ROWS
 from dkalign.estimators.summary import summarise
 from dkalign.estimators.tables import batch_of, fitted_model
 from dkalign.formats.options import DomainOptions, InputOptions, with_keywords
-from dkalign.linalg.arrays import Array
 from dkalign.pipeline.adapting import adapt_model
 from dkalign.pipeline.drift import Drift, measure_drift, tested_rows
 from dkalign.pipeline.fitting import Recipe
 from dkalign.pipeline.model import Model, Schema
 from dkalign.pipeline.privacy import without_rows
 from dkalign.pipeline.widening import widened
-
-Plan = Callable[[Model, Dataset], tuple[Response, Finish | None]]
 
 ROW_REQUESTS = {"sample_domain": True, "allow_source": True}
 reading_options = with_keywords(DomainOptions, READING)
@@ -72,7 +67,7 @@ class Fact:
         return facts[self.name[:-1]]
 
 
-class DomainEstimator(BaseEstimator):
+class DomainEstimator(Fitted, BaseEstimator):
     """All that was learnt is the record `state_`; the other fitted attributes read from it.
 
     How inputs become its features is in `encoding_`.
@@ -83,8 +78,6 @@ class DomainEstimator(BaseEstimator):
         ["sample_domain", "Xt", "yt", "target_domain"], True
     )
 
-    state_: Model
-    encoding_: Featurizer
     method_ = Fact()
 
     def adapt(
@@ -195,55 +188,6 @@ class DomainEstimator(BaseEstimator):
     def _check_adaptable(self) -> None:
         """Raise `InputError` if the estimator's own parameters rule `adapt` out."""
 
-    def _read(self, X: Any, name: str, *, source: bool | Array = False, **given: Any) -> Dataset:
-        """New rows, raw or as features. `given` is as in `read_like`.
-
-        If it has a `sample_domain` of None, that is the columns that the model remembers.
-        """
-        schema, steps = self._model.schema, encoding_of(self)
-        X = as_rows_or_frame(X)
-        if given.get("sample_domain", ...) is None:
-            given["sample_domain"] = domain_columns(steps, X, bool(np.all(source)))
-        return read_like(schema, X, name, type(self).__name__, steps, source=source, **given)
-
-    def _routed(
-        self, X: Any, domain: Any, sample_domain: Any, adapt: bool | Route | None, **given: Any
-    ) -> tuple[Route, Dataset]:
-        """New rows with their `codes`, and the model that has a map for each of those."""
-        if isinstance(X, Dataset) and X.codes is not None:
-            return Route(self._model), X
-        side = domain if isinstance(domain, str) else None
-        if domain is None or side in ("source", "target") or sample_domain is not None:
-            given["sample_domain"] = sample_domain
-        X = as_rows_or_frame(X)
-        data = self._read(X, "input", source=side == "source", **given)
-        route = adapt if isinstance(adapt, Route) else Route.of(self._model, data, domain, adapt)
-        codes = route.codes(data, domain)
-        if not (side == "source" or encoding_of(self).reads_sides_alike or isinstance(codes, Rows)):
-            source = route.model.domain_index.is_source[codes]
-            if np.any(source) and not (data.is_lazy and np.ndim(source)):
-                data = self._read(X, "input", source=source, **given)
-        return route, replace(data, codes=codes)
-
-    def _meeting(self, batch: Dataset, adapt: bool | None) -> tuple[Self, Dataset, Route]:
-        """For several answers about one batch: a copy that has met its domains, and its codes."""
-        route, data = self._routed(batch.X, None, batch.sample_domain, adapt)
-        met = copy(self)
-        met.state_ = route.model
-        return met, replace(batch, X=data.X, names=data.names, codes=data.codes), route
-
-    def _answer(self, plan: Plan, X: Any, domain: Any, sample_domain: Any, adapt: Any) -> Any:
-        """What `plan` makes of each row, in the form that suits `X`."""
-        if is_dask(X) and (is_reordered(X) or encoding_of(self).columns.encoder):
-            rows, names = sample_of(X, sample_domain)
-            route = self._routed(rows, domain, names, adapt)[0]
-            return by_partition(
-                partial(_answer_of_part, self, plan, domain, route), X, sample_domain
-            )
-        route, data = self._routed(X, domain, sample_domain, adapt)
-        response, finish = plan(route.model, data)
-        return evaluate(route.model, response, data, finish)
-
     def _fit_arguments(self, X: Any, Xt: Any, options: dict[str, Any], **given: Any) -> Self:
         reading = DomainOptions(**options)
         with Scratch(reading.scratch) as space:
@@ -311,7 +255,7 @@ class Transformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, DomainEstim
         -------
         An array of shape (n_rows, n_features_out), which is a lazy Dask array if `X` is lazy.
         """
-        return self._answer(_features, X, domain, sample_domain, adapt)
+        return self._answer(responses.features, X, domain, sample_domain, adapt)
 
     def _fitted_rows(self, X: Any, Xt: Any, sample_domain: Any) -> Any:
         """The features of the `X` that `fit` was given, and has told of."""
@@ -426,17 +370,6 @@ class Aligner(Transformer):
 _WHO_USES_LABELS = (
     "Pass it to AlignedClassifier or AlignedRegressor, whose final model learns from it."
 )
-
-
-def _features(model: Model, data: Dataset) -> tuple[Response, None]:
-    return Response.features(model, data), None
-
-
-def _answer_of_part(
-    estimator: Any, plan: Plan, domain: Any, route: Route, rows: Any, names: Any
-) -> Array:
-    with noting():  # A worker has nobody to tell.
-        return np.asarray(estimator._answer(plan, rows, domain, names, route))
 
 
 def _looks_like_rows(y: Any, X: Any, objects: bool) -> bool:

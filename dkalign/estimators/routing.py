@@ -15,13 +15,13 @@ from dkalign.blocks.rows import Rows
 from dkalign.blocks.sources import constant
 from dkalign.core.domains.footprints import FEWEST_ROWS
 from dkalign.core.domains.index import SOURCE, TARGET, DomainIndex
+from dkalign.core.problem import DomainWise
 from dkalign.data.dataset import Codes, Dataset
 from dkalign.data.matrices import BlockCheck, checked_rows
 from dkalign.data.names import code_of, is_negative, listed
 from dkalign.errors import InputError, option, warn
-from dkalign.estimators.tables import batch_of
 from dkalign.linalg.arrays import Block
-from dkalign.pipeline.adapting import adapt_model, can_meet_domains
+from dkalign.maps.domains import can_match
 from dkalign.pipeline.model import Model
 from dkalign.pipeline.recognition import LOOKED_AT, Nearest, Whose, recognised
 from dkalign.pipeline.scales import in_scale
@@ -126,8 +126,20 @@ def require_same_measurement(model: Model, data: Dataset) -> None:
             )
 
 
+def can_meet_domains(model: Model) -> bool:
+    """Whether a domain that was not fitted can get a map."""
+    if isinstance(model.method, DomainWise):
+        return model.sketch is not None
+    if not model.has_target and model.memory and model.task and not model.memory.knows(model.task):
+        return False  # Its first target becomes the frame, in which the source is learnt anew.
+    return can_match(model.alignment)
+
+
 def _met(model: Model, data: Dataset, adapt: bool | None) -> Model:
     """Labels that came with the rows are for scoring, and take no part."""
+    from dkalign.estimators.tables import batch_of
+    from dkalign.pipeline.adapting import adapt_model
+
     if adapt is None:
         require_same_measurement(model, data)
     return adapt_model(model, *batch_of(model, replace(data, labels=None, weights=None)), None)

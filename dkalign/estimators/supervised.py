@@ -4,35 +4,25 @@ from __future__ import annotations
 
 import warnings
 from dataclasses import replace
-from functools import partial
-from numbers import Real
-from operator import methodcaller
 from typing import Any, ClassVar
 
-import numpy as np
 from sklearn.base import ClassifierMixin, RegressorMixin
 from sklearn.exceptions import DataConversionWarning
 from sklearn.utils.metaestimators import available_if
 
 from dkalign.core.metrics import METRICS
-from dkalign.core.tasks import Classification, Regression, Task
-from dkalign.data.dataset import Dataset
+from dkalign.core.tasks import Classification, Task
 from dkalign.data.labels import (
     Labels,
     classification,
     regression,
     with_new_classes,
 )
-from dkalign.errors import InputError
+from dkalign.estimators import responses
 from dkalign.estimators.aligned_model import AlignedModel
-from dkalign.estimators.applying import Finish, Response
-from dkalign.estimators.base import (
-    ROW_REQUESTS,
-)
+from dkalign.estimators.base import ROW_REQUESTS
 from dkalign.estimators.parameters import choice, number
 from dkalign.linalg.arrays import Array
-from dkalign.linalg.scores import probabilities
-from dkalign.pipeline.model import Model
 
 _SHARED_PARAMETERS = """
     aligner : "auto", KOT, KWC, CORAL, GMCV or None
@@ -172,17 +162,6 @@ class AlignedClassifier(ClassifierMixin, AlignedModel):
         assert isinstance(task, Classification)
         return replace(task, metric=str(metric))
 
-    def _finish(self, response: str, model: Model, dtype: Any) -> Finish:
-        task, head = model.task, model.head
-        assert isinstance(task, Classification) and head is not None
-        sharpness = float(head.sharpness)
-        if response == "predict":
-            return Finish(partial(task.predictions, sharpness=sharpness), (), task.classes.dtype)
-        if response == "predict_proba":
-            return Finish(partial(probabilities, sharpness=sharpness), task.classes.shape, dtype)
-        tail = task.classes.shape if task.n_strata > 2 else ()
-        return Finish(partial(task.decisions, sharpness=sharpness), tail, dtype)
-
 
 class AlignedRegressor(RegressorMixin, AlignedModel):
     """Learn quantities from a labelled source, and predict them on a target that differs.
@@ -244,21 +223,7 @@ class AlignedRegressor(RegressorMixin, AlignedModel):
         -------
         An array of shape (n_rows, 2), or (n_rows, 2, n_outputs): the lower ends, then the upper.
         """
-        from dkalign.diagnostics.intervals import Intervals
-
-        task = self._model.task
-        assert isinstance(task, Regression)
-        if not isinstance(level, Real) or not 0 < float(level) < 1:
-            raise InputError(f"An interval's level must lie between 0 and 1, not {level!r}.")
-        tail = (2,) if task.flat else (2, task.n_outputs)
-        finish = Finish(methodcaller("reshape", -1, *tail), tail, np.float64)
-
-        def plan(model: Model, _data: Dataset) -> tuple[Response, Finish]:
-            return Response(
-                Intervals.of(model, float(level)), int(np.prod(tail)), np.float64
-            ), finish
-
-        return self._answer(plan, X, domain, sample_domain, adapt)
+        return self._answer(responses.intervals(level), X, domain, sample_domain, adapt)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -269,8 +234,3 @@ class AlignedRegressor(RegressorMixin, AlignedModel):
         alpha = number("alpha", self.alpha, zero=True)
         self._refuse_with_estimator(alpha=alpha)
         return regression(labels, alpha)
-
-    def _finish(self, response: str, model: Model, dtype: Any) -> Finish:
-        task = self._model.task
-        assert isinstance(task, Regression)
-        return Finish(task.predictions, () if task.flat else (task.n_outputs,), np.float64)

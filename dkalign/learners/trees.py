@@ -18,6 +18,7 @@ from dkalign.core.geometry.column_maps import ColumnMap
 from dkalign.core.repeats import RowKeys
 from dkalign.core.samples import Sample
 from dkalign.learners.ensemble import LEAST_GAIN, held_out_error, is_linear, may_lead
+from dkalign.learners.forest import LEAVES, Grove, Splits
 from dkalign.learners.training_set import FEWEST_ROWS, Coding, Learnt, TrainingSet
 from dkalign.linalg.arrays import Array, Block
 from dkalign.records import record
@@ -32,6 +33,7 @@ _MAX_ALIKE_COLUMNS = 256
 _TREES, _ROUNDS = 450, (30, 150)
 _FIRST_SHARES = (0.25, 0.5, 0.75)
 _SETTINGS = {
+    "num_leaves": LEAVES,
     "min_data_in_leaf": 10,
     "feature_fraction_bynode": 0.5,
     "lambda_l2": 2,
@@ -51,24 +53,19 @@ class Trees:
     width: int
 
     @cached_property
-    def _boosters(self) -> list[Any]:
-        import lightgbm
-
-        return [lightgbm.Booster(model_str=text.tobytes().decode()) for text in self.texts]
+    def _groves(self) -> list[list[Grove]]:
+        return [Grove.of(Splits.read(text.tobytes())) for text in self.texts]
 
     def first(self, share: float) -> Trees:
         """Only that share of the rounds."""
-        texts = (
-            e.model_to_string(math.ceil(share * e.current_iteration())) for e in self._boosters
-        )
+        import lightgbm
+
+        boosters = (lightgbm.Booster(model_str=text.tobytes().decode()) for text in self.texts)
+        texts = (e.model_to_string(math.ceil(share * e.current_iteration())) for e in boosters)
         return Trees(tuple(map(_as_bytes, texts)), self.width)
 
     def __call__(self, block: Block) -> Array:
-        if not len(block):
-            return np.empty((0, self.width))
-        scores = np.column_stack(
-            [each.predict(block, raw_score=True, num_threads=1) for each in self._boosters]
-        )
+        scores = np.column_stack([sum(grove(block) for grove in own) for own in self._groves])
         if scores.shape[1] < self.width:
             return scores * [-0.5, 0.5]
         return scores if len(self.texts) == self.width else scores - scores.mean(1, keepdims=True)

@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 import numpy as np
-from scipy.linalg import lapack
+import scipy
 
 from dkalign.errors import InputError
 from dkalign.linalg.arrays import Array
@@ -30,8 +30,8 @@ def whiten_definite(gram: Array) -> Whitening:
     scale = gram.diagonal().max()
     if scale <= 0:
         return Whitening(np.arange(1), np.zeros((1, 1)), 1.0)
-    factor, order, rank, _ = lapack.dpstrf(gram.T, tol=_SMALLEST_PIVOT * scale)
-    inverse, _ = lapack.dtrtri(factor[:rank, :rank])
+    factor, order, rank, _ = scipy.linalg.lapack.dpstrf(gram.T, tol=_SMALLEST_PIVOT * scale)
+    inverse, _ = scipy.linalg.lapack.dtrtri(factor[:rank, :rank])
     conditioning = float(factor[rank - 1, rank - 1] ** 2 / scale)
     return Whitening(order[:rank] - 1, np.triu(inverse), conditioning)
 

@@ -79,15 +79,6 @@ def adapt_model(
     return with_misses(new, model)
 
 
-def can_meet_domains(model: Model) -> bool:
-    """Whether a domain that was not fitted can get a map."""
-    if isinstance(model.method, DomainWise):
-        return model.sketch is not None
-    if not model.has_target and model.memory and model.task and not model.memory.knows(model.task):
-        return False  # Its first target becomes the frame, in which the source is learnt anew.
-    return matching.can_match(model.alignment)
-
-
 def with_states(model: Model, states: dict[int, DomainState]) -> Model:
     """With these domains' footprints and rows."""
     footprints = {code: each.footprint for code, each in states.items() if each.footprint}

@@ -30,7 +30,7 @@ _FAR = 0.95  # A rank that one in twenty of a domain's own rows passes.
 _ALIKE, _UNLIKE = 0.2, 0.5  # Shares of far rows.
 _SLIGHT, _PLAIN = 0.01, 0.03  # Shares of the variance by which a mean lies off.
 _ERRORS = 3
-_MIXED_RANK = 0.56
+_MIXED_RANK, _OUTER_RANK = 0.56, 0.6
 
 
 class Whose(Enum):
@@ -88,7 +88,9 @@ class _Likeness:
         gaps = other.ranks - self.ranks
         is_deeper = gaps.mean() > max(0.1, _ERRORS * np.sqrt((self.noise + other.noise) / 24))
         is_nearer = other.off > max(_SLIGHT + _ERRORS * other.error, 3 * self.off)
-        return bool(other.is_unlike or is_nearer or (is_deeper and other.ranks.mean() > 0.6))
+        return bool(
+            other.is_unlike or is_nearer or (is_deeper and other.ranks.mean() > _OUTER_RANK)
+        )
 
 
 def recognised(model: Model, sample: Block) -> int | Nearest | Whose:
@@ -100,6 +102,8 @@ def recognised(model: Model, sample: Block) -> int | Nearest | Whose:
     if model.sketch is None or sample.shape[0] < FEWEST_ROWS:
         return TARGET
     rows, domain_index = model.sketch(sample), model.domain_index
+    if domain_index.rows[TARGET] and _is_plainly_in(model.footprints.get(TARGET), rows):
+        return TARGET
     codes = [code for code in model.footprints if domain_index.rows[code]]
     gaps = [np.square(model.footprints[code].centre - rows.mean(axis=0)).sum() for code in codes]
     codes = [codes[at] for at in np.argsort(gaps)[:_CANDIDATES]] + [TARGET] * (TARGET in codes)
@@ -117,6 +121,14 @@ def recognised(model: Model, sample: Block) -> int | Nearest | Whose:
     if len(rows) < FEWEST_TO_ALIGN or (target is not None and not target.is_unlike):
         return TARGET
     return Whose.NEW
+
+
+def _is_plainly_in(footprint: Footprint | None, rows: Array) -> bool:
+    """If so, no other domain is likelier, and none need be looked at."""
+    if footprint is None or footprint.gap_by_nearest(rows) >= _SLIGHT:
+        return False
+    ranks = footprint.placed(rows).ranks
+    return bool(np.mean(ranks > _FAR) < _ALIKE and ranks.mean() <= _OUTER_RANK)
 
 
 def _mixture(model: Model, codes: list[int], sample: Block, rows: Array) -> Nearest | None:

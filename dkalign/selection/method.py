@@ -1,34 +1,33 @@
-"""The default as a method: learn the sources once, then join each domain's decision to them."""
+"""The default as a method: learn the sources once, then join each domain's decision to them.
+
+Every saved model names this record, so what only fits or decides is imported when it does.
+"""
 
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from dkalign.blocks.rows import Rows
 from dkalign.core.domains.index import TARGET, DomainIndex
 from dkalign.core.domains.moments import enough_rows
-from dkalign.core.geometry import landmarks
 from dkalign.core.problem import Alignment, Problem
 from dkalign.core.samples import Sample
 from dkalign.core.tasks import Task
 from dkalign.linalg.arrays import Array
 from dkalign.linalg.moments import Moments
-from dkalign.maps.kernel.settings import DEFAULT_LANDMARKS
 from dkalign.records import record
 from dkalign.selection.channels import WindowLayout
-from dkalign.selection.decision import Given
-from dkalign.selection.domain import FIT_ROWS, Decider, fitted_domain
 from dkalign.selection.fits import DefaultFit, DomainFit
 from dkalign.selection.frames import ColumnMoments, moves_of
 from dkalign.selection.left_out import column_sums
-from dkalign.selection.pairs import of_standards
-from dkalign.selection.training import learn_source
-from dkalign.selection.verdict import announce, as_on_source, of_small_domains
-from dkalign.selection.views import takes_logs
+
+if TYPE_CHECKING:
+    from dkalign.selection.decision import Given
+    from dkalign.selection.domain import Decider
 
 
 @record("default-method")
@@ -45,15 +44,24 @@ class Auto:
     windows: WindowLayout | None = None
 
     def require_memory(self, rows: Sequence[Rows]) -> None:
+        from dkalign.core.geometry import landmarks
+        from dkalign.maps.kernel.settings import DEFAULT_LANDMARKS
+
         count = min(DEFAULT_LANDMARKS, self.landmarks or DEFAULT_LANDMARKS, sum(map(len, rows)))
         landmarks.require_memory(count, rows[-1].row_bytes, len(rows))
 
     def takes_logs(self, task: Task, source: Sample, target: Sample, seed: int) -> bool:
+        from dkalign.selection.views import takes_logs
+
         # The user's estimator expects the user's columns.
         return self.estimator is None and takes_logs(task, source, target, seed)
 
     def align(self, problem: Problem) -> Alignment:
         """The model of the sources, which has yet to meet a target."""
+        from dkalign.selection.domain import FIT_ROWS
+        from dkalign.selection.training import learn_source
+        from dkalign.selection.verdict import as_on_source
+
         source, sample, facts = learn_source(problem, self)
         pool = None
         if source.clipping.shift is not None:
@@ -70,6 +78,8 @@ class Auto:
 
     def hints(self, alignment: Alignment, problem: Problem) -> dict[int, Given]:
         """For the targets that have standards, or that are the only one."""
+        from dkalign.selection.pairs import of_standards
+
         source, pairs, hints = alignment.statistics.source, problem.pairs, {}
         if problem.target.codes is None:
             hints[TARGET] = replace(self._given, whole=problem.target)
@@ -82,6 +92,8 @@ class Auto:
         return hints
 
     def decider(self, alignment: Alignment) -> tuple[Decider, Mapping[int, DomainFit]]:
+        from dkalign.selection.domain import Decider
+
         state: DefaultFit = alignment.statistics
         return Decider(state.source, self._given), state.fits
 
@@ -100,6 +112,9 @@ class Auto:
         pooled: Sample | None = None,
     ) -> Alignment:
         """With the domains of these `rows`. At a fit on several, a `pooled` sample is given."""
+        from dkalign.selection.domain import FIT_ROWS, fitted_domain
+        from dkalign.selection.verdict import announce
+
         state: DefaultFit = alignment.statistics
         old, source = state.fits, state.source
         new = {code: fit for code, fit in decided.items() if fit and fit is not old.get(code)}
@@ -124,6 +139,8 @@ class Auto:
 
     @property
     def _given(self) -> Given:
+        from dkalign.selection.decision import Given
+
         return Given(shift=self.shift, without=self.without)
 
     def _strength(self, state: DefaultFit) -> float:
@@ -133,6 +150,8 @@ class Auto:
         return float(np.clip(total / count, 0, 1)) if count else float(by_sources)
 
     def _with_pooled(self, state: DefaultFit, decided: Sequence[DomainFit]) -> DefaultFit:
+        from dkalign.selection.verdict import of_small_domains
+
         source, strength, column_map = state.source, 0.0, state.source.clipping
         if (pool := state.pool) is not None:
             strength, own = (

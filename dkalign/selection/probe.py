@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.linalg import lapack
+import scipy
 
 from dkalign.core.geometry.neighbours import DistancesTo
 from dkalign.core.samples import Sample
@@ -88,5 +88,7 @@ def _inverse(rows: Block, distances: Array, linear: bool, penalty: float) -> Arr
         penalty = max(penalty, 1e-3)
     kernel += 1  # The intercept.
     kernel.flat[:: len(kernel) + 1] += penalty
-    inverse = lapack.dpotri(lapack.dpotrf(kernel.T, overwrite_a=True)[0], overwrite_c=True)[0]
+    inverse = scipy.linalg.lapack.dpotri(
+        scipy.linalg.lapack.dpotrf(kernel.T, overwrite_a=True)[0], overwrite_c=True
+    )[0]
     return np.asarray(inverse + np.triu(inverse, 1).T)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import hashlib
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from importlib import import_module
 from typing import Any
 
@@ -49,10 +49,20 @@ class ModelEncoder(Encoder):
 
 
 class ModelDecoder(Decoder):
-    """The `kernel` and the `model` are put in their places. `used` says which had one."""
+    """The `kernel` and the `model` are put in their places. `used` says which had one.
 
-    def __init__(self, arrays: Sequence[Array], kernel: Any, model: Any = None) -> None:
+    `stand_ins` are built in place of the estimators of these names.
+    """
+
+    def __init__(
+        self,
+        arrays: Sequence[Array],
+        kernel: Any,
+        model: Any = None,
+        stand_ins: Mapping[str, type] | None = None,
+    ) -> None:
         super().__init__(arrays)
+        self._stand_ins = stand_ins or {}
         self._given = {"callable": kernel if callable(kernel) else None, "wrapped": model}
         self.used = set[str]()
         self._is_earlier = False
@@ -74,6 +84,8 @@ class ModelDecoder(Decoder):
     def record(self, tag: str, values: dict[str, Any]) -> Any:
         if self._is_earlier:
             return Entry(tag, **values)
+        if tag in self._stand_ins:
+            return self._stand_ins[tag]()
         return _class(tag)(**values) if tag in _ESTIMATORS else super().record(tag, values)
 
     def _built(self, value: Any, built: dict[int, Any]) -> Any:

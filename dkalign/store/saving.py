@@ -19,10 +19,9 @@ from typing import Any
 
 import dkalign
 from dkalign.blocks.scratch import abandoned, stamp
-from dkalign.diagnostics.changes import changes_of
 from dkalign.errors import InputError, reaching
+from dkalign.estimators.fitted import Classifier, Regressor
 from dkalign.linalg.arrays import Array
-from dkalign.pipeline.privacy import require_consent, without_rows
 from dkalign.storage.atomic import atomic_output, check_output, discard, flush, write_file
 from dkalign.storage.locations import Location, absolute, entries, filesystem, is_url
 from dkalign.store.bundles import read_bundle, write_bundle
@@ -40,6 +39,9 @@ _GENERATION = "generation-"
 
 def save(estimator: Any, path: Location, *, overwrite: bool = False) -> None:
     """Write a fitted estimator to a path or fsspec URL, whole or not at all."""
+    from dkalign.diagnostics.changes import changes_of
+    from dkalign.pipeline.privacy import require_consent, without_rows
+
     if getattr(estimator, "state_", None) is None:
         raise InputError(f"This {type(estimator).__name__} is not fitted. Call fit before save.")
     encoder = ModelEncoder()
@@ -90,11 +92,21 @@ def load(path: Location, *, kernel: Callable[..., Any] | None = None, model: Any
     >>> load("model.zarr").predict([[2.0, 0, 0], [-2.0, 0, 0]])
     array([ True, False])
     """
-    model = _imported(model) if isinstance(model, str) else model
+    estimator = _load(path, kernel, _imported(model) if isinstance(model, str) else model, {})
+    output = getattr(estimator, "_output", None)
+    return estimator if output is None else estimator.set_output(transform=output)
+
+
+def load_predictor(path: Location) -> Any:
+    """Only enough to predict, which spares a short command the import of scikit-learn."""
+    return _load(path, None, None, {"AlignedClassifier": Classifier, "AlignedRegressor": Regressor})
+
+
+def _load(path: Location, kernel: Any, model: Any, stand_ins: dict[str, type]) -> Any:
     while True:
         generation = _current_generation(path)
         try:
-            return _read_generation(path, generation, kernel, model)
+            return _read_generation(path, generation, kernel, model, stand_ins)
         except InputError:
             if _current_generation(path) == generation:
                 raise  # Otherwise the model was replaced while we were reading it.
@@ -167,10 +179,12 @@ def _attributes(location: Location) -> dict[str, Any]:
     return attributes
 
 
-def _read_generation(location: Location, generation: str, kernel: Any, model: Any) -> Any:
+def _read_generation(
+    location: Location, generation: str, kernel: Any, model: Any, stand_ins: dict[str, type]
+) -> Any:
     with _reading(location):
         document, arrays = read_bundle(f"{absolute(location)}/{generation}")
-        decoder = ModelDecoder(arrays, kernel, model)
+        decoder = ModelDecoder(arrays, kernel, model, stand_ins)
         estimator, fitted = decoder.document(document)
     if kernel is not None and "callable" not in decoder.used:
         raise InputError(f"{location} was not fitted with a callable kernel. Leave out kernel=.")
@@ -182,7 +196,7 @@ def _read_generation(location: Location, generation: str, kernel: Any, model: An
     if model is not None:
         with _reading(location):
             estimator.check_wrapped(fitted["probed"])
-    return estimator.set_output(transform=fitted["_output"]) if "_output" in fitted else estimator
+    return estimator
 
 
 def _imported(name: str) -> Any:

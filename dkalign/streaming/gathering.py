@@ -21,9 +21,8 @@ from dkalign.data.files.datasets import Batch
 from dkalign.data.names import Names, code_of, read_names
 from dkalign.data.windows.featurizer import WindowFeaturizer
 from dkalign.errors import StorageError, warn
-from dkalign.estimators.routing import require_same_measurement
+from dkalign.estimators.routing import can_meet_domains, require_same_measurement
 from dkalign.linalg.arrays import stack
-from dkalign.pipeline.adapting import can_meet_domains
 from dkalign.pipeline.model import Model
 from dkalign.storage.row_sources import selected
 from dkalign.streaming.options import BatchOptions

@@ -132,6 +132,11 @@ class Footprint:
         distances = self._distances(rows).astype(np.float64) / self.radii
         return np.asarray(np.min(distances + np.log(self.radii), axis=1))
 
+    def gap_by_nearest(self, rows: Array) -> float:
+        """A quick bound on `unexplained`: from the mixture of each row's nearest part."""
+        nearest = self.means[self._distances(rows).argmin(axis=1)]
+        return float(np.square(np.mean(rows - nearest, 0, np.float64)).sum() / (self.unit / 2))
+
     def unexplained(self, rows: Array) -> tuple[float, float]:
         """How far the rows' mean lies from any mixture of the domain's parts, and its error.
 

@@ -12,7 +12,7 @@ from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
-from scipy.special import expit, logit
+import scipy
 
 from dkalign.core.geometry.neighbours import DistancesTo, smallest
 from dkalign.core.summaries import distinct_groups
@@ -119,7 +119,9 @@ class Novelty:
     def scores(self, excess: Array) -> Array:
         """From 0 to 1."""
         typical, median, rare = self.levels
-        return expit(logit(RARE) * (excess + typical - median) / max(rare - median, 0.05))
+        return scipy.special.expit(
+            scipy.special.logit(RARE) * (excess + typical - median) / max(rare - median, 0.05)
+        )
 
 
 @record("novelty-within")

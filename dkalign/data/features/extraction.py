@@ -19,7 +19,6 @@ from dkalign.data.features.categories import key_of
 from dkalign.data.features.extracted import Extracted, Wanted
 from dkalign.data.features.roles import Columns
 from dkalign.data.features.row_names import NAMING_ROLES
-from dkalign.data.features.term_trial import with_useful_terms
 from dkalign.errors import InputError, warn
 from dkalign.formats.batches import Cells, Piece, Request, runs
 from dkalign.formats.column_names import listed, name_key
@@ -37,7 +36,9 @@ _PICTURE_BYTES = 4096
 def extract_tables(tables: Tables, columns: Columns, wanted: Wanted) -> Extracted:
     """Read `columns`; of its label and id, only what is `wanted`."""
     name, space = tables.name, tables.space
-    if wanted.useful_terms:
+    if wanted.useful_terms and columns.text:
+        from dkalign.data.features.term_trial import with_useful_terms
+
         columns = with_useful_terms(tables, columns, wanted.options.regression)
     read = replace(columns, label=columns.label if wanted.labels else None)
     read = replace(read, id=columns.id if wanted.ids else None)

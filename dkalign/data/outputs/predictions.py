@@ -13,7 +13,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from dkalign.blocks.passes import Reduction, run
+from dkalign.blocks.passes import Reduction, computed_once, run
 from dkalign.blocks.rows import Rows
 from dkalign.blocks.scratch import Scratch, TemporaryFolder
 from dkalign.blocks.sources import as_rows
@@ -43,11 +43,11 @@ def check_destination(path: Location, *, overwrite: bool) -> str:
 
 
 def check_predicts(model: Any, proba: bool) -> None:
-    name = type(model).__name__
     if not hasattr(model, "predict"):
+        name = type(model).__name__
         raise InputError(f"This model is a bare {name}, which aligns rows but predicts nothing.")
     if proba and not hasattr(model, "predict_proba"):
-        raise InputError(f"This {name} gives no class probabilities. Leave out {option('proba')}.")
+        raise InputError(f"This model gives no class probabilities. Leave out {option('proba')}.")
 
 
 @dataclass(frozen=True)
@@ -84,9 +84,13 @@ def results_of(
     def response(method: Any, *arguments: Any) -> Any:
         return held(method(batch, *arguments))
 
+    def for_several_columns(method: Any, *arguments: Any) -> Any:
+        found = response(method, *arguments)
+        return computed_once(found) if isinstance(found, Rows) else found
+
     classes = getattr(model, "classes_", None)
     if classes is not None and (proba or confidence):
-        chances, task = response(model.predict_proba), model.state_.task
+        chances, task = for_several_columns(model.predict_proba), model.state_.task
         kind = "object" if classes.dtype.hasobject else "dense"
         decided = partial(_decided, task)
         columns = {"prediction": mapped(chances, decided, tail=(), dtype=classes.dtype, kind=kind)}
@@ -97,7 +101,7 @@ def results_of(
     else:
         columns = {"prediction": response(model.predict)}
     if interval is not None:
-        ends = response(model.predict_interval, interval)
+        ends = for_several_columns(model.predict_interval, interval)
         for at, name in enumerate(("lower", "upper")):
             columns[name] = mapped(ends, partial(np.take, indices=at, axis=1), tail=ends.shape[2:])
     if novelty:

@@ -12,8 +12,8 @@ from itertools import pairwise
 from typing import ClassVar, Protocol
 
 import numpy as np
+import scipy
 from numpy.lib.stride_tricks import sliding_window_view
-from scipy.fft import rfft
 
 from dkalign.linalg.arrays import Array
 from dkalign.linalg.draws import generator
@@ -58,7 +58,7 @@ class Tile:
     def spectrum(self) -> Array:
         """Without the constant. White noise has its variance as the power at each frequency."""
         tapered = self.centred * taper(self.centred.shape[2]).astype(np.float32)
-        return np.ascontiguousarray(rfft(tapered, norm="ortho")[:, :, 1:])
+        return np.ascontiguousarray(scipy.fft.rfft(tapered, norm="ortho")[:, :, 1:])
 
     @cached_property
     def power(self) -> Array:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import numpy as np
-from scipy.linalg import eigh
+import scipy
 
 from dkalign.linalg.arrays import Array
 from dkalign.linalg.neighbourhoods import FEWEST_MEMBERS
@@ -42,7 +42,7 @@ class RandomEffects:
         seen, others = parts.counts >= FEWEST_MEMBERS, len(offset) - 1
         own = ((parts.means - offset[:, None]) / gain[:, None] - classes.means)[seen]
         free = max(seen.sum() - seen.any(axis=0).sum() - others, 0)
-        of_class, axes = eigh(_posterior(_CLASS_OFFSET * shape, own, free), noise)
+        of_class, axes = scipy.linalg.eigh(_posterior(_CLASS_OFFSET * shape, own, free), noise)
         of_domain = _posterior(_DOMAIN_OFFSET * shape, offset / gain, others)
         return cls(classes, noise, axes, of_class, np.sum(axes * (of_domain @ axes), axis=0))
 
