@@ -12,10 +12,11 @@ import sys
 import threading
 import uuid
 from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, nullcontext, suppress
-from contextvars import ContextVar
+from contextvars import ContextVar, copy_context
 from functools import cache, partial
-from typing import Any
+from typing import Any, TypeVar
 
 import cloudpickle
 import dask.threaded
@@ -25,8 +26,10 @@ from dask.optimization import cull
 from dask.task_spec import DataNode, Task, TaskRef
 from threadpoolctl import ThreadpoolController
 
+from dkalign.blocks.placement import spreading
 from dkalign.linalg.arrays import spans
 
+T = TypeVar("T")
 Graph = dict[Any, Any]
 PIECE_BYTES = 4 * 2**20
 """Data travels to a cluster in pieces of this size, well under Dask's large-graph limit."""
@@ -136,7 +139,7 @@ def execute(
     """Compute `keys`, calling `advance` each time that one of `leaves` finishes."""
     client = active_client()
     if client is not None:
-        return _execute_on_cluster(client, graph, keys, leaves if advance else (), advance)
+        return _execute_on_cluster(client, graph, keys, leaves, advance)
     graph, _ = cull(graph, list(keys))
     watched = set(leaves)
 
@@ -164,10 +167,11 @@ def _execute_on_cluster(
     name, graph = unique_name("tick"), dict(graph)
     ticks = [
         add_task(graph, (name, index), _forget, TaskRef(leaf)).key
-        for index, leaf in enumerate(leaves)
+        for index, leaf in enumerate(leaves if advance else ())
     ]
     wanted = [*keys, *ticks]
-    futures = client.get(cull(graph, wanted)[0], wanted, sync=False)
+    with spreading(client, graph, leaves):
+        futures = client.get(cull(graph, wanted)[0], wanted, sync=False)
     try:
         for tick in as_completed(futures[len(keys) :], loop=client.loop):
             if tick.status != "finished" or advance is None:
@@ -187,7 +191,17 @@ def side_by_side(function: Callable[[Any], Any], items: Sequence[Any]) -> list[A
     graph: Graph = {}
     keys = [add_task(graph, (name, i), partial(function, item)).key for i, item in enumerate(items)]
     with single_threaded_blas():
-        return list(dask.threaded.get(graph, keys))
+        return list(dask.threaded.get(graph, keys, callbacks=[]))  # Those of passes are global.
+
+
+@contextmanager
+def meanwhile(job: Callable[[], T]) -> Iterator[Callable[[], T]]:
+    """Do a `job` that makes no pass on another thread. Call what this gives for its result."""
+    if holds_task_thread():
+        yield cache(job)
+        return
+    with ThreadPoolExecutor(1) as pool:
+        yield pool.submit(copy_context().run, job).result
 
 
 def _unpickle(*pieces: bytes) -> Any:

@@ -10,10 +10,13 @@ import numpy as np
 import scipy.sparse as sp
 from dask.task_spec import TaskRef
 
-from dkalign.blocks.allocator import reuse_memory
-from dkalign.blocks.engine import Graph, add_task, share
+from dkalign.blocks.engine import Graph, add_task, own_worker, share
 from dkalign.blocks.rows import Paired, Rows, Step
-from dkalign.linalg.arrays import Block, stack
+from dkalign.linalg.arrays import Array, Block, row_range, stack
+from dkalign.process import reuse_workers_memory
+
+Choice = Callable[..., Array]
+"""From a block's start and its other members: the places of the rows that a pass wants."""
 
 
 class _Input(NamedTuple):
@@ -31,22 +34,33 @@ class Read:
     companion: Read | None
 
     def __call__(self, steps: Sequence[Step], inputs: Sequence[Block]) -> Block:
-        reuse_memory()
+        return self._stepped(self._raw(inputs), steps, inputs, slice(None))
+
+    def some(self, chosen: Array, steps: Sequence[Step], inputs: Sequence[Block]) -> Block:
+        """Only the `chosen` rows, which are picked before as many steps as possible."""
+        needing = (at for at, step in enumerate(steps, 1) if not hasattr(step, "takes_any_rows"))
+        first = max(needing, default=0) if len(chosen) else len(steps)
+        return self._stepped(self(steps[:first], inputs)[chosen], steps[first:], inputs, chosen)
+
+    def _raw(self, inputs: Sequence[Block]) -> Block:
         parts = []
         for source, start, stop in self.segments:
             if isinstance(source, _Input):
                 source = inputs[source.position]
             if sp.issparse(source):
-                source = sp.csr_array(source)
-                parts.append(source if stop - start == source.shape[0] else source[start:stop])
+                parts.append(row_range(sp.csr_array(source), start, stop))
             else:
                 part = source[start:stop]
                 parts.append(part if sp.issparse(part) else np.asarray(part))
-        block = stack(parts)
+        return stack(parts)
+
+    def _stepped(
+        self, block: Block, steps: Sequence[Step], inputs: Sequence[Block], chosen: Array | slice
+    ) -> Block:
         for step in steps:
             if isinstance(step, Paired):
                 assert self.companion is not None
-                block = step.function(block, self.companion(step.steps, inputs))
+                block = step.function(block, self.companion(step.steps, inputs)[chosen])
             else:
                 block = step(block, self.start)
         return block
@@ -73,6 +87,16 @@ class _PassWork:
     function: Callable[..., Any]
     merge: Callable[[Any, Any], Any] | None
     steps: tuple[tuple[Step, ...], ...]
+    choice: Choice | None
+
+    def __call__(self, reads: list[Read], inputs: Sequence[Block]) -> Any:
+        first, pairs = reads[0], zip(reads[1:], self.steps[1:], strict=True)
+        start, others = first.start, [read(steps, inputs) for read, steps in pairs]
+        if self.choice is None:
+            return self.function(start, first(self.steps[0], inputs), *others)
+        chosen = self.choice(start, *others)
+        rows = first.some(chosen, self.steps[0], inputs)
+        return self.function(start + chosen, rows, *(each[chosen] for each in others))
 
 
 @dataclass(frozen=True)
@@ -82,12 +106,13 @@ class _Fold:
     reads: list[list[Read]]
 
     def __call__(self, work: _PassWork, *inputs: Block) -> Any:
+        if own_worker() is not None:
+            reuse_workers_memory()
         total = None
         for index, reads in enumerate(self.reads):
-            blocks = [read(steps, inputs) for read, steps in zip(reads, work.steps, strict=True)]
-            result = work.function(reads[0].start, *blocks)
+            result = work(reads, inputs)
             total = work.merge(total, result) if index and work.merge else result
-            del blocks, result
+            del result
         return total
 
 
@@ -98,14 +123,16 @@ def add_block_tasks(
     rows: Sequence[Rows],
     merge: Callable[[Any, Any], Any] | None = None,
     blocks: Sequence[tuple[int, int]] | None = None,
+    choice: Choice | None = None,
 ) -> None:
     """Add tasks that call `function(start, *blocks)` at the bounds of `rows[0]`, or of `blocks`.
 
-    With fewer `keys` than blocks, each task takes a run of blocks and merges their results.
+    With fewer `keys` than blocks, each task takes a run of blocks and merges their results. With a
+    `choice`, the function gets only those rows, and their positions in place of the start.
     """
     for each in rows:
         graph.update(each.graph)
-    work = share(graph, _PassWork(function, merge, tuple(each.steps for each in rows)))
+    work = share(graph, _PassWork(function, merge, tuple(each.steps for each in rows), choice))
     blocks = rows[0].blocks if blocks is None else blocks
     for index, key in enumerate(keys):
         run = blocks[index * len(blocks) // len(keys) : (index + 1) * len(blocks) // len(keys)]

@@ -16,14 +16,14 @@ from dask.task_spec import TaskRef
 
 from dkalign.blocks.engine import Graph, add_task, execute, tasks_share_memory, unique_name
 from dkalign.blocks.forecast import Forecast, begin_pass
-from dkalign.blocks.fused import add_block_tasks
+from dkalign.blocks.fused import Choice, add_block_tasks
 from dkalign.blocks.plan import MAX_TASKS, Plan
 from dkalign.blocks.rows import Rows
 from dkalign.linalg.arrays import Array, Block, spans, stack
 
 _MERGE_WIDTH = 4
 _TASKS_PER_THREAD = 8
-_BLOCKS_PER_TASK = 16
+_BLOCKS_PER_TASK = (4, 16)
 _RUNS = 32
 
 
@@ -90,28 +90,37 @@ def run_stage(
 
 
 class Reduction:
-    """`function(start, *blocks)` on each block of equally long `rows`, merged in row order."""
+    """`function(start, *blocks)` on each block of equally long `rows`, merged in row order.
+
+    With a `choice`, it is `function(positions, *blocks)` on only those rows of each block.
+    """
 
     def __init__(
-        self, function: Callable[..., Any], merge: Callable[[Any, Any], Any], *rows: Rows
+        self,
+        function: Callable[..., Any],
+        merge: Callable[[Any, Any], Any],
+        *rows: Rows,
+        choice: Choice | None = None,
     ) -> None:
-        self.function, self.merge, self.rows = function, merge, rows
+        self.function, self.merge, self.rows, self.choice = function, merge, rows, choice
 
     def add_tasks(self, graph: Graph, name: str, count: int) -> list[Any]:
         prefix = unique_name(name)
         keys = [(prefix, index) for index in range(count)]
-        add_block_tasks(graph, keys, self.function, self.rows, self.merge)
+        add_block_tasks(graph, keys, self.function, self.rows, self.merge, choice=self.choice)
         return keys
 
     @property
     def inputs(self) -> tuple[Any, ...]:
-        return self.function, [rows.steps for rows in self.rows]
+        return self.function, self.choice, [rows.steps for rows in self.rows]
 
     def task_count(self, plan: Plan) -> int:
         blocks = len(self.rows[0].blocks)
         if self.rows[0].is_computed:  # A task would hold all of its blocks at once.
             return min(blocks, MAX_TASKS)
-        wanted = max(_TASKS_PER_THREAD * plan.threads, blocks // _BLOCKS_PER_TASK)
+        # Each task ships a result, which may take as long as a block does.
+        each = min(max(blocks // (_BLOCKS_PER_TASK[0] * plan.threads), 1), _TASKS_PER_THREAD)
+        wanted = max(each * plan.threads, blocks // _BLOCKS_PER_TASK[1])
         return min(blocks, wanted, MAX_TASKS)
 
 

@@ -5,9 +5,8 @@ from __future__ import annotations
 from bisect import bisect_right
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
-from functools import partial
 from itertools import accumulate, pairwise
-from typing import Any, Literal
+from typing import Any, ClassVar, Literal
 
 import numpy as np
 import scipy.sparse as sp
@@ -23,11 +22,23 @@ Step = Callable[[Block, int], Block]
 
 
 @dataclass(frozen=True)
+class RowWise:
+    """A step that treats each row by itself, so that it may be given only some of a block's."""
+
+    function: Callable[[Block], Block]
+    takes_any_rows: ClassVar = True
+
+    def __call__(self, block: Block, _start: int) -> Block:
+        return self.function(block)
+
+
+@dataclass(frozen=True)
 class Paired:
     """A step that also takes the same rows of the companion, after the companion's own `steps`."""
 
     function: Callable[[Block, Block], Block]
     steps: tuple[Step, ...]
+    takes_any_rows: ClassVar = True
 
     def __call__(self, block: Block, start: int) -> Block:
         raise TypeError("Only a pass can read a companion's rows.")
@@ -107,7 +118,7 @@ class Rows:
 
     def map(self, function: Callable[[Block], Block], **changes: Any) -> Rows:
         """Apply `function` to each block, lazily. `changes` gives a new tail, dtype or kind."""
-        return self.map_with_start(partial(_ignoring_start, function), **changes)
+        return self.map_with_start(RowWise(function), **changes)
 
     def map_paired(
         self, function: Callable[[Block, Block], Block], companion: Rows, **changes: Any
@@ -153,7 +164,3 @@ def kind_of(block: Block) -> Kind:
     if sp.issparse(block):
         return "sparse"
     return "object" if block.dtype == object else "dense"
-
-
-def _ignoring_start(function: Callable[[Block], Block], block: Block, _start: int) -> Block:
-    return function(block)

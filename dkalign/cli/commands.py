@@ -15,7 +15,15 @@ on_input = options.combined(click.argument("model"), click.argument("input"))
 _running = options.combined(options.reading_options(), options.running_options)
 
 
+def start_workers_early(command: str, arguments: dict[str, Any]) -> None:
+    if arguments.get("workers") or arguments.get("memory_limit"):
+        from dkalign.cluster.forking import start_importing
+
+        start_importing(command)
+
+
 def run(command: str, quiet: bool, **arguments: Any) -> Any:
+    start_workers_early(command, arguments)
     from dkalign.cli.progress import showing_progress
     from dkalign.jobs.calls import Call
     from dkalign.jobs.runs import run_call

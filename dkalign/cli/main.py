@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import atexit
-import gc
 import signal
 import sys
 import warnings
@@ -17,6 +15,7 @@ from dkalign import __version__
 from dkalign.cli.messages import in_flags
 from dkalign.cli.options import refuse_repeats
 from dkalign.errors import AlignmentWarning, DiskFullError, InputError
+from dkalign.process import tune_own_process
 
 _COMMANDS = (
     *("demo", "fit", "predict", "evaluate", "crossval", "suggest", "transform", "stream"),
@@ -26,7 +25,6 @@ _COMMANDS = (
 # package inside their functions, which keeps `--help` quick.
 _MODULES = {name: name for name in ("demo", "predict", "stream", "inspect", "report")}
 _MODULES |= dict.fromkeys(("submit", "status", "wait", "cancel"), "submit")
-_YOUNG_OBJECTS = 50_000
 
 
 class _BadInput(click.ClickException):
@@ -93,7 +91,5 @@ def main() -> None:
     # Leave by an exception, so that temporary stores and local workers are cleaned up.
     signal.signal(signal.SIGTERM, lambda number, _frame: sys.exit(128 + number))
     if "numpy" not in sys.modules:  # Or else another program called us.
-        # Modules are never garbage, and searching them for it takes a fifth of a short run.
-        gc.set_threshold(_YOUNG_OBJECTS)
-        atexit.register(gc.freeze)
+        tune_own_process()
     cli(prog_name="dkalign", windows_expand_args=False)  # A quoted glob is ours to expand.

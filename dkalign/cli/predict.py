@@ -7,7 +7,7 @@ from typing import Any
 import click
 
 from dkalign.cli import options
-from dkalign.cli.commands import on_input, run
+from dkalign.cli.commands import on_input, run, start_workers_early
 from dkalign.cli.messages import call_file, shown
 
 
@@ -38,6 +38,7 @@ def predict(**arguments: Any) -> None:
       dkalign predict model.zarr new-person.csv -o predictions.csv
       dkalign predict model.zarr query.h5ad -o annotated.h5ad
     """
+    start_workers_early("predict", arguments)
     from dkalign.blocks.scratch import Scratch
 
     piped = arguments["output"] == "-"

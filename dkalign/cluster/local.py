@@ -3,25 +3,20 @@
 from __future__ import annotations
 
 import logging
-import os
-import signal
 import tempfile
-import threading
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
-from multiprocessing import resource_tracker
 from typing import Any
 
 import dask
 from dask.system import CPU_COUNT
 from dask.utils import parse_bytes
 
+from dkalign.cluster.forking import environment_restored, signals_deferred, start_method
 from dkalign.errors import InputError
 
 _LOOPBACK = "127.0.0.1"
 _MIN_WORKER_BYTES = 256 * 2**20
-# Under Dask's own setting, each temporary array over 128 kB is fetched from the system afresh.
-_MALLOC = "glibc.malloc.mmap_threshold=33554432:glibc.malloc.trim_threshold=67108864"
 
 
 @contextmanager
@@ -35,9 +30,8 @@ def local_client(workers: int | None, memory_limit: str | None) -> Iterator[Any]
     with ExitStack() as stack:
         folder = tempfile.TemporaryDirectory(prefix="dkalign-", ignore_cleanup_errors=True)
         stack.enter_context(dask.config.set(_local_settings(stack.enter_context(folder))))
-        stack.enter_context(_environment_restored())
-        os.environ.setdefault("GLIBC_TUNABLES", _MALLOC)
-        with _signals_deferred():
+        stack.enter_context(environment_restored())
+        with signals_deferred():
             cluster = LocalCluster(
                 n_workers=workers,
                 threads_per_worker=1,
@@ -53,9 +47,14 @@ def local_client(workers: int | None, memory_limit: str | None) -> Iterator[Any]
 
 def _local_settings(folder: str) -> dict[str, Any]:
     return {
+        **start_method(),
         "temporary-directory": dask.config.get("temporary-directory", None) or folder,
         "distributed.worker.profile.enabled": False,
         "distributed.admin.system-monitor.gil.enabled": False,
+        # These timers feed only the dashboard, and took a twentieth of a core in each process.
+        "distributed.admin.tick.interval": "1s",
+        "distributed.admin.system-monitor.interval": "10s",
+        "distributed.admin.system-monitor.disk": False,
         "distributed.scheduler.http.routes": [],
         "distributed.worker.http.routes": [],
     }
@@ -72,38 +71,3 @@ def _worker_bytes(memory_limit: str) -> int:
             f"not {memory_limit!r}."
         )
     return limit
-
-
-@contextmanager
-def _environment_restored() -> Iterator[None]:
-    """Starting workers leaves their thread and malloc settings in our own environment."""
-    environment = dict(os.environ)
-    try:
-        yield
-    finally:
-        os.environ.clear()
-        os.environ.update(environment)
-
-
-@contextmanager
-def _signals_deferred() -> Iterator[None]:
-    """A cluster that is half started cannot be closed. Workers inherit a block on Ctrl-C, which
-    would otherwise have each print a traceback."""
-    if os.name != "posix" or threading.current_thread() is not threading.main_thread():
-        yield
-        return
-    resource_tracker.ensure_running()  # Starting it later would lift the block.
-    received: list[int] = []
-    handlers = {
-        number: signal.signal(number, lambda number, _: received.append(number))
-        for number in (signal.SIGINT, signal.SIGTERM)
-    }
-    mask = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
-    try:
-        yield
-    finally:
-        signal.pthread_sigmask(signal.SIG_SETMASK, mask)
-        for number, handler in handlers.items():
-            signal.signal(number, handler)
-    if received:
-        signal.raise_signal(received[0])

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
+from weakref import WeakKeyDictionary
 
 import numpy as np
 import scipy.sparse as sp
@@ -14,6 +15,7 @@ _ODD = np.uint64(0x9E3779B97F4A7C15)
 _STRIP_CELLS = 2**16
 _MANY_VALUES = 12
 _WIDE = 1024
+_hashes: WeakKeyDictionary[Sample, Array] = WeakKeyDictionary()
 
 
 @dataclass(frozen=True)
@@ -25,8 +27,10 @@ class RowKeys:
     @classmethod
     def between(cls, source: Block, target: Block) -> RowKeys:
         """Among a few categories rows repeat by chance, and then the target repeats them too."""
+        if source.shape[1] > _WIDE:
+            return cls(True)
         hashes = row_hashes(source)
-        if np.isin(row_hashes(target), hashes).mean() < 0.5 or source.shape[1] > _WIDE:
+        if target is not source and np.isin(row_hashes(target), hashes).mean() < 0.5:
             return cls(True)
         ordered = np.sort(source.toarray() if sp.issparse(source) else source, axis=0)
         values, distinct = np.count_nonzero(np.diff(ordered, axis=0), axis=0) + 1, len(set(hashes))
@@ -35,7 +39,11 @@ class RowKeys:
         return cls(bool(measured or np.sum(values == distinct) > _MANY_VALUES))
 
     def __call__(self, sample: Sample) -> Array:
-        return row_hashes(sample.rows) if self.copies else sample.positions.astype(np.uint64)
+        if not self.copies:
+            return sample.positions.astype(np.uint64)
+        if sample not in _hashes:
+            _hashes[sample] = row_hashes(sample.rows)
+        return _hashes[sample]
 
     def held_together(self, sample: Sample) -> Array:
         """Equal for rows that must be in one fold."""

@@ -18,7 +18,7 @@ from dkalign.core.tasks import Task
 from dkalign.errors import InputError
 from dkalign.linalg.arrays import Array, Block, stack, unit_rows
 from dkalign.linalg.draws import draw_indices, row_uniforms
-from dkalign.linalg.moments import Moments, column_moments
+from dkalign.linalg.moments import Moments, UsedMoments
 
 SAMPLE_ROWS = 10_000
 
@@ -90,7 +90,9 @@ def survey(
         filled = partial(_filled, stack(rows), stack(codes), wanted)
         sample, labelled = (each and filled(each) for each in drawn)
         assert sample is not None
-        surveys.append(Survey(columns, sample, labelled and _weighted(labelled, table)))
+        surveys.append(
+            Survey(columns and columns.whole, sample, labelled and _weighted(labelled, table))
+        )
     return surveys
 
 
@@ -113,7 +115,7 @@ def _filled(rows: Block, codes: Array, held: Array, drawn: Sample) -> Sample:
 
 
 def _survey_block(wanted: Array, unit: bool, start: int, block: Block, codes: Array) -> Any:
-    columns = None if block.dtype == object else column_moments(unit_rows(block) if unit else block)
+    columns = None if block.dtype == object else UsedMoments.of(unit_rows(block) if unit else block)
     return columns, pick(wanted, start, block), pick(wanted, start, codes)
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from operator import add
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 import scipy.sparse as sp
@@ -187,6 +187,7 @@ class BlockCheck:
     kind: Kind
     dtype: str
     names: tuple[str, ...] | None
+    takes_any_rows: ClassVar = True  # A fit's survey has checked them all by then.
 
     def __call__(self, block: Block, start: int) -> Block:
         if self.kind == "object":

@@ -153,7 +153,7 @@ def _effects(model: Model, known: Sample, columns: list[Column], changed: list[A
     for column, old, values in zip(columns, _values(rows, columns), changed, strict=True):
         at = np.flatnonzero(np.any(values[tried] != old, axis=1))
         places.append(at)
-        variants.append(_with_values(rows[at], column.features, values[tried][at]))
+        variants.append(_with_values(rows[at], column.features, old[at], values[tried][at]))
     every = np.concatenate(places)
     codes, head = known.codes[tried][every], model.head
     answers = (model.scores if head else model.features)(
@@ -175,11 +175,11 @@ def _values(rows: Block, columns: list[Column]) -> list[Array]:
     return np.split(picked, np.cumsum([len(each.features) for each in columns], dtype=int), 1)[:-1]
 
 
-def _with_values(rows: Block, features: range, values: Array) -> Block:
+def _with_values(rows: Block, features: range, old: Array, values: Array) -> Block:
     if not sp.issparse(rows):
         rows[:, features] = values
         return rows
-    step = sp.csr_array((values - _dense(rows[:, features])).astype(rows.dtype))
+    step = sp.csr_array((values - old).astype(rows.dtype))
     return rows + sp.csr_array((step.data, step.indices + features[0], step.indptr), rows.shape)
 
 

@@ -28,6 +28,7 @@ from dkalign.errors import InputError, option, warn
 from dkalign.estimators import responses
 from dkalign.estimators.applying import Response, evaluate
 from dkalign.estimators.base import ROW_REQUESTS, Aligner, Fact, Transformer, reading_options
+from dkalign.estimators.fitted import FittedWithHead
 from dkalign.estimators.foreign import ForeignTrainer, foreign_finish
 from dkalign.estimators.parameters import choice, is_auto, seed_of, whole_number
 from dkalign.learners.heads import train_on_all
@@ -41,7 +42,7 @@ from dkalign.selection.verdict import verdict_of
 _MOST_SUGGESTED = 5000
 
 
-class AlignedModel(Transformer):
+class AlignedModel(FittedWithHead, Transformer):
     __metadata_request__predict: ClassVar = ROW_REQUESTS
     __metadata_request__score: ClassVar = {**ROW_REQUESTS, "sample_weight": True}
 
@@ -297,22 +298,6 @@ class AlignedModel(Transformer):
         steps = domains.encoding
         windows = steps.layout if isinstance(steps, WindowFeaturizer) else None
         return replace(method, estimator=estimator, shift=shift, windows=windows)
-
-    def _check_adaptable(self) -> None:
-        if self._model.head is None:
-            raise InputError(
-                "A model with its own estimator cannot adapt: only the built-in linear models are "
-                "refreshed. Fit with estimator=None, or fit again on the new rows."
-            )
-        memory, is_default = self._model.memory, self._model.alignment.facts["method"] == "auto"
-        knows_source = memory and (
-            is_default or (self._model.task and memory.knows(self._model.task))
-        )
-        if not knows_source and self._model.alignment.facts.get("kernel") != "precomputed":
-            raise InputError(
-                "This model was saved with too little of its source to adapt, as when a class has "
-                f"under five rows. Fit it again with {option('keep_rows', True)}."
-            )
 
     def _respond(self, response: str, X: Any, domain: Any, sample_domain: Any, adapt: Any) -> Any:
         return self._answer(partial(self._plan, response), X, domain, sample_domain, adapt)

@@ -25,26 +25,23 @@ from dkalign.data.dataset import Dataset
 from dkalign.data.domains import Domains
 from dkalign.data.features.featurizers import encoding_of
 from dkalign.data.frames import as_rows_or_frame, is_dask, is_frame
-from dkalign.data.labels import classification, with_new_classes
+from dkalign.data.labels import classification
 from dkalign.data.matrices import checked_rows, common_schema
 from dkalign.data.windows.featurizer import WindowFeaturizer
 from dkalign.data.windows.fitting import as_features
 from dkalign.diagnostics.changes import changes_in, moved_words, words_in
 from dkalign.errors import InputError, noting, option
 from dkalign.estimators import responses
-from dkalign.estimators.fitted import Fitted
+from dkalign.estimators.fitted import WHO_USES_LABELS, Fitted
 from dkalign.estimators.misuse import warn_of_masked_labels
-from dkalign.estimators.parameters import number, seed_of
-from dkalign.estimators.routing import LOCAL_ROWS
+from dkalign.estimators.parameters import seed_of
 from dkalign.estimators.summary import summarise
-from dkalign.estimators.tables import batch_of, fitted_model
+from dkalign.estimators.tables import fitted_model
 from dkalign.formats.options import DomainOptions, InputOptions, with_keywords
-from dkalign.pipeline.adapting import adapt_model
 from dkalign.pipeline.drift import Drift, measure_drift, tested_rows
 from dkalign.pipeline.fitting import Recipe
 from dkalign.pipeline.model import Model, Schema
 from dkalign.pipeline.privacy import without_rows
-from dkalign.pipeline.widening import widened
 
 ROW_REQUESTS = {"sample_domain": True, "allow_source": True}
 reading_options = with_keywords(DomainOptions, READING)
@@ -80,38 +77,6 @@ class DomainEstimator(Fitted, BaseEstimator):
 
     method_ = Fact()
 
-    def adapt(
-        self, Xt: Any, yt: Any = None, *, half_life: float | None = None, sample_domain: Any = None
-    ) -> Self:
-        """Fold a batch of target rows into the model, without reading the source again.
-
-        Parameters
-        ----------
-        Xt : rows of the target, in any form that `fit` takes.
-        yt : their labels, with None or NaN where there is none.
-        half_life : float, optional
-            Earlier rows lose half their weight with every so many new ones. None forgets nothing.
-        sample_domain : a name or number for each row, or one for all, optional
-            Each domain in the batch gets a map of its own, new ones too. No other map changes.
-            Like `yt`, it may be a column's name; by default, the one that `fit` was given.
-
-        Returns
-        -------
-        self
-        """
-        model, half_life = self._model, number("half_life", half_life)
-        self._check_adaptable()
-        if yt is not None and (model.task is None or model.head is None):
-            raise InputError(f"{type(self).__name__} cannot use yt. {_WHO_USES_LABELS}")
-        data = self._read(Xt, "batch", ids=True, yt=yt, sample_domain=sample_domain)
-        # Shipping a small batch to a cluster would take longer than using it.
-        with nullcontext() if data.is_lazy or len(data) > LOCAL_ROWS else locally():
-            if len(data):
-                if model.task is not None:
-                    model = widened(model, with_new_classes(model.task, data.labels))
-                self.state_ = adapt_model(model, *batch_of(model, data), half_life)
-        return self
-
     def drift(self, Xt: Any) -> Drift:
         """How far a batch lies from the target that the model knows, and in which columns.
 
@@ -125,25 +90,9 @@ class DomainEstimator(Fitted, BaseEstimator):
         words = partial(words_in, Xt, encoding_of(self), InputOptions())
         return replace(measure_drift(model, rows), **changes_in(self, rows, words=words))
 
-    def save(self, path: Any, *, overwrite: bool = False) -> None:
-        """Write the fitted model to a Zarr store, at a path or URL. `dkalign.load` reads it.
-
-        It appears whole or not at all, and replaces an earlier model only with `overwrite`.
-        """
-        from dkalign.store.saving import save
-
-        self._model  # noqa: B018  (refuses an unfitted model)
-        save(self, path, overwrite=overwrite)
-
     def summary(self) -> dict[str, Any]:
         """What was fitted, what ran and what it found, as plain JSON values."""
         return summarise(type(self).__name__, self._model, encoding_of(self))
-
-    @property
-    def n_features_in_(self) -> int:
-        if self._model.schema.width is None:
-            raise AttributeError("A model fitted on objects has no n_features_in_.")
-        return self._model.schema.width
 
     @property
     def feature_names_in_(self) -> Any:
@@ -184,9 +133,6 @@ class DomainEstimator(Fitted, BaseEstimator):
     @property
     def _takes_objects(self) -> bool:
         return False
-
-    def _check_adaptable(self) -> None:
-        """Raise `InputError` if the estimator's own parameters rule `adapt` out."""
 
     def _fit_arguments(self, X: Any, Xt: Any, options: dict[str, Any], **given: Any) -> Self:
         reading = DomainOptions(**options)
@@ -350,7 +296,7 @@ class Aligner(Transformer):
     def _fit_domains(self, domains: Domains) -> None:
         name = type(self).__name__
         if domains.yt is not None and not self._uses_classes:
-            raise InputError(f"This {name} cannot use yt. {_WHO_USES_LABELS}")
+            raise InputError(f"This {name} cannot use yt. {WHO_USES_LABELS}")
         if domains.sample_weight is not None:
             raise InputError(f"A bare {name} takes no weights. Leave out {option('weight')}.")
         if domains.pairs is not None:
@@ -365,11 +311,6 @@ class Aligner(Transformer):
     def _uses_classes(self) -> bool:
         """Whether the alignment itself needs class labels."""
         return False
-
-
-_WHO_USES_LABELS = (
-    "Pass it to AlignedClassifier or AlignedRegressor, whose final model learns from it."
-)
 
 
 def _looks_like_rows(y: Any, X: Any, objects: bool) -> bool:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from contextlib import nullcontext
 from copy import copy
 from dataclasses import replace
 from functools import partial
@@ -9,29 +10,89 @@ from typing import Any, Self
 
 import numpy as np
 
+from dkalign.blocks.engine import locally
 from dkalign.blocks.rows import Rows
-from dkalign.core.tasks import Classification
 from dkalign.data.dask_frames import by_partition, is_reordered, sample_of
 from dkalign.data.dataset import Dataset
 from dkalign.data.features.featurizers import Featurizer, encoding_of
 from dkalign.data.frames import as_rows_or_frame, is_dask
+from dkalign.data.labels import with_new_classes
 from dkalign.data.new_rows import domain_columns, read_like
-from dkalign.errors import noting
-from dkalign.estimators import responses
-from dkalign.estimators.applying import evaluate, evaluate_lazily
+from dkalign.errors import InputError, noting, option
+from dkalign.estimators.applying import evaluate
+from dkalign.estimators.parameters import number
 from dkalign.estimators.responses import Plan
-from dkalign.estimators.routing import Route
+from dkalign.estimators.routing import LOCAL_ROWS, Route
 from dkalign.linalg.arrays import Array
 from dkalign.pipeline.model import Model
+
+WHO_USES_LABELS = (
+    "Pass it to AlignedClassifier or AlignedRegressor, whose final model learns from it."
+)
 
 
 class Fitted:
     state_: Model
     encoding_: Featurizer
 
+    def adapt(
+        self, Xt: Any, yt: Any = None, *, half_life: float | None = None, sample_domain: Any = None
+    ) -> Self:
+        """Fold a batch of target rows into the model, without reading the source again.
+
+        Parameters
+        ----------
+        Xt : rows of the target, in any form that `fit` takes.
+        yt : their labels, with None or NaN where there is none.
+        half_life : float, optional
+            Earlier rows lose half their weight with every so many new ones. None forgets nothing.
+        sample_domain : a name or number for each row, or one for all, optional
+            Each domain in the batch gets a map of its own, new ones too. No other map changes.
+            Like `yt`, it may be a column's name; by default, the one that `fit` was given.
+
+        Returns
+        -------
+        self
+        """
+        from dkalign.estimators.tables import batch_of
+        from dkalign.pipeline.adapting import adapt_model
+        from dkalign.pipeline.widening import widened
+
+        model, half_life = self._model, number("half_life", half_life)
+        self._check_adaptable()
+        if yt is not None and (model.task is None or model.head is None):
+            raise InputError(f"{type(self).__name__} cannot use yt. {WHO_USES_LABELS}")
+        data = self._read(Xt, "batch", ids=True, yt=yt, sample_domain=sample_domain)
+        # Shipping a small batch to a cluster would take longer than using it.
+        with nullcontext() if data.is_lazy or len(data) > LOCAL_ROWS else locally():
+            if len(data):
+                if model.task is not None:
+                    model = widened(model, with_new_classes(model.task, data.labels))
+                self.state_ = adapt_model(model, *batch_of(model, data), half_life)
+        return self
+
+    def save(self, path: Any, *, overwrite: bool = False) -> None:
+        """Write the fitted model to a Zarr store, at a path or URL. `dkalign.load` reads it.
+
+        It appears whole or not at all, and replaces an earlier model only with `overwrite`.
+        """
+        from dkalign.store.saving import save
+
+        self._model  # noqa: B018  (refuses an unfitted model)
+        save(self, path, overwrite=overwrite)
+
+    @property
+    def n_features_in_(self) -> int:
+        if self._model.schema.width is None:
+            raise AttributeError("A model fitted on objects has no n_features_in_.")
+        return self._model.schema.width
+
     @property
     def _model(self) -> Model:
         return self.state_
+
+    def _check_adaptable(self) -> None:
+        """Raise `InputError` if the estimator's own parameters rule `adapt` out."""
 
     def _read(self, X: Any, name: str, *, source: bool | Array = False, **given: Any) -> Dataset:
         """New rows, raw or as features. `given` is as in `read_like`.
@@ -83,37 +144,24 @@ class Fitted:
         return evaluate(route.model, response, data, finish)
 
 
-class Predictor(Fitted):
-    """Stands in for a saved estimator in `dkalign predict`. A batch's lazy rows stay `Rows`."""
+class FittedWithHead(Fitted):
+    """A classifier or a regressor."""
 
-    def predict(self, batch: Dataset) -> Array | Rows:
-        return self._of_batch(partial(responses.of_head, "predict"), batch)
-
-    def novelty(self, batch: Dataset) -> Array | Rows:
-        return self._of_batch(responses.novelty, batch)
-
-    def transform(self, batch: Dataset) -> Any:
-        return self._answer(responses.features, batch, None, None, None)
-
-    def _of_batch(self, plan: Plan, batch: Dataset) -> Array | Rows:
-        response, finish = plan(self.state_, batch)
-        evaluated = evaluate_lazily if batch.is_lazy else evaluate
-        return evaluated(self.state_, response, batch, finish)
-
-
-class Classifier(Predictor):
-    @property
-    def classes_(self) -> Array:
-        assert isinstance(self.state_.task, Classification)
-        return self.state_.task.classes
-
-    def predict_proba(self, batch: Dataset) -> Array | Rows:
-        return self._of_batch(partial(responses.of_head, "predict_proba"), batch)
-
-
-class Regressor(Predictor):
-    def predict_interval(self, batch: Dataset, level: float) -> Array | Rows:
-        return self._of_batch(responses.intervals(level), batch)
+    def _check_adaptable(self) -> None:
+        if self._model.head is None:
+            raise InputError(
+                "A model with its own estimator cannot adapt: only the built-in linear models are "
+                "refreshed. Fit with estimator=None, or fit again on the new rows."
+            )
+        memory, is_default = self._model.memory, self._model.alignment.facts["method"] == "auto"
+        knows_source = memory and (
+            is_default or (self._model.task and memory.knows(self._model.task))
+        )
+        if not knows_source and self._model.alignment.facts.get("kernel") != "precomputed":
+            raise InputError(
+                "This model was saved with too little of its source to adapt, as when a class has "
+                f"under five rows. Fit it again with {option('keep_rows', True)}."
+            )
 
 
 def _answer_of_part(

@@ -17,6 +17,7 @@ from dkalign.data.features.featurizers import Featurizer
 from dkalign.data.files.inputs import NoEncoderError
 from dkalign.data.sides import read_sides
 from dkalign.errors import InputError
+from dkalign.estimators.supervised import AlignedClassifier, AlignedRegressor
 from dkalign.formats.discovery import check_store_name
 from dkalign.formats.options import DomainOptions, declared
 from dkalign.jobs.summary import closing_lines
@@ -109,7 +110,7 @@ def estimator_for(
     own = {name: given.pop(key) for key, (name, _) in _METHOD_OPTIONS.items() if key in given}
     if normalize is None and steps.summary()["kind"] == "table":
         normalize = {"auto": None, "none": "source"}.get(method, "zscore")
-    estimator = dkalign.AlignedRegressor if reading.regression else dkalign.AlignedClassifier
+    estimator = AlignedRegressor if reading.regression else AlignedClassifier
     return estimator(
         None if method == "none" else _aligner(method, own, keep_rows),
         normalize=None if normalize == "none" else normalize,

@@ -13,7 +13,7 @@ from dkalign.data.outputs.predictions import (
 from dkalign.errors import InputError, option
 from dkalign.formats.options import InputOptions
 from dkalign.jobs.on_input import read_for, whose_map
-from dkalign.store.saving import load_predictor
+from dkalign.store.saving import load_stand_in
 
 
 def check(input: str, output: str, overwrite: bool = False, **_: Any) -> None:
@@ -36,7 +36,7 @@ def predict(
     adapt: bool | None = None,
     **options: Any,
 ) -> dict[str, Any]:
-    reading, fitted, of_cells = InputOptions(**options), load_predictor(model), _is_of_cells(output)
+    reading, fitted, of_cells = InputOptions(**options), load_stand_in(model), _is_of_cells(output)
     check_predicts(fitted, proba)
     if interval is not None and not hasattr(fitted, "predict_interval"):
         raise InputError(

@@ -41,7 +41,7 @@ class Splits(NamedTuple):
     def read(cls, text: bytes) -> Splits:
         """From LightGBM's text, in which a child is a later split, or a leaf's complement."""
         columns, left, right = (
-            _field(text, name, _SPLITS, -1).astype(int)
+            _field(text, name, _SPLITS, -1)
             for name in (b"split_feature", b"left_child", b"right_child")
         )
         trees, is_real = np.arange(len(columns)), columns >= 0
@@ -63,7 +63,7 @@ class Splits(NamedTuple):
         tree, leaf = np.nonzero(~np.isnan(numbered))
         values[tree, firsts[tree, ~leaf]] = numbered[tree, leaf]
         outputs = int(re.findall(rb"\nnum_tree_per_iteration=(\d+)", text)[0])
-        parts = columns, _field(text, b"threshold", _SPLITS, 0), spares, values
+        parts = columns, _field(text, b"threshold", _SPLITS, 0.0), spares, values
         return cls(*(e.reshape(-1, outputs, e.shape[1]).swapaxes(0, 1) for e in parts))
 
     def rounds(self, chosen: slice) -> Splits:
@@ -71,10 +71,11 @@ class Splits(NamedTuple):
 
 
 def _field(text: bytes, name: bytes, length: int, padding: float) -> Array:
-    lines = [line.split() for line in re.findall(rb"\n%b=([^\n]*)" % name, text)]
-    numbers = np.full((len(lines), length), padding, float)
-    is_given = np.arange(length) < np.array([[len(line)] for line in lines])
-    numbers[is_given] = [float(word) for line in lines for word in line]
+    """A row for each tree, of the `padding`'s type."""
+    lines = re.findall(rb"\n%b=([^\n]*)" % name, text)
+    numbers = np.full((len(lines), length), padding)
+    is_given = np.arange(length) < np.array([[line.count(b" ") + bool(line)] for line in lines])
+    numbers[is_given] = np.fromstring(b" ".join(filter(None, lines)), numbers.dtype, sep=" ")
     return numbers
 
 

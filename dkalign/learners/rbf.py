@@ -79,11 +79,12 @@ def _on_enough_landmarks(dataset: TrainingSet, sides: list[Sample]) -> _Fit:
         return _fitted(seen, *space(sides[0]), space(replace(sides[0], labels=None))[0])
 
     count = min(_FIRST_LANDMARKS, most) if dataset.is_large else most
-    best = fitted(count)
+    best, gains_rows = fitted(count), not _is_vocabulary(dataset)
     while count < most:
         larger = fitted(count := min(2 * count, most))
         before, now = (held_out_error(dataset, each.learnt.held_out) for each in (best, larger))
-        hoped = now - (before - now) * (1 + math.log2(most / count))  # And once for more rows.
+        # The error may shrink as much with each doubling to come, and once more with more rows.
+        hoped = now * (now / (before or 1)) ** (math.log2(most / count) + gains_rows)
         if now > before * (1 - LEAST_GAIN) or not may_lead(dataset, now, hoped):
             break
         best = larger

@@ -110,7 +110,7 @@ class TrainingSet:
     budget: int | None = None
     learnt: dict[str, Learnt] = field(default_factory=dict)
     columns: Moments | None = None
-    draw: Callable[[Sample], Sample] | None = None
+    draw: _Thinning | None = None
 
     @classmethod
     def of_samples(
@@ -164,6 +164,11 @@ class TrainingSet:
     def is_large(self) -> bool:
         """Whether a trial on the sample, with one fold, costs little beside a fit to all rows."""
         return len(self) > 3 * len(self.sample) and not self.folds.max()
+
+    @property
+    def can_spare_validation(self) -> bool:
+        """A model that lacks only a twentieth of the rows is as good as one of them all."""
+        return len(self) > 20 * len(self.validation)
 
     @contextmanager
     def narrowed(self, basis: InputBasis) -> Iterator[TrainingSet]:
@@ -249,8 +254,14 @@ class TrainingSet:
     def reductions(
         self, function: Callable[[Sample], T], merge: Callable[[T, T], T]
     ) -> list[Reduction]:
+        draw = self.draw
         return [
-            Reduction(partial(_on_block, function, self.draw, first), merge, *rows)
+            Reduction(
+                partial(_on_block, function, draw, first),
+                merge,
+                *rows,
+                choice=partial(draw.chosen, first) if draw else None,
+            )
             for first, rows in self.sources
         ]
 
@@ -300,28 +311,28 @@ class _Thinning:
     seed: int
     purpose: str
 
-    def __call__(self, block: Sample) -> Sample:
-        strata, first = self.task.strata(block.y), sum(block.positions[:1])
-        luck = row_uniforms(first, len(block), self.seed, self.purpose)
-        kept = np.flatnonzero(
-            (luck < self.chances[strata]) | np.isin(block.positions, self.certain)
-        )
-        return replace(block[kept], weights=block.weights[kept] / self.shares[strata[kept]])
+    def chosen(self, first: int, start: int, labels: Array, *_: Array) -> Array:
+        luck = row_uniforms(first + start, len(labels), self.seed, self.purpose)
+        is_certain = np.isin(first + start + np.arange(len(labels)), self.certain)
+        return np.flatnonzero((luck < self.chances[self.task.strata(labels)]) | is_certain)
 
 
 def _on_block(
     function: Callable[[Sample], T],
-    draw: Callable[[Sample], Sample] | None,
+    draw: _Thinning | None,
     first: int,
-    start: int,
+    where: int | Array,
     rows: Block,
     labels: Array,
     weights: Array | None = None,
     units: Array | None = None,
 ) -> T:
     weights = np.ones(len(labels)) if weights is None else weights
-    block = Sample(rows, weights, first + start + np.arange(len(labels)), labels, units=units)
-    return function(draw(block) if draw else block)
+    if draw is None:
+        where = where + np.arange(len(labels))
+    else:
+        weights = weights / draw.shares[draw.task.strata(labels)]
+    return function(Sample(rows, weights, np.add(first, where), labels, units=units))
 
 
 def _both(

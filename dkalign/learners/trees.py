@@ -86,8 +86,7 @@ def trees(dataset: TrainingSet, effort: float = 1.0) -> Learnt | None:
     if dataset.is_large and count > 3 * len(dataset.sample) and (tried := _if_enough(dataset, fit)):
         return _shortened(dataset, tried)
     folds = dataset.fold_keys
-    # A model that lacks only a few of the rows is as good as one of them all.
-    whole = [] if len(dataset) > 20 * len(dataset.validation) else [np.empty(0, np.uint64)]
+    whole = [] if dataset.can_spare_validation else [np.empty(0, np.uint64)]
     jobs = [partial(fit, skipped) for skipped in [*folds, *whole]]
     drawn = dataset.thinned(count, "trees").reductions(partial(_weighty, coding), _concatenated)
     models = run_on_merged("trees", drawn, jobs)

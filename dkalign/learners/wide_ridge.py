@@ -14,7 +14,7 @@ from dkalign.core.repeats import RowKeys
 from dkalign.core.samples import Sample
 from dkalign.learners.ridge import given_penalty, unmasked
 from dkalign.learners.training_set import FEWEST_ROWS, WIDE_STEPS, Coding, Learnt, TrainingSet
-from dkalign.linalg.arrays import Array, spans, thin_product
+from dkalign.linalg.arrays import Array, largest, spans, thin_product
 from dkalign.linalg.moments import Moments, column_moments
 
 MAX_WEIGHTS = 2**20  # Of one model. Each pass ships them to every worker, and back.
@@ -28,12 +28,12 @@ def learn_wide_ridge(
         return None
     coding, dtype = dataset.coding, dataset.sample.rows.dtype
     survey = partial(_surveyed, dataset.keys, dataset.fold_keys, dataset.columns is None)
-    moments, folds = reduce(_merged, dataset.summed("columns", survey, _merged))
+    moments, folds = reduce(_merged, dataset.summed_with_repeats("columns", survey, _merged))
     moments = dataset.columns or moments
-    count = min(int(np.count_nonzero(moments.scatter)), MAX_WEIGHTS // coding.width)
-    columns = np.sort(np.argsort(-moments.scatter, kind="stable")[:count])
+    count = len(columns := largest(moments.scatter, MAX_WEIGHTS // coding.width))
     basis = InputBasis(len(moments.mean), columns=columns)
-    design = _Design(moments.mean[columns], coding, folds)
+    whole = [] if dataset.can_spare_validation else [np.empty(0, np.intp)]
+    design = _Design(moments.mean[columns], coding, [*folds, *whole])
     penalty = given_penalty(coding) or dataset.row_weight
     penalties = np.r_[np.full(count, penalty * moments.covariance[columns].sum()), 0][:, None]
     weight = coding.weights(dataset.sample).sum()
@@ -46,9 +46,8 @@ def learn_wide_ridge(
 
     with dataset.narrowed(basis) as narrow:
         solution = solve_by_passes(summed, summed(None), penalties, diagonal, steps, tol)
-    parts = np.hsplit(solution, 1 + len(folds))
-    whole, *twins = (design.model(basis, part, dtype) for part in parts)
-    return unmasked(dataset, whole, dataset.held_out(twins))
+    models = [design.model(basis, part, dtype) for part in np.hsplit(solution, len(design.skipped))]
+    return unmasked(dataset, models[-1], dataset.held_out(models[: len(folds)]))
 
 
 def solve_by_passes(
@@ -101,11 +100,11 @@ def _added(first: Parts, second: Parts) -> Parts:
 
 @dataclass(frozen=True)
 class _Design:
-    """The matrix A = [columns - mean, 1], which is never formed. `folds` hold positions."""
+    """The matrix A = [columns - mean, 1], never formed. Each model has `skipped` some positions."""
 
     mean: Array
     coding: Coding
-    folds: Sequence[Array]
+    skipped: Sequence[Array]
 
     def scorer(self, weights: Array, dtype: np.dtype) -> Parts:
         """The slopes, in the rows' precision, and the offsets."""
@@ -123,12 +122,12 @@ class _Design:
         return reduce(_added, (self._sums(scorer, block[span]) for span in strips))
 
     def _sums(self, scorer: Parts | None, strip: Sample) -> Parts:
-        rows, models = strip.rows, 1 + len(self.folds)
+        rows, models = strip.rows, len(self.skipped)
         if scorer is None:
             scores = np.tile(self.coding(strip.y)[:, -self.coding.outputs :], models)
         else:
             scores = thin_product(rows, scorer[0]) + scorer[1]
         scores *= self.coding.weights(strip)[:, None]
-        for fold, part in zip(self.folds, np.hsplit(scores, models)[1:], strict=True):
-            part[np.isin(strip.positions, fold)] = 0  # Each fold's model skips its rows.
+        for skipped, part in zip(self.skipped, np.hsplit(scores, models), strict=True):
+            part[np.isin(strip.positions, skipped)] = 0
         return thin_product(rows.T, scores.astype(rows.dtype)), scores.sum(axis=0)

@@ -11,6 +11,7 @@ Array: TypeAlias = NDArray[Any]
 Block: TypeAlias = Any
 """Rows in memory: an ndarray, a `csr_array`, or a one-dimensional array of objects."""
 _SEPARATE_VECTORS = 4
+_FILLED = 0.05
 
 
 def spans(total: int, size: int) -> Iterator[slice]:
@@ -25,6 +26,20 @@ def stack(blocks: Sequence[Block]) -> Block:
     if any(sp.issparse(block) for block in blocks):
         return sp.vstack([sp.csr_array(block) for block in blocks], format="csr")
     return np.concatenate(blocks)
+
+
+def is_filled(block: Block) -> bool:
+    """Whether sparse rows have so many entries that wide products are quicker with dense ones."""
+    return bool(sp.issparse(block) and block.nnz > _FILLED * block.shape[0] * block.shape[1])
+
+
+def row_range(block: Block, start: int, stop: int) -> Block:
+    """Of a CSR array, whose own slicing tests every entry's column."""
+    if stop - start == block.shape[0]:
+        return block
+    entries, ends = slice(*block.indptr[[start, stop]]), block.indptr[start : stop + 1]
+    parts = block.data[entries].copy(), block.indices[entries].copy(), ends - ends[0]
+    return sp.csr_array(parts, shape=(stop - start, block.shape[1]))
 
 
 def n_bytes(block: Block) -> int:
@@ -71,7 +86,17 @@ def unit_rows(block: Block) -> Block:
 
 def occupied_columns(block: Block) -> Array:
     """The columns of a CSR array that have entries, in order."""
-    return np.flatnonzero(np.bincount(block.indices))
+    is_used = np.zeros(block.shape[1], bool)
+    is_used[block.indices] = True
+    return np.flatnonzero(is_used)
+
+
+def largest(values: Array, count: int) -> Array:
+    """The places of at most `count` of the largest values above zero, in order."""
+    places = np.flatnonzero(values > 0)
+    if len(places) <= count:
+        return places
+    return np.sort(places[np.argsort(-values[places], kind="stable")[:count]])
 
 
 def thin_product(matrix: Block, vectors: Array) -> Array:

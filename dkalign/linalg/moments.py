@@ -7,12 +7,13 @@ from dataclasses import replace
 import numpy as np
 import scipy.sparse as sp
 
-from dkalign.linalg.arrays import Array, Block, spans, with_values
+from dkalign.linalg.arrays import Array, Block, ColumnPicker, occupied_columns, spans, with_values
 from dkalign.records import record
 
 _TILE_BYTES = 2**22
 _MIN_TILE_ROWS = 64
 _CANCELLING = 1e-3
+_MOSTLY_EMPTY_WIDTH = 2**18
 
 
 @record("moments")
@@ -110,6 +111,42 @@ def column_moments(block: Block) -> Moments:
         total += np.ones(len(tile)) @ tile
         squares += np.einsum("ij,ij->j", tile, tile)
     return Moments(float(count), origin + total / count, np.maximum(squares - total**2 / count, 0))
+
+
+@record("used-moments")
+class UsedMoments:
+    """`column_moments` of only some `columns`, if sparse rows leave most of the `width` empty."""
+
+    width: int
+    columns: Array | None
+    moments: Moments
+
+    @classmethod
+    def of(cls, block: Block) -> UsedMoments:
+        width = block.shape[1]
+        if not sp.issparse(block) or width < _MOSTLY_EMPTY_WIDTH:
+            return cls(width, None, column_moments(block))
+        columns = occupied_columns(block)
+        return cls(width, columns, column_moments(ColumnPicker(columns, width)(block)))
+
+    @property
+    def whole(self) -> Moments:
+        return self.moments if self.columns is None else self._spread(self.columns, self.width)
+
+    def merge(self, other: UsedMoments) -> UsedMoments:
+        if self.columns is None or other.columns is None:
+            return UsedMoments(self.width, None, self.whole.merge(other.whole))
+        is_in = np.zeros((2, self.width), bool)
+        is_in[0][self.columns] = is_in[1][other.columns] = True
+        columns = np.flatnonzero(is_in[0] | is_in[1])
+        ours, theirs = (np.flatnonzero(each[columns]) for each in is_in)
+        merged = self._spread(ours, len(columns)).merge(other._spread(theirs, len(columns)))
+        return UsedMoments(self.width, columns, merged)
+
+    def _spread(self, places: Array, width: int) -> Moments:
+        mean, scatter = np.zeros(width), np.zeros(width)
+        mean[places], scatter[places] = self.moments.mean, self.moments.scatter
+        return Moments(self.moments.count, mean, scatter)
 
 
 def _sparse_column_moments(block: Block) -> Moments:

@@ -5,7 +5,14 @@ from __future__ import annotations
 import numpy as np
 import scipy.sparse as sp
 
-from dkalign.linalg.arrays import Array, Block
+from dkalign.linalg.arrays import (
+    Array,
+    Block,
+    ColumnPicker,
+    is_filled,
+    occupied_columns,
+    with_values,
+)
 from dkalign.linalg.draws import draw_indices, generator
 
 FEWEST_MEMBERS = 5
@@ -64,10 +71,16 @@ def _sketch(rows: Block, seed: int) -> Array:
     """The rows along their leading directions, at about unit size."""
     if not sp.issparse(rows):
         rows = rows - rows.mean(axis=0, dtype=np.float64).astype(rows.dtype)
-    rows = (rows / (abs(rows).max() or 1)).astype(np.float32)
+    values = rows.data if sp.issparse(rows) else rows
+    values = (values / (np.abs(values).max(initial=0) or 1)).astype(np.float32, copy=False)
+    rows = with_values(rows, values) if sp.issparse(rows) else values
     if rows.shape[1] <= _DIRECTIONS:
         return rows.toarray() if sp.issparse(rows) else rows
     some = rows[draw_indices(rows.shape[0], _SKETCHED_ROWS, seed, "sketch")]
+    if is_filled(some):
+        some = some.toarray()
+    elif sp.issparse(some) and some.nnz:  # The axes are dense, and most columns may be empty.
+        rows, some = map(ColumnPicker(occupied_columns(some), rows.shape[1]), (rows, some))
     # Random signs for rows, not columns, so that the columns' order changes nothing.
     span = generator(seed, "sketch").standard_normal((some.shape[0], _DIRECTIONS), np.float32)
     axes = some.T @ np.linalg.qr(some @ (some.T @ span))[0]

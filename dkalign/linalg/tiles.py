@@ -7,7 +7,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from dkalign.linalg.arrays import Array, Block, spans
+from dkalign.linalg.arrays import Array, Block, is_filled, spans
 from dkalign.linalg.kernels import Kernel, bound_kernel
 from dkalign.linalg.patches import add_transposed, aligned_empty, patches_pay, times
 
@@ -131,4 +131,9 @@ def gram(kernel: Kernel, rows: Block, anchors: Block) -> Array:
 
 def own_products(rows: Block) -> Array:
     """rows @ rows.T in float32, for few rows."""
+    if is_filled(rows):
+        rows = rows.toarray()
+    if isinstance(rows, np.ndarray) and len(rows) <= 2 * max(rows.shape[1], STRIP_ROWS):
+        rows = rows.astype(np.float32, copy=False)
+        return np.asarray(rows @ rows.T)
     return KernelTiles(Kernel("linear", None, {}), rows, np.float32).matrix(rows, symmetric=True)

@@ -13,7 +13,7 @@ from dkalign.core.samples import Sample
 from dkalign.linalg.moments import Moments
 from dkalign.pipeline.misses import with_misses
 from dkalign.pipeline.model import Model
-from dkalign.pipeline.recognition import with_footprints
+from dkalign.pipeline.recognition import with_footprints, with_sketch
 from dkalign.pipeline.seen import Seen
 from dkalign.selection.fits import DefaultFit, DomainFit
 from dkalign.selection.frames import ColumnMoments
@@ -32,7 +32,7 @@ def completed(model: Model) -> Model:
         state = _with_reference(model, state)
         model = replace(model, alignment=replace(model.alignment, statistics=state))
     kept = Sample.pooled(memory.sources)
-    model = with_footprints(model, kept, kept, memory.target)
+    model = with_footprints(with_sketch(model, kept), kept, kept, memory.target)
     if model.sketch is None:
         return model
     own = {

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import accumulate
 from typing import Any
 
 import numpy as np
 
-from dkalign.blocks.engine import single_threaded_blas
+from dkalign.blocks.engine import meanwhile, single_threaded_blas
 from dkalign.blocks.forecast import expecting
 from dkalign.core.domains.index import DomainIndex
 from dkalign.core.domains.maps import OwnMaps, Router
@@ -41,7 +42,7 @@ from dkalign.pipeline.memory import Memory
 from dkalign.pipeline.misses import with_misses
 from dkalign.pipeline.model import Model, Schema, sides_of
 from dkalign.pipeline.provenance import provenance_of
-from dkalign.pipeline.recognition import with_footprints
+from dkalign.pipeline.recognition import with_footprints, with_sketch
 from dkalign.pipeline.scales import in_scale
 from dkalign.pipeline.seen import Seen
 
@@ -152,11 +153,13 @@ def fit_model(
         )
         uniform = Sample.pooled([each.sample for each in surveys[:-1]])
         labelled = Sample.pooled([each.labelled or each.sample for each in surveys[:-1]])
-        model = replace(model, task=_tuned(model, labelled))
-        model = with_footprints(model, uniform, labelled, surveys[-1].sample)
-        return with_misses(
-            _with_targets(model, problem, target, surveys[-1]) if has_target else model
-        )
+        model = with_sketch(replace(model, task=_tuned(model, labelled)), uniform)
+        with meanwhile(
+            partial(with_footprints, model, uniform, labelled, surveys[-1].sample)
+        ) as traced:
+            met = _with_targets(model, problem, target, surveys[-1]) if has_target else model
+            footprints, correlations = traced().footprints | met.footprints, traced().correlations
+        return with_misses(replace(met, footprints=footprints, correlations=correlations))
 
 
 def _tuned(model: Model, labelled: Sample) -> Task | None:

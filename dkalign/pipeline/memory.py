@@ -8,6 +8,7 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 
+from dkalign.blocks.engine import side_by_side
 from dkalign.core.domains.index import TARGET
 from dkalign.core.samples import Sample
 from dkalign.core.summaries import Summary
@@ -100,6 +101,8 @@ class Memory:
         """With nobody's rows, unless the user has consented."""
         if self.consent:
             return self
+        every = (*self.kept_sources, *self.kept_targets.values())
+        side_by_side(_summary, [e for e in every if isinstance(e, Sample) and e not in _summaries])
         targets = {code: _summary(each) for code, each in self.kept_targets.items()}
         return replace(
             self,

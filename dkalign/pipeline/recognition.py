@@ -144,11 +144,16 @@ def _mixture(model: Model, codes: list[int], sample: Block, rows: Array) -> Near
     return Nearest(model.sketch, np.array(codes), [model.footprints[code] for code in codes])
 
 
+def with_sketch(model: Model, source: Sample) -> Model:
+    scale = _scale(model, source)
+    return model if scale is None else replace(model, sketch=Sketch(scale))
+
+
 def with_footprints(model: Model, source: Sample, labelled: Sample, target: Sample) -> Model:
-    """With its sketch, and the footprints of its sources and of the pooled target."""
-    if (scale := _scale(model, source)) is None:
+    """Those of its sources and of the pooled target, if it has a sketch."""
+    if (sketch := model.sketch) is None:
         return model
-    sketch, (codes, counts) = Sketch(scale), np.unique(source.codes, return_counts=True)
+    codes, counts = np.unique(source.codes, return_counts=True)
     parts = {code: source.of_domain(code) for code in codes[counts >= FEWEST_ROWS].tolist()}
     if not model.domain_index.rows[TARGET]:
         parts[TARGET] = target
@@ -157,7 +162,6 @@ def with_footprints(model: Model, source: Sample, labelled: Sample, target: Samp
     classes = np.zeros(len(some)) if model.task is None else model.task.strata(some.y)
     return replace(
         model,
-        sketch=sketch,
         footprints={code: each for code, each in footprints.items() if each},
         correlations=Correlations.of(sketch(some.rows), classes * 2**20 + some.codes),
     )

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 import scipy.sparse as sp
 
+from dkalign.blocks.engine import meanwhile
 from dkalign.blocks.forecast import expecting
 from dkalign.blocks.keeping import stored_if_room
 from dkalign.blocks.passes import take
@@ -89,21 +90,12 @@ def learn_source(problem: Problem, settings: Auto) -> tuple[SourceModel, Sample,
             settings.landmarks,
             columns=problem.sources[0].columns if unmoved else None,
         )
-        with expecting(*dataset.likely_passes):
-            learners = _learners(settings, name, view)
-            # The cheap ones first, for a costly one sees all rows only if it may beat them.
-            cheap = ("linear", "logistic", *["trees"] * (view.is_table and dataset.is_large))
-            dataset.learn({key: learners.pop(key) for key in cheap if key in learners})
-            features, facts = None, Facts()
-            # Documents are all about equally far apart, so a kernel would only repeat "linear".
-            has_terms = problem.table or are_weighted_terms(sample.rows)
-            if not (dataset.learnt and sp.issparse(sample.rows) and has_terms):
-                dataset.learnt["rbf"], features, facts = rbf(dataset, target.mapped(view))
-            dataset.learn(learners)
-            if problem.table and sp.issparse(sample.rows):
-                columns = range(*problem.table)
-                dataset.learnt.update(_beside_terms(dataset, target, columns, settings.without))
-    reference = Reference.of(coding, dataset.sample.few_of_each_unit(_REFERENCE_ROWS), problem.seed)
+        apart = partial(_without_learners, dataset, source, view, settings.without)
+        with meanwhile(apart) as result, expecting(*dataset.likely_passes):
+            features, facts = _learn(
+                dataset, problem, target, view, _learners(settings, name, view), settings.without
+            )
+            reference, shares = result()
     if name == "axes":  # They hold the target's own variation too, and cost nothing more.
         width = sample.rows.shape[1]
         features = Projection(InputBasis(width), np.eye(width), np.zeros(width))
@@ -113,15 +105,32 @@ def learn_source(problem: Problem, settings: Auto) -> tuple[SourceModel, Sample,
         features = axes.then(np.eye(axes.width, dtype=np.float32)[:, :DEFAULT_COMPONENTS])
         facts = {"kernel": "linear", "n_components": features.width}
     model = _averaged(dataset, view, features, evidence, settings.without)
-    shares = (
-        None
-        if "own shares" in settings.without
-        else _shares_model(source, coding, view, problem.seed)
-    )
     figures = model.held_out | figures
     model = replace(model, held_out=figures, reference=reference, shares=shares, seed=problem.seed)
     said = "Took logs of counts per 10,000. " * problem.counts + view.sentence
     return model, dataset.sample, facts | {"view": said}
+
+
+def _learn(
+    dataset: TrainingSet,
+    problem: Problem,
+    target: Sample,
+    view: View,
+    learners: dict[str, Learner],
+    without: tuple[str, ...],
+) -> tuple[RowMap | None, Facts]:
+    """Fill `dataset.learnt`. Gives the kernel's leading directions and facts, if it has one."""
+    # The cheap ones first, for a costly one sees all rows only if it may beat them.
+    cheap = ("linear", "logistic", *["trees"] * (view.is_table and dataset.is_large))
+    dataset.learn({key: learners.pop(key) for key in cheap if key in learners})
+    features, facts, rows = None, Facts(), dataset.sample.rows
+    # Documents are all about equally far apart, so a kernel would only repeat "linear".
+    if not (dataset.learnt and sp.issparse(rows) and (problem.table or are_weighted_terms(rows))):
+        dataset.learnt["rbf"], features, facts = rbf(dataset, target.mapped(view))
+    dataset.learn(learners)
+    if problem.table and sp.issparse(rows):
+        dataset.learnt.update(_beside_terms(dataset, target, range(*problem.table), without))
+    return features, facts
 
 
 def _with_units(source: Domain) -> tuple[Sample, list[Rows]]:
@@ -141,11 +150,16 @@ def _alone_without_id(units: Array, start: int) -> Array:
     return np.where(units, units, ~np.arange(start, start + len(units), dtype=np.uint64))
 
 
-def _shares_model(source: Sample, coding: Coding, view: View, seed: int) -> SharesModel | None:
-    if not coding.has_classes or view.column_map.shift is None:
-        return None
+def _without_learners(
+    dataset: TrainingSet, source: Sample, view: View, without: tuple[str, ...]
+) -> tuple[Reference, SharesModel | None]:
+    """What needs only samples. The `source` is as it was before the view."""
+    coding, seed = dataset.coding, dataset.seed
+    reference = Reference.of(coding, dataset.sample.few_of_each_unit(_REFERENCE_ROWS), seed)
+    if "own shares" in without or not coding.has_classes or view.column_map.shift is None:
+        return reference, None
     zero = None if view.steps else view.unclipped(np.zeros((1, source.rows.shape[1])))[0]
-    return SharesModel.of(source, view.unclipped, coding.width, zero, seed)
+    return reference, SharesModel.of(source, view.unclipped, coding.width, zero, seed)
 
 
 @contextmanager

@@ -18,7 +18,7 @@ from dkalign.blocks.rows import Rows
 from dkalign.core.problem import Domain
 from dkalign.core.projection import InputBasis, Projection, RowMap, picked
 from dkalign.learners.wide_ridge import MAX_WEIGHTS, solve_by_passes
-from dkalign.linalg.arrays import Array, Block, occupied_columns, thin_product, with_values
+from dkalign.linalg.arrays import Array, Block, largest, occupied_columns, thin_product, with_values
 from dkalign.linalg.scores import probabilities
 from dkalign.linalg.tiles import own_products
 from dkalign.selection.shift import Shift
@@ -68,8 +68,7 @@ def _from_all_rows(
 ) -> Projection:
     """One more round over every target row, taught by `plain` plus the sample's `words`."""
     assert domain.columns is not None
-    count = min(int(np.count_nonzero(domain.columns.scatter)), MAX_WEIGHTS // words.width)
-    columns = np.sort(np.argsort(-domain.columns.scatter, kind="stable")[:count])
+    columns = largest(domain.columns.scatter, MAX_WEIGHTS // words.width)
     basis = InputBasis(domain.rows.tail[0], columns=columns)
     mean, dtype = domain.columns.mean[columns], domain.rows.dtype
     unit, sharpness = shift.source.members["linear"].factor, _sharpness(scores)

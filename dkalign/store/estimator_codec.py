@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import hashlib
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from importlib import import_module
 from typing import Any
 
 import numpy as np
 
 from dkalign.errors import InputError
+from dkalign.estimators.stand_ins import STAND_INS, StandIn
 from dkalign.linalg.arrays import Array
 from dkalign.pipeline.model import Model
 from dkalign.store.codec import Decoder, Encoder, Node
@@ -51,7 +52,7 @@ class ModelEncoder(Encoder):
 class ModelDecoder(Decoder):
     """The `kernel` and the `model` are put in their places. `used` says which had one.
 
-    `stand_ins` are built in place of the estimators of these names.
+    With `stand_ins`, those are built in place of the estimators that have one.
     """
 
     def __init__(
@@ -59,10 +60,10 @@ class ModelDecoder(Decoder):
         arrays: Sequence[Array],
         kernel: Any,
         model: Any = None,
-        stand_ins: Mapping[str, type] | None = None,
+        stand_ins: bool = False,
     ) -> None:
         super().__init__(arrays)
-        self._stand_ins = stand_ins or {}
+        self._stand_ins = STAND_INS if stand_ins else {}
         self._given = {"callable": kernel if callable(kernel) else None, "wrapped": model}
         self.used = set[str]()
         self._is_earlier = False
@@ -85,7 +86,7 @@ class ModelDecoder(Decoder):
         if self._is_earlier:
             return Entry(tag, **values)
         if tag in self._stand_ins:
-            return self._stand_ins[tag]()
+            return self._stand_ins[tag](**values)
         return _class(tag)(**values) if tag in _ESTIMATORS else super().record(tag, values)
 
     def _built(self, value: Any, built: dict[int, Any]) -> Any:
@@ -126,7 +127,7 @@ def digest(arrays: Sequence[Array]) -> str:
 
 def _is_ours(value: Any) -> bool:
     name = type(value).__name__
-    return name in _ESTIMATORS and type(value) is _class(name)
+    return isinstance(value, StandIn) or (name in _ESTIMATORS and type(value) is _class(name))
 
 
 def _class(name: str) -> Any:

@@ -20,7 +20,6 @@ from typing import Any
 import dkalign
 from dkalign.blocks.scratch import abandoned, stamp
 from dkalign.errors import InputError, reaching
-from dkalign.estimators.fitted import Classifier, Regressor
 from dkalign.linalg.arrays import Array
 from dkalign.storage.atomic import atomic_output, check_output, discard, flush, write_file
 from dkalign.storage.locations import Location, absolute, entries, filesystem, is_url
@@ -92,17 +91,18 @@ def load(path: Location, *, kernel: Callable[..., Any] | None = None, model: Any
     >>> load("model.zarr").predict([[2.0, 0, 0], [-2.0, 0, 0]])
     array([ True, False])
     """
-    estimator = _load(path, kernel, _imported(model) if isinstance(model, str) else model, {})
+    estimator = _load(path, kernel, model, stand_ins=False)
     output = getattr(estimator, "_output", None)
     return estimator if output is None else estimator.set_output(transform=output)
 
 
-def load_predictor(path: Location) -> Any:
-    """Only enough to predict, which spares a short command the import of scikit-learn."""
-    return _load(path, None, None, {"AlignedClassifier": Classifier, "AlignedRegressor": Regressor})
+def load_stand_in(path: Location, *, model: Any = None) -> Any:
+    """As `load`, for a command. It is the estimator itself only if that has no stand-in."""
+    return _load(path, None, model, stand_ins=True)
 
 
-def _load(path: Location, kernel: Any, model: Any, stand_ins: dict[str, type]) -> Any:
+def _load(path: Location, kernel: Any, model: Any, stand_ins: bool) -> Any:
+    model = _imported(model) if isinstance(model, str) else model
     while True:
         generation = _current_generation(path)
         try:
@@ -180,7 +180,7 @@ def _attributes(location: Location) -> dict[str, Any]:
 
 
 def _read_generation(
-    location: Location, generation: str, kernel: Any, model: Any, stand_ins: dict[str, type]
+    location: Location, generation: str, kernel: Any, model: Any, stand_ins: bool
 ) -> Any:
     with _reading(location):
         document, arrays = read_bundle(f"{absolute(location)}/{generation}")

@@ -94,6 +94,7 @@ MODULES = {
     "trained": "learners.trained",
     "unadapted-method": "maps.kernel.unadapted",
     "unchanged-rows": "maps.euclidean.single",
+    "used-moments": "linalg.moments",
     "viewed-covariances": "selection.channels",
     "window-layout": "selection.channels",
     "wrapped-fit": "selection.wrapping",

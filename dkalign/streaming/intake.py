@@ -13,7 +13,7 @@ from typing import Any
 from dkalign.blocks.engine import active_client
 from dkalign.cluster.preflight import check_cluster, check_paths
 from dkalign.errors import InputError, warn
-from dkalign.storage.locations import absolute
+from dkalign.storage.locations import Location, absolute
 from dkalign.storage.workspace import is_small
 from dkalign.store.saving import fingerprint, load
 from dkalign.streaming.checkpoint.folder import OutputFolder
@@ -31,12 +31,16 @@ from dkalign.warned import collecting_warnings
 
 @contextmanager
 def open_intake(
-    model: Any, output: str, options: BatchOptions, patience: float = 0, wrapped: Any = None
+    model: Any,
+    output: str,
+    options: BatchOptions,
+    patience: float = 0,
+    opened: Callable[[Location], Any] = load,
 ) -> Iterator[Intake]:
     """Start or resume the stream in `output`. `model` is an estimator, or where one is saved."""
     origin: dict[str, Any] = {"model": None, "fingerprint": None}
     if isinstance(model, str | os.PathLike):
-        frozen = load(model, model=wrapped)
+        frozen = opened(model)
         origin = {"model": absolute(model), "fingerprint": fingerprint(model)}
     elif hasattr(model, "adapt") and hasattr(model, "state_"):
         frozen = copy.copy(model)

@@ -6,10 +6,12 @@ import math
 import os
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 from dkalign.errors import InputError, option
 from dkalign.storage.locations import Location, absolute, is_url
+from dkalign.store.saving import load_stand_in
 from dkalign.streaming.checkpoint.folder import OutputFolder
 from dkalign.streaming.deliveries import Kind
 from dkalign.streaming.inbox import Inbox, check_folder, lies_in
@@ -47,7 +49,8 @@ class StreamJob(BatchOptions):
         """
         folders, output = self.folders, resolved(self.output)
         options = replace(self, late_labels=self.labels is not None)
-        with open_intake(self.model, output, options, patience, self.wrapped) as intake:
+        opened = partial(load_stand_in, model=self.wrapped)
+        with open_intake(self.model, output, options, patience, opened) as intake:
             ours = [output, resolved(self.model), *folders.values()]
             inbox = Inbox(folders, self.settle, intake.is_taken, ours)
             for entry in intake.follow(inbox, self.once, stopping):

@@ -47,7 +47,7 @@ class BatchOptions(InputOptions):
         if self.adapt:
             copy.copy(model).adapt(no_rows)
         if self.target_label or self.late_labels:
-            self._check_labels(model, math.prod(model.predict(no_rows, domain="target").shape[1:]))
+            self._check_labels(model, getattr(model.state_.task, "n_outputs", 1))
 
     def _check_labels(self, model: Any, outputs: int) -> None:
         if outputs > 1:

@@ -8,7 +8,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from dkalign.core.projection import InputBasis, Projection
-from dkalign.linalg.arrays import Array, Block, stack
+from dkalign.linalg.arrays import Array, Block, ColumnPicker, is_filled, stack
 from dkalign.linalg.draws import generator
 from dkalign.linalg.moments import column_moments
 from dkalign.linalg.neighbourhoods import FEWEST_MEMBERS
@@ -16,7 +16,6 @@ from dkalign.linalg.neighbourhoods import FEWEST_MEMBERS
 _MOST_COLUMNS = 4096
 _SPARE_AXES = 16
 _POWER_STEPS = 3
-_FILLED = 0.05  # Beyond it, dense products are faster.
 
 
 def principal_axes(parts: Sequence[Block], count: int, seed: int) -> Projection:
@@ -38,17 +37,20 @@ def _columns(rows: Block) -> Array | None:
     """Not those in which few sparse rows have a value: their weights would single the rows out."""
     if not sp.issparse(rows) and rows.shape[1] <= _MOST_COLUMNS:
         return None
-    scatter = column_moments(rows).scatter
-    columns = np.arange(len(scatter))
+    columns = np.arange(rows.shape[1])
     if sp.issparse(rows):
-        users = np.bincount(rows.indices, minlength=len(scatter))
+        users = np.bincount(rows.indices, minlength=rows.shape[1])
         columns = np.flatnonzero(users >= min(FEWEST_MEMBERS, users.max()))
-    return np.sort(columns[np.argsort(-scatter[columns], kind="stable")[:_MOST_COLUMNS]])
+        if len(columns) <= _MOST_COLUMNS:
+            return columns
+        rows = ColumnPicker(columns, rows.shape[1])(rows)
+    order = np.argsort(-column_moments(rows).scatter, kind="stable")
+    return np.sort(columns[order[:_MOST_COLUMNS]])
 
 
 def _axes(parts: Sequence[Block], means: Array, count: int, seed: int) -> Array:
     rows, owner = stack(parts), np.repeat(np.arange(len(parts)), [p.shape[0] for p in parts])
-    if sp.issparse(rows) and rows.nnz > _FILLED * np.prod(rows.shape):
+    if is_filled(rows):
         rows = rows.toarray()
     if not sp.issparse(rows):  # Sparse rows are centred after each product instead.
         rows, means = rows - means.astype(rows.dtype)[owner], 0 * means

@@ -24,7 +24,8 @@ def log_counts(block: Block) -> Block:
     totals = row_sums(block, values) if sp.issparse(block) else values.sum(axis=1, dtype=float)
     factors = (TOTAL / np.where(totals, totals, 1)).astype(values.dtype)
     values *= np.repeat(factors, np.diff(block.indptr)) if sp.issparse(block) else factors[:, None]
-    np.log1p(values, out=values)
+    values += 1
+    np.log(values, out=values)  # Several times as quick as log1p.
     return with_values(block, values) if sp.issparse(block) else values
 
 

@@ -183,8 +183,9 @@ def _class_keys(cells: Any, column: str, tally: BatchTally) -> Array:
 
 def _coded(cells: Any) -> tuple[Array, list[str]]:
     """Codes in order of first appearance, and the trimmed values that they stand for."""
-    coded = pc.dictionary_encode(pc.utf8_trim_whitespace(to_text(cells)))
-    return coded.indices.to_numpy(), coded.dictionary.to_pylist()
+    spelled = pc.dictionary_encode(to_text(cells))
+    coded = pc.dictionary_encode(pc.utf8_trim_whitespace(spelled.dictionary))
+    return coded.indices.take(spelled.indices).to_numpy(), coded.dictionary.to_pylist()
 
 
 def _keys(names: Iterable[str]) -> Array:

@@ -11,6 +11,7 @@ from operator import attrgetter
 import numpy as np
 import scipy.sparse as sp
 
+from dkalign.blocks.engine import side_by_side
 from dkalign.data.features.batch_features import tally_of
 from dkalign.data.features.categories import key_of
 from dkalign.data.features.roles import Columns
@@ -73,7 +74,8 @@ def expected_gains(
     """
     order = generator(0, "terms").permutation(len(labels))
     counts, y = counts[order], _coded(labels[order], regression)
-    errors = np.array([_errors(with_width(n, counts), y, regression) for n in WIDTHS.values()])
+    widths = [*WIDTHS.values()]
+    errors = np.array(side_by_side(lambda n: _errors(with_width(n, counts), y, regression), widths))
     without = np.minimum.accumulate(errors)[:-1]
     few, every = (without - errors[1:]).T
     ratio = np.minimum(_shrinking(few, every), _shrinking(*without.T))

@@ -92,7 +92,10 @@ def term_weights(documents_with_term: Array, n_documents: int) -> Array:
     A rare term then weighs as much in a new document as in one that was counted. To drop it would
     make new documents differ from the fitted ones, which looks like drift.
     """
-    return inverse_frequencies(np.maximum(documents_with_term, 2), n_documents)
+    weights = np.full(len(documents_with_term), inverse_frequencies(np.array(2), n_documents))
+    common = np.flatnonzero(documents_with_term > 2)
+    weights[common] = inverse_frequencies(documents_with_term[common], n_documents)
+    return weights
 
 
 def weigh_terms(weights: Array, counts: sp.csr_array) -> sp.csr_array:

@@ -4,7 +4,7 @@ import csv
 import io
 import re
 from collections.abc import Callable, Iterator
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import partial
 from itertools import islice, pairwise
 from typing import Any
@@ -41,8 +41,24 @@ def pieces(listing: Listing, reading: Reading, space: Workspace) -> list[Piece]:
         parts = _between_records(body, scans, space.piece_bytes) if dialect else [body]
         for at, part in enumerate(parts):
             ends = (at == 0, at == len(parts) - 1)
-            found.append(Piece(part.size, partial(_read, part, reading, dialect, ends)))
+            read = partial(_read, part, reading, dialect, ends)
+            found.append(Piece(part.size, read if space.folder else _ReadOnce(read)))
     return found
+
+
+@dataclass
+class _ReadOnce:
+    """A small input's header, sample and rows all come from one parse."""
+
+    read: Callable[[Request], Iterator[Cells]]
+    found: tuple[list[Cells], set[str]] | None = None
+
+    def __call__(self, request: Request) -> Iterator[Cells]:
+        if self.found is None:
+            own = Request(request.wanted)
+            self.found = list(self.read(own)), own.notes
+        request.notes.update(self.found[1])
+        return iter(self.found[0])
 
 
 def _body(lines: Lines, reading: Reading) -> tuple[Lines, Dialect]:

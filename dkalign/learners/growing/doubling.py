@@ -27,7 +27,6 @@ _NEGLIGIBLE = 0.005  # An error that is this share of the labels' variance needs
 _DOUBLING_GAIN = 0.02
 _LEAD = 0.05  # Over the other learners, to be worth its cost in every prediction.
 _PATIENCE = 3
-_SPARED_SHARE = 0.05  # A model that lacks so few of the rows is as good as one of them all.
 
 
 def growing(dataset: TrainingSet) -> Learnt | None:
@@ -47,9 +46,10 @@ def growing(dataset: TrainingSet) -> Learnt | None:
     counts = _landmark_counts(dataset)
     if rival <= _NEGLIGIBLE * variance or len(counts) < 2:
         return None
-    # Where no learner beats a straight line, small models must nearly do so.
-    is_straight = any(linear and error * (1 - _LEAD) <= rival for error, linear in errors)
-    return _climbed(dataset, counts, rival * (1 - _LEAD), 1 if is_straight else _PATIENCE)
+    straight = min((error for error, linear in errors if linear), default=np.inf)
+    if straight * (1 - _LEAD) <= rival:  # No learner beats a line, so small models must nearly.
+        return _climbed(dataset, counts, rival * (1 - _LEAD), 1, np.inf)
+    return _climbed(dataset, counts, rival * (1 - _LEAD), _PATIENCE, straight * (1 - _LEAD))
 
 
 def _landmark_counts(dataset: TrainingSet) -> list[int]:
@@ -68,10 +68,11 @@ def _landmark_counts(dataset: TrainingSet) -> list[int]:
 
 
 def _climbed(
-    dataset: TrainingSet, counts: list[int], wanted: float, patience: int
+    dataset: TrainingSet, counts: list[int], wanted: float, patience: int, at_first: float
 ) -> Learnt | None:
     """Gives up once `patience` more doublings like the last would not reach the `wanted` error.
 
+    Or at once, if the first size's error is over `at_first`: it has missed what others found.
     The first two sizes use the dataset's sample, so giving up there costs no pass.
     """
     examples = Examples.of(dataset)
@@ -82,7 +83,8 @@ def _climbed(
     if len(pool) < counts[0] or not pool.rows.size:
         return None
     size = ModelSize.of(dataset, pool, validation, counts[0])
-    best = size.first()
+    if held_out_error(dataset, (best := size.first()).held_out) > at_first:
+        return None
     for count in counts[1:]:
         if count in counts[2:3]:
             pool = examples.drawn(dataset, ROWS_PER_LANDMARK * counts[-1])
@@ -106,6 +108,6 @@ def _climbed(
     if held_out_error(dataset, best.held_out) > wanted:
         return None
     model = best.model
-    if len(validation) > _SPARED_SHARE * len(dataset):
+    if not dataset.can_spare_validation:
         model = best.completed(partial(examples.unskipped.summed, dataset), penalty)
     return Learnt(examples.model(model), best.held_out + examples.label_mean)

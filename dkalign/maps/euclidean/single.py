@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+import scipy
 import scipy.sparse as sp
-from scipy.linalg import lapack
 
 from dkalign.blocks.passes import Reduction, run
 from dkalign.blocks.plan import Plan
@@ -78,7 +78,9 @@ def _joint_range(source: Array, target: Array) -> Array | None:
     """An orthonormal basis of where either covariance varies, if that saves work."""
     joint = source / (np.trace(source) or 1) + target / (np.trace(target) or 1)
     tol = len(joint) * EPS * joint.diagonal().max()
-    factor, order, rank, _ = lapack.dpstrf(joint, tol=tol, lower=True, overwrite_a=True)
+    factor, order, rank, _ = scipy.linalg.lapack.dpstrf(
+        joint, tol=tol, lower=True, overwrite_a=True
+    )
     if not 0 < rank <= len(joint) / 2:
         return None
     return np.linalg.qr(np.tril(factor[:, :rank])[np.argsort(order)])[0]
