@@ -10,6 +10,7 @@ from dask.system import CPU_COUNT
 from dask.utils import format_bytes
 
 from dkalign.blocks.engine import active_client, holds_task_thread, own_worker
+from dkalign.blocks.placement import recent_workers
 from dkalign.errors import InputError
 
 MAX_TASKS = 10_000
@@ -47,7 +48,7 @@ class Plan:
             if holds_task_thread():
                 return cls(1, _usable(limit) // own.state.nthreads, client_bytes)
         client = active_client()
-        workers = list(client.scheduler_info(n_workers=-1)["workers"].values()) if client else []
+        workers = list(recent_workers(client).values()) if client else []
         if not workers:
             threads = dask.config.get("num_workers", None) or CPU_COUNT
             return cls(threads, int(available * _SPILL_SHARE / threads), client_bytes)

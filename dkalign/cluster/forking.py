@@ -11,7 +11,7 @@ import signal
 import sys
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from multiprocessing import resource_tracker
 
 _ONE_THREAD = dict.fromkeys(["OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"], "1")
@@ -30,12 +30,13 @@ def start_importing(command: str) -> None:
     from multiprocessing import forkserver
 
     multiprocessing.set_forkserver_preload(_FOR_ALL + _FOR_FITS * (command in ("fit", "crossval")))
-    with environment_restored(), signals_deferred():
+    # Its socket lies in the temporary folder, whose path may be too long for one.
+    with suppress(OSError), environment_restored(), signals_deferred():
         os.environ.update(_ONE_THREAD | dict(os.environ))
         # It would look for modules in the working folder, and not where we found ours.
         os.environ.update(PYTHONSAFEPATH="1", PYTHONPATH=os.pathsep.join(sys.path))
         forkserver.ensure_running()
-    _method["distributed.worker.multiprocessing-method"] = "forkserver"
+        _method["distributed.worker.multiprocessing-method"] = "forkserver"
 
 
 def start_method() -> dict[str, str]:

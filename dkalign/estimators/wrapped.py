@@ -136,7 +136,7 @@ class Wrapped(AlignedModel):
         source, schema = self.state_.alignment.statistics.source, self.state_.schema
         rows = generator(0, "probe").random((_PROBED_ROWS, schema.width or 0)).astype(schema.dtype)
         own = source.members["own"].model
-        return np.asarray(own(rows if source.clipping.shift is not None else sp.csr_array(rows)))
+        return np.asarray(own(sp.csr_array(rows) if source.clipping.keeps_sparse else rows))
 
     def _method(self, schema: Schema, domains: Domains) -> Method:
         return self.aligner  # type: ignore[no-any-return]

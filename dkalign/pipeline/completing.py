@@ -64,7 +64,7 @@ def _with_reference(model: Model, state: DefaultFit) -> DefaultFit:
         return replace(fit, novelty=framed.among[0])
 
     pool = None
-    if source.clipping.shift is not None:
+    if not source.clipping.keeps_sparse:
         columns = ColumnMoments.of(source.view(target.rows), target.weights)
         pool = Moments(1.0, columns.mean, columns.variance)
     fits = {code: with_novelty(code, fit) for code, fit in state.fits.items()}

@@ -48,7 +48,7 @@ class Decider:
         rows, labelled = self._telling(news.rows), news.labelled and news.labelled[-_LABELLED_ROWS:]
         is_new = fit is None or not fit.count
         # Wide rows are costly to compare, and only a target's own words repay that.
-        is_cheap = source.clipping.shift is not None or source.has_words
+        is_cheap = not source.clipping.keeps_sparse or source.has_words
         sample = rows.evened(FIT_ROWS if is_new and is_cheap else _ADAPT_ROWS, source.seed, "auto")
         sample = RowKeys(source.reference.copies).distinct(sample)
         if fit is None or is_new:
@@ -74,7 +74,7 @@ class Decider:
         if not known or len(batch) < 2 * FEWEST_ROWS or self._outside(known, batch) <= _JUMP:
             return False
         source = self.source
-        if not source.coding.has_classes or source.clipping.shift is None:
+        if not source.coding.has_classes or source.clipping.keeps_sparse:
             return True
         old, new = (
             Shift(source, source.view(each.evened(_COMPARED_ROWS, 0, "jump").rows))
@@ -102,7 +102,7 @@ class Decider:
     def _telling(self, rows: Sample) -> Sample:
         """Not made-up documents, which have no rare words; nor droplets without a cell."""
         kept = np.ones(len(rows), bool)
-        if self.source.clipping.shift is None:
+        if self.source.clipping.keeps_sparse:
             kept = rows.positions >= 0
         if genes := self.source.held_out.get("genes"):
             kept &= are_cells(rows.rows, genes)

@@ -77,7 +77,7 @@ def placed(
     source: ColumnMoments, own: ColumnMoments, clipping: ColumnMap, structure: Structure
 ) -> ColumnMap:
     """Sparse rows get one factor, and no shift."""
-    if clipping.shift is None:
+    if clipping.keeps_sparse:
         ratio = source.variance.sum() / (own.variance.sum() or 1)
         return replace(clipping, factor=float(np.sqrt(ratio)))
     shift, factor = moved(source, own, structure)

@@ -51,7 +51,7 @@ def left_out_sources(
     if source.codes is None:
         return LeftOut()
     options: dict[str, Moves | None] = {"unadapted": None}
-    if clipping.shift is not None and shift != "population":
+    if not clipping.keeps_sparse and shift != "population":
         options |= _moves(source, count, coding, clipping)
     sample = source.labelled.thinned(PROBE_ROWS, seed, "sources")
     scored = _shared_with_others(coding, sample)

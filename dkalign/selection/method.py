@@ -64,7 +64,7 @@ class Auto:
 
         source, sample, facts = learn_source(problem, self)
         pool = None
-        if source.clipping.shift is not None:
+        if not source.clipping.keeps_sparse:
             target = problem.target.sample.evened(FIT_ROWS, problem.seed, "auto")
             columns = ColumnMoments.of(source.view(target.rows))
             pool = Moments(1.0, columns.mean, columns.variance)

@@ -157,7 +157,7 @@ class Shift:
 
     @property
     def is_sparse(self) -> bool:
-        return self.clipping.shift is None
+        return self.clipping.keeps_sparse
 
     @cached_property
     def columns(self) -> ColumnMoments:

@@ -93,7 +93,7 @@ class SourceModel:
         """
         errors = {name: member.error for name, member in self.members.items()}
         return (
-            self.clipping.shift is None
+            self.clipping.keeps_sparse
             and isinstance(self.view, ColumnMap)
             and self.coding.has_classes
             and self.held_out.get("genes", 0) < FILLED * self.columns.variance.shape[-1]
@@ -137,7 +137,7 @@ class SourceModel:
     @cached_property
     def weights(self) -> Array:
         """The learners', for rows like the source's."""
-        return reweighed(self.members, np.zeros(1), 0, self.clipping.shift is None)
+        return reweighed(self.members, np.zeros(1), 0, self.clipping.keeps_sparse)
 
 
 def with_held_out(

@@ -79,7 +79,7 @@ def learn_source(problem: Problem, settings: Auto) -> tuple[SourceModel, Sample,
     with _in_frame(problem, source, coding, view, name == "axes", settings.shift) as framed:
         rows, sample, evidence = framed
         # Wide sparse rows are not moved, so the survey's moments still hold.
-        unmoved = view.column_map.shift is None and not view.steps
+        unmoved = view.column_map.keeps_sparse and not view.steps
         dataset = TrainingSet(
             coding,
             ((0, [rows, *per_row]),),
@@ -156,7 +156,7 @@ def _without_learners(
     """What needs only samples. The `source` is as it was before the view."""
     coding, seed = dataset.coding, dataset.seed
     reference = Reference.of(coding, dataset.sample.few_of_each_unit(_REFERENCE_ROWS), seed)
-    if "own shares" in without or not coding.has_classes or view.column_map.shift is None:
+    if "own shares" in without or not coding.has_classes or view.column_map.keeps_sparse:
         return reference, None
     zero = None if view.steps else view.unclipped(np.zeros((1, source.rows.shape[1])))[0]
     return reference, SharesModel.of(source, view.unclipped, coding.width, zero, seed)
@@ -220,7 +220,7 @@ def _averaged(
     learnt = {
         name: e for name, e in dataset.learnt.items() if name not in without
     } or dataset.learnt
-    if not coding.has_classes and clipping.shift is not None:
+    if not coding.has_classes and not clipping.keeps_sparse:
         learnt = continued(learnt, dataset.sample.rows)
     has_table = view.is_table or "logistic" in learnt  # It may lie beside a text.
     members, scores = weigh(dataset, learnt, _EVENNESS * has_table)

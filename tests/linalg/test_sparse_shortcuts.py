@@ -1,11 +1,19 @@
 """The quick ways with sparse rows, against dense arithmetic."""
 
+from functools import reduce
+
 import numpy as np
 import pytest
 import scipy.sparse as sp
 
-from dkalign.linalg.arrays import ColumnPicker, occupied_columns, thin_product, with_width
-from dkalign.linalg.moments import column_moments
+from dkalign.linalg.arrays import (
+    ColumnPicker,
+    occupied_columns,
+    row_range,
+    thin_product,
+    with_width,
+)
+from dkalign.linalg.moments import UsedMoments, column_moments
 from dkalign.linalg.tiles import own_products
 
 ROWS = sp.random_array((1300, 90), density=0.08, format="csr", rng=0)
@@ -47,3 +55,13 @@ def test_the_scatter_of_full_columns_far_from_zero_does_not_cancel():
     found = column_moments(sp.csr_array(dense))
     np.testing.assert_allclose(found.mean, dense.mean(axis=0), rtol=1e-12)
     np.testing.assert_allclose(found.scatter, 1300 * (dense - dense[0]).var(axis=0), rtol=1e-9)
+
+
+def test_moments_of_the_used_columns_merge_as_those_of_all():
+    wide = sp.random_array((60, 2**18), density=2e-4, format="csr", rng=0)
+    parts = [UsedMoments.of(row_range(wide, *ends)) for ends in ((0, 1), (1, 1), (1, 40), (40, 60))]
+    found, used = reduce(UsedMoments.merge, parts).whole, occupied_columns(wide)
+    dense = wide[:, used].toarray()
+    np.testing.assert_allclose(found.mean[used], dense.mean(axis=0))
+    np.testing.assert_allclose(found.covariance[used], dense.var(axis=0))
+    assert np.count_nonzero(found.mean) == np.count_nonzero(found.scatter) == len(used)

@@ -41,6 +41,10 @@ class ColumnMap:
     matrix: Array | None = None
     offset: Array | None = None
 
+    @property
+    def keeps_sparse(self) -> bool:
+        return self.shift is None
+
     def __call__(self, block: Block) -> Block:
         if self.shift is None:
             return self._clipped(block if self.factor == 1 else block * self.factor)
