@@ -85,7 +85,7 @@ def test_the_metric_and_the_shift_reach_the_estimator_only_when_given(words, mon
     def refuse(_aligner, **named):
         raise dkalign.InputError(f"metric {named.get('metric', '-')}, {named.get('shift', '-')}")
 
-    monkeypatch.setattr(dkalign, "AlignedClassifier", refuse, raising=False)
+    monkeypatch.setattr("dkalign.jobs.fit.AlignedClassifier", refuse)
     assert "metric -, -" in command(*words, code=2).stderr
     given = command(*words, "--metric", "f1", "--shift", "instrument", code=2)
     assert "metric f1, instrument" in given.stderr

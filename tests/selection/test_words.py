@@ -59,7 +59,7 @@ def test_chunks_saving_and_adapting(corpus, model, tmp_path):
 
 @pytest.mark.parametrize("fit_rows", [4096, 300], ids=["from the sample", "from every row"])
 def test_words_that_the_source_never_used_are_learnt(fit_rows, monkeypatch):
-    monkeypatch.setattr("dkalign.selection.method.FIT_ROWS", fit_rows)
+    monkeypatch.setattr("dkalign.selection.domain.FIT_ROWS", fit_rows)
     source, shared, own = documents(0, 900, slice(1100)), slice(900, 1500), slice(1100, 1500)
     model = small().fit(*source, documents(1, 1500, shared, 25)[0])
     without = small(without=("words", "self-training"))

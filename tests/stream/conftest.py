@@ -4,7 +4,7 @@ import fsspec
 import pytest
 from streaming import Stream, small_model
 
-from dkalign import AlignedClassifier
+from dkalign.estimators.fitted import Fitted
 
 
 @pytest.fixture(autouse=True)
@@ -36,6 +36,6 @@ def adapt_calls(monkeypatch):
             calls.append((Xt, yt))
         return adapt(self, Xt, yt, **options)
 
-    calls, adapt = [], AlignedClassifier.adapt
-    monkeypatch.setattr(AlignedClassifier, "adapt", recorded)
+    calls, adapt = [], Fitted.adapt
+    monkeypatch.setattr(Fitted, "adapt", recorded)
     return calls

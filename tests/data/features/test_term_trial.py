@@ -58,11 +58,11 @@ def test_a_sorted_file_is_sampled_throughout(tmp_path, monkeypatch):
 
 def test_a_gain_that_shrinks_is_not_paid_for_on_many_rows(monkeypatch):
     def gains(growth):
-        errors = iter([[0.5, 0.4], [0.49, 0.38], [0.41, 0.34]])
-        monkeypatch.setattr(term_trial, "_errors", lambda *_: next(errors))
+        errors = dict(zip(WIDTHS.values(), [[0.5, 0.4], [0.49, 0.38], [0.41, 0.34]], strict=True))
+        monkeypatch.setattr(term_trial, "_errors", lambda width, *_: errors[width])
         return term_trial.expected_gains(np.zeros((2, 2**22)), np.arange(2), False, growth)
 
-    monkeypatch.setattr(term_trial, "with_width", lambda *_: None)
+    monkeypatch.setattr(term_trial, "with_width", lambda width, _: width)
     assert gains(1) == pytest.approx({"pairs": 0.02, "grams": 0.04})
     assert gains(64) == pytest.approx({"pairs": 0.02 * 0.8**3, "grams": 0.04 * 0.5**3})
 
