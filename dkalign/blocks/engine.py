@@ -196,7 +196,10 @@ def side_by_side(function: Callable[[Any], Any], items: Sequence[Any]) -> list[A
 
 @contextmanager
 def meanwhile(job: Callable[[], T]) -> Iterator[Callable[[], T]]:
-    """Do a `job` that makes no pass on another thread. Call what this gives for its result."""
+    """Do a `job` on another thread. Call what this gives for its result.
+
+    The job must make no pass and be short, for even an error waits for it.
+    """
     if holds_task_thread():
         yield cache(job)
         return

@@ -38,7 +38,8 @@ class Read:
 
     def some(self, chosen: Array, steps: Sequence[Step], inputs: Sequence[Block]) -> Block:
         """Only the `chosen` rows, which are picked before as many steps as possible."""
-        needing = (at for at, step in enumerate(steps, 1) if not hasattr(step, "takes_any_rows"))
+        takes_any = [getattr(step, "takes_any_rows", False) for step in steps]
+        needing = (at for at, takes in enumerate(takes_any, 1) if not takes)
         first = max(needing, default=0) if len(chosen) else len(steps)
         return self._stepped(self(steps[:first], inputs)[chosen], steps[first:], inputs, chosen)
 

@@ -23,7 +23,7 @@ from dkalign.linalg.arrays import Array, Block, spans, stack
 
 _MERGE_WIDTH = 4
 _TASKS_PER_THREAD = 8
-_BLOCKS_PER_TASK = (4, 16)
+_FEWEST_BLOCKS, _MOST_BLOCKS = 4, 16  # In a task, where there are so many.
 _RUNS = 32
 
 
@@ -119,8 +119,8 @@ class Reduction:
         if self.rows[0].is_computed:  # A task would hold all of its blocks at once.
             return min(blocks, MAX_TASKS)
         # Each task ships a result, which may take as long as a block does.
-        each = min(max(blocks // (_BLOCKS_PER_TASK[0] * plan.threads), 1), _TASKS_PER_THREAD)
-        wanted = max(each * plan.threads, blocks // _BLOCKS_PER_TASK[1])
+        each = min(max(blocks // (_FEWEST_BLOCKS * plan.threads), 1), _TASKS_PER_THREAD)
+        wanted = max(each * plan.threads, blocks // _MOST_BLOCKS)
         return min(blocks, wanted, MAX_TASKS)
 
 

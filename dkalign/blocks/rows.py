@@ -117,7 +117,10 @@ class Rows:
         )
 
     def map(self, function: Callable[[Block], Block], **changes: Any) -> Rows:
-        """Apply `function` to each block, lazily. `changes` gives a new tail, dtype or kind."""
+        """Apply `function` to each block, lazily. `changes` gives a new tail, dtype or kind.
+
+        Here and in `map_paired`, a row's result must not depend on the other rows of its block.
+        """
         return self.map_with_start(RowWise(function), **changes)
 
     def map_paired(

@@ -19,7 +19,8 @@ _FOR_ALL = [
     *("dkalign.cluster.preloaded", "distributed", "scipy.linalg", "dkalign.jobs.predict"),
     *("dkalign.formats.tables.parquet", "dkalign.formats.text.delimited"),
 ]
-_FOR_FITS = ["lightgbm", "dkalign.estimators.tables", "dkalign.selection.training"]
+# LightGBM's own import is little more than the first, and may fail where no fit needs it.
+_FOR_FITS = ["sklearn.model_selection", "dkalign.estimators.tables", "dkalign.selection.training"]
 _method: dict[str, str] = {}
 
 

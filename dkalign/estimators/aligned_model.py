@@ -302,7 +302,7 @@ class AlignedModel(FittedWithHead, Transformer):
     def _respond(self, response: str, X: Any, domain: Any, sample_domain: Any, adapt: Any) -> Any:
         return self._answer(partial(self._plan, response), X, domain, sample_domain, adapt)
 
-    def _plan(self, response: str, model: Model, data: Dataset) -> responses.Planned:
+    def _plan(self, response: str, model: Model, data: Dataset) -> responses.Answer:
         if model.head is not None:
             return responses.of_head(response, model, data)
         features = Response.features(model, data)

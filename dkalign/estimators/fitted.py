@@ -21,7 +21,7 @@ from dkalign.data.new_rows import domain_columns, read_like
 from dkalign.errors import InputError, noting, option
 from dkalign.estimators.applying import evaluate
 from dkalign.estimators.parameters import number
-from dkalign.estimators.responses import Plan
+from dkalign.estimators.responses import Question
 from dkalign.estimators.routing import LOCAL_ROWS, Route
 from dkalign.linalg.arrays import Array
 from dkalign.pipeline.model import Model
@@ -131,16 +131,18 @@ class Fitted:
         met.state_ = route.model
         return met, replace(batch, X=data.X, names=data.names, codes=data.codes), route
 
-    def _answer(self, plan: Plan, X: Any, domain: Any, sample_domain: Any, adapt: Any) -> Any:
-        """What `plan` makes of each row, in the form that suits `X`."""
+    def _answer(
+        self, question: Question, X: Any, domain: Any, sample_domain: Any, adapt: Any
+    ) -> Any:
+        """What `question` makes of each row, in the form that suits `X`."""
         if is_dask(X) and (is_reordered(X) or encoding_of(self).columns.encoder):
             rows, names = sample_of(X, sample_domain)
             route = self._routed(rows, domain, names, adapt)[0]
             return by_partition(
-                partial(_answer_of_part, self, plan, domain, route), X, sample_domain
+                partial(_answer_of_part, self, question, domain, route), X, sample_domain
             )
         route, data = self._routed(X, domain, sample_domain, adapt)
-        response, finish = plan(route.model, data)
+        response, finish = question(route.model, data)
         return evaluate(route.model, response, data, finish)
 
 
@@ -165,7 +167,7 @@ class FittedWithHead(Fitted):
 
 
 def _answer_of_part(
-    estimator: Any, plan: Plan, domain: Any, route: Route, rows: Any, names: Any
+    estimator: Any, question: Question, domain: Any, route: Route, rows: Any, names: Any
 ) -> Array:
     with noting():  # A worker has nobody to tell.
-        return np.asarray(estimator._answer(plan, rows, domain, names, route))
+        return np.asarray(estimator._answer(question, rows, domain, names, route))

@@ -1,4 +1,4 @@
-"""What a model can say of a row. Each is a `Plan`: its response, and any last step."""
+"""What a model can say of a row. Each `Question` gives a response, and any last step."""
 
 from __future__ import annotations
 
@@ -16,15 +16,15 @@ from dkalign.estimators.applying import Finish, Response
 from dkalign.linalg.scores import probabilities
 from dkalign.pipeline.model import Model
 
-Planned = tuple[Response, Finish | None]
-Plan = Callable[[Model, Dataset], Planned]
+Answer = tuple[Response, Finish | None]
+Question = Callable[[Model, Dataset], Answer]
 
 
-def features(model: Model, data: Dataset) -> Planned:
+def features(model: Model, data: Dataset) -> Answer:
     return Response.features(model, data), None
 
 
-def of_head(method: str, model: Model, data: Dataset) -> Planned:
+def of_head(method: str, model: Model, data: Dataset) -> Answer:
     """For the estimators' "predict", "predict_proba" or "decision_function"."""
     task, head, dtype = model.task, model.head, data.float_dtype
     assert head is not None
@@ -41,19 +41,19 @@ def of_head(method: str, model: Model, data: Dataset) -> Planned:
     return scores, Finish(partial(task.decisions, sharpness=sharpness), tail, dtype)
 
 
-def novelty(model: Model, _data: Dataset) -> Planned:
+def novelty(model: Model, _data: Dataset) -> Answer:
     from dkalign.diagnostics.novelty import novelty_of
 
     return Response(novelty_of(model), 1, np.float64), Finish(np.ravel, (), np.float64)
 
 
-def intervals(level: float) -> Plan:
+def intervals(level: float) -> Question:
     if not isinstance(level, Real) or not 0 < float(level) < 1:
         raise InputError(f"An interval's level must lie between 0 and 1, not {level!r}.")
     return partial(_intervals, float(level))
 
 
-def _intervals(level: float, model: Model, _data: Dataset) -> Planned:
+def _intervals(level: float, model: Model, _data: Dataset) -> Answer:
     from dkalign.diagnostics.intervals import Intervals
 
     assert isinstance(model.task, Regression)

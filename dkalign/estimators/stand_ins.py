@@ -15,7 +15,7 @@ from dkalign.data.dataset import Dataset
 from dkalign.estimators import responses
 from dkalign.estimators.applying import evaluate, evaluate_lazily
 from dkalign.estimators.fitted import FittedWithHead
-from dkalign.estimators.responses import Plan
+from dkalign.estimators.responses import Question
 from dkalign.linalg.arrays import Array
 
 
@@ -37,8 +37,8 @@ class StandIn(FittedWithHead):
     def transform(self, batch: Dataset) -> Any:
         return self._answer(responses.features, batch, None, None, None)
 
-    def _of_batch(self, plan: Plan, batch: Dataset) -> Array | Rows:
-        response, finish = plan(self.state_, batch)
+    def _of_batch(self, question: Question, batch: Dataset) -> Array | Rows:
+        response, finish = question(self.state_, batch)
         evaluated = evaluate_lazily if batch.is_lazy else evaluate
         return evaluated(self.state_, response, batch, finish)
 

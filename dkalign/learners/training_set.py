@@ -32,6 +32,7 @@ _FOLDS = 4
 MOMENT_COLUMNS = 1024
 """Above this, the columns' scatter costs more than conjugate gradients do."""
 WIDE_STEPS = 12
+_SPARED, _SPARED_OF_A_CLASS = 0.05, 0.1  # Shares of the weight.
 
 
 @record("auto-coding")
@@ -167,8 +168,19 @@ class TrainingSet:
 
     @property
     def can_spare_validation(self) -> bool:
-        """A model that lacks only a twentieth of the rows is as good as one of them all."""
-        return len(self) > 20 * len(self.validation)
+        """Whether a model without those rows and their copies is as good as one of all rows."""
+        validation, task = self.validation, self.coding.task
+        if (
+            len(self) <= len(validation) / _SPARED
+            or self.folds.max()
+            or validation.units is not None
+        ):
+            return False
+        whole = np.bincount(task.strata(self.sample.y), self.coding.weights(self.sample))
+        held = np.bincount(task.strata(validation.y), self.repeats[0], len(whole))
+        return bool(
+            held.sum() < _SPARED * whole.sum() and np.all(held <= _SPARED_OF_A_CLASS * whole)
+        )
 
     @contextmanager
     def narrowed(self, basis: InputBasis) -> Iterator[TrainingSet]:

@@ -1,6 +1,7 @@
 """Each learner's mathematics, against scikit-learn and brute force."""
 
 import pickle
+from dataclasses import replace
 
 import dask.array as da
 import numpy as np
@@ -12,6 +13,7 @@ from dkalign import AlignedClassifier, load
 from dkalign.core.repeats import RowKeys
 from dkalign.core.samples import Sample
 from dkalign.core.tasks import Classification
+from dkalign.data.labels import classification
 from dkalign.learners import trees
 from dkalign.learners.linear import linear
 from dkalign.learners.logistic import fit_logistic
@@ -112,3 +114,17 @@ def test_trees_train_on_a_bounded_sample_that_chunks_do_not_change(monkeypatch, 
     assert 100 < min(sizes) <= max(sizes) < 260
     expected = load(tmp_path / "model").predict_proba(rows)
     np.testing.assert_allclose(chunked.predict_proba(rows), expected, atol=1e-4)
+
+
+@pytest.mark.parametrize("kind", ["distinct", "copies", "ids", "a rare class"])
+def test_held_out_rows_are_spared_only_if_they_stand_for_few(kind):
+    random, count = np.random.default_rng(0), 60_000
+    rows, y = random.normal(size=(count, 2)), np.arange(count) % 2
+    rows = rows[np.arange(count) % 8000] if kind == "copies" else rows
+    y[:50] = 2 if kind == "a rare class" else y[:50]
+    units = np.arange(count, dtype=np.uint64) // 2 if kind == "ids" else None
+    whole, keys = Sample(rows, np.ones(count), np.arange(count), y, units=units), RowKeys(True)
+    coding = Coding.of(classification(y, None, None), whole)
+    dataset = TrainingSet.of_samples(coding, [whole], True, 0, keys)
+    dataset = replace(dataset, sample=keys.merged(whole.stratified(y, 10_000, 0)))
+    assert dataset.can_spare_validation == (kind == "distinct")

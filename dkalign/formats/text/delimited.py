@@ -48,7 +48,7 @@ def pieces(listing: Listing, reading: Reading, space: Workspace) -> list[Piece]:
 
 @dataclass
 class _ReadOnce:
-    """A small input's header, sample and rows all come from one parse."""
+    """A small input's header, sample and rows all come from one parse, which keeps every column."""
 
     read: Callable[[Request], Iterator[Cells]]
     found: tuple[list[Cells], set[str]] | None = None
