@@ -7,7 +7,7 @@ ends with a CSV of predictions; its time includes starting processes and importi
 on two workers of 1.5 GB. "generated" is a million documents of random words, by default and with
 `--single-words`. "reviews" needs DKALIGN_DATA: it is 100,000 documents made of real sentences,
 with and without the workers, against scikit-learn's TF-IDF of words and pairs with logistic
-regression, which does not adapt.
+regression, which does not adapt; each has the best of three turns.
 """
 
 import argparse
@@ -117,19 +117,20 @@ def with_scikit_learn(folder):
     return figures
 
 
-def compare(write, sides, documents):
+def compare(write, sides, documents, turns=1):
     results = []
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         write(folder / "source.csv", "source", documents // 2)
         truth = write(folder / "target.csv", "target", documents // 2)
-        for side in sides:
+        for side in sides * turns:
             figures = measure(side, folder)
             predicted = np.loadtxt(folder / "predictions.csv", delimiter=",", skiprows=1)[:, 1]
             figures = {key: figures[key] for key in figures if key.endswith(("seconds", "peak_mb"))}
             results.append(figures | {"accuracy": 100 * np.mean(predicted == truth)})
             show(f"{documents:,} documents, {side.__name__.replace('_', ' ')}", results[-1])
-    return results
+    by_side = (results[at :: len(sides)] for at in range(len(sides)))
+    return [min(own, key=lambda each: each["seconds"]) for own in by_side]
 
 
 def compare_generated(documents=1_000_000):
@@ -142,8 +143,8 @@ def compare_generated(documents=1_000_000):
 
 def compare_reviews(documents=100_000):
     sides = [without_workers, with_workers, with_scikit_learn]
-    alone, workers, peer = (each["seconds"] for each in compare(write_reviews, sides, documents))
-    return {"speed_up": peer / alone, "speed_up_on_workers": peer / workers}
+    alone, workers, peer = (e["seconds"] for e in compare(write_reviews, sides, documents, 3))
+    return {"speed_up": peer / alone, "time_with_workers": workers / alone}
 
 
 PARTS = {"generated": compare_generated, "reviews": compare_reviews}

@@ -3,7 +3,8 @@
     DKALIGN_DATA=... python examples/benchmarks/income.py [peer] [workers] [--rows N]
 
 Half of the rows are the source and half the target, each drawn again and again from one employer
-of the income table, with its numbers jittered. Each side is timed as whole processes.
+of the income table, with its numbers jittered. Each side is timed as whole processes, and has the
+best of three turns.
 """
 
 import argparse
@@ -26,6 +27,7 @@ for name in target.select_dtypes(exclude="number"):
 model = lightgbm.LGBMClassifier(verbose=-1).fit(source[target.columns], source.label)
 pd.DataFrame({"prediction": model.predict(target)}).to_parquet("out.parquet")
 """
+TURNS = 3
 OURS = (
     "fit source.parquet target.parquet -o model.zarr",
     "predict model.zarr target.parquet -o out.parquet",
@@ -46,8 +48,7 @@ def write(folder, rows):
     return table.label.to_numpy()
 
 
-def run(folder, truth, commands):
-    figures = {}
+def run(folder, truth, commands, figures):
     with timed(figures):
         for each in commands:
             subprocess.run([sys.executable, *each], cwd=folder, check=True, capture_output=True)
@@ -57,14 +58,16 @@ def run(folder, truth, commands):
 
 def compare(rows, sides):
     """Each side is "peer", or a number of workers."""
-    found = {}
+    found = {side: {} for side in sides}
     with tempfile.TemporaryDirectory() as name:
         truth = write(Path(name), rows)
-        for side in sides:
+        for side in sides * TURNS:
             flags = f"--quiet --overwrite {f'--workers {side}' * bool(side)}"
             ours = [f"-m dkalign {each} {flags}".split() for each in OURS]
-            found[side] = run(Path(name), truth, [["-c", PEER]] if side == "peer" else ours)
-            show(f"{rows:,} rows, {side}{' workers' * (side != 'peer')}", found[side])
+            commands = [["-c", PEER]] if side == "peer" else ours
+            found[side] = run(Path(name), truth, commands, found[side])
+    for side, figures in found.items():
+        show(f"{rows:,} rows, {side}{' workers' * (side != 'peer')}", figures)
     return {side: figures["seconds"] for side, figures in found.items()}
 
 
