@@ -38,10 +38,14 @@ class Reading(FileOptions):
 
 @dataclass(frozen=True)
 class Request:
-    """The `name_key`s of columns that must not be left out, and a place for warnings."""
+    """The `name_key`s of columns that must not be left out, and a place for warnings.
+
+    The `coded` ones hold categories, and may come as Arrow's dictionaries if that is quicker.
+    """
 
     wanted: frozenset[str] = frozenset()
     notes: set[str] = field(default_factory=set)
+    coded: frozenset[str] = frozenset()
 
 
 class Cells(NamedTuple):

@@ -65,10 +65,16 @@ def _on_enough_landmarks(dataset: TrainingSet, sides: list[Sample]) -> _Fit:
     kernel = rbf_kernel(rows, seed, dataset.sample.column_moments())
     most = min(DEFAULT_LANDMARKS, dataset.budget or DEFAULT_LANDMARKS)
     seen = dataset.sampled() if dataset.is_large or _is_vocabulary(dataset) else dataset
+    # Classes need no small penalty, and after a large source many rows will be predicted.
+    dtype = (
+        np.float32
+        if dataset.is_large and dataset.is_table and dataset.coding.has_classes
+        else rows.dtype
+    )
 
     def fitted(count: int) -> _Fit:
         def space(source: Sample) -> tuple[FeatureSpace, list[Array]]:
-            return sampled_space(kernel, [source, sides[1]], count, rows.dtype, seed)
+            return sampled_space(kernel, [source, sides[1]], count, dtype, seed)
 
         # A mean of one class's rows tells each of them its label, which flatters held-out scores.
         spare = np.flatnonzero(dataset.folds < 0)

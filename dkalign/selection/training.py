@@ -90,12 +90,15 @@ def learn_source(problem: Problem, settings: Auto) -> tuple[SourceModel, Sample,
             settings.landmarks,
             columns=problem.sources[0].columns if unmoved else None,
         )
-        apart = partial(_without_learners, dataset, source, view, settings.without)
-        with meanwhile(apart) as result, expecting(*dataset.likely_passes):
-            features, facts = _learn(
-                dataset, problem, target, view, _learners(settings, name, view), settings.without
-            )
-            reference, shares = result()
+        learners = _learners(settings, name, view)
+        with expecting(*dataset.likely_passes):
+            # A table's trees leave a core free, which these first learners do not.
+            first = ("linear", "logistic") * view.is_table
+            dataset.learn({key: learners.pop(key) for key in first if key in learners})
+            apart = partial(_without_learners, dataset, source, view, settings.without)
+            with meanwhile(apart) as result:
+                features, facts = _learn(dataset, problem, target, view, learners, settings.without)
+                reference, shares = result()
     if name == "axes":  # They hold the target's own variation too, and cost nothing more.
         width = sample.rows.shape[1]
         features = Projection(InputBasis(width), np.eye(width), np.zeros(width))

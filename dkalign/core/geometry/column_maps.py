@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 import scipy.sparse as sp
@@ -48,6 +49,8 @@ class ColumnMap:
     def __call__(self, block: Block) -> Block:
         if self.shift is None:
             return self._clipped(block if self.factor == 1 else block * self.factor)
+        if self._only_clips and isinstance(block, np.ndarray):
+            return block.clip(self.low, self.high).astype(block.dtype, copy=False)
         placed = (block.toarray() if sp.issparse(block) else block) - self.shift
         placed *= self.factor
         if np.ndim(self.high) or self.high < np.inf:
@@ -65,6 +68,10 @@ class ColumnMap:
         peaks = np.maximum.reduceat(np.abs(rows.data), starts)
         reach = CLIPPED_AT * float(np.quantile(peaks, 1 - _TAIL, method="lower")) or np.inf
         return cls(low=-reach, high=reach)
+
+    @cached_property
+    def _only_clips(self) -> bool:
+        return self.matrix is None and not np.any(self.shift) and bool(np.all(self.factor == 1))
 
     def _clipped(self, block: Block) -> Block:
         values = block.data if sp.issparse(block) else block

@@ -183,8 +183,13 @@ def _class_keys(cells: Any, column: str, tally: BatchTally) -> Array:
 
 def _coded(cells: Any) -> tuple[Array, list[str]]:
     """Codes in order of first appearance, and the trimmed values that they stand for."""
-    spelled = pc.dictionary_encode(to_text(cells))
-    coded = pc.dictionary_encode(pc.utf8_trim_whitespace(spelled.dictionary))
+    if pa.types.is_dictionary(cells.type):  # Its values are in any order, and some may be unused.
+        cells = cells.combine_chunks() if isinstance(cells, pa.ChunkedArray) else cells
+        spelled = pc.dictionary_encode(cells.indices, null_encoding="encode")
+        values = to_text(cells.dictionary.take(spelled.dictionary))
+    else:
+        values = (spelled := pc.dictionary_encode(to_text(cells))).dictionary
+    coded = pc.dictionary_encode(pc.utf8_trim_whitespace(values))
     return coded.indices.take(spelled.indices).to_numpy(), coded.dictionary.to_pylist()
 
 

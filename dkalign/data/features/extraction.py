@@ -90,7 +90,8 @@ def _tally(
 ) -> BatchTally:
     named = (*columns.features, *columns.by_columns)
     named += tuple(filter(None, (columns.label, columns.id, columns.weight, columns.pairs)))
-    request = Request(frozenset(map(name_key, named)))
+    coded = (*columns.categorical, *filter(None, [columns.label] * (not regression)))
+    request = Request(frozenset(map(name_key, named)), coded=frozenset(map(name_key, coded)))
     total = BatchTally(notes=request.notes)
     batches = (cells for piece in pieces for cells in piece.read(request))
     for run in _gathered(batches, batch_bytes):

@@ -358,10 +358,11 @@ class _TableStep:
             return numbers
         features = np.zeros((len(block), self.width), block.dtype)
         features[:, : numbers.shape[1]] = numbers
-        for position, slots in enumerate(self.slots, start=numbers.shape[1]):
-            columns = slots[block[:, position].astype(int)]
-            known = np.flatnonzero(columns >= 0)
-            features[known, columns[known]] = 1
+        codes = block[:, numbers.shape[1] :].T.astype(np.intp, order="C")
+        cells, firsts = features.reshape(-1), np.arange(len(block)) * self.width
+        for slots, own in zip(self.slots, codes, strict=True):
+            columns = slots.take(own)
+            cells[(firsts + columns).compress(columns >= 0)] = 1
         return features
 
 

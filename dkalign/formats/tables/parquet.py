@@ -9,6 +9,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from dkalign.formats.batches import OPENING_BYTES, Cells, Piece, Reading, Request, runs
+from dkalign.formats.column_names import name_key
 from dkalign.formats.discovery import Listing
 from dkalign.formats.files import File
 from dkalign.formats.limits import check_width
@@ -40,10 +41,12 @@ def _plan(piece_bytes: int, file: File) -> list[Piece]:
     return found
 
 
-def _read(file: File, groups: list[int], start: int, count: int, _: Request) -> Iterator[Cells]:
+def _read(
+    file: File, groups: list[int], start: int, count: int, request: Request
+) -> Iterator[Cells]:
     folders = (each.split("=", 1) for each in file.member.split("/")[:-1] if "=" in each)
     partitions = [(unquote(name), unquote(value)) for name, value in folders]
-    with _opened(file) as parquet:
+    with _opened(file, request.coded) as parquet:
         batches = parquet.iter_batches(count, groups, use_threads=False)
         for table in map(pa.table, batches) if groups else [parquet.schema_arrow.empty_table()]:
             for name, value in partitions:
@@ -55,8 +58,15 @@ def _read(file: File, groups: list[int], start: int, count: int, _: Request) -> 
 
 
 @contextmanager
-def _opened(file: File) -> Iterator[pq.ParquetFile]:
+def _opened(file: File, coded: frozenset[str] = frozenset()) -> Iterator[pq.ParquetFile]:
     with file.open() as stream, refusing_damage(file.name, "Parquet"):
+        plain = pq.ParquetFile(stream)
+        strings = (e.name for e in plain.schema_arrow if e.type in (pa.string(), pa.large_string()))
         yield pq.ParquetFile(
-            stream, buffer_size=2**16, pre_buffer=False, page_checksum_verification=True
+            stream,
+            metadata=plain.metadata,
+            read_dictionary=[name for name in strings if name_key(name) in coded],
+            buffer_size=2**16,
+            pre_buffer=False,
+            page_checksum_verification=True,
         )

@@ -18,7 +18,8 @@ from dkalign import (
     read_batch,
     read_domains,
 )
-from dkalign.blocks.passes import Observer, observed_by
+from dkalign.blocks.passes import Observer, collect, observed_by
+from dkalign.blocks.sources import as_rows
 from dkalign.data.files.label_files import read_labels
 from dkalign.formats.options import InputOptions
 from dkalign.storage import workspace
@@ -325,3 +326,22 @@ def test_many_small_files_show_progress_and_name_their_own_rows(tmp_path):
         SOURCE[:2].assign(mass=[1, "1o"]).to_csv(tmp_path / "40.csv", index=False)
         with pytest.raises(InputError, match=r"40\.csv, data row 2: 'mass' holds '1o'"):
             parsed_frame(tmp_path)
+
+
+@pytest.mark.parametrize("kind", ["object", "category"])
+def test_parquets_dictionaries_give_the_features_of_plain_cells(kind, tmp_path, either_way):
+    colours = np.array(["red", " Red", None, "blue", "", "green"], object)
+    table = pd.DataFrame({"size": np.arange(600) % 7 / 2, "colour": np.repeat(colours, 100)})
+    table["label"] = np.where(table.index % 3, "b ", "a")
+    table.to_csv(tmp_path / "plain.csv", index=False)
+    coded = table.astype({"colour": kind})
+    if kind == "category":
+        coded["colour"] = coded.colour.cat.add_categories("unused")
+    coded.to_parquet(tmp_path / "coded.parquet", row_group_size=130)
+    found = []
+    for name in ("plain.csv", "coded.parquet"):
+        with read_domains(tmp_path / name) as domains:
+            X, y = (collect("rows", as_rows(each)) for each in (domains.X, domains.y))
+            found.append((X.tolist(), y.tolist(), domains.encoding.feature_names))
+    assert found[0] == found[1]
+    assert found[0][2] == ("size", *(f"colour={e}" for e in ("", "blue", "green", "red")))
