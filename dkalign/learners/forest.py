@@ -21,6 +21,7 @@ _SPLITS = LEAVES - 1
 _EVERY_LEAF = np.int32(2**LEAVES - 1)
 _TABLE_BYTES = 2**23
 _TILE_BYTES = 2**21
+_FEW_CUTS = 3
 _PLACED_ROWS = 2048
 _FLOAT_BIAS, _FLOAT_DIGITS = 127, 23
 
@@ -84,7 +85,7 @@ class Grove:
     """Trees that share one table of `masks`, which has a column for each tree.
 
     Its rows lie in runs from these `starts`: first one for every eight `flags`, which are the
-    columns with only one cut, and then one for each of the `graded` columns.
+    cuts of columns that have few, and then one for each of the `graded` columns.
     """
 
     flags: Array
@@ -111,8 +112,8 @@ class Grove:
     @classmethod
     def _tabled(cls, columns: Array, cuts: Array, spared: Array, values: Array) -> Grove:
         used, firsts, counts = np.unique(columns, return_index=True, return_counts=True)
-        is_flag, every = counts == 1, np.full((1, spared.shape[1]), _EVERY_LEAF)
-        flags, runs, graded = firsts[is_flag], [], {}
+        is_flag, every = counts <= _FEW_CUTS, np.full((1, spared.shape[1]), _EVERY_LEAF)
+        flags, runs, graded = np.flatnonzero(np.repeat(is_flag, counts)), [], {}
         for eight in spans(len(flags), 8):
             runs.append(every)
             for row in spared[flags[eight]]:

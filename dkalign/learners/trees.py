@@ -39,7 +39,7 @@ _SETTINGS = {
     "lambda_l2": 2,
     "max_bin": 127,
     "deterministic": True,
-    "force_col_wise": True,
+    "force_row_wise": True,
     "num_threads": 1,
     "verbosity": -1,
 }
