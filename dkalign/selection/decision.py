@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
+from dkalign.blocks.engine import meanwhile
 from dkalign.core.blends import Composed, blend
 from dkalign.core.domains.moments import FEWEST_ROWS
 from dkalign.core.problem import Domain
@@ -22,7 +25,7 @@ from dkalign.selection.pairs import paired_candidates, reweighed_by_pairs
 from dkalign.selection.self_training import SELF_TRAINING, self_trained, strength_of
 from dkalign.selection.shares.weighing import with_own_shares
 from dkalign.selection.shift import MappedRows, Shift
-from dkalign.selection.vocabulary import own_words
+from dkalign.selection.vocabulary import WordRidge, own_words
 
 _CONTINUITY = 0.15  # In agreement between neighbours.
 _DRIFTING_STRENGTH = 0.5
@@ -79,6 +82,15 @@ def can_align(shift: Shift) -> bool:
 
 def decide(shift: Shift, given: Given) -> Decision:
     """Weigh the frames, then correct the best one's scores by labels and by the target's shape."""
+    refines = can_align(shift) and not len(correction.new_classes(shift))
+    learns_words = refines and shift.source.has_words and "words" not in given.without
+    with meanwhile(partial(WordRidge.of, shift)) if learns_words else nullcontext() as word_ridge:
+        return _decided(shift, given, refines, word_ridge)
+
+
+def _decided(
+    shift: Shift, given: Given, refines: bool, word_ridge: Callable[[], WordRidge] | None
+) -> Decision:
     candidates, weights = _weighed_frames(shift, given)
     frame = _mean_frame(shift, [*candidates.values()], weights)
     first, steps, kept = frame.scores, dict[str, float](), 1.0
@@ -90,9 +102,7 @@ def decide(shift: Shift, given: Given) -> Decision:
         first, steps["relearnt"] = kept * first + share * relearnt[1], share
         trees = blend([(relearnt[0], share)]) if share else None
 
-    refines = can_align(shift) and not len(correction.new_classes(shift))
-    learns_words = refines and shift.source.has_words and "words" not in given.without
-    scores, checked = plain_scores(shift, first) if learns_words else first, {}
+    scores, checked = plain_scores(shift, first) if word_ridge else first, {}
     if shift.known is not None:
         scores, held_out = correction.corrected(shift, scores)
         checked = correction.checked(shift, held_out)
@@ -112,9 +122,11 @@ def decide(shift: Shift, given: Given) -> Decision:
         ridge, found = shift.ridge.imitating(scores - first)
         scores, added = first + found, [*added, (ridge, 1.0)]
     learners, offset = kept * frame.framed.weights, kept * frame.offset
-    if learns_words:
+    if word_ridge:
         learnt = Composed(frame.framed.column_map, averaged(shift.source.members, learners))
-        words = own_words(shift, blend([(learnt, 1.0), *added], offset), scores, given.whole)
+        words = own_words(
+            shift, word_ridge(), blend([(learnt, 1.0), *added], offset), scores, given.whole
+        )
         scores, added, steps["words"] = scores + words(shift.rows), [*added, (words, 1.0)], 1.0
 
     sharpness = _sharpness(shift, scores, unrefined, steps)

@@ -26,7 +26,7 @@ from dkalign.core.projection import InputBasis, Picked, Projection, RowMap
 from dkalign.core.repeats import RowKeys
 from dkalign.core.samples import Sample
 from dkalign.learners.ensemble import weigh
-from dkalign.learners.growing.doubling import growing
+from dkalign.learners.growing.doubling import growing, started
 from dkalign.learners.linear import linear
 from dkalign.learners.logistic import logistic
 from dkalign.learners.own import own
@@ -125,7 +125,11 @@ def _learn(
     """Fill `dataset.learnt`. Gives the kernel's leading directions and facts, if it has one."""
     # The cheap ones first, for a costly one sees all rows only if it may beat them.
     cheap = ("linear", "logistic", *["trees"] * (view.is_table and dataset.is_large))
-    dataset.learn({key: learners.pop(key) for key in cheap if key in learners})
+    with ExitStack() as stack:
+        if "trees" in cheap and {"trees", "growing"} <= {*learners}:
+            early = stack.enter_context(meanwhile(partial(started, dataset)))
+            learners["growing"] = partial(growing, early=early)
+        dataset.learn({key: learners.pop(key) for key in cheap if key in learners})
     features, facts, rows = None, Facts(), dataset.sample.rows
     # Documents are all about equally far apart, so a kernel would only repeat "linear".
     if not (dataset.learnt and sp.issparse(rows) and (problem.table or are_weighted_terms(rows))):

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from functools import partial
 from operator import add
+from typing import NamedTuple
 
 import numpy as np
 from scipy.linalg import lapack
@@ -18,12 +19,21 @@ from dkalign.blocks.rows import Rows
 from dkalign.core.problem import Domain
 from dkalign.core.projection import InputBasis, Projection, RowMap, picked
 from dkalign.learners.wide_ridge import MAX_WEIGHTS, solve_by_passes
-from dkalign.linalg.arrays import Array, Block, largest, occupied_columns, thin_product, with_values
+from dkalign.linalg.arrays import (
+    Array,
+    Block,
+    largest,
+    occupied_columns,
+    spans,
+    thin_product,
+    with_values,
+)
 from dkalign.linalg.scores import probabilities
 from dkalign.linalg.tiles import own_products
 from dkalign.selection.shift import Shift
 
 _PASSES = 5
+_PANEL = 256
 _ROUNDS = 6
 _PENALTY = 0.5
 _MEMORY = 0.3  # How much what the source has shown of a word adds to its penalty.
@@ -31,25 +41,40 @@ _SOFTNESS = 0.5
 _LABEL_NOISE = 0.2  # Of a given label, where that of the model's own is 1.
 
 
-def own_words(shift: Shift, model: RowMap, scores: Array, whole: Domain | None) -> Projection:
+class WordRidge(NamedTuple):
+    """A target's `rows` in its used columns, each column's `freedom`, and `_inverse_root`."""
+
+    basis: InputBasis
+    rows: Block
+    freedom: Array
+    root: Array
+
+    @classmethod
+    def of(cls, shift: Shift) -> WordRidge:
+        """The costly part, which needs no scores."""
+        columns = occupied_columns(shift.rows)
+        basis = InputBasis(shift.rows.shape[1], columns=columns)
+        rows, freedom = basis.selected(shift.rows), 1 / _penalties(shift, columns)
+        scaled = with_values(rows, rows.data * np.sqrt(freedom, dtype=rows.dtype)[rows.indices])
+        noise = np.ones(len(shift))
+        if shift.known is not None:
+            noise[-len(shift.known) :] = _LABEL_NOISE
+        return cls(basis, rows, freedom, _inverse_root(own_products(scaled), noise))
+
+
+def own_words(
+    shift: Shift, ridge: WordRidge, model: RowMap, scores: Array, whole: Domain | None
+) -> Projection:
     """What its words add to a target's `model` and `scores`. A fit has the `whole` target."""
-    words, held_out = _from_sample(shift, scores)
+    words, held_out = _from_sample(shift, ridge, scores)
     if whole is not None and len(whole) > 2 * len(shift):
         return _from_all_rows(shift, whole, model, words, held_out)
     return words
 
 
-def _from_sample(shift: Shift, first: Array) -> tuple[Projection, Array]:
+def _from_sample(shift: Shift, ridge: WordRidge, first: Array) -> tuple[Projection, Array]:
     """What to add to the `first` scores, and each row's sum had the row been left out."""
-    unit = shift.source.members["linear"].factor
-    columns = occupied_columns(shift.rows)
-    basis = InputBasis(shift.rows.shape[1], columns=columns)
-    rows, freedom = basis.selected(shift.rows), 1 / _penalties(shift, columns)
-    scaled = with_values(rows, rows.data * np.sqrt(freedom, dtype=rows.dtype)[rows.indices])
-    noise = np.ones(len(first))
-    if shift.known is not None:
-        noise[-len(shift.known) :] = _LABEL_NOISE
-    root = _inverse_root(own_products(scaled), noise)
+    unit, (basis, rows, freedom, root) = shift.source.members["linear"].factor, ridge
     scores, diagonal = first, np.einsum("ij,ij->i", root, root)
     for _ in range(_ROUNDS):
         labels = probabilities(scores, _sharpness(scores))
@@ -122,9 +147,21 @@ def _sharpness(scores: Array) -> float:
 
 
 def _inverse_root(gram: Array, noise: Array) -> Array:
-    """The R with R Rᵀ = (centred gram + diag(noise))⁻¹, in place."""
+    """The R with R Rᵀ = (centred gram + diag(noise))⁻¹, in place.
+
+    By panels and products, for LAPACK's calls would hold the interpreter's lock throughout.
+    """
     gram -= gram.mean(axis=0)
     gram -= gram.mean(axis=1, keepdims=True)
     gram.flat[:: len(gram) + 1] += noise + 4 * np.finfo(np.float32).eps * np.trace(gram)
-    factor = lapack.spotrf(gram.T, overwrite_a=True)[0]
-    return np.asarray(lapack.strtri(factor, overwrite_c=True)[0])
+    for own in spans(len(gram), _PANEL):
+        before = [*spans(own.start, _PANEL)]
+        known = np.empty((own.start, own.stop - own.start), gram.dtype)
+        for each in before:
+            known[each] = gram[: each.stop, each].T @ gram[: each.stop, own]
+        corner = lapack.strtri(lapack.spotrf(gram[own, own] - known.T @ known)[0])[0]
+        known = known @ -corner
+        for each in before:
+            gram[each, own] = gram[each, each.start : own.start] @ known[each.start :]
+        gram[own, : own.start], gram[own, own] = 0, corner
+    return gram

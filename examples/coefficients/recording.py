@@ -30,7 +30,7 @@ from dkalign.selection.domain import fitted_domain, shift_of
 from dkalign.selection.frames import ColumnMoments, placed
 from dkalign.selection.self_training import strength_of
 from dkalign.selection.shares import weighing
-from dkalign.selection.vocabulary import own_words
+from dkalign.selection.vocabulary import WordRidge, own_words
 
 warnings.simplefilter("ignore")
 
@@ -93,7 +93,8 @@ def candidate_records(data_set, fits):
             for scores, own in zip(options.values(), found, strict=True):
                 if source.has_words:
                     scores = plain_scores(shift, scores)
-                    scores = scores + own_words(shift, None, scores, None)(shift.rows)
+                    words = own_words(shift, WordRidge.of(shift), None, scores, None)
+                    scores = scores + words(shift.rows)
                 worth = _worth(data_set, task, source.coding, scores)
                 rows.append(own | _known(data_set, task, key, worth) | {"frame": name})
     return pd.DataFrame(rows)

@@ -76,7 +76,8 @@ def test_a_target_of_one_class_is_not_split_by_its_words(corpus):
     assert np.mean(small().fit(X, y, rows).predict(rows) == 1) > peer - 0.03
 
 
-def test_the_dual_inverse_leaves_each_row_out():
+def test_the_dual_inverse_leaves_each_row_out(monkeypatch):
+    monkeypatch.setattr("dkalign.selection.vocabulary._PANEL", 8)
     random = np.random.default_rng(0)
     rows, y = random.normal(size=(30, 50)) / 5, random.normal(size=30)
     root = _inverse_root((rows @ rows.T).astype(np.float32), np.ones(30))

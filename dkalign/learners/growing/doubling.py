@@ -3,16 +3,20 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 import scipy.sparse as sp
 
 from dkalign.blocks.plan import Plan
+from dkalign.core.samples import Sample
 from dkalign.learners.ensemble import held_out_error, is_linear
 from dkalign.learners.growing.cholesky import most_landmarks
 from dkalign.learners.growing.examples import MAX_AXES, Examples
 from dkalign.learners.growing.size import ROWS_PER_LANDMARK, ModelSize
+from dkalign.learners.growing.training import Trained
 from dkalign.learners.training_set import Learnt, TrainingSet
 from dkalign.linalg.neighbourhoods import FEWEST_MEMBERS
 from dkalign.linalg.tiles import STRIP_ROWS
@@ -29,13 +33,37 @@ _LEAD = 0.05  # Over the other learners, to be worth its cost in every predictio
 _PATIENCE = 3
 
 
-def growing(dataset: TrainingSet) -> Learnt | None:
-    """For many dense rows, unless the learners before it are about as good."""
+class Start(NamedTuple):
+    """The landmarks' `counts` to try, and the `best` model of the first `size`."""
+
+    counts: list[int]
+    examples: Examples
+    pool: Sample
+    size: ModelSize
+    best: Trained
+
+
+def started(dataset: TrainingSet) -> Start | None:
+    """None if the rows do not suit. It needs no pass and no other learner, so it can run early."""
     if len(dataset) < _FEWEST_ROWS or dataset.coding.width > _MAX_OUTPUTS:
         return None
     if sp.issparse(dataset.sample.rows) or np.sum(dataset.folds < 0) < 2 * _FIRST_LANDMARKS:
         return None
     if not 1 / _SINGLE_RANGE < np.abs(dataset.validation.rows).max() < _SINGLE_RANGE:
+        return None
+    if len(counts := _landmark_counts(dataset)) < 2:
+        return None
+    examples = Examples.of(dataset)
+    validation = examples.unskipped(dataset.validation, weightless=True)
+    if len(pool := examples(dataset.sample)) < counts[0] or not pool.rows.size:
+        return None
+    size = ModelSize.of(dataset, pool, validation, counts[0])
+    return Start(counts, examples, pool, size, size.first())
+
+
+def growing(dataset: TrainingSet, early: Callable[[], Start | None] | None = None) -> Learnt | None:
+    """For many dense rows, unless the learners before it are about as good."""
+    if len(dataset) < _FEWEST_ROWS:
         return None
     y, weights = dataset.coding(dataset.validation.y), dataset.coding.weights(dataset.validation)
     variance = weights @ np.square(y - np.average(y, axis=0, weights=weights)).sum(axis=1)
@@ -43,13 +71,14 @@ def growing(dataset: TrainingSet) -> Learnt | None:
         (held_out_error(dataset, e.held_out), is_linear(e.model)) for e in dataset.learnt.values()
     ]
     rival = min((error for error, _ in errors), default=variance)
-    counts = _landmark_counts(dataset)
-    if rival <= _NEGLIGIBLE * variance or len(counts) < 2:
+    if rival <= _NEGLIGIBLE * variance or not (start := early() if early else started(dataset)):
         return None
-    straight = min((error for error, linear in errors if linear), default=np.inf)
-    if straight * (1 - _LEAD) <= rival:  # No learner beats a line, so small models must nearly.
-        return _climbed(dataset, counts, rival * (1 - _LEAD), 1, np.inf)
-    return _climbed(dataset, counts, rival * (1 - _LEAD), _PATIENCE, straight * (1 - _LEAD))
+    straight = min((error for error, linear in errors if linear), default=np.inf) * (1 - _LEAD)
+    if straight <= rival:  # No learner beats a line, so small models must nearly do so.
+        return _climbed(dataset, start, rival * (1 - _LEAD), 1)
+    if held_out_error(dataset, start.best.held_out) > straight:  # It has missed what they found.
+        return None
+    return _climbed(dataset, start, rival * (1 - _LEAD), _PATIENCE)
 
 
 def _landmark_counts(dataset: TrainingSet) -> list[int]:
@@ -67,24 +96,12 @@ def _landmark_counts(dataset: TrainingSet) -> list[int]:
     return [most >> halved for halved in reversed(range((most // _FIRST_LANDMARKS).bit_length()))]
 
 
-def _climbed(
-    dataset: TrainingSet, counts: list[int], wanted: float, patience: int, at_first: float
-) -> Learnt | None:
+def _climbed(dataset: TrainingSet, start: Start, wanted: float, patience: int) -> Learnt | None:
     """Gives up once `patience` more doublings like the last would not reach the `wanted` error.
 
-    Or at once, if the first size's error is over `at_first`: it has missed what others found.
     The first two sizes use the dataset's sample, so giving up there costs no pass.
     """
-    examples = Examples.of(dataset)
-    validation, pool = (
-        examples.unskipped(dataset.validation, weightless=True),
-        examples(dataset.sample),
-    )
-    if len(pool) < counts[0] or not pool.rows.size:
-        return None
-    size = ModelSize.of(dataset, pool, validation, counts[0])
-    if held_out_error(dataset, (best := size.first()).held_out) > at_first:
-        return None
+    (counts, examples, pool, size, best), validation = start, start.size.validation
     for count in counts[1:]:
         if count in counts[2:3]:
             pool = examples.drawn(dataset, ROWS_PER_LANDMARK * counts[-1])
