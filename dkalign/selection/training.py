@@ -52,6 +52,7 @@ LEARNERS: dict[str, Learner] = {
     "growing": growing,
 }
 """Beside "rbf", whose leading directions are also the model's features."""
+_CHEAP = ("linear", "logistic")
 _REFERENCE_ROWS = 200
 _EVENNESS = 0.5  # A table's learners fail differently, so their weights are drawn to equal ones.
 
@@ -92,8 +93,8 @@ def learn_source(problem: Problem, settings: Auto) -> tuple[SourceModel, Sample,
         )
         learners = _learners(settings, name, view)
         with expecting(*dataset.likely_passes):
-            # A table's trees leave a core free, which these first learners do not.
-            first = ("linear", "logistic") * view.is_table
+            # So that the work beside the learners meets a table's trees, which leave a core free.
+            first = _CHEAP * view.is_table
             dataset.learn({key: learners.pop(key) for key in first if key in learners})
             apart = partial(_without_learners, dataset, source, view, settings.without)
             with meanwhile(apart) as result:
@@ -124,7 +125,7 @@ def _learn(
 ) -> tuple[RowMap | None, Facts]:
     """Fill `dataset.learnt`. Gives the kernel's leading directions and facts, if it has one."""
     # The cheap ones first, for a costly one sees all rows only if it may beat them.
-    cheap = ("linear", "logistic", *["trees"] * (view.is_table and dataset.is_large))
+    cheap = (*_CHEAP, *["trees"] * (view.is_table and dataset.is_large))
     with ExitStack() as stack:
         if "trees" in cheap and {"trees", "growing"} <= {*learners}:
             early = stack.enter_context(meanwhile(partial(started, dataset)))
