@@ -1,9 +1,11 @@
 """A real S3 server, SeaweedFS, on loopback, with made-up keys for one bucket or one prefix."""
 
 import json
+import re
 import shutil
 import socket
 import subprocess
+import threading
 import uuid
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
@@ -21,6 +23,7 @@ _KEYS = {
     "prefix": [f"{action}:{BUCKET}/{PREFIX}/*" for action in _ACTIONS],
 }
 _SERVICES = ("master", "volume", "filer", "s3")
+_REFUSAL = b"HTTP/1.1 403 Forbidden\r\nContent-Length: 0\r\nConnection: close\r\n\r\n"  # No retry.
 
 
 class Seaweed:
@@ -33,7 +36,7 @@ class Seaweed:
 
     def __enter__(self):
         if not shutil.which("weed"):
-            pytest.skip("needs SeaweedFS (`weed`) on PATH; .ci/s3 installs it and runs these tests")
+            pytest.skip("needs SeaweedFS (`weed`) on PATH; .ci/seaweedfs installs it")
         self._start()
         try:
             eventually(self._takes_writes)
@@ -54,6 +57,44 @@ class Seaweed:
         """The URL of an empty folder. This process and its children get `key` by environment."""
         with s3_environment(self.endpoint, key, f"{key}-secret"):
             yield f"s3://{BUCKET}/{PREFIX}/{uuid.uuid4().hex}"
+
+    @contextmanager
+    def hanging_up(self, fatal):
+        """The connection is lost after the headers of PUT number `fatal`, as when its sender is
+        killed, and nothing later arrives. Yields a list of the PUTs that were begun."""
+        puts = []
+
+        def relay(client):
+            with client, client.makefile("rb") as requests:
+                head = b"".join(iter(requests.readline, b"\r\n")) + b"Connection: close\r\n\r\n"
+                if len(puts) <= fatal:
+                    puts.extend([head] * head.startswith(b"PUT"))
+                    answer = self._forward(head, requests, client, is_cut=len(puts) > fatal)
+                client.sendall(answer if len(puts) <= fatal else _REFUSAL)
+
+        def serve():
+            with suppress(OSError):
+                while True:
+                    relay(listener.accept()[0])
+
+        with socket.create_server(("127.0.0.1", 0)) as listener:
+            threading.Thread(target=serve, daemon=True).start()
+            endpoint = f"http://127.0.0.1:{listener.getsockname()[1]}"
+            with s3_environment(endpoint, "bucket", "bucket-secret"):
+                yield puts
+            listener.shutdown(socket.SHUT_RDWR)
+
+    def _forward(self, head, requests, client, is_cut):
+        with socket.create_connection(("127.0.0.1", self._ports["s3.port"])) as server:
+            server.sendall(head)
+            length = re.search(rb"Content-Length: ([1-9]\d*)", head)
+            if length and b"100-continue" in head:
+                client.sendall(server.recv(4096))
+            if is_cut:
+                server.shutdown(socket.SHUT_WR)
+            elif length:
+                server.sendall(requests.read(int(length[1])))
+            return b"".join(iter(lambda: server.recv(65536), b""))
 
     def _start(self):
         identities = [

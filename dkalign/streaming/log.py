@@ -38,16 +38,16 @@ def append_once(path: Path, entry: Entry) -> None:
         os.fsync(file.fileno())
 
 
-def extend_object(log: str, latest: Sequence[Entry]) -> None:
+def extend_object(log: str, latest: Sequence[Entry], staged: str) -> None:
     """Add the entries that the log lacks. An object is written whole, so it is kept short."""
     text = objects.read(log) or b""
     lines = text.splitlines()
     last = _entry(lines[-1], len(lines), log).get("step", 0) if lines else 0
     if new := b"".join(_line(entry) for entry in latest if entry["step"] > last):
         if len(text) >= _OBJECT_BYTES:
-            objects.write(f"{log.removesuffix(LOG)}log-{last:012}.jsonl", text)
+            objects.replace(f"{log.removesuffix(LOG)}log-{last:012}.jsonl", text, staged)
             text = b""
-        objects.write(log, text + new)
+        objects.replace(log, text + new, staged)
 
 
 def entries_in(output: str) -> Iterator[Entry]:

@@ -2,6 +2,7 @@ import json
 import os
 import signal
 import time
+from contextlib import suppress
 from itertools import count
 
 import numpy as np
@@ -10,6 +11,8 @@ from streaming import S3, Stream, day, small_model, two_classes, wait_until
 
 import dkalign
 from dkalign import load
+from dkalign.errors import InputError
+from dkalign.storage.locations import entries
 from dkalign.streaming.checkpoint import journal, objects
 from dkalign.streaming.log import append_once
 
@@ -108,6 +111,38 @@ def test_a_crash_at_any_write_changes_nothing(place, request, monkeypatch):
         assert stream.outcome() == expected, fatal
     assert fatal >= 20
     assert load(stream.adapted).summary()["adapted_batches"] == 2
+
+
+def test_a_connection_lost_in_an_upload_leaves_the_old_object(seaweed, s3_folder):
+    for fatal in count():
+        objects.write(location := f"{s3_folder}/state.json", b"old")
+        with seaweed.hanging_up(fatal) as puts, suppress(InputError):
+            objects.replace(location, b"new", f"{s3_folder}/staged")
+        assert objects.read(location) in (b"old", b"new")
+        if len(puts) <= fatal:
+            break
+    assert fatal
+    assert objects.read(location) == b"new"
+    assert entries(s3_folder) == ["state.json"]
+
+
+@pytest.mark.long
+def test_a_connection_lost_in_any_upload_changes_nothing(seaweed, s3_folder):
+    def run(stream):
+        dkalign.stream(model, [(0, rows.drop(columns="label"))], stream.out, adapt=True)
+
+    model, rows = small_model(keep_rows=30), day(0, 200)
+    run(unbroken := Stream(s3_folder, output="unbroken"))
+    expected = unbroken.outcome()
+    for fatal in count():
+        stream = Stream(s3_folder, output=f"out-{fatal}")
+        with seaweed.hanging_up(fatal) as puts, suppress(InputError):
+            run(stream)
+        if len(puts) <= fatal:
+            break
+        run(stream)
+        assert stream.outcome() == expected, puts[-1]
+    assert fatal >= 10
 
 
 def test_a_torn_log_line_is_completed_once(tmp_path):

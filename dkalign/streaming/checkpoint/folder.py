@@ -17,7 +17,7 @@ FORMAT_VERSION = 3
 _MODEL = "/checkpoint/model.zarr"
 _EMPTY_FOLDER = f"Give {option('out')} a new or empty folder."
 _RECEIPTS = {"batch": "batches", "labels": "labels"}
-_BEFORE_SETTINGS = {"lock", "owner", "state.json"}
+_BEFORE_SETTINGS = {"draft", "lock", "owner", "state.json"}
 
 
 class OutputFolder:

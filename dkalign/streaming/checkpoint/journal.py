@@ -7,6 +7,7 @@ deletes whatever `state.json` does not name. See docs/streaming.md.
 
 from __future__ import annotations
 
+import json
 import math
 import os
 import time
@@ -40,6 +41,7 @@ class Journal:
         self._state_file = f"{folder.checkpoint}/state.json"
         self._saved_file = f"{folder.checkpoint}/saved.json"
         self._drafts = f"{folder.checkpoint}/draft"
+        self._staged = f"{self._drafts}/{self._claim.signature}"
         self._step, self._drafted = 0, dict[str, str]()
         self._unlogged: list[Entry] = []
         self._saved_model: str | None = None
@@ -62,7 +64,7 @@ class Journal:
             if stored is None or stored["format_version"] == 1:
                 journal._begin(settings, from_version_1=stored is not None)
             elif stored["format_version"] < FORMAT_VERSION:  # So that the old release keeps off.
-                objects.write_json(
+                journal._write_json(
                     folder.settings_file, stored | {"format_version": FORMAT_VERSION}
                 )
             journal._recover()
@@ -125,12 +127,12 @@ class Journal:
         is_long = len(self._unlogged) >= _LOG_ENTRIES
         if self._unlogged and (now or is_long or clock > self._logged_at + _LOG_SECONDS):
             self._claim.check()
-            extend_object(self.folder.log, self._unlogged)
+            extend_object(self.folder.log, self._unlogged, self._staged)
             self._unlogged, self._logged_at = [], time.monotonic()
         if model != self._saved_model and (now or clock > self._saved_at + _MODEL_SECONDS):
             self._claim.check()
             self.state.model.save(self.folder.model, overwrite=True)
-            objects.write_json(self._saved_file, {"model": model})
+            self._write_json(self._saved_file, {"model": model})
             self._saved_model, self._saved_at = model, time.monotonic()
 
     def _begin(self, settings: dict[str, Any], from_version_1: bool) -> None:
@@ -140,7 +142,7 @@ class Journal:
             state = StreamState(version1.recovered_model(self.folder, state.model))
         self._write_state(0, self._pieces.write(state, 0), None)
         settings = {"format_version": FORMAT_VERSION, **settings}
-        objects.write_json(self.folder.settings_file, settings)
+        self._write_json(self.folder.settings_file, settings)
 
     def _recover(self) -> None:
         if (stored := objects.read_json(self._state_file)) is None:
@@ -169,7 +171,11 @@ class Journal:
 
     def _write_state(self, step: int, manifest: Manifest, last: dict[str, Any] | None) -> None:
         state = {"format_version": FORMAT_VERSION, "step": step, "pieces": manifest, "last": last}
-        objects.write_json(self._state_file, state)
+        self._write_json(self._state_file, state)
+
+    def _write_json(self, location: str, contents: dict[str, Any]) -> None:
+        text = json.dumps(contents, allow_nan=False) + "\n"
+        objects.replace(location, text.encode(), self._staged)
 
     def _publish(self, last: dict[str, Any]) -> None:
         """The receipt comes last, and says that the rest is done."""
@@ -181,7 +187,7 @@ class Journal:
         else:
             append_once(Path(folder.log), entry)
         receipt = folder.receipt_file(entry["kind"], entry["file"])
-        objects.write_json(receipt, entry | last["receipt"])
+        self._write_json(receipt, entry | last["receipt"])
 
     def _close(self) -> None:
         self.catch_up(now=True)

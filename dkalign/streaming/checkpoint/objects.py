@@ -23,7 +23,7 @@ def read(location: str) -> bytes | None:
 
 
 def write(location: str, contents: bytes) -> None:
-    """Whole or not at all, and durable on return. A folder has one writer at a time."""
+    """Durable on return, and on a disk whole or not at all. A folder has one writer at a time."""
     with reaching(location):
         if is_url(location):
             system, path = filesystem(location)
@@ -36,6 +36,20 @@ def write(location: str, contents: bytes) -> None:
             file.flush()
             os.fsync(file.fileno())
     move(staged, location)
+
+
+def replace(location: str, contents: bytes, staged: str) -> None:
+    """Whole or not at all on a store too, where the upload goes to `staged`.
+
+    SeaweedFS stores an upload whose sender was killed as an empty object. A copy has no body.
+    """
+    if not is_url(location):
+        return write(location, contents)
+    write(staged, contents)
+    with reaching(location):
+        system, path = filesystem(location)
+        system.cp_file(filesystem(staged)[1], path)
+    delete(staged)
 
 
 def move(source: str, target: str) -> None:
@@ -66,10 +80,6 @@ def read_json(location: str) -> dict[str, Any] | None:
         return None if contents is None else dict(json.loads(contents))
     except (ValueError, TypeError) as error:
         raise damaged(location) from error
-
-
-def write_json(location: str, contents: dict[str, Any]) -> None:
-    write(location, json.dumps(contents, allow_nan=False).encode() + b"\n")
 
 
 def damaged(location: str, how: str = "damaged") -> InputError:
