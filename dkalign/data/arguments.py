@@ -14,6 +14,7 @@ from dkalign.blocks.scratch import Scratch
 from dkalign.blocks.sources import is_lazy
 from dkalign.data import sides
 from dkalign.data.dask_frames import computed_once, lazy_rows
+from dkalign.data.domain_hints import hint_at_domains
 from dkalign.data.domains import Domains, featurized
 from dkalign.data.features.arranging import shared
 from dkalign.data.features.extracted import Extracted, Wanted
@@ -81,7 +82,7 @@ def read_arguments(
             source, pairs = sides.without_unlabelled(source, gaps, pairs)
         domains = featurized(source, target, pairs, inputs)
         if not isinstance(inputs[0], Extracted) and target is not None:
-            sides.hint_at_domains(source, target, domains.encoding, options)
+            hint_at_domains(source, target, domains.encoding, options)
     warn_once([note.replace(option("by")[:-1], option("sample_domain")[:-1]) for note in notes])
     return domains.noted(notes)
 

@@ -14,7 +14,8 @@ from dkalign.data.dataset import Dataset
 from dkalign.data.features.arranging import shared
 from dkalign.data.features.corpora import fit_corpus
 from dkalign.data.features.extracted import Extracted
-from dkalign.data.features.featurizers import Featurizer, fit_featurizer
+from dkalign.data.features.featurizers import Featurizer, fit_array
+from dkalign.data.features.tables import fit_table
 from dkalign.data.features.words import words_of
 from dkalign.data.matching.panel import ColumnNames
 from dkalign.data.windows.featurizer import WindowFeaturizer
@@ -123,7 +124,9 @@ def featurized(
 def featurizer_of(source: Extracted, target: Extracted | None) -> Featurizer:
     if source.has_windows:
         return WindowFeaturizer(source.columns, source.values.shape[1:])
-    return (fit_corpus if source.kind in ("text", "pictures") else fit_featurizer)(source, target)
+    if source.kind in ("text", "pictures"):
+        return fit_corpus(source, target)
+    return fit_table(source, target) if source.kind == "table" else fit_array(source, target)
 
 
 def _vocabulary(inputs: Iterable[Any], names: Sequence[str]) -> tuple[str, ...]:

@@ -1,18 +1,17 @@
 """The source and the target of a fit, from two inputs or from one, before they become features."""
 
-import re
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from dkalign.blocks.scratch import Scratch
+from dkalign.data.domain_hints import hint_at_domains
 from dkalign.data.domains import Domains, featurized
 from dkalign.data.encoders.weights import identify
 from dkalign.data.features import unlabelled
 from dkalign.data.features.arranging import shared
 from dkalign.data.features.extracted import Extracted, Wanted
-from dkalign.data.features.featurizers import Featurizer
 from dkalign.data.features.labels import spelled_as, warn_of_gap_classes
 from dkalign.data.features.roles import Columns
 from dkalign.data.features.row_names import paired_rows
@@ -38,11 +37,6 @@ from dkalign.formats.options import (
 from dkalign.formats.spelling import MANY
 from dkalign.linalg.arrays import Array
 from dkalign.storage.row_sources import RowData
-
-_DOMAIN_NAME = re.compile(
-    "(subject|subj|person|patient|participant|user|batch|site|instrument|device|session|donor"
-    "|speaker|scanner|spectrometer|hospital)(id|no|nr|num|number|name|code)?"
-)
 
 
 def read_alone(data: Any, options: ColumnOptions, scratch: Scratch) -> Extracted:
@@ -173,27 +167,6 @@ def pairs_of(source: Extracted, target: Extracted) -> Array | None:
         return None
     names = [side.names["pairs"] for side in (source, target)]
     return paired_rows(names, (source.name, target.name), str(source.columns.pairs))
-
-
-def hint_at_domains(
-    source: Extracted, target: Extracted, steps: Featurizer, options: ColumnOptions
-) -> None:
-    """A column that the user has given a role is meant as a feature. AnnData's obs holds none."""
-    if steps.columns.by or "by" in source.names | target.names:
-        return
-    meant, known = {name_key(name) for _, name in options.roles}, steps.columns
-    annotations = (name for name in source.annotations if name in target.annotations)
-    numbers = known.numeric if source.kind != "array" else ()
-    apart = steps.unshared_categories(target)
-    for name in (*known.categorical, *numbers, *annotations):
-        if (key := name_key(name)) not in meant and (name in apart or _DOMAIN_NAME.fullmatch(key)):
-            role = option("categorical" if name in known.categorical else "numeric")
-            otherwise = f"; if it is a feature, pass it to {role}" * (name in known.features)
-            warn(
-                f"{source.name}: {name!r} seems to name each row's person, batch or instrument. "
-                f"If so, pass {option('by', name)}{otherwise}."
-            )
-            return
 
 
 def _opened(data: Any, name: str, reading: Reading, scratch: Scratch) -> Input:

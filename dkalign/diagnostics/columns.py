@@ -11,7 +11,8 @@ import pyarrow as pa
 
 from dkalign.data.features import dates
 from dkalign.data.features.corpora import DocumentFeaturizer
-from dkalign.data.features.featurizers import Featurizer, TableFeaturizer
+from dkalign.data.features.featurizers import Featurizer
+from dkalign.data.features.tables import TableFeaturizer
 from dkalign.data.features.terms import count_terms
 from dkalign.data.features.words import HASHED_COLUMNS
 from dkalign.linalg.arrays import Array

@@ -9,8 +9,8 @@ import numpy as np
 import pandas as pd
 
 from dkalign.data.features.categories import MAX_LEVELS, RARE, is_common, level_of, spelling_of
-from dkalign.data.features.featurizers import TableFeaturizer
 from dkalign.data.features.roles import Columns
+from dkalign.data.features.tables import TableFeaturizer
 from dkalign.errors import InputError
 from dkalign.formats.column_names import is_id
 from dkalign.learners.trained import OwnCategory, OwnTable, is_filled

@@ -10,7 +10,8 @@ import numpy as np
 from dkalign.core.blends import Blend, blend
 from dkalign.core.projection import InputBasis, Projection, RowMap
 from dkalign.core.samples import Sample
-from dkalign.learners.training_set import Coding, Learnt, TrainingSet
+from dkalign.learners.coding import Coding
+from dkalign.learners.training_set import Learnt, TrainingSet
 from dkalign.linalg.arrays import Array, Block
 from dkalign.linalg.scores import calibration, probabilities
 from dkalign.records import record

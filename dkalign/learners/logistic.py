@@ -8,7 +8,8 @@ import numpy as np
 
 from dkalign.core.projection import InputBasis, Projection
 from dkalign.core.samples import Sample
-from dkalign.learners.training_set import FEWEST_ROWS, Coding, Learnt, TrainingSet
+from dkalign.learners.coding import Coding
+from dkalign.learners.training_set import FEWEST_ROWS, Learnt, TrainingSet
 from dkalign.linalg.arrays import Array
 from dkalign.linalg.scores import log_loss, probabilities
 

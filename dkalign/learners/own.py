@@ -11,8 +11,9 @@ from dkalign.core.geometry.column_maps import ColumnMap
 from dkalign.core.samples import Sample
 from dkalign.core.tasks import Classification
 from dkalign.errors import InputError
+from dkalign.learners.coding import Coding
 from dkalign.learners.trained import Trained
-from dkalign.learners.training_set import Coding, Learnt, TrainingSet
+from dkalign.learners.training_set import Learnt, TrainingSet
 from dkalign.linalg.arrays import Array, Block
 from dkalign.records import record
 

@@ -13,7 +13,8 @@ from dkalign.core.geometry.space import FeatureSpace
 from dkalign.core.projection import Projection
 from dkalign.core.samples import Sample
 from dkalign.core.tasks import Classification
-from dkalign.learners.training_set import FEWEST_ROWS, Coding, Learnt, TrainingSet
+from dkalign.learners.coding import Coding
+from dkalign.learners.training_set import FEWEST_ROWS, Learnt, TrainingSet
 from dkalign.linalg.arrays import Array
 from dkalign.linalg.moments import Moments, ScatterSum
 from dkalign.linalg.roots import eigenpairs

@@ -17,12 +17,12 @@ from dkalign.blocks.rows import Rows
 from dkalign.blocks.sources import as_rows
 from dkalign.core.projection import InputBasis, RowMap, picked
 from dkalign.core.repeats import RowKeys
-from dkalign.core.samples import Sample, quotas
-from dkalign.core.tasks import Classification, Task
+from dkalign.core.samples import Sample
+from dkalign.learners.coding import Coding
+from dkalign.learners.sweeps import Thinning, over_all_rows
 from dkalign.linalg.arrays import Array, Block
-from dkalign.linalg.draws import generator, row_uniforms
+from dkalign.linalg.draws import generator
 from dkalign.linalg.moments import Moments
-from dkalign.records import record
 
 T = TypeVar("T")
 VALIDATION_ROWS = 2048
@@ -33,45 +33,6 @@ MOMENT_COLUMNS = 1024
 """Above this, the columns' scatter costs more than conjugate gradients do."""
 WIDE_STEPS = 12
 _SPARED, _SPARED_OF_A_CLASS = 0.05, 0.1  # Shares of the weight.
-
-
-@record("auto-coding")
-class Coding:
-    """Labels as columns of about unit size: one-hot classes, or (outputs - centre) / unit."""
-
-    task: Task
-    centre: Array
-    unit: Array
-
-    @classmethod
-    def of(cls, task: Task, sample: Sample) -> Coding:
-        if isinstance(task, Classification):
-            return cls(task, np.zeros(task.n_strata), np.ones(task.n_strata))
-        centre = np.average(sample.y, axis=0, weights=sample.weights)
-        deviation = np.sqrt(np.average((sample.y - centre) ** 2, axis=0, weights=sample.weights))
-        return cls(task, centre, np.where(deviation, deviation, 1))
-
-    @property
-    def has_classes(self) -> bool:
-        return isinstance(self.task, Classification)
-
-    @property
-    def width(self) -> int:
-        return len(self.unit)
-
-    @property
-    def outputs(self) -> int:
-        """How many columns must be learnt: two classes' scores mirror each other."""
-        return 1 if self.has_classes and self.width == 2 else self.width
-
-    def __call__(self, labels: Array) -> Array:
-        if self.has_classes:
-            return (labels[:, None] == np.arange(self.width)).astype(np.float64)
-        return (labels - self.centre) / self.unit
-
-    def weights(self, sample: Sample) -> Array:
-        """The sample's weights times its classes'."""
-        return sample.weights * self.task.row_weights(sample.y)
 
 
 @dataclass(frozen=True)
@@ -111,7 +72,7 @@ class TrainingSet:
     budget: int | None = None
     learnt: dict[str, Learnt] = field(default_factory=dict)
     columns: Moments | None = None
-    draw: _Thinning | None = None
+    draw: Thinning | None = None
 
     @classmethod
     def of_samples(
@@ -151,15 +112,9 @@ class TrainingSet:
         """
         if len(self) <= count:
             return self
-        task = self.coding.task
-        counts = np.array(task.counts if isinstance(task, Classification) else [len(self)])
-        chances = quotas(counts, count) / np.maximum(counts, 1)
         certain = self.validation[: None if validation else 0]
-        shares = np.bincount(task.strata(certain.y), minlength=len(counts)) / np.maximum(counts, 1)
-        kept = chances + shares * (1 - chances)
-        return replace(
-            self, draw=_Thinning(task, chances, kept, certain.positions, self.seed, purpose)
-        )
+        draw = Thinning.of(self.coding.task, len(self), count, certain, self.seed, purpose)
+        return replace(self, draw=draw)
 
     @property
     def is_large(self) -> bool:
@@ -266,16 +221,8 @@ class TrainingSet:
     def reductions(
         self, function: Callable[[Sample], T], merge: Callable[[T, T], T]
     ) -> list[Reduction]:
-        draw = self.draw
-        return [
-            Reduction(
-                partial(_on_block, function, draw, first),
-                merge,
-                *rows,
-                choice=partial(draw.chosen, first) if draw else None,
-            )
-            for first, rows in self.sources
-        ]
+        reduction = self.draw.reduction if self.draw else over_all_rows
+        return [reduction(function, merge, first, rows) for first, rows in self.sources]
 
     def summed(
         self, name: str, function: Callable[[Sample], T], merge: Callable[[T, T], T]
@@ -307,44 +254,6 @@ class TrainingSet:
             chosen = np.flatnonzero(self.validation_folds == fold)
             scores[chosen] = model(self.validation.rows[chosen])
         return scores
-
-
-@dataclass(frozen=True)
-class _Thinning:
-    """Keeps a row by its class's chance, or if its position is among the `certain` ones.
-
-    In all, these `shares` of the classes are kept.
-    """
-
-    task: Task
-    chances: Array
-    shares: Array
-    certain: Array
-    seed: int
-    purpose: str
-
-    def chosen(self, first: int, start: int, labels: Array, *_: Array) -> Array:
-        luck = row_uniforms(first + start, len(labels), self.seed, self.purpose)
-        is_certain = np.isin(first + start + np.arange(len(labels)), self.certain)
-        return np.flatnonzero((luck < self.chances[self.task.strata(labels)]) | is_certain)
-
-
-def _on_block(
-    function: Callable[[Sample], T],
-    draw: _Thinning | None,
-    first: int,
-    where: int | Array,
-    rows: Block,
-    labels: Array,
-    weights: Array | None = None,
-    units: Array | None = None,
-) -> T:
-    weights = np.ones(len(labels)) if weights is None else weights
-    if draw is None:
-        where = where + np.arange(len(labels))
-    else:
-        weights = weights / draw.shares[draw.task.strata(labels)]
-    return function(Sample(rows, weights, np.add(first, where), labels, units=units))
 
 
 def _both(

@@ -17,15 +17,17 @@ from dkalign.core.blends import Composed, blend
 from dkalign.core.geometry.column_maps import ColumnMap
 from dkalign.core.repeats import RowKeys
 from dkalign.core.samples import Sample
+from dkalign.learners.coding import Coding
 from dkalign.learners.ensemble import LEAST_GAIN, held_out_error, is_linear, may_lead
 from dkalign.learners.forest import LEAVES, Grove, Splits
-from dkalign.learners.training_set import FEWEST_ROWS, Coding, Learnt, TrainingSet
+from dkalign.learners.training_set import FEWEST_ROWS, Learnt, TrainingSet
 from dkalign.linalg.arrays import Array, Block
 from dkalign.records import record
 
 # Rows x columns x outputs in the sample, which bounds both its memory and the time to train.
 _CELLS = 2**22
 _ROWS = (4096, 100_000)
+_READ_PER_DRAWN = 16  # Below this, the pass costs less than a trial on the sample does.
 _FEW_ROWS = 150
 _MAX_OUTPUTS = 50
 # Beyond tables, columns x outputs above this cost much and add little to the kernel.
@@ -83,7 +85,8 @@ def trees(dataset: TrainingSet, effort: float = 1.0) -> Learnt | None:
         rounds = min(rounds, 40)
     fit = _Fit(coding, dataset.keys, rounds, {"seed": dataset.seed % 2**31})
     count = int(np.clip(_CELLS // size, *_ROWS))
-    if dataset.is_large and count > 3 * len(dataset.sample) and (tried := _if_enough(dataset, fit)):
+    is_costly = count > 3 * len(dataset.sample) and len(dataset) > _READ_PER_DRAWN * count
+    if dataset.is_large and is_costly and (tried := _if_enough(dataset, fit)):
         return _shortened(dataset, tried)
     folds = dataset.fold_keys
     whole = [] if dataset.can_spare_validation else [np.empty(0, np.uint64)]

@@ -12,8 +12,9 @@ from scipy.sparse.linalg import LinearOperator, cg
 from dkalign.core.projection import InputBasis, Projection
 from dkalign.core.repeats import RowKeys
 from dkalign.core.samples import Sample
+from dkalign.learners.coding import Coding
 from dkalign.learners.ridge import given_penalty, unmasked
-from dkalign.learners.training_set import FEWEST_ROWS, WIDE_STEPS, Coding, Learnt, TrainingSet
+from dkalign.learners.training_set import FEWEST_ROWS, WIDE_STEPS, Learnt, TrainingSet
 from dkalign.linalg.arrays import Array, largest, spans, thin_product
 from dkalign.linalg.moments import Moments, column_moments
 

@@ -12,7 +12,7 @@ import numpy as np
 from scipy.special import bdtrc
 
 from dkalign.core.domains.moments import FEWEST_ROWS
-from dkalign.learners.training_set import Coding
+from dkalign.learners.coding import Coding
 from dkalign.linalg.arrays import Array
 from dkalign.linalg.quantiles import matched
 from dkalign.linalg.scores import probabilities

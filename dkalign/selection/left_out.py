@@ -12,7 +12,7 @@ from dkalign.core.domains.moments import FEWEST_ROWS, domain_sums, enough_rows
 from dkalign.core.geometry.column_maps import ColumnMap
 from dkalign.core.problem import Domain
 from dkalign.core.samples import Sample
-from dkalign.learners.training_set import Coding
+from dkalign.learners.coding import Coding
 from dkalign.linalg.arrays import Array
 from dkalign.linalg.groups import GroupSums
 from dkalign.linalg.transport import Structure

@@ -9,7 +9,7 @@ import scipy
 
 from dkalign.core.geometry.neighbours import DistancesTo
 from dkalign.core.samples import Sample
-from dkalign.learners.training_set import Coding
+from dkalign.learners.coding import Coding
 from dkalign.linalg.arrays import Array, Block
 
 PROBE_ROWS = 768

@@ -15,7 +15,7 @@ from dkalign.core.geometry.novelty import Means, Novelty
 from dkalign.core.projection import InputBasis, Projection
 from dkalign.core.repeats import RowKeys
 from dkalign.core.samples import Sample
-from dkalign.learners.training_set import Coding
+from dkalign.learners.coding import Coding
 from dkalign.linalg.arrays import Array, Block, unit_rows
 from dkalign.linalg.draws import draw_indices
 from dkalign.linalg.neighbourhoods import FEWEST_MEMBERS, group_means

@@ -18,6 +18,7 @@ from dkalign.core.metrics import tuned
 from dkalign.core.projection import InputBasis, Projection, RowMap
 from dkalign.core.samples import Sample
 from dkalign.core.tasks import Classification, Task
+from dkalign.learners.coding import Coding
 from dkalign.learners.ensemble import (
     Member,
     disagreement,
@@ -25,7 +26,6 @@ from dkalign.learners.ensemble import (
     quality,
     reweighed,
 )
-from dkalign.learners.training_set import Coding
 from dkalign.linalg.arrays import Array
 from dkalign.linalg.neighbourhoods import FEWEST_MEMBERS
 from dkalign.linalg.scores import (

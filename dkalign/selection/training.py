@@ -25,13 +25,14 @@ from dkalign.core.problem import Domain, Facts, Problem
 from dkalign.core.projection import InputBasis, Picked, Projection, RowMap
 from dkalign.core.repeats import RowKeys
 from dkalign.core.samples import Sample
+from dkalign.learners.coding import Coding
 from dkalign.learners.ensemble import weigh
 from dkalign.learners.growing.doubling import growing, started
 from dkalign.learners.linear import linear
 from dkalign.learners.logistic import logistic
 from dkalign.learners.own import own
 from dkalign.learners.rbf import rbf
-from dkalign.learners.training_set import FEWEST_ROWS, Coding, Learner, Learnt, TrainingSet
+from dkalign.learners.training_set import FEWEST_ROWS, Learner, Learnt, TrainingSet
 from dkalign.learners.trees import continued, trees
 from dkalign.linalg.arrays import Array
 from dkalign.maps.kernel.settings import DEFAULT_COMPONENTS

@@ -21,7 +21,7 @@ from dkalign.core.geometry.neighbours import smallest
 from dkalign.core.repeats import RowKeys
 from dkalign.core.samples import Sample
 from dkalign.core.tasks import Task
-from dkalign.learners.training_set import Coding
+from dkalign.learners.coding import Coding
 from dkalign.linalg.arrays import Array, Block
 from dkalign.selection import selector
 from dkalign.selection.channels import ChannelMap, WindowLayout

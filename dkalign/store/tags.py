@@ -2,7 +2,7 @@
 
 MODULES = {
     "alignment": "core.problem",
-    "auto-coding": "learners.training_set",
+    "auto-coding": "learners.coding",
     "auto-sums": "learners.ridge",
     "blend": "core.blends",
     "boosted-trees": "learners.trees",
@@ -42,7 +42,7 @@ MODULES = {
     "io.picture-encoding": "data.features.corpora",
     "io.pretrained": "data.encoders.weights",
     "io.scaled-columns": "data.features.corpora",
-    "io.table-encoding": "data.features.featurizers",
+    "io.table-encoding": "data.features.tables",
     "io.text-encoding": "data.features.corpora",
     "io.window-convolutions": "data.windows.families",
     "io.window-covariances": "data.windows.families",

@@ -13,7 +13,7 @@ from dkalign.core.geometry.counts import are_amounts, are_counts, log_counts
 from dkalign.core.repeats import RowKeys
 from dkalign.core.samples import Sample
 from dkalign.core.tasks import Classification, Regression
-from dkalign.learners.training_set import Coding
+from dkalign.learners.coding import Coding
 from dkalign.pipeline.scales import in_scale
 from dkalign.selection import Auto, signals, views
 from dkalign.selection.candidates import CANDIDATES

@@ -15,10 +15,11 @@ from dkalign.core.samples import Sample
 from dkalign.core.tasks import Classification
 from dkalign.data.labels import classification
 from dkalign.learners import trees
+from dkalign.learners.coding import Coding
 from dkalign.learners.linear import linear
 from dkalign.learners.logistic import fit_logistic
 from dkalign.learners.ridge import Smoother
-from dkalign.learners.training_set import Coding, TrainingSet
+from dkalign.learners.training_set import TrainingSet
 from dkalign.learners.wide_ridge import learn_wide_ridge
 from dkalign.linalg.scores import calibration, probabilities
 

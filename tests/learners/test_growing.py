@@ -14,13 +14,14 @@ from dkalign.blocks.plan import Plan
 from dkalign.core.projection import KernelBasis
 from dkalign.core.samples import Sample
 from dkalign.core.tasks import Regression
+from dkalign.learners.coding import Coding
 from dkalign.learners.growing import cholesky, doubling
 from dkalign.learners.growing.cholesky import ShiftedFactor
 from dkalign.learners.growing.doubling import growing
 from dkalign.learners.growing.falkon import iterates
 from dkalign.learners.growing.training import summed_over
 from dkalign.learners.linear import linear
-from dkalign.learners.training_set import Coding, Learnt, TrainingSet
+from dkalign.learners.training_set import Learnt, TrainingSet
 from dkalign.linalg.kernels import Kernel
 from dkalign.selection import Auto
 

@@ -10,10 +10,11 @@ from dkalign.blocks.sources import as_rows
 from dkalign.core.repeats import RowKeys
 from dkalign.core.samples import Sample
 from dkalign.core.tasks import Classification, Regression
+from dkalign.learners.coding import Coding
 from dkalign.learners.ensemble import held_out_error
 from dkalign.learners.linear import linear
 from dkalign.learners.rbf import rbf
-from dkalign.learners.training_set import Coding, TrainingSet
+from dkalign.learners.training_set import TrainingSet
 from dkalign.learners.trees import trees
 
 ROWS = np.random.default_rng(0).normal(size=(40_000, 4)).astype(np.float32)
@@ -41,7 +42,8 @@ def test_no_pass_is_made_where_a_line_is_as_good(learner):
     dataset.learn({"linear": linear})
     ((_, (rows, labels)),) = dataset.sources
     unreadable = rows.map(lambda _: pytest.fail("It made a pass."))
-    found = learner(replace(dataset, sources=((0, [unreadable, labels]),)))
+    many = tuple((copy * len(rows), [unreadable, labels]) for copy in range(50))
+    found = learner(replace(dataset, sources=many))
     errors = [held_out_error(dataset, each.held_out) for each in (found, dataset.learnt["linear"])]
     assert errors[0] < 1.3 * errors[1]
 

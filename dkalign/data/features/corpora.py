@@ -11,14 +11,9 @@ import scipy.sparse as sp
 from dkalign.blocks.rows import Rows
 from dkalign.data.features import dates
 from dkalign.data.features.extracted import Extracted
-from dkalign.data.features.featurizers import (
-    Featurizer,
-    TableFeaturizer,
-    fit_table,
-    mismatch,
-    tamed_sample,
-)
+from dkalign.data.features.featurizers import Featurizer, mismatch
 from dkalign.data.features.roles import Columns
+from dkalign.data.features.tables import TableFeaturizer, fit_table, tamed_sample
 from dkalign.data.features.terms import (
     WIDTHS,
     count_ascii_terms,

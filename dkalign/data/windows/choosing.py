@@ -10,7 +10,7 @@ import numpy as np
 
 from dkalign.core.domains.moments import FEWEST_ROWS
 from dkalign.core.samples import Sample
-from dkalign.learners.training_set import Coding
+from dkalign.learners.coding import Coding
 from dkalign.linalg.arrays import Array
 from dkalign.selection.probe import Probe
 

@@ -26,7 +26,8 @@ from dkalign.data.windows.featurizer import WindowFeaturizer, in_unit
 from dkalign.data.windows.neighbours import stretches, units_of
 from dkalign.data.windows.units import Loudness, domain_levels
 from dkalign.errors import InputError
-from dkalign.learners.training_set import FEWEST_ROWS, Coding
+from dkalign.learners.coding import Coding
+from dkalign.learners.training_set import FEWEST_ROWS
 from dkalign.linalg.arrays import Array
 from dkalign.linalg.draws import draw_indices
 

@@ -13,8 +13,9 @@ from dkalign.core.blends import Composed
 from dkalign.core.projection import InputBasis, Projection, RowMap
 from dkalign.core.repeats import RowKeys
 from dkalign.core.samples import Sample
+from dkalign.learners.coding import Coding
 from dkalign.learners.growing.training import PASS_NAME
-from dkalign.learners.training_set import Coding, TrainingSet
+from dkalign.learners.training_set import TrainingSet
 from dkalign.linalg.arrays import Array
 from dkalign.linalg.draws import generator, row_uniforms
 from dkalign.linalg.krylov import block_width, top_eigenpairs
