@@ -163,7 +163,7 @@ def fitted_domain(
     decision = decide(shift, given)
     novel = _novel_rows(shift, decision)
     if novel.any() and earlier is not None:  # Rows that drifted there bit by bit are not novel.
-        before = source.view(earlier[1][-_COMPARED_ROWS:].rows)
+        before = source.view(earlier[1].evened(_COMPARED_ROWS, 0, "known").rows)
         novel = novel & (share_outside(before, shift.rows[np.flatnonzero(novel)]) > 0.5)
     every = shift.rows
     if novel.any() and can_align(rest := replace(shift, rows=shift.rows[np.flatnonzero(~novel)])):

@@ -58,6 +58,15 @@ def test_gradual_drift_is_followed_from_the_previous_model():
     assert model.score(*batches[-1]) > 0.95
 
 
+@pytest.mark.parametrize("seed", [1, 9])
+def test_rows_that_drifted_far_from_the_source_are_no_new_class(seed):
+    from stream_accuracy import blobs, rotating
+
+    source, first, *batches = rotating(blobs, 15, seed)
+    model = AlignedClassifier().fit(*source, first[0])
+    assert min(model.adapt(rows).score(rows, truth, adapt=False) for rows, truth in batches) > 0.9
+
+
 def test_a_domain_that_has_not_drifted_lets_go_of_a_wrong_labelling():
     """As when one small batch looked like drift by chance."""
     from stream_accuracy import moons, rotating
