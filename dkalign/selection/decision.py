@@ -220,7 +220,9 @@ def refinements(
 
 
 def refinement_signals(frame: Candidate, options: dict[str, Array]) -> list[dict[str, float]]:
-    target = signals.of_target(frame.framed.shift)
+    shift = frame.framed.shift
+    trained = [options[name] for name in SELF_TRAINING if name in options]
+    target = signals.of_target(shift) | signals.of_shares(shift, options["unrefined"], trained)
     return [
         target
         | {

@@ -15,7 +15,7 @@ from dkalign.core.geometry.novelty import Among, novel_part
 from dkalign.learners.ensemble import disagreement, is_linear, reweighed
 from dkalign.linalg.arrays import Array, Block
 from dkalign.linalg.draws import draw_indices
-from dkalign.linalg.scores import probabilities
+from dkalign.linalg.scores import hard_labels, probabilities
 from dkalign.selection.frames import ColumnMoments, placed
 from dkalign.selection.shares.labellings import Labellings
 from dkalign.selection.shares.model import FEWEST_FOR_SHARES
@@ -207,6 +207,10 @@ class Shift:
     @cached_property
     def ridge(self) -> TargetRidge:
         return TargetRidge(self.geometry.rows, self.geometry.column_map, self.source.seed)
+
+    def shares_moved(self, scores: Array) -> float:
+        """The share of rows that would have to change class to give the source's shares."""
+        return float(np.abs(hard_labels(scores).mean(axis=0) - self.source.priors).sum() / 2)
 
     def source_moments(self, count: int) -> tuple[Array, Array]:
         """The source's covariance along the target's leading directions, and with its labels."""

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from dkalign.linalg.arrays import Array, squared_norms
@@ -86,6 +88,18 @@ def of_scores(framed: MappedRows, scores: Array) -> dict[str, float]:
         "entropy": _entropy(found),
         "frame's margin lost": margin_lost(framed),
         "pattern": _class_pattern(shift, some),
+    }
+
+
+def of_shares(shift: Shift, plain: Array, trained: Sequence[Array]) -> dict[str, float]:
+    """Signs that the target has other class shares than those to which self-training pulls it.
+
+    Where the pull is right, its strength hardly changes the `trained` scores' classes.
+    """
+    classes = np.array([each.argmax(axis=1) for each in trained])
+    return {
+        "shares moved": shift.shares_moved(plain),
+        "pull matters": float(np.mean(np.any(classes != classes[:1], axis=0))),
     }
 
 

@@ -8,6 +8,7 @@ FRAME = (
 FRAME_OF_OUTPUTS = ("sources' gain", "moves", "moves * odd", "move")
 REFINEMENT = (
     *("kot", "kwc", "self-trained", "self-trained * frame's margin lost"),
+    *("self-trained * shares moved", "self-trained * pull matters"),
     *("support", "nearest agree", "log cut", "log cut * many rows"),
     *("neighbours agree * unmoved cut", "pattern * few rows", "cut * few rows"),
 )

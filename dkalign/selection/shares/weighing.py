@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from dkalign.linalg.arrays import Array
-from dkalign.linalg.scores import hard_labels, probabilities
+from dkalign.linalg.scores import probabilities
 from dkalign.selection import selector
 from dkalign.selection.shift import MappedRows, ramp
 
@@ -27,8 +27,7 @@ def with_own_shares(
 
 def doubt_of(framed: MappedRows, scores: Array) -> float:
     """An answer that finds the sources' shares stands, for that would hardly happen by chance."""
-    moved = np.abs(hard_labels(scores).mean(axis=0) - framed.shift.source.priors).sum() / 2
-    return ramp(moved, *_SHARES_MOVED)
+    return ramp(framed.shift.shares_moved(scores), *_SHARES_MOVED)
 
 
 def level_signals(framed: MappedRows) -> list[dict[str, float]]:
