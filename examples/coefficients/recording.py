@@ -2,6 +2,7 @@
 
 import warnings
 from dataclasses import replace
+from functools import cache, partial
 
 import numpy as np
 import pandas as pd
@@ -80,6 +81,7 @@ def candidate_records(data_set, fits):
     for key, task, source, sample in _studies(fits):
         shift = shift_of(source, sample, None)[0]
         task, target = _distinct(task, sample), signals.of_target(shift)
+        word_ridge = cache(partial(WordRidge.of, shift))
         for name, propose in CANDIDATES.items() if can_align(shift) else ():
             if (candidate := propose(shift)) is None:
                 continue
@@ -93,8 +95,7 @@ def candidate_records(data_set, fits):
             for scores, own in zip(options.values(), found, strict=True):
                 if source.has_words:
                     scores = plain_scores(shift, scores)
-                    words = own_words(shift, WordRidge.of(shift), None, scores, None)
-                    scores = scores + words(shift.rows)
+                    scores = scores + own_words(shift, word_ridge(), None, scores, None)(shift.rows)
                 worth = _worth(data_set, task, source.coding, scores)
                 rows.append(own | _known(data_set, task, key, worth) | {"frame": name})
     return pd.DataFrame(rows)

@@ -147,8 +147,8 @@ class TableFeaturizer(Featurizer):
         if len(known) >= MAX_LEVELS:
             return slots
         place = f"{found.name}: {self.columns.categorical[at]!r}"
-        counts = found.level_counts[at] if found.level_counts else [len(found)] * len(levels)
-        unseen = {levels[code]: counts[code] for code in np.flatnonzero(slots < 0)}
+        counts = _level_counts(found, at)
+        unseen = {levels[code]: counts[levels[code]] for code in np.flatnonzero(slots < 0)}
         if unseen.pop("", None):
             warn(f"{place} has empty cells, which the source lacks.")
         if unseen:
@@ -173,14 +173,7 @@ def fit_table(source: Extracted, target: Extracted | None) -> TableFeaturizer:
         {} if target is None else dict(zip(target.columns.categorical, target.levels, strict=True))
     )
     for at, name in enumerate(source.columns.categorical):
-        counts = (
-            source.level_counts[at]
-            if source.level_counts
-            else [len(source)] * len(source.levels[at])
-        )
-        known, places, is_all = categories.chosen_levels(
-            dict(zip(source.levels[at], counts, strict=True))
-        )
+        known, places, is_all = categories.chosen_levels(_level_counts(source, at))
         if not is_all:
             warn(f"{source.name}: pooled all but the {MAX_LEVELS:,} commonest values of {name!r}.")
         meant = categories.abbreviations({*known} - {""}, {*theirs.get(name, ())} - {""})
@@ -198,6 +191,13 @@ def fit_table(source: Extracted, target: Extracted | None) -> TableFeaturizer:
     return TableFeaturizer(
         source.columns, tuple(levels), means, means, source.panel, tuple(spellings)
     )
+
+
+def _level_counts(found: Extracted, at: int) -> dict[str, int]:
+    """Levels that were not counted are all taken to be common."""
+    if not found.level_counts:
+        return dict.fromkeys(found.levels[at], len(found))
+    return dict(zip(found.levels[at], found.level_counts[at], strict=True))
 
 
 def tamed_sample(source: Extracted) -> Array:
