@@ -36,13 +36,14 @@ def with_trees(dataset):
     return trees(dataset, effort=0.3)
 
 
-@pytest.mark.parametrize("learner", [with_rbf, with_trees])
-def test_no_pass_is_made_where_a_line_is_as_good(learner):
+@pytest.mark.parametrize(("learner", "copies"), [(with_rbf, 1), (with_rbf, 50), (with_trees, 50)])
+def test_no_pass_is_made_where_a_line_is_as_good(learner, copies):
+    """On fewer rows, trees make their pass without a trial."""
     dataset = dataset_of((ROWS.sum(axis=1) + NOISE)[:, None], Regression(1, False, None))
     dataset.learn({"linear": linear})
     ((_, (rows, labels)),) = dataset.sources
     unreadable = rows.map(lambda _: pytest.fail("It made a pass."))
-    many = tuple((copy * len(rows), [unreadable, labels]) for copy in range(50))
+    many = tuple((copy * len(rows), [unreadable, labels]) for copy in range(copies))
     found = learner(replace(dataset, sources=many))
     errors = [held_out_error(dataset, each.held_out) for each in (found, dataset.learnt["linear"])]
     assert errors[0] < 1.3 * errors[1]
